@@ -1,0 +1,59 @@
+//! What a long history in the store costs. Half of the rows are finished tasks, and half their runs.
+
+use std::io::{Write, read_to_string};
+use std::os::unix::net::UnixStream;
+
+use km_agent_dispatch::testing::add_finished_tasks;
+use serde_json::{Value, json};
+
+use crate::harness::World;
+use crate::measure::{Column, median, ms, run_time, scaled, size, table, timed, timed_start};
+use crate::usage;
+
+const ORDERS: usize = 101;
+
+pub fn run() {
+    table(&[1000, 10_000, 100_000].map(scaled).map(history));
+}
+
+fn history(rows: usize) -> Column {
+    let world = World::new();
+    world.configure(json!({ "claudeBin": crate::QUICK_AGENT, "pollIntervalMs": 5000 }));
+    world.start().kill();
+    let store = world.path("km/agent-dispatch.db");
+    add_finished_tasks(&store, "backlinks", "mentions", rows / 2).unwrap();
+    let (_, first_start) = timed_start(&world);
+    let start = median(3, || timed_start(&world).1);
+
+    let daemon = world.start();
+    let request = world.notes.mention("one more");
+    world.notes.reach(&request, "done");
+    let command = |args: &[&str]| ms(median(11, || run_time(&mut world.command(args))));
+    let (status, explain, explain_all) =
+        (command(&["status"]), command(&["explain", &request]), command(&["explain"]));
+
+    let commits = world.commits();
+    let mut orders = ["pause", "resume"].into_iter().cycle();
+    let transition = median(ORDERS, || timed(|| steer(&world, json!({ orders.next().unwrap(): "all" }))));
+    assert!(world.commits() >= commits + ORDERS as u64, "an order was not committed");
+    vec![
+        ("rows", rows.to_string()),
+        ("a pause or a resume, with its commit", ms(transition)),
+        ("start-up, first after the rows were written", ms(first_start)),
+        ("start-up, after a kill", ms(start)),
+        ("`status`", status),
+        ("`explain ID`", explain),
+        ("`explain`", explain_all),
+        ("daemon's memory", size(usage::resident(daemon.pid()))),
+        ("store on disk", size(usage::space(&store).on_disk)),
+    ]
+}
+
+/// Straight to the control socket, since starting a command would hide the commit.
+fn steer(world: &World, steering: Value) {
+    let mut socket = UnixStream::connect(world.path("km/agent-dispatch.sock")).unwrap();
+    let line = format!("{}\n", json!({ "request": "steer", "steering": steering }));
+    socket.write_all(line.as_bytes()).unwrap();
+    let answer = read_to_string(socket).unwrap();
+    assert!(answer.starts_with(r#"{"Ok""#), "{answer}");
+}

@@ -1,0 +1,130 @@
+use serde_json::value::to_raw_value;
+
+use super::commands::{KEEP_DELIVERED_MS, KEEP_ENDED_MS, MAX_ENDED, MAX_HELD_BYTES, MAX_OPEN};
+use super::events::MAX_EVENTS;
+use super::roster::{MAX_TABS, SILENCE_LIMIT_MS};
+use super::*;
+
+fn open_tab(hub: &mut Hub, client_id: &str, workspace_id: &str, focused_at: Option<Millis>) {
+    let registration = json!({
+        "audience": { "userId": "ada", "workspaceId": workspace_id },
+        "focusedAt": focused_at,
+        "tokens": [{ "token": "t", "userId": "ada" }],
+    });
+    hub.tabs.register(client_id, &registration, 0).unwrap();
+}
+
+fn hub() -> Hub {
+    let mut hub = Hub::default();
+    open_tab(&mut hub, "tab", "w", None);
+    hub
+}
+
+fn submit(hub: &mut Hub, body: &RawValue) -> Result<String, Refusal> {
+    let submission =
+        Submission { token: "t", kind: "ping", workspace_id: None, known_to_only_read: false, body };
+    hub.submit(submission, 0).map(|(id, _)| id)
+}
+
+fn ping(hub: &mut Hub) -> Result<String, Refusal> {
+    submit(hub, &to_raw_value(&json!({ "type": "ping" })).unwrap())
+}
+
+fn answered(hub: &mut Hub, result: Option<Box<RawValue>>) -> String {
+    let id = ping(hub).unwrap();
+    hub.commands.deliver("tab", 0).unwrap();
+    hub.commands.complete(&id, "tab", result, 0).unwrap();
+    hub.expire(0);
+    id
+}
+
+fn record(hub: &Hub, id: &str) -> Value {
+    json!(hub.record(id, Reader::Token("t")).ok())
+}
+
+#[test]
+fn a_command_goes_to_its_workspace_or_else_to_the_tab_last_focused() {
+    let mut hub = Hub::default();
+    open_tab(&mut hub, "a", "home", Some(1));
+    open_tab(&mut hub, "b", "work", Some(2));
+    open_tab(&mut hub, "c", "home", None);
+    for (workspace, tab) in [(Some("home"), "a"), (Some("work"), "b"), (Some("closed"), "b"), (None, "b")] {
+        assert_eq!(hub.tabs.route("t", workspace).unwrap().client_id, tab);
+    }
+    hub.forget_tab("a", 0);
+    assert_eq!(hub.tabs.route("t", Some("home")).unwrap().client_id, "c");
+}
+
+#[test]
+fn a_registration_revokes_what_it_omits_and_skips_what_is_malformed() {
+    let mut hub = hub();
+    let tokens = json!([7, { "token": "" }, { "token": "odd", "scope": "admin" }, { "token": "new" }]);
+    hub.tabs.register("tab", &json!({ "audience": { "userId": "ada" }, "tokens": tokens }), 0).unwrap();
+    assert_eq!(["t", "", "odd", "new"].map(|t| hub.tabs.route(t, None).is_ok()), [false, false, false, true]);
+}
+
+#[test]
+fn a_silent_tab_loses_its_tokens_and_pending_commands_but_may_still_answer() {
+    let mut hub = hub();
+    let (taken, waiting) = (ping(&mut hub).unwrap(), ping(&mut hub).unwrap());
+    hub.commands.deliver("tab", 0).unwrap();
+    hub.tabs.hear("tab", 5);
+    assert!(!hub.expire(SILENCE_LIMIT_MS + 5));
+    assert!(hub.expire(SILENCE_LIMIT_MS + 6));
+    assert_eq!(ping(&mut hub), Err(Refusal::UnknownToken));
+    assert_eq!(record(&hub, &waiting)["status"], "failed");
+    assert_eq!(record(&hub, &waiting)["result"]["error"]["name"], "ClientGone");
+    for result in [1, 2] {
+        hub.commands.complete(&taken, "tab", to_raw_value(&result).ok(), 0).unwrap();
+        assert_eq!(record(&hub, &taken)["result"], 1);
+    }
+}
+
+#[test]
+fn records_are_forgotten_in_time() {
+    let mut hub = hub();
+    let (ended, delivered) = (answered(&mut hub, None), ping(&mut hub).unwrap());
+    hub.commands.deliver("tab", 0).unwrap();
+    for (id, age_ms) in [(ended, KEEP_ENDED_MS), (delivered, KEEP_DELIVERED_MS)] {
+        hub.expire(age_ms);
+        assert!(hub.commands.get(&id).is_some());
+        hub.expire(age_ms + 1);
+        assert!(hub.commands.get(&id).is_none());
+    }
+}
+
+#[test]
+fn counts_are_bounded() {
+    let mut hub = hub();
+    let ids: Vec<_> = (0..=MAX_ENDED).map(|_| answered(&mut hub, None)).collect();
+    assert!(hub.commands.get(&ids[0]).is_none() && hub.commands.get(&ids[1]).is_some());
+
+    assert_eq!((0..=MAX_OPEN).filter(|_| ping(&mut hub).is_ok()).count(), MAX_OPEN);
+
+    for _ in 0..=MAX_EVENTS {
+        hub.publish("tab", RawValue::NULL.to_owned(), 0).unwrap();
+    }
+    assert_eq!(json!(hub.events_after("t", Some(0)).unwrap())["events"][0]["seq"], 2);
+
+    let opened = (0..MAX_TABS).filter(|n| hub.tabs.register(&n.to_string(), &json!({}), 0).is_ok());
+    assert_eq!(opened.count(), MAX_TABS - 1);
+    open_tab(&mut hub, "tab", "still welcome", None);
+}
+
+#[test]
+fn bytes_are_bounded() {
+    let mut hub = hub();
+    let eighth = RawValue::from_string(format!(r#"{{"x":"{}"}}"#, "x".repeat(MAX_HELD_BYTES / 8))).unwrap();
+    let ids: Vec<_> = (0..8).map(|_| answered(&mut hub, Some(eighth.clone()))).collect();
+    assert!(hub.commands.get(&ids[0]).is_none() && hub.commands.get(&ids[1]).is_some());
+    assert_eq!((0..8).filter(|_| submit(&mut hub, &eighth).is_ok()).count(), 7);
+}
+
+#[test]
+fn events_are_read_only_by_their_user() {
+    let mut hub = hub();
+    let other = json!({ "audience": { "userId": "other" }, "tokens": [{ "token": "o" }] });
+    hub.tabs.register("other", &other, 0).unwrap();
+    hub.publish("other", RawValue::NULL.to_owned(), 0).unwrap();
+    assert_eq!(["t", "o"].map(|token| hub.events_after(token, Some(0)).unwrap().is_empty()), [true, false]);
+}

@@ -1,0 +1,24 @@
+//! `backup`: the whole store in one file.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::ensure;
+
+use super::Setup;
+use crate::daemon::control::Request;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to write it. Only an older backup is replaced
+    file: PathBuf,
+}
+
+pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
+    // The daemon that writes it has another working folder.
+    let file = std::path::absolute(args.file)?;
+    ensure!(file.to_str().is_some(), "the path {} is not UTF-8; choose another", file.display());
+    let counts = setup.send(&Request::Backup { file: file.clone() })?;
+    let (rows, runs) = (&counts["rows"], &counts["runs"]);
+    Ok(writeln!(io::stdout(), "Wrote {} (rows: {rows}, run folders: {runs}).", file.display())?)
+}

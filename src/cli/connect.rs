@@ -1,0 +1,28 @@
+//! `connect`: pair a profile with the app.
+
+use super::Setup;
+use crate::config::{ConfigError, Paths};
+use crate::pairing;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name to save the token under [default: the config's profile, else agent-dispatch]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Ask for a new token even if the saved one works
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
+    let profile = args.profile.map_or_else(|| configured_profile(setup), Ok)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(pairing::connect(&Paths::from_env()?, &profile, args.force)).map(drop)
+}
+
+fn configured_profile(setup: &Setup) -> Result<String, ConfigError> {
+    match setup.load() {
+        Err(ConfigError::Missing { .. }) if setup.config.is_none() => Ok("agent-dispatch".into()),
+        loaded => loaded.map(|(config, _)| config.profile),
+    }
+}

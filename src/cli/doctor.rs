@@ -1,0 +1,36 @@
+//! `doctor`: whether everything is in place, and how to fix what is not.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use super::{Setup, output};
+use crate::config::Paths;
+use crate::doctor::{self, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print a list of {check, status, detail, fix}
+    #[arg(long)]
+    json: bool,
+    /// Also ask each CLI who is logged in. This can cost claude a login that was due for renewal
+    #[arg(long)]
+    login: bool,
+}
+
+pub fn run(setup: &Setup, args: Args) -> anyhow::Result<ExitCode> {
+    let paths = Paths::from_env()?;
+    let checks = doctor::examine(&setup.file(&paths), &paths, args.login)?;
+    if args.json {
+        output::json(&serde_json::to_value(&checks)?)?;
+    } else {
+        let mut out = io::stdout().lock();
+        for check in &checks {
+            writeln!(out, "{:8} {}: {}", check.status.word(), check.name, check.detail)?;
+            if let Some(fix) = &check.fix {
+                writeln!(out, "{:8} fix: {fix}", "")?;
+            }
+        }
+    }
+    let has_failed = checks.iter().any(|check| check.status == Status::Fail);
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

@@ -1,0 +1,97 @@
+//! The daemon's log, on standard error.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use super::screen::takes_colour;
+
+const MOST_LOG_BYTES: u64 = 10 << 20;
+
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn start(format: Format) {
+    IS_JSON.store(format == Format::Json, Ordering::Relaxed);
+    // A daemon that fails at each start logs nothing but its last words, which go straight to the file.
+    drop(capped_stderr());
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    let given = std::env::var("RUST_LOG").ok().filter(|given| !given.is_empty()).map(|given| given.parse());
+    let (filter, mistake) = match given {
+        Some(Ok(filter)) => (filter, None),
+        given => (ours, given.and_then(Result::err)),
+    };
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(capped_stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let registry = tracing_subscriber::registry().with(filter);
+    match format {
+        Format::Text => registry.with(lines.with_ansi(takes_colour(&io::stderr()))).init(),
+        Format::Json => registry.with(lines.json().flatten_event(true)).init(),
+    }
+    if let Some(mistake) = mistake {
+        tracing::warn!("RUST_LOG is ignored: {mistake}");
+    }
+}
+
+/// Whatever else goes to standard error must then be JSON too.
+pub fn is_json() -> bool {
+    IS_JSON.load(Ordering::Relaxed)
+}
+
+/// launchd appends to one file for ever.
+fn capped_stderr() -> io::StderrLock<'static> {
+    let stderr = io::stderr().lock();
+    // A log that cannot be cut is still worth writing to.
+    let _ = stderr.as_fd().try_clone_to_owned().and_then(|log| cap(log.into()));
+    stderr
+}
+
+/// Moves a full log's text to `NAME.1`. The file itself stays, since whoever started us holds it open.
+fn cap(mut log: File) -> io::Result<()> {
+    let metadata = log.metadata()?;
+    if !metadata.is_file() || metadata.len() < MOST_LOG_BYTES {
+        return Ok(());
+    }
+    let kept = path_of(&log).and_then(|path| {
+        let mut older = path.clone().into_os_string();
+        older.push(".1");
+        fs::copy(path, &older).map(|_| PathBuf::from(older))
+    });
+    log.set_len(0)?;
+    log.rewind()?;
+    let message = match kept {
+        Ok(older) => format!("the log was full; its earlier lines are in {}", older.display()),
+        Err(cause) => format!("the log was full, and its earlier lines could not be kept: {cause}"),
+    };
+    if is_json() {
+        writeln!(log, "{}", serde_json::json!({"level": "WARN", "message": message}))
+    } else {
+        writeln!(log, "{message}")
+    }
+}
+
+#[cfg(target_os = "macos")]
+fn path_of(file: &File) -> io::Result<PathBuf> {
+    use std::os::unix::ffi::OsStringExt;
+    Ok(std::ffi::OsString::from_vec(rustix::fs::getpath(file)?.into_bytes()).into())
+}
+
+#[cfg(not(target_os = "macos"))]
+fn path_of(file: &File) -> io::Result<PathBuf> {
+    use std::os::fd::AsRawFd;
+    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
+}

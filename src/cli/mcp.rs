@@ -1,0 +1,81 @@
+//! `mcp`: the km tools for an MCP client. It reads no config file.
+
+use std::env;
+use std::ffi::OsStr;
+use std::io::Write;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+use crate::bridge::{BridgeError, Client, Endpoint};
+use crate::config::{GraphAccess, Paths};
+use crate::mcp::{
+    self, Approvals, BLOCKED_PAGES_VARIABLE, CHANNEL_PORT_VARIABLE, Guard, Listener, Offer, Tools,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What the tools may do with the notes
+    #[arg(long, default_value = "write", value_name = "ACCESS")]
+    graph: GraphAccess,
+    /// The peer's thread that the run is for, and the folder for its requests for approval.
+    #[arg(long, hide = true, requires = "approvals")]
+    thread: Option<String>,
+    #[arg(long, hide = true, requires = "thread")]
+    approvals: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(args));
+    // A read of standard input cannot be cancelled, and would hold up an orderly shutdown.
+    runtime.shutdown_background();
+    served
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let approvals = args
+        .approvals
+        .zip(args.thread)
+        .map(|(folder, thread)| Approvals::new(folder, thread.as_str().into()));
+    let offer = Offer { graph: None, is_read_only: args.graph != GraphAccess::Write, approvals };
+    if args.graph == GraphAccess::None {
+        return mcp::serve_stdio(offer, None).await;
+    }
+    let paths = Paths::from_env()?;
+    let client = Client::new(endpoint(&paths)?)?;
+    let port = env::var_os(CHANNEL_PORT_VARIABLE).filter(|port| !port.is_empty());
+    let guard = env::var_os(BLOCKED_PAGES_VARIABLE).map(|list| Guard::new(&list, port.is_some()));
+    if let Some(Err(refusal)) = guard.as_ref().map(Guard::names) {
+        warn(&refusal.to_string());
+    }
+    let listener = match port {
+        Some(port) => {
+            listen(&port, &paths).await.map_err(|error| warn(&format!("no channel: {error:#}"))).ok()
+        }
+        None => None,
+    };
+    mcp::serve_stdio(Offer { graph: Some(Tools::new(client, guard)), ..offer }, listener).await
+}
+
+fn endpoint(paths: &Paths) -> Result<Endpoint, BridgeError> {
+    match env::var("AGENT_RUNTIME_PROFILE").unwrap_or_default().trim() {
+        "" => match Endpoint::from_env(paths, "agent-dispatch")? {
+            daemons if daemons.is_paired() => Ok(daemons),
+            _ => Endpoint::from_env(paths, "default"),
+        },
+        profile => Endpoint::from_env(paths, profile),
+    }
+}
+
+async fn listen(port: &OsStr, paths: &Paths) -> anyhow::Result<Listener> {
+    let port: NonZeroU16 = (port.to_str().and_then(|port| port.trim().parse().ok()))
+        .with_context(|| format!("{CHANNEL_PORT_VARIABLE} must be a port from 1 to 65535"))?;
+    Listener::bind(port.get(), &paths.channel_secret_file()).await
+}
+
+/// Standard output is the protocol's. Clients keep standard error in their logs, or close it.
+fn warn(message: &str) {
+    let _ = writeln!(std::io::stderr(), "km-agent-dispatch mcp: {message}");
+}

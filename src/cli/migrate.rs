@@ -1,0 +1,22 @@
+//! `migrate`: the upgrade from claude-tasks.
+
+use std::io;
+
+use super::Setup;
+use crate::config::Paths;
+use crate::migrate::{self, Options, Prefer};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Which state wins where the two disagree
+    #[arg(long, value_name = "STATE")]
+    prefer: Option<Prefer>,
+}
+
+pub fn run(setup: &Setup, Args { dry_run, prefer }: Args) -> anyhow::Result<()> {
+    let paths = Paths::from_env()?;
+    migrate::run(&setup.file(&paths), &paths, Options { dry_run, prefer }, &mut io::stdout())
+}

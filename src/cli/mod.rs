@@ -1,0 +1,235 @@
+//! The command line: a file a command.
+
+mod backup;
+mod bridge;
+mod connect;
+mod dashboard;
+mod demo;
+mod describe;
+mod doctor;
+mod explain;
+mod help;
+mod history;
+mod init;
+mod inspect;
+mod logging;
+mod logs;
+mod mail;
+mod mcp;
+mod migrate;
+mod output;
+mod restore;
+mod run;
+mod screen;
+mod service;
+mod status;
+mod steer;
+mod supervise;
+mod table;
+mod words;
+
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use serde_json::Value;
+
+use crate::config::{Config, ConfigError, Paths};
+use crate::daemon::control::{self, Request, Steering};
+use crate::daemon::{Loaded, Mode};
+use crate::model::Decision;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(flatten)]
+    setup: Setup,
+    /// Sweep once, wait for the runs and their replies, and exit
+    #[arg(long)]
+    once: bool,
+    /// The same as the command `explain`
+    #[arg(long, conflicts_with = "once", value_name = "ID")]
+    explain: Option<Option<String>>,
+    #[arg(long, requires = "explain", hide = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Args)]
+struct Setup {
+    /// The config file [default: ~/.config/knowledge-medium/agent-dispatch.json]
+    #[arg(long, global = true, value_name = "PATH")]
+    config: Option<PathBuf>,
+    /// The form of the log on standard error. RUST_LOG sets its level
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: logging::Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write the whole store to one file, also while the daemon runs
+    Backup(backup::Args),
+    /// Serve the bridge between programs and the app's tab
+    Bridge(bridge::Args),
+    /// Pair with the app, and save the token
+    Connect(connect::Args),
+    /// Open a local page that shows and steers the daemon
+    Dashboard(dashboard::Args),
+    /// Watch a request get answered, on sample notes, with nothing installed
+    Demo(demo::Args),
+    #[command(hide = true)]
+    DemoAgent(demo::AgentArgs),
+    /// Pair, write a config, create the trigger pages, and offer to install the service
+    Init(init::Args),
+    /// Keep the daemon running, with launchd or systemd
+    Service(service::Args),
+    /// Check the whole setup, and say how to fix what is wrong
+    Doctor(doctor::Args),
+    /// Show what runs, what waits, and what is wrong
+    #[command(after_help = "The exit code is 3 when the daemon is not running.")]
+    Status(status::Args),
+    /// List runs, newest first
+    #[command(after_help = "Example: km-agent-dispatch runs --watcher mentions --since 2d")]
+    Runs(history::Args),
+    /// Show a run's prompt, tool calls and answer
+    #[command(after_help = "Example: km-agent-dispatch logs -f 3f2a9c1e")]
+    Logs(logs::Args),
+    /// Show the tokens and cost of runs
+    #[command(after_help = "Example: km-agent-dispatch usage --by day --since 1w")]
+    Usage(history::UsageArgs),
+    /// Say why each task waits, or why a block is no task
+    Explain(explain::Args),
+    /// Stop a run, drop a waiting request, or discard a parked answer
+    Cancel {
+        /// A task's id, or a link to its block
+        id: String,
+    },
+    /// Ask for a request again, or now, as the app's Ask Agent does
+    Retry {
+        /// A task's id, or a link to its block
+        id: String,
+    },
+    /// Hold a thread's requests until it is resumed
+    Pause(steer::Which),
+    /// Lift a pause, and answer the held requests in one run
+    Resume(steer::Which),
+    /// Make a watcher take everything that is there now for history
+    Rebaseline {
+        /// The watcher's name
+        watcher: String,
+    },
+    /// Write to a peer's agent, and read the threads
+    Mail(mail::Args),
+    /// Grant an agent's request for approval, and wake it
+    Approve {
+        /// The request's id, as `status` shows it
+        id: String,
+    },
+    /// Refuse an agent's request for approval, and wake it
+    Deny {
+        /// The request's id, as `status` shows it
+        id: String,
+    },
+    /// Show the store's rows
+    Inspect(inspect::Args),
+    /// Serve the km graph tools to an MCP client, on standard input and output
+    Mcp(mcp::Args),
+    /// Take over the config, state and notes of claude-tasks
+    Migrate(migrate::Args),
+    /// Bring back a backup, while the daemon is stopped
+    Restore(restore::Args),
+    /// Print the config's JSON Schema, for editors
+    Schema,
+    /// Print a script that completes this program's arguments
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Supervise(supervise::Args),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    if let Some(args) = supervise::Args::as_the_daemon_gives_them() {
+        return supervise::run(args);
+    }
+    let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches());
+    match dispatch(cli.unwrap_or_else(|error| error.exit())) {
+        Ok(code) => code,
+        // The reader, such as `head`, has all that it wants.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            complain(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(!once || command.is_none(), "--once runs the daemon, so it cannot go with a command");
+    match explain.map(|id| Command::Explain(explain::Args::new(id, json))).or(command) {
+        None => return run::run(&setup, if once { Mode::Once } else { Mode::Always }),
+        Some(Command::Backup(args)) => backup::run(&setup, args)?,
+        Some(Command::Bridge(args)) => bridge::run(&setup, args)?,
+        Some(Command::Connect(args)) => connect::run(&setup, args)?,
+        Some(Command::Dashboard(args)) => dashboard::run(&setup, args)?,
+        Some(Command::Demo(args)) => demo::run(args)?,
+        Some(Command::DemoAgent(args)) => demo::run_agent(args)?,
+        Some(Command::Init(args)) => init::run(&setup, args)?,
+        Some(Command::Service(args)) => service::run(&setup, args)?,
+        Some(Command::Doctor(args)) => return doctor::run(&setup, args),
+        Some(Command::Status(args)) => return status::run(&setup, args),
+        Some(Command::Runs(args)) => history::runs(&setup, args)?,
+        Some(Command::Logs(args)) => logs::run(&setup, args)?,
+        Some(Command::Usage(args)) => history::usage(&setup, args)?,
+        Some(Command::Explain(args)) => explain::run(&setup, args)?,
+        Some(Command::Cancel { id }) => steer::run(&setup, Steering::Cancel(id))?,
+        Some(Command::Retry { id }) => steer::run(&setup, Steering::Retry(id))?,
+        Some(Command::Pause(which)) => steer::run(&setup, Steering::Pause(which.into()))?,
+        Some(Command::Resume(which)) => steer::run(&setup, Steering::Resume(which.into()))?,
+        Some(Command::Rebaseline { watcher }) => steer::run(&setup, Steering::Rebaseline(watcher))?,
+        Some(Command::Inspect(args)) => inspect::run(&setup, args)?,
+        Some(Command::Mail(args)) => mail::run(&setup, args)?,
+        Some(Command::Approve { id }) => steer::run(&setup, Steering::Decide(id, Decision::Approved))?,
+        Some(Command::Deny { id }) => steer::run(&setup, Steering::Decide(id, Decision::Denied))?,
+        Some(Command::Mcp(args)) => mcp::run(args)?,
+        Some(Command::Migrate(args)) => migrate::run(&setup, args)?,
+        Some(Command::Restore(args)) => restore::run(&setup, args)?,
+        Some(Command::Schema) => describe::schema()?,
+        Some(Command::Completions { shell }) => describe::completions(shell)?,
+        Some(Command::Supervise(args)) => return Ok(supervise::run(args)),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn complain(error: &anyhow::Error) {
+    if logging::is_json() {
+        tracing::error!("{error:#}");
+    } else {
+        let _ = writeln!(io::stderr(), "km-agent-dispatch: {}", crate::text::escaped(&format!("{error:#}")));
+    }
+}
+
+impl Setup {
+    fn load(&self) -> Result<(Config, Paths), ConfigError> {
+        self.loaded().map(|loaded| (loaded.config, loaded.paths))
+    }
+
+    fn loaded(&self) -> Result<Loaded, ConfigError> {
+        let paths = Paths::from_env()?;
+        Loaded::read(&self.file(&paths), &paths)
+    }
+
+    fn file(&self, paths: &Paths) -> PathBuf {
+        self.config.clone().unwrap_or_else(|| paths.config_file())
+    }
+
+    fn send(&self, request: &Request) -> anyhow::Result<Value> {
+        let paths = Paths::from_env()?;
+        control::send_by_file(&self.file(&paths), &paths, request)
+    }
+}

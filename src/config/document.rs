@@ -1,0 +1,155 @@
+//! The file as editors save it: any Unicode encoding, comments and trailing commas.
+
+use jsonc_parser::common::Ranged;
+use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use serde_json::{Map, Value};
+
+use super::error::{Key, Problem, SMALLEST_CONFIG, Step};
+use crate::text::clean_line;
+
+const MAX_DEPTH: usize = 16;
+const SMART_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
+const JSON_WITH_COMMENTS: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+/// A complaint about one line.
+pub struct Flaw {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Flaw {
+    fn at(text: &[u8], offset: usize, message: impl ToString) -> Self {
+        let line = 1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count();
+        Self { line, message: message.to_string() }
+    }
+}
+
+pub fn decode(bytes: &[u8]) -> Result<String, Flaw> {
+    match bytes {
+        [0xFF, 0xFE, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => match std::str::from_utf8(rest) {
+            // UTF-16 without its mark is often valid UTF-8, full of NULs.
+            Ok(text) => text.find('\0').map_or_else(|| Ok(text.into()), |at| Err(not_text(rest, at))),
+            Err(error) => Err(not_text(rest, error.valid_up_to())),
+        },
+    }
+}
+
+/// For another file that people may have saved from an editor.
+pub fn as_text(bytes: &[u8]) -> Result<String, String> {
+    decode(bytes).map_err(|flaw| format!("line {}: {}", flaw.line, flaw.message))
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Flaw> {
+    let (pairs, odd_byte) = bytes.as_chunks();
+    let mut text = String::new();
+    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(decoded.map_err(|_| not_text(text.as_bytes(), text.len()))?);
+    }
+    if odd_byte.is_empty() { Ok(text) } else { Err(not_text(text.as_bytes(), text.len())) }
+}
+
+fn not_text(text: &[u8], offset: usize) -> Flaw {
+    Flaw::at(text, offset, "this is not valid text; save the file as plain UTF-8")
+}
+
+pub struct Document<'a> {
+    text: &'a str,
+    root: ast::Value<'a>,
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, Flaw> {
+        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSON_WITH_COMMENTS);
+        match parsed.map(|parsed| parsed.value) {
+            Ok(Some(root)) => Ok(Self { text, root }),
+            Ok(None) => {
+                Err(Flaw { line: 1, message: format!("the file is empty; start with: {SMALLEST_CONFIG}") })
+            }
+            Err(error) => {
+                let mut flaw = Flaw::at(text.as_bytes(), error.range().start, "");
+                flaw.message = format!("not valid JSON: {}", clean_line(&error.kind().to_string(), 200));
+                // A curly closing quote is only noticed on the next line.
+                if text
+                    .lines()
+                    .take(flaw.line)
+                    .skip(flaw.line.saturating_sub(2))
+                    .any(|l| l.contains(SMART_QUOTES))
+                {
+                    flaw.message.push_str("; there are smart quotes here, and JSON needs straight ones (\")");
+                }
+                Err(flaw)
+            }
+        }
+    }
+
+    pub fn to_json(&self) -> Result<Value, Flaw> {
+        self.convert(&self.root, &Key::default())
+    }
+
+    fn convert(&self, node: &ast::Value, key: &Key) -> Result<Value, Flaw> {
+        let flaw = |offset, problem: Problem| Flaw::at(self.text.as_bytes(), offset, problem);
+        if key.steps().len() > MAX_DEPTH {
+            return Err(flaw(
+                node.start(),
+                key.problem(format!("is nested past the limit of {MAX_DEPTH} levels")),
+            ));
+        }
+        match node {
+            ast::Value::NullKeyword(_) => Ok(Value::Null),
+            ast::Value::BooleanLit(boolean) => Ok(boolean.value.into()),
+            ast::Value::StringLit(string) => Ok(string.value.as_ref().into()),
+            ast::Value::NumberLit(number) => serde_json::from_str(number.value)
+                .map_err(|_| flaw(node.start(), key.problem("is not a number that JSON can hold"))),
+            ast::Value::Array(array) => array
+                .elements
+                .iter()
+                .enumerate()
+                .map(|(at, item)| self.convert(item, &key.item(at)))
+                .collect(),
+            ast::Value::Object(object) => {
+                let mut map = Map::new();
+                for property in &object.properties {
+                    let name = property.name.as_str();
+                    // Every value below copies its key, so an absurd name is cut short.
+                    let key = key.child(crate::text::prefix(name, 256));
+                    if map.insert(name.into(), self.convert(&property.value, &key)?).is_some() {
+                        return Err(flaw(property.start(), key.problem("is set twice; keep one")));
+                    }
+                }
+                Ok(map.into())
+            }
+        }
+    }
+
+    /// Finds the key's line, or for a missing key the line of the object that lacks it.
+    pub fn locate(&self, problem: &Problem) -> Flaw {
+        let (mut node, mut offset) = (&self.root, self.root.start());
+        for step in problem.key.steps() {
+            let next = match (node, step) {
+                (ast::Value::Object(object), Step::Name(name)) => {
+                    object.get(name).map(|p| (&p.value, p.start()))
+                }
+                (ast::Value::Array(array), Step::Index(at)) => {
+                    array.elements.get(*at).map(|e| (e, e.start()))
+                }
+                _ => None,
+            };
+            let Some(next) = next else { break };
+            (node, offset) = next;
+        }
+        Flaw::at(self.text.as_bytes(), offset, problem)
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds keys that do not belong, and says what was probably meant.
+
+use serde_json::{Map, Value};
+
+use super::error::{Key, Problem};
+
+/// Features of the TypeScript daemon. They pass when switched off.
+const UNSUPPORTED: [&str; 3] = ["memory", "instance", "rowTasks"];
+const UNSUPPORTED_IN_RUNNER: [&str; 1] = ["workspace"];
+
+/// The keys of one kind of object.
+struct Place<'a> {
+    /// Completes "it belongs …".
+    whereabouts: String,
+    keys: Vec<&'a str>,
+}
+
+impl<'a> Place<'a> {
+    fn new(whereabouts: impl Into<String>, schemas: &[&'a Value]) -> Self {
+        let properties = schemas.iter().filter_map(|schema| schema["properties"].as_object());
+        Self {
+            whereabouts: whereabouts.into(),
+            keys: properties.flat_map(Map::keys).map(String::as_str).collect(),
+        }
+    }
+}
+
+/// Checks every key against the schema, and removes unsupported ones that are false.
+pub fn check(file: &mut Value) -> Result<(), Problem> {
+    let schema = super::schema().to_value();
+    let watcher_schema = &schema["$defs"]["Watcher"];
+    let kinds = watcher_schema["oneOf"].as_array().map_or(&[][..], Vec::as_slice);
+    let in_runner = Place::new("inside a watcher's \"runner\": { }", &[&schema["$defs"]["Runner"]]);
+    let on_peer = Place::new("on one of a mailbox's \"peers\"", &[&schema["$defs"]["Peer"]]);
+    let at_top = Place::new("at the top of the file", &[&schema]);
+    let on_watcher = Place::new("on a watcher", &[watcher_schema]);
+    let on_kinds: Vec<_> = kinds
+        .iter()
+        .map(|kind| (&kind["properties"]["kind"]["const"], kind))
+        .map(|(name, kind)| {
+            (name, Place::new(format!("on a watcher of kind {name}"), &[watcher_schema, kind]))
+        })
+        .collect();
+    let mut everywhere = vec![&in_runner, &at_top, &on_watcher];
+    everywhere.extend(on_kinds.iter().map(|(_, place)| place));
+
+    let root = Key::default();
+    check_object(file, &root, &at_top, &UNSUPPORTED, &everywhere)?;
+    for (name, runner) in file.get_mut("runners").and_then(Value::as_object_mut).into_iter().flatten() {
+        let at = root.child("runners").child(name);
+        check_object(runner, &at, &in_runner, &UNSUPPORTED_IN_RUNNER, &everywhere)?;
+    }
+    let watchers = file.get_mut("watchers").and_then(Value::as_array_mut);
+    for (index, watcher) in watchers.into_iter().flatten().enumerate() {
+        let at = root.child("watchers").item(index);
+        at.require(watcher.is_object(), "must be an object in { }")?;
+        // Without a known kind, the kind is the error, and reading the watcher reports it.
+        if let Some((_, place)) = on_kinds.iter().find(|(name, _)| watcher.get("kind") == Some(name)) {
+            check_object(watcher, &at, place, &UNSUPPORTED, &everywhere)?;
+        }
+        if let Some(runner) = watcher.get_mut("runner").filter(|runner| !runner.is_null()) {
+            check_object(runner, &at.child("runner"), &in_runner, &UNSUPPORTED_IN_RUNNER, &everywhere)?;
+        }
+        let peers = watcher.get_mut("peers").and_then(Value::as_array_mut);
+        for (index, peer) in peers.into_iter().flatten().enumerate() {
+            check_object(peer, &at.child("peers").item(index), &on_peer, &[], &everywhere)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_object(
+    value: &mut Value,
+    at: &Key,
+    place: &Place,
+    unsupported: &[&str],
+    everywhere: &[&Place],
+) -> Result<(), Problem> {
+    let object = value.as_object_mut().ok_or_else(|| at.problem("must be an object in { }"))?;
+    object.retain(|name, value| !(unsupported.contains(&name.as_str()) && *value == false));
+    let Some(name) = object.keys().map(String::as_str).find(|name| !place.keys.contains(name)) else {
+        return Ok(());
+    };
+    Err(at.child(name).problem(if unsupported.contains(&name) {
+        "is not supported yet; remove it, or set it to false".into()
+    } else if let Some(home) = everywhere.iter().find(|other| other.keys.contains(&name)) {
+        format!("is in the wrong place; it belongs {}", home.whereabouts)
+    } else if let Some(nearest) = nearest(name, &place.keys) {
+        format!("unknown key; did you mean `{nearest}`?")
+    } else {
+        format!("unknown key; the keys here are {}", place.keys.join(", "))
+    }))
+}
+
+fn nearest<'a>(name: &str, keys: &[&'a str]) -> Option<&'a str> {
+    let name = crate::text::prefix(name, 64).to_lowercase();
+    keys.iter()
+        .map(|&key| (strsim::normalized_damerau_levenshtein(&name, &key.to_lowercase()), key))
+        .filter(|&(likeness, _)| likeness >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, key)| key)
+}

@@ -1,0 +1,74 @@
+//! The config file, and where the other files live.
+//!
+//! Bytes become JSON (`document`), whose keys (`keys`) and types (`raw`) are checked, and then the
+//! rules between values (`check` and its siblings). The result is `settings`.
+
+mod check;
+mod check_board;
+mod check_mailbox;
+mod check_notify;
+mod check_runner;
+mod document;
+mod error;
+mod keys;
+mod paths;
+mod raw;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+pub use document::as_text;
+use document::{Document, Flaw};
+pub use error::ConfigError;
+use error::Key;
+pub use paths::Paths;
+pub use settings::*;
+
+const MAX_FILE_BYTES: usize = 4 << 20;
+
+pub fn load(path: &Path, paths: &Paths) -> Result<Config, ConfigError> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)) {
+        Ok(_) => parse(&bytes, path, paths),
+        Err(cause) if cause.kind() == ErrorKind::NotFound && paths.old_config_file().exists() => {
+            Err(ConfigError::Unmigrated { path: path.into() })
+        }
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Err(ConfigError::Missing { path: path.into() }),
+        Err(cause) => Err(ConfigError::Unreadable { path: path.into(), cause }),
+    }
+}
+
+/// `path` names the file in messages, and relative paths in it start from its folder.
+pub fn parse(bytes: &[u8], path: &Path, paths: &Paths) -> Result<Config, ConfigError> {
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(ConfigError::TooLarge { path: path.into() });
+    }
+    let file = paths::absolute(path.into())?;
+    let places = values::Places { paths, folder: file.parent().unwrap_or(&file) };
+    let invalid = |Flaw { line, message }| ConfigError::Invalid { path: path.into(), line, message };
+
+    let text = document::decode(bytes).map_err(invalid)?;
+    let document = Document::parse(&text).map_err(invalid)?;
+    let mut json = document.to_json().map_err(invalid)?;
+    let mut warnings = Vec::new();
+    let mut config = keys::check(&mut json)
+        .and_then(|()| raw::read(json, &Key::default()))
+        .and_then(|raw| check::config(raw, &places, &mut warnings))
+        .map_err(|problem| invalid(document.locate(&problem)))?;
+    config.warnings = warnings
+        .iter()
+        .map(|warning| document.locate(warning))
+        .map(|Flaw { line, message }| format!("{}:{line}: {message}", path.display()))
+        .collect();
+    Ok(config)
+}
+
+/// The file's JSON Schema, for editors.
+pub fn schema() -> schemars::Schema {
+    schemars::schema_for!(raw::File)
+}

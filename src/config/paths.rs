@@ -1,0 +1,88 @@
+//! Where the files live. The Node tool `kmagent` shares the folder.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::ConfigError;
+
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub home: PathBuf,
+    pub config_dir: PathBuf,
+}
+
+impl Paths {
+    /// Both must be absolute.
+    pub fn new(home: impl Into<PathBuf>, config_dir: impl Into<PathBuf>) -> Self {
+        Self { home: home.into(), config_dir: config_dir.into() }
+    }
+
+    pub fn from_env() -> Result<Self, ConfigError> {
+        Self::locate(std::env::home_dir().ok_or(ConfigError::NoHome)?, |name| std::env::var_os(name))
+    }
+
+    fn locate(home: PathBuf, variable: impl Fn(&str) -> Option<OsString>) -> Result<Self, ConfigError> {
+        let folder = |name| variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let config_dir = folder("AGENT_RUNTIME_CONFIG_DIR").unwrap_or_else(|| {
+            folder("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("knowledge-medium")
+        });
+        // Runs start in other folders, where a relative path would mean something else.
+        Ok(Self::new(absolute(home)?, absolute(config_dir)?))
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config_dir.join("agent-dispatch.json")
+    }
+
+    pub fn default_state_file(&self) -> PathBuf {
+        self.config_dir.join("agent-dispatch-state.json")
+    }
+
+    pub fn old_config_file(&self) -> PathBuf {
+        self.config_dir.join("claude-tasks.json")
+    }
+
+    pub fn old_state_file(&self) -> PathBuf {
+        self.config_dir.join("claude-tasks-state.json")
+    }
+
+    /// While it exists, nothing starts.
+    pub fn kill_switch_file(&self) -> PathBuf {
+        self.config_dir.join("DISPATCH-OFF")
+    }
+
+    pub fn pid_file(&self) -> PathBuf {
+        self.config_dir.join("agent-dispatch.pid")
+    }
+
+    pub fn channel_secret_file(&self) -> PathBuf {
+        self.config_dir.join("agent-dispatch-channel.secret")
+    }
+}
+
+pub(super) fn absolute(path: PathBuf) -> Result<PathBuf, ConfigError> {
+    std::path::absolute(&path).map_err(|cause| ConfigError::Unreadable { path, cause })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_variable_with_a_value_names_the_folder() {
+        let here = std::env::current_dir().unwrap();
+        for (own, xdg, wanted) in [
+            ("/own", "/xdg", "/own"),
+            ("", "/xdg", "/xdg/knowledge-medium"),
+            ("", "", "/home/.config/knowledge-medium"),
+            ("relative", "", "relative"),
+        ] {
+            let variable = |name: &str| match name {
+                "AGENT_RUNTIME_CONFIG_DIR" => Some(own.into()),
+                "XDG_CONFIG_HOME" => Some(xdg.into()),
+                _ => None,
+            };
+            assert_eq!(Paths::locate("/home".into(), variable).unwrap().config_dir, here.join(wanted));
+        }
+    }
+}

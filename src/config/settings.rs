@@ -1,0 +1,292 @@
+//! A checked config: defaults are filled in and paths are absolute.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::model::{Executor, Millis};
+
+/// The runner's name for tasks that go to an ambient session.
+pub const CHANNEL_RUNNER: &str = "channel";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub profile: String,
+    pub workspace_id: Option<String>,
+    pub poll_interval_ms: Millis,
+    pub push: bool,
+    pub max_concurrent: u32,
+    pub runs_per_hour: u32,
+    /// Millionths of a dollar.
+    pub max_daily_cost_micro_usd: Option<u64>,
+    pub billing: Billing,
+    pub channel_port: u16,
+    /// The TypeScript daemon's state file. The store and the run folders live beside it.
+    pub state_path: PathBuf,
+    /// Where notices go besides the log, without repeats.
+    pub notify: Vec<NoticeChannel>,
+    /// Enabled watchers only, in the file's order.
+    pub watchers: Vec<Watcher>,
+    /// Things that are allowed but probably not meant, for the log.
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    pub fn store_dir(&self) -> PathBuf {
+        self.state_path.with_file_name("agent-dispatch.db")
+    }
+
+    pub fn runs_dir(&self) -> PathBuf {
+        self.state_path.with_file_name("runs")
+    }
+
+    fn mail_dir(&self) -> PathBuf {
+        self.state_path.with_file_name("agent-dispatch-mail")
+    }
+
+    /// By handle, so that renaming the watcher does not make old mail new.
+    pub fn mirror_dir(&self, mailbox: &Mailbox, peer: &Peer) -> PathBuf {
+        self.mail_dir().join(&mailbox.handle).join(&peer.handle)
+    }
+
+    /// No handle starts with `_`.
+    pub fn approvals_dir(&self) -> PathBuf {
+        self.mail_dir().join("_approvals")
+    }
+
+    pub fn notice_log(&self) -> PathBuf {
+        self.state_path.with_file_name("agent-dispatch-notices.log")
+    }
+
+    pub fn watcher(&self, name: &str) -> Option<&Watcher> {
+        self.watchers.iter().find(|watcher| watcher.name == name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NoticeChannel {
+    Desktop,
+    Exec { program: PathBuf, args: Vec<String> },
+    Webhook(Webhook),
+}
+
+/// An http or https URL. It may hold a secret, so it is never shown.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Webhook(pub reqwest::Url);
+
+impl fmt::Debug for Webhook {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("Webhook(..)")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Billing {
+    Subscription,
+    Api,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Watcher {
+    pub name: String,
+    /// A template in place of the default prompt.
+    pub prompt: Option<String>,
+    pub delivery: Delivery,
+    pub wake_budget: u32,
+    pub notify_only: bool,
+    /// Never empty.
+    pub runners: Vec<Runner>,
+    pub kind: WatcherKind,
+}
+
+impl Watcher {
+    pub fn needs_notes(&self) -> bool {
+        match &self.kind {
+            WatcherKind::Backlinks(_) | WatcherKind::Query(_) => true,
+            WatcherKind::Board(_) => false,
+            WatcherKind::Mailbox(mailbox) => mailbox.graph != GraphAccess::None,
+        }
+    }
+
+    /// The one that a task's `runner` names.
+    pub fn runner(&self, name: &str) -> Option<&Runner> {
+        match self.delivery {
+            Delivery::Spawn => self.runners.iter().find(|runner| runner.name == name),
+            Delivery::Channel => self.runners.first(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Spawn,
+    Channel,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum WatcherKind {
+    Backlinks(Backlinks),
+    Query(Query),
+    Board(Board),
+    Mailbox(Mailbox),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mailbox {
+    pub handle: String,
+    pub dir: PathBuf,
+    /// Never empty.
+    pub peers: Vec<Peer>,
+    pub orders: Option<String>,
+    pub debounce_ms: Millis,
+    pub interval_ms: Millis,
+    pub graph: GraphAccess,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Peer {
+    pub handle: String,
+    pub dir: PathBuf,
+    pub orders: Option<String>,
+}
+
+/// What a run may do with the notes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum GraphAccess {
+    None,
+    Read,
+    Write,
+}
+
+impl GraphAccess {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Read => "read",
+            Self::Write => "write",
+        }
+    }
+}
+
+pub const USUAL_LANE_FIELD: &str = "Lane";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Board {
+    pub owner: String,
+    pub project: u32,
+    /// The GraphQL endpoint.
+    pub api_url: String,
+    pub status_field: String,
+    pub status_value: String,
+    pub lane_field: String,
+    pub accounts: Vec<String>,
+    pub hold_labels: Vec<String>,
+    pub max_attempts: u32,
+    pub settle_ms: Millis,
+    pub interval_ms: Millis,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backlinks {
+    pub target: String,
+    pub quiet_ms: Millis,
+    /// Never above `quiet_ms`.
+    pub settle_ms: Millis,
+    pub edit_hold_ms: Millis,
+    pub resume: bool,
+    pub stream_reply: bool,
+    pub split_reply: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    /// One SELECT with no closing semicolon or comment, so that it can be a subquery.
+    pub sql: String,
+    pub params: Vec<serde_json::Value>,
+    pub tables: Vec<String>,
+    pub max_rows_per_fire: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Runner {
+    /// Runners with one name share a cooldown and a load.
+    pub name: String,
+    /// An absolute path, or a bare name to look up on PATH.
+    pub program: PathBuf,
+    pub cwd: PathBuf,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub timeout_ms: Millis,
+    pub stall_ms: Millis,
+    pub env: Env,
+    pub options: RunnerOptions,
+}
+
+/// A runner's own variables. The values may be secrets, so they are never shown.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Env(pub(super) BTreeMap<String, String>);
+
+impl Env {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn path(&self) -> Option<&OsStr> {
+        self.0.get("PATH").map(OsStr::new)
+    }
+}
+
+impl fmt::Debug for Env {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_set().entries(self.names()).finish()
+    }
+}
+
+impl Runner {
+    pub fn executor(&self) -> Executor {
+        match self.options {
+            RunnerOptions::Claude(_) => Executor::Claude,
+            RunnerOptions::Codex(_) => Executor::Codex,
+            RunnerOptions::Exec { .. } => Executor::Exec,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RunnerOptions {
+    Claude(ClaudeOptions),
+    Codex(CodexOptions),
+    Exec { args: Vec<String> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClaudeOptions {
+    /// `defaultAllowedTools`, then `runner.allowedTools`. The km tools are always allowed.
+    pub allowed_tools: Vec<String>,
+    pub inherit_settings: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CodexOptions {
+    pub sandbox: Sandbox,
+    pub add_dirs: Vec<PathBuf>,
+    pub network_access: bool,
+    /// `approvalPolicy: "on-request"` with `approvalsReviewer: "auto_review"`.
+    pub auto_review: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sandbox {
+    ReadOnly,
+    WorkspaceWrite,
+}

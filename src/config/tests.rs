@@ -1,0 +1,407 @@
+use std::path::PathBuf;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+
+const MANUAL: &str = include_str!("../../docs/configuration.md");
+
+fn paths() -> Paths {
+    Paths::new("/home/u", "/cfg")
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Config, String> {
+    parse(bytes.as_ref(), Path::new("/etc/km/c.json"), &paths()).map_err(|error| error.to_string())
+}
+
+fn merged(mut base: Value, keys: Value) -> Value {
+    base.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+    base
+}
+
+fn mention(keys: Value) -> Value {
+    merged(json!({"kind": "backlinks", "name": "m", "target": "claude"}), keys)
+}
+
+fn top(keys: Value) -> String {
+    merged(json!({"watchers": [mention(json!({}))]}), keys).to_string()
+}
+
+fn backlinks(keys: Value) -> String {
+    top(json!({"watchers": [mention(keys)]}))
+}
+
+fn query(keys: Value) -> String {
+    top(json!({"watchers": [merged(json!({"kind": "query", "name": "q", "sql": "SELECT 1 AS id"}), keys)]}))
+}
+
+fn post(keys: Value) -> Value {
+    let peers = json!([{"handle": "bob", "dir": "bob"}]);
+    merged(json!({"kind": "mailbox", "name": "p", "handle": "me", "dir": "me", "peers": peers}), keys)
+}
+
+fn mailbox(keys: Value) -> String {
+    top(json!({"watchers": [post(keys)]}))
+}
+
+#[test]
+fn a_mailbox_has_no_notes_by_default_and_warns_of_codex() {
+    let config = read(mailbox(json!({"runner": {"executor": "codex"}}))).unwrap();
+    let WatcherKind::Mailbox(mailbox) = &config.watchers[0].kind else { panic!("{config:?}") };
+    assert_eq!((mailbox.graph, mailbox.debounce_ms), (GraphAccess::None, 30_000));
+    assert!(config.warnings[0].contains("whole disk"));
+}
+
+#[test]
+fn a_boards_token_goes_in_the_clear_only_to_this_machine() {
+    let board = |url| {
+        top(json!({"watchers": [{"kind": "board", "name": "b", "owner": "o", "project": 1, "apiUrl": url}]}))
+    };
+    for url in
+        ["https://ghe.example/api/graphql", "http://localhost:1", "http://127.0.0.1:1", "http://[::1]:1"]
+    {
+        read(board(url)).unwrap();
+    }
+    for url in ["http://ghe.example", "http://localhost.example", "http://a.localhost", "ftp://localhost"] {
+        assert_refused(board(url), "must start with https://");
+    }
+    assert_refused(board("https://me:secret@ghe.example"), "must not hold a login");
+}
+
+fn claude(runner: Value) -> String {
+    backlinks(json!({"runner": runner}))
+}
+
+fn codex(runner: Value) -> String {
+    claude(merged(json!({"executor": "codex"}), runner))
+}
+
+fn examples() -> Vec<&'static str> {
+    MANUAL.split("```json").skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+}
+
+#[track_caller]
+fn assert_refused(file: impl AsRef<[u8]>, wanted: &str) {
+    let error = read(file).expect_err(wanted);
+    assert!(error.contains(wanted), "wanted {wanted:?} in {error:?}");
+}
+
+#[test]
+fn the_smallest_config_gets_every_default() {
+    let config = read(error::SMALLEST_CONFIG).unwrap();
+    let allowed_tools = vec!["WebSearch".into(), "WebFetch".into()];
+    let watcher = Watcher {
+        wake_budget: 12,
+        notify_only: false,
+        name: "claude-mentions".into(),
+        prompt: None,
+        delivery: Delivery::Spawn,
+        runners: vec![Runner {
+            name: "claude".into(),
+            env: Default::default(),
+            program: "claude".into(),
+            cwd: "/home/u".into(),
+            model: None,
+            effort: None,
+            timeout_ms: 600_000,
+            stall_ms: 360_000,
+            options: RunnerOptions::Claude(ClaudeOptions { allowed_tools, inherit_settings: false }),
+        }],
+        kind: WatcherKind::Backlinks(Backlinks {
+            target: "claude".into(),
+            quiet_ms: 15_000,
+            settle_ms: 250,
+            edit_hold_ms: 120_000,
+            resume: true,
+            stream_reply: false,
+            split_reply: true,
+        }),
+    };
+    assert_eq!(config.watcher("claude-mentions"), Some(&watcher));
+    let wanted = Config {
+        notify: Vec::new(),
+        profile: "agent-dispatch".into(),
+        workspace_id: None,
+        poll_interval_ms: 5000,
+        push: true,
+        max_concurrent: 2,
+        runs_per_hour: 10,
+        max_daily_cost_micro_usd: None,
+        billing: Billing::Subscription,
+        channel_port: 8790,
+        state_path: "/cfg/agent-dispatch-state.json".into(),
+        watchers: vec![watcher],
+        warnings: vec![],
+    };
+    assert_eq!(config, wanted);
+}
+
+#[test]
+fn paths_start_from_home_or_the_files_folder() {
+    let runner = json!({"executor": "codex", "cwd": "./repo", "sandbox": "workspace-write", "addDirs": ["~//a", "/b"],
+        "networkAccess": true, "approvalPolicy": "on-request", "approvalsReviewer": "auto_review"});
+    let keys = json!({"statePath": "~/s/x.json", "codexBin": "bin/cx", "watchers": [mention(json!({"runner": runner}))]});
+    let config = read(top(keys)).unwrap();
+    assert_eq!(config.store_dir(), Path::new("/home/u/s/agent-dispatch.db"));
+    assert_eq!(config.runs_dir(), Path::new("/home/u/s/runs"));
+    let runner = &config.watchers[0].runners[0];
+    assert_eq!([&runner.program, &runner.cwd], ["/etc/km/bin/cx", "/etc/km/repo"].map(Path::new));
+    let add_dirs = ["/home/u/a", "/b"].map(PathBuf::from).into();
+    let wanted =
+        CodexOptions { sandbox: Sandbox::WorkspaceWrite, add_dirs, network_access: true, auto_review: true };
+    assert_eq!(runner.options, RunnerOptions::Codex(wanted));
+}
+
+#[test]
+fn waits_come_from_the_watcher_then_the_top_and_settling_is_capped() {
+    for (keys, wanted) in [
+        (json!({}), (900, 7)),
+        (json!({"settleMs": 5, "editHoldMs": 6e3}), (5, 6000)),
+        (json!({"quietMs": 0}), (0, 7)),
+    ] {
+        let config =
+            read(top(json!({"settleMs": 900, "editHoldMs": 7, "watchers": [mention(keys)]}))).unwrap();
+        let WatcherKind::Backlinks(found) = &config.watchers[0].kind else { panic!("not backlinks") };
+        assert_eq!((found.settle_ms, found.edit_hold_ms), wanted);
+    }
+}
+
+#[test]
+fn a_query_is_kept_bare() {
+    let config = read(query(json!({"sql": "SELECT ? AS id; -- one", "params": [1]}))).unwrap();
+    let (sql, tables) = ("SELECT ? AS id".into(), vec!["blocks".into()]);
+    let wanted = Query { sql, params: vec![json!(1)], tables, max_rows_per_fire: 100 };
+    assert_eq!(config.watchers[0].kind, WatcherKind::Query(wanted));
+}
+
+#[test]
+fn every_way_of_saving_reads_the_same() {
+    let text = "\u{feff}{ // 日本\r\n\"$schema\": \"s\", \"memory\": false, \"watchers\": [{\"kind\": \"backlinks\",\r\n\
+        \"name\": \"m\", /* c */ \"target\": \"claude\", \"rowTasks\": false, \"runner\": {\"workspace\": false},},],}";
+    let wanted = Ok(read(top(json!({}))).unwrap());
+    assert_eq!(read(text), wanted);
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_eq!(read(text.encode_utf16().flat_map(unit).collect::<Vec<_>>()), wanted);
+    }
+}
+
+#[test]
+fn a_flaw_in_the_text_gives_its_line() {
+    let watcher =
+        |rest| format!("{{\"watchers\": [\n{{\"kind\": \"backlinks\", \"name\": \"m\",\n{rest}}}]}}");
+    assert_refused(
+        watcher("\"qiuetMs\": 1"),
+        "/etc/km/c.json:3: watchers[0].qiuetMs: unknown key; did you mean `quietMs`?",
+    );
+    assert_refused(watcher("\"target\": 1"), ":3: watchers[0].target: found integer `1`, expected a string");
+    assert_refused(watcher(""), ":2: watchers[0]: needs the key `target`");
+    assert_refused(watcher("\"name\": \"n\""), ":3: watchers[0].name: is set twice");
+    assert_refused(watcher("\"a\": 1 \"b\": 2"), ":3: not valid JSON");
+    assert_refused(watcher("“target”: “claude”"), "smart quotes");
+    assert_refused(watcher("\"target\": \"claude”,\n\"resume\": true"), "smart quotes");
+    assert_refused(b"{\n\"caf\xe9\"", ":2: this is not valid text");
+    assert_refused(b"{\0}\0", "UTF-8");
+    assert_refused("// later", "the file is empty");
+    assert_refused("[]", ":1: must be an object");
+    assert_refused("[".repeat(100_000), "not valid JSON");
+    assert_refused("[".repeat(500) + &"]".repeat(500), "limit of 16 levels");
+    assert_refused(" ".repeat(MAX_FILE_BYTES + 1), "limit of 4 MiB");
+}
+
+#[test]
+fn a_bad_value_is_refused_by_name() {
+    for (file, wanted) in [
+        ("{}".into(), "needs the key `watchers`"),
+        (top(json!({"watchers": []})), "watchers: is empty"),
+        (top(json!({"watchers": ["claude"]})), "watchers[0]: must be an object"),
+        (
+            top(json!({"watchers": [mention(json!({})), mention(json!({"disabled": true}))]})),
+            "[1].name: `m` already",
+        ),
+        (top(json!({"zzz\u{1b}": 1})), "zzz: unknown key; the keys here are"),
+        (top(json!({"quietMs": 1})), "belongs on a watcher of kind \"backlinks\""),
+        (top(json!({"memory": true})), "memory: is not supported yet"),
+        (top(json!({"runsPerHour": 0})), "runsPerHour: must be a whole number from 1 to 100000, not 0"),
+        (top(json!({"maxConcurrent": 1.5})), "maxConcurrent: must be a whole number"),
+        (top(json!({"channelPort": "80"})), "not \"80\""),
+        (top(json!({"billing": "free"})), "billing: cannot be `free`, expected `subscription` or `api`"),
+        (top(json!({"profile": "a/b"})), "profile: may hold only"),
+        (top(json!({"statePath": "~"})), "statePath: must name a file"),
+        (top(json!({"defaultAllowedTools": ["-x"]})), "defaultAllowedTools[0]: must not start with `-`"),
+        (
+            backlinks(json!({"kind": "link"})),
+            "kind: must be \"backlinks\", \"query\", \"board\" or \"mailbox\"",
+        ),
+        (mailbox(json!({"handle": "../me"})), "handle: may hold only"),
+        (mailbox(json!({"handle": "_approvals"})), "handle: must start with a letter or a digit"),
+        (mailbox(json!({"handle": "Bob"})), "peers[0].handle: is your own"),
+        (mailbox(json!({"dir": "./bob/"})), "peers[0].dir: is your own"),
+        (mailbox(json!({"peers": []})), "peers: must list 1 to 32"),
+        (mailbox(json!({"peers": [{"handle": "bob", "dir": "b", "order": ""}]})), "did you mean `orders`?"),
+        (mailbox(json!({"graph": true})), "graph:"),
+        (mailbox(json!({"delivery": "channel"})), "cannot be `channel` for a mailbox"),
+        (top(json!({"watchers": [post(json!({})), post(json!({"name": "n"}))]})), "is a peer of `p` too"),
+        (
+            backlinks(json!({"model": "opus"})),
+            "model: is in the wrong place; it belongs inside a watcher's \"runner\"",
+        ),
+        (backlinks(json!({"sql": "SELECT 1"})), "belongs on a watcher of kind \"query\""),
+        (backlinks(json!({"target": "[[claude]]"})), "without brackets: \"claude\""),
+        (backlinks(json!({"target": "", "disabled": true})), "target: must not be empty"),
+        (backlinks(json!({"name": "a\nb"})), "name: must be one line"),
+        (backlinks(json!({"prompt": "x".repeat(100_001)})), "prompt: is over the limit of 100000 bytes"),
+        (query(json!({"sql": "WITH x AS (SELECT 1) DELETE FROM blocks"})), "sql: only a SELECT"),
+        (query(json!({"sql": "SELECT ?"})), "params: must match the SQL, which binds 1, but has 0"),
+        (query(json!({"sql": "SELECT ?", "params": [[]]})), "params[0]: must be a string"),
+        (query(json!({"tables": vec!["t"; 9]})), "tables: must list 1 to 8"),
+        (claude(json!([])), "runner: must be an object"),
+        (claude(json!({"timeout": 1})), "did you mean `timeoutMs`?"),
+        (claude(json!({"timeoutMs": 3_600_001})), "runner.timeoutMs: must be"),
+        (claude(json!({"workspace": {}})), "runner.workspace: is not supported yet"),
+        (claude(json!({"model": "--help"})), "model: must not start with `-`"),
+        (claude(json!({"effort": "-x"})), "effort: must not start with `-`"),
+        (claude(json!({"allowedTools": ["Read", " -x"]})), "allowedTools[1]: must not start"),
+        (claude(json!({"allowedTools": "Read"})), "expected a list"),
+        (claude(json!({"cwd": "~other/x"})), "cwd: only `~/`"),
+        (claude(json!({"sandbox": "read-only"})), "sandbox: is for codex only"),
+        (codex(json!({"sandbox": "danger-full-access"})), "sandbox: cannot be `danger-full-access`"),
+        (codex(json!({"networkAccess": true})), "networkAccess: needs \"sandbox\""),
+        (codex(json!({"addDirs": ["/tmp"]})), "addDirs: needs \"sandbox\""),
+        (codex(json!({"approvalPolicy": "untrusted"})), "approvalPolicy: cannot be"),
+        (codex(json!({"approvalPolicy": "on-request"})), "approvalPolicy: needs"),
+        (codex(json!({"approvalsReviewer": "auto_review"})), "approvalsReviewer: needs"),
+    ] {
+        assert_refused(file, wanted);
+    }
+}
+
+#[test]
+fn only_enabled_watchers_count_or_warn() {
+    let many = |enabled| {
+        let all = (0..70)
+            .map(|n| mention(json!({"name": n.to_string(), "disabled": n >= enabled, "prompt": "{{x}}"})));
+        top(json!({"watchers": all.collect::<Value>()}))
+    };
+    for enabled in [0, 60] {
+        let config = read(many(enabled)).unwrap();
+        assert_eq!((config.watchers.len(), config.warnings.len()), (enabled, enabled));
+    }
+    assert_refused(many(61), "watchers[60]: is past the limit of 60");
+}
+
+#[test]
+fn a_likely_mistake_is_a_warning() {
+    for (file, wanted) in [
+        (query(json!({})), "c.json:1: watchers[0].sql: has no workspace_id"),
+        (
+            backlinks(json!({"prompt": "{{content}} {{newRows}} {{x}}"})),
+            "prompt: {{newRows}}, {{x}} will not be",
+        ),
+        (codex(json!({"allowedTools": ["Read"]})), "allowedTools: is ignored"),
+    ] {
+        let warnings = read(file).unwrap().warnings;
+        assert!(matches!(&warnings[..], [only] if only.contains(wanted)), "{warnings:?}");
+    }
+}
+
+#[test]
+fn loading_says_what_to_create() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("c.json");
+    let error = load(&file, &paths()).unwrap_err().to_string();
+    std::fs::write(&file, error.split_once("create it with: ").unwrap().1).unwrap();
+    assert_eq!(load(&file, &paths()).unwrap().watchers.len(), 1);
+    assert!(matches!(load(folder.path(), &paths()), Err(ConfigError::Unreadable { .. })));
+}
+
+#[test]
+fn the_manuals_examples_parse_without_warnings() {
+    assert!(!examples().is_empty());
+    for example in examples() {
+        assert_eq!(read(example).map(|config| config.warnings), Ok(vec![]));
+    }
+}
+
+#[test]
+fn the_manual_has_every_key_with_its_range() {
+    let schema = schema().to_value();
+    let watcher = &schema["$defs"]["Watcher"];
+    let kinds = watcher["oneOf"].as_array().unwrap();
+    for object in [&schema, watcher, &schema["$defs"]["Runner"]].into_iter().chain(kinds) {
+        for (name, rules) in object["properties"].as_object().unwrap() {
+            let range = rules.get("minimum").map(|min| format!("| {min} to {} |", rules["maximum"]));
+            let is_row = |row: &str| {
+                row.split('|').nth(1).is_some_and(|cell| cell.contains(&format!("`{name}`")))
+                    && range.as_ref().is_none_or(|range| row.contains(range))
+            };
+            assert!(MANUAL.lines().any(is_row), "{name} {range:?}");
+        }
+    }
+}
+
+#[test]
+fn a_kinds_schema_admits_the_keys_that_all_watchers_share() {
+    let schema = schema().to_value();
+    let watcher = &schema["$defs"]["Watcher"];
+    assert_eq!(watcher["unevaluatedProperties"], false, "{watcher:#}");
+    for kind in watcher["oneOf"].as_array().unwrap() {
+        assert_eq!(kind.get("additionalProperties"), None, "{watcher:#}");
+    }
+}
+
+/// Any bytes, or an example from the manual with a few of them spliced in.
+fn damaged_files() -> impl Strategy<Value = Vec<u8>> {
+    let noise = prop_oneof![
+        prop::collection::vec(any::<u8>(), 0..8),
+        r#"(\\u[dD][89c]00|\\.|-?1e999|null|[\[\]{}",:/*~\n“]|.){0,3}"#.prop_map(String::into_bytes),
+    ];
+    let spliced = (prop::sample::select(examples()), any::<prop::sample::Index>(), 0..6_usize, noise)
+        .prop_map(|(example, at, cut, noise)| {
+            let (before, after) = example.as_bytes().split_at(at.index(example.len()));
+            [before, &noise, after.get(cut..).unwrap_or_default()].concat()
+        });
+    let marks = prop::sample::select(vec![&b""[..], b"\xff\xfe", b"\xfe\xff"]);
+    let random =
+        (marks, prop::collection::vec(any::<u8>(), 0..64)).prop_map(|(mark, rest)| [mark, &rest].concat());
+    prop_oneof![3 => spliced, 1 => random]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded::config() })]
+
+    #[test]
+    fn any_bytes_give_a_config_or_one_clean_line(bytes in damaged_files()) {
+        if let Err(error) = read(bytes) {
+            prop_assert!(error.starts_with("/etc/km/c.json:") && !error.contains(char::is_control), "{error:?}");
+        }
+    }
+}
+
+#[test]
+fn a_watcher_overrides_notify_only_and_has_a_wake_budget() {
+    let own = mention(json!({"name": "own", "notifyOnly": false, "wakeBudget": 2}));
+    let config = read(top(json!({"notifyOnly": true, "watchers": [mention(json!({})), own]}))).unwrap();
+    let values: Vec<_> = config.watchers.iter().map(|w| (w.notify_only, w.wake_budget)).collect();
+    assert_eq!(values, [(true, 12), (false, 2)]);
+}
+
+#[test]
+fn notify_is_an_object_or_a_list_and_hides_its_urls() {
+    let channels = |notify| read(top(json!({"notify": notify}))).map(|config| config.notify);
+    let (exec, url) = (json!(["~/tell", "-v"]), "https://example.com/s3cret");
+    let one = channels(json!({"desktop": true, "exec": exec, "webhook": url})).unwrap();
+    let list = json!([{"desktop": true}, {"exec": exec}, {"webhook": url, "desktop": true}]);
+    assert_eq!(channels(list).unwrap(), one);
+    assert_eq!(one[1], NoticeChannel::Exec { program: "/home/u/tell".into(), args: vec!["-v".into()] });
+    assert!(!format!("{one:?}").contains("s3cret"));
+    for (notify, wanted) in [
+        (json!(url), "notify: must be an object"),
+        (json!({"exec": []}), "notify.exec: is empty"),
+        (json!([{}, {"webhook": "ftp://example.com/s3cret"}]), "notify[1].webhook: must be a URL"),
+        (json!({"desktp": true}), "`desktop`"),
+    ] {
+        let error = channels(notify).unwrap_err();
+        assert!(error.contains(wanted) && !error.contains("s3cret"), "{error}");
+    }
+}

@@ -1,0 +1,121 @@
+//! Rules for single values: numbers, words and paths.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::Paths;
+use super::error::{Key, Problem};
+use crate::model::Millis;
+use crate::text::is_unprintable;
+
+const MAX_LINE_BYTES: usize = 1000;
+const MAX_LIST_ITEMS: usize = 500;
+
+/// A whole number from `MIN` to `MAX`, which is `DEFAULT` when its key is left out.
+#[derive(Clone, Copy, Serialize)]
+pub struct Within<const MIN: u32, const MAX: u32, const DEFAULT: u32 = MIN>(pub u32);
+
+impl<const MIN: u32, const MAX: u32, const DEFAULT: u32> Default for Within<MIN, MAX, DEFAULT> {
+    fn default() -> Self {
+        const { assert!(MIN <= DEFAULT && DEFAULT <= MAX) };
+        Self(DEFAULT)
+    }
+}
+
+impl<const MIN: u32, const MAX: u32, const DEFAULT: u32> Within<MIN, MAX, DEFAULT> {
+    pub fn millis(self) -> Millis {
+        self.0.into()
+    }
+}
+
+impl<'de, const MIN: u32, const MAX: u32, const DEFAULT: u32> Deserialize<'de> for Within<MIN, MAX, DEFAULT> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(deserializer)?;
+        // As in JavaScript, `5e3` and `5000.0` are whole numbers.
+        match value.as_f64() {
+            Some(n) if n.fract() == 0.0 && (f64::from(MIN)..=f64::from(MAX)).contains(&n) => {
+                Ok(Self(n as u32))
+            }
+            _ => Err(D::Error::custom(format!("must be a whole number from {MIN} to {MAX}, not {value}"))),
+        }
+    }
+}
+
+impl<const MIN: u32, const MAX: u32, const DEFAULT: u32> JsonSchema for Within<MIN, MAX, DEFAULT> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        format!("Within{MIN}And{MAX}").into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        schemars::json_schema!({"type": "integer", "minimum": MIN, "maximum": MAX})
+    }
+}
+
+/// Text that is safe to show, and to pass as one argument.
+pub fn line(text: &str, at: &Key) -> Result<(), Problem> {
+    at.require(!text.trim().is_empty(), "must not be empty")?;
+    at.require(text.len() <= MAX_LINE_BYTES, format_args!("is over the limit of {MAX_LINE_BYTES} bytes"))?;
+    at.require(!text.contains(is_unprintable), "must be one line, with no control characters")
+}
+
+/// A value for a CLI's option.
+pub fn argument(text: &str, at: &Key) -> Result<(), Problem> {
+    line(text, at)?;
+    at.require(
+        !text.trim_start().starts_with('-'),
+        "must not start with `-`: the CLI would read it as a flag",
+    )
+}
+
+/// Letters, digits and the given marks.
+pub fn word(text: &str, marks: &str, at: &Key) -> Result<(), Problem> {
+    line(text, at)?;
+    at.require(
+        text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c)),
+        format_args!("may hold only letters, digits and `{marks}`"),
+    )
+}
+
+pub fn each<T>(
+    list: &[String],
+    at: &Key,
+    check: impl Fn(&str, &Key) -> Result<T, Problem>,
+) -> Result<Vec<T>, Problem> {
+    at.require(list.len() <= MAX_LIST_ITEMS, format_args!("is over the limit of {MAX_LIST_ITEMS} items"))?;
+    list.iter().enumerate().map(|(index, item)| check(item, &at.item(index))).collect()
+}
+
+/// What paths in the file are measured from.
+pub struct Places<'a> {
+    pub paths: &'a Paths,
+    /// The config file's own folder, which unlike the current one is the same under launchd.
+    pub folder: &'a Path,
+}
+
+impl Places<'_> {
+    pub fn path(&self, text: &str, at: &Key) -> Result<PathBuf, Problem> {
+        line(text, at)?;
+        let path = match Path::new(text).strip_prefix("~") {
+            Ok(rest) => self.paths.home.join(rest),
+            Err(_) if text.starts_with('~') => {
+                return Err(at.problem("only `~/` is expanded; write the full path"));
+            }
+            Err(_) => self.folder.join(text),
+        };
+        Ok(path.components().collect())
+    }
+
+    /// As in a shell, a name without a slash is left for PATH.
+    pub fn program(&self, text: &str, at: &Key) -> Result<PathBuf, Problem> {
+        argument(text, at)?;
+        if text.contains('/') { self.path(text, at) } else { Ok(text.into()) }
+    }
+}

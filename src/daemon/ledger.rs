@@ -1,0 +1,117 @@
+//! The machine with its store: inputs go in, and effects come out only once their writes are on disk.
+
+use std::collections::BTreeMap;
+
+use tracing::{debug, info, warn};
+
+use super::clock::Clock;
+use crate::machine::{Effect, Event, Input, Machine, Policy, Rows, Step, Transition};
+use crate::model::{Ending, Now, Report, Row, Topic, Verdict, Write};
+use crate::store::{Store, StoreError};
+
+pub struct Ledger {
+    machine: Machine,
+    store: Store,
+    clock: Clock,
+    uncommitted: Step,
+}
+
+impl Ledger {
+    pub fn new(store: Store, rows: Rows) -> Self {
+        let clock = Clock::resume(rows.anchor.as_ref());
+        let entropy = getrandom::u64().unwrap_or_else(|_| std::process::id().into());
+        Self { machine: Machine::new(rows, clock.now(), entropy), store, clock, uncommitted: Step::default() }
+    }
+
+    pub fn lie_dormant(&mut self, policy: Policy) {
+        self.machine.lie_dormant(policy);
+    }
+
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn now(&self) -> Now {
+        self.clock.now()
+    }
+
+    pub fn apply(&mut self, input: Input) {
+        let causes = |machine: &Machine| -> BTreeMap<String, String> {
+            machine
+                .rows()
+                .cooldowns
+                .iter()
+                .map(|(runner, cooldown)| (runner.clone(), cooldown.cause.clone()))
+                .collect()
+        };
+        let before = causes(&self.machine);
+        let step = self.machine.step(self.clock.now(), input);
+        log_outages(&before, &causes(&self.machine));
+        step.transitions.iter().for_each(|transition| self.log(transition));
+        step.abandoned.iter().for_each(log_abandoned);
+        self.uncommitted.writes.extend(step.writes);
+        self.uncommitted.effects.extend(step.effects);
+    }
+
+    /// One batch for all the inputs since the last commit.
+    pub fn commit(&mut self) -> Result<Vec<Effect>, StoreError> {
+        let Step { mut writes, effects, .. } = std::mem::take(&mut self.uncommitted);
+        if !writes.is_empty() {
+            writes.push(Write::Put(Row::Anchor(self.clock.anchor())));
+            self.store.commit(writes)?;
+        }
+        Ok(effects)
+    }
+
+    fn log(&self, transition: &Transition) {
+        let Transition { task: id, from, event, to } = transition;
+        debug!("{id}: {from:?} -> {to:?} ({event:?})");
+        let Some(task) = self.machine.rows().task(id) else { return };
+        let (watcher, ending) = (&task.watcher, task.outcome.as_ref().map(|outcome| &outcome.ending));
+        let run = task.run.and_then(|run| self.machine.rows().runs.get(&run));
+        match (event, ending, run) {
+            (Event::Claimed, _, Some(run)) => {
+                info!("{watcher}: {id}: run {} starts (attempt {})", run.id, run.attempt)
+            }
+            (Event::HandedOver, ..) => info!("{watcher}: {id}: handed to the ambient session"),
+            (Event::Exited | Event::GaveUp, Some(Ending::Failed(cause)), _) => {
+                warn!("{watcher}: {id}: {cause}")
+            }
+            (Event::Marked, Some(Ending::Done), _) => info!("{watcher}: {id}: done"),
+            (Event::Interrupted, _, run) => match run.and_then(|run| run.ended.as_ref()) {
+                Some((_, Report { verdict: Verdict::Failed { cause }, .. })) => {
+                    warn!("{watcher}: {id}: its run failed, so it waits for another: {cause}")
+                }
+                _ => warn!("{watcher}: {id}: its run did not finish, so it waits for another"),
+            },
+            (Event::Homeless, ..) => warn!("{watcher}: {id}: it is deleted, so its answer is parked"),
+            (Event::Adopted, _, Some(run)) => {
+                warn!("{watcher}: {id}: recovered run {} from its folder", run.id)
+            }
+            _ => {}
+        }
+    }
+}
+
+fn log_abandoned(topic: &Topic) {
+    match topic {
+        Topic::Notice { kind, .. } => {
+            warn!("gave up on the notice {}, which some channel has not taken", serde_json::json!(kind))
+        }
+        Topic::Message { thread } => warn!("{thread}: gave up telling the thread of its pause or resumption"),
+    }
+}
+
+/// Takes the causes by runner, before and after a step.
+fn log_outages(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) {
+    for (runner, cause) in after.iter().filter(|(runner, cause)| before.get(*runner) != Some(cause)) {
+        warn!("requests for {runner} wait: {cause}");
+    }
+    for runner in before.keys().filter(|runner| !after.contains_key(*runner)) {
+        info!("{runner} works again");
+    }
+}

@@ -1,0 +1,115 @@
+//! Applying edits of the config, and noticing the kill switch's file, without waiting for a sweep.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::signal::unix::Signal;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::Daemon;
+use crate::config::{self, Config};
+use crate::machine::Input;
+use crate::sources;
+
+/// An editor saves in several steps.
+const SAVE_TAKES: Duration = Duration::from_millis(150);
+/// For a file system that announces nothing.
+const BACKSTOP: Duration = Duration::from_secs(60);
+const WITHOUT_EVENTS: Duration = Duration::from_secs(1);
+
+/// How the file differs from the config in force.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Unapplied {
+    pub error: Option<String>,
+    /// Keys whose edit needs a restart.
+    pub restart_for: Vec<&'static str>,
+}
+
+impl Daemon {
+    pub(super) async fn follow_config(self: Arc<Self>, mut hangup: Signal) {
+        let changed = Arc::new(Notify::new());
+        loop {
+            // Watched anew each time, because a link may lead somewhere else by now.
+            let files = [self.config_file.clone(), self.context.paths.kill_switch_file()];
+            let watcher = watch(&files, changed.clone());
+            self.reload();
+            self.tell(Input::Tick);
+            tokio::select! {
+                () = changed.notified() => sleep(SAVE_TAKES).await,
+                _ = hangup.recv() => {}
+                () = sleep(if watcher.is_ok() { BACKSTOP } else { WITHOUT_EVENTS }) => {}
+            }
+        }
+    }
+
+    fn reload(&self) {
+        let current = self.context.config();
+        let unapplied = match config::load(&self.config_file, &self.context.paths) {
+            Err(error) => Unapplied { error: Some(error.to_string()), ..self.unapplied.borrow().clone() },
+            Ok(mut edited) => {
+                let restart_for = keep_fixed_keys(&mut edited, &current);
+                if edited != *current {
+                    self.apply(edited);
+                }
+                Unapplied { error: None, restart_for }
+            }
+        };
+        let before = self.unapplied.send_replace(unapplied.clone());
+        if let Some(error) = unapplied.error.filter(|error| before.error.as_ref() != Some(error)) {
+            warn!("{error}; the last good config stays in force");
+        }
+        if unapplied.restart_for != before.restart_for && !unapplied.restart_for.is_empty() {
+            warn!("the edit of {} needs a restart", unapplied.restart_for.join(", "));
+        }
+    }
+
+    fn apply(&self, config: Config) {
+        info!("applied the edited config");
+        config.warnings.iter().for_each(|warning| warn!("{warning}"));
+        if config.billing != self.context.config().billing {
+            super::log_billing(&config);
+        }
+        self.tell(Input::Configure(sources::policy(&config)));
+        self.config.send_replace(Arc::new(config));
+        self.sweepers.iter().for_each(|sweeper| sweeper.nudge());
+    }
+}
+
+/// Puts back the values that a running daemon cannot change, and names those that were edited.
+fn keep_fixed_keys(edited: &mut Config, current: &Config) -> Vec<&'static str> {
+    fn put_back<T: PartialEq + Clone>(edited: &mut T, current: &T) -> bool {
+        std::mem::replace(edited, current.clone()) != *current
+    }
+    let keys = [
+        ("profile", put_back(&mut edited.profile, &current.profile)),
+        ("workspaceId", put_back(&mut edited.workspace_id, &current.workspace_id)),
+        ("statePath", put_back(&mut edited.state_path, &current.state_path)),
+        ("push", put_back(&mut edited.push, &current.push)),
+    ];
+    keys.into_iter().filter_map(|(key, was_edited)| was_edited.then_some(key)).collect()
+}
+
+/// Watches the folders, since editors replace a file and the switch's comes and goes.
+fn watch(files: &[PathBuf], changed: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
+    let files: Vec<PathBuf> =
+        files.iter().flat_map(|file| [Some(file.clone()), file.canonicalize().ok()]).flatten().collect();
+    let names: BTreeSet<_> = files.iter().filter_map(|file| Some(file.file_name()?.to_owned())).collect();
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+        let is_ours = |path: &PathBuf| path.file_name().is_some_and(|name| names.contains(name));
+        // Our own read of the file is an event too.
+        if event
+            .is_ok_and(|event| !matches!(event.kind, EventKind::Access(_)) && event.paths.iter().any(is_ours))
+        {
+            changed.notify_one();
+        }
+    })?;
+    for folder in files.iter().filter_map(|file| file.parent()).collect::<BTreeSet<&Path>>() {
+        watcher.watch(folder, RecursiveMode::NonRecursive)?;
+    }
+    Ok(watcher)
+}

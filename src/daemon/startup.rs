@@ -1,0 +1,124 @@
+//! From the files on disk to a ledger that is ready to schedule.
+
+use anyhow::Context;
+use tracing::{error, info, warn};
+
+use super::ledger::Ledger;
+use crate::config::{Config, Paths};
+use crate::machine::{Import, Input, Orphan, RETENTION, Rows};
+use crate::model::{Address, DAY, Party, RunId, wall_clock};
+use crate::spool::{Entry, Spool};
+use crate::store::{Lock, Store, StoreError};
+use crate::{sources, state_file};
+
+/// Set at the first start, so that a state file is never imported over newer rows.
+pub const STATE_FILE_FACT: &str = "state-file-imported";
+/// The same for the state of claude-tasks, which only `migrate` imports.
+pub const MIGRATED_FACT: &str = "claude-tasks-imported";
+
+/// Nothing is committed yet: the caller's first commit holds the whole start, or none of it.
+pub fn open(config: &Config) -> anyhow::Result<(Ledger, Spool)> {
+    let lock = Lock::take(&config.store_dir())?;
+    let mut rows = Rows::default();
+    let (mut ledger, was_damaged) = match open_compact(&lock, &mut rows) {
+        Ok(store) => (Ledger::new(store, rows), false),
+        Err(damage @ StoreError::Damaged { .. }) => {
+            let (store, aside) = lock.start_over("damaged")?;
+            let aside = aside.map(|aside| format!(" It is kept as {}.", aside.display())).unwrap_or_default();
+            error!(
+                "{damage}.{aside} Starting from the notes and the run folders: nothing older is taken for a \
+                 request, and no run starts for an hour. `restore` brings back a backup."
+            );
+            (Ledger::new(store, Rows::default()), true)
+        }
+        Err(error) => return Err(error.into()),
+    };
+    ledger.apply(Input::Configure(sources::policy(config)));
+    if was_damaged {
+        ledger.apply(Input::Damaged);
+    }
+    if !ledger.machine().rows().facts.contains_key(STATE_FILE_FACT) {
+        if !was_damaged && let Some(import) = state_file::read(&config.state_path)? {
+            info!("imported {}, which is left as it is", config.state_path.display());
+            ledger.apply(Input::Import(import));
+        }
+        ledger.apply(Input::Remember { name: STATE_FILE_FACT.into(), value: wall_clock().to_string() });
+    }
+
+    let cannot = || format!("cannot use the run folders in {}", config.runs_dir().display());
+    let spool = Spool::open(&config.runs_dir()).with_context(cannot)?;
+    let mut runs = spool.runs().with_context(cannot)?;
+    runs.retain(|run| !ledger.machine().rows().runs.contains_key(run));
+    // Near the end of its keeping a run may have lost its row in the ordinary way.
+    runs.retain(|run| was_damaged || run.created_at() > wall_clock() - RETENTION + DAY);
+    for orphan in orphans(&spool, runs) {
+        ledger.apply(Input::Adopt(orphan));
+    }
+    Ok((ledger, spool))
+}
+
+/// One commit holds the state and the fact that it is imported.
+pub fn import_claude_tasks(config: &Config, import: Import) -> anyhow::Result<()> {
+    let (mut ledger, _) = open(config)?;
+    ledger.apply(Input::Import(import));
+    ledger.apply(Input::Remember { name: MIGRATED_FACT.into(), value: wall_clock().to_string() });
+    // The effects follow from rows, so the daemon's start finds them again.
+    ledger.commit()?;
+    Ok(())
+}
+
+/// Whoever has the TypeScript daemon's state file has moved on already, and kept the old files.
+pub fn point_to_migrate(config: &Config, paths: &Paths, rows: &Rows) {
+    let has_old_files = paths.old_state_file().exists() || paths.old_config_file().exists();
+    if has_old_files && !rows.facts.contains_key(MIGRATED_FACT) && !config.state_path.exists() {
+        warn!(
+            "the files of claude-tasks are not imported, so what it left pending counts as history; stop the \
+             daemon and run `km-agent-dispatch migrate`"
+        );
+    }
+}
+
+fn open_compact(lock: &Lock, rows: &mut Rows) -> Result<Store, StoreError> {
+    let store = lock.open(rows)?;
+    if !store.is_bloated() {
+        return Ok(store);
+    }
+    if let Err(error) = lock.compact(store) {
+        warn!("the store was not compacted: {error}");
+    }
+    lock.open(rows)
+}
+
+/// Each task's latest run that was started.
+pub fn orphans(spool: &Spool, runs: Vec<RunId>) -> Vec<Orphan> {
+    let mut found: Vec<Orphan> = runs.into_iter().filter_map(|run| started(spool, run)).collect();
+    found.sort_by(|a, b| (&a.task, b.stamp).cmp(&(&b.task, a.stamp)));
+    found.dedup_by(|later, first| later.task == first.task);
+    found
+}
+
+fn started(spool: &Spool, run: RunId) -> Option<Orphan> {
+    let folder = spool.folder(run);
+    let spec = folder.has(Entry::Started).ok()?.then(|| folder.spec().ok())??;
+    let origin = spec.origin;
+    Some(Orphan {
+        run,
+        task: origin.task.as_str().into(),
+        address: Address {
+            thread: origin.thread.as_str().into(),
+            source: origin.source,
+            party: Party { watcher: origin.watcher, peer: origin.peer },
+        },
+        runner: origin.runner.unwrap_or_else(|| spec.executor.name().to_owned()),
+        executor: spec.executor,
+        model: origin.model,
+        resumed: origin.resumed,
+        subscription: origin.subscription,
+        attempt: origin.attempt,
+        stamp: origin.claimed_at,
+        digest: origin.digest,
+        asked_at: origin.asked_at,
+        was_stopped: folder.has(Entry::Stop).unwrap_or(false),
+        delivered: folder.delivery().ok().flatten(),
+    })
+}

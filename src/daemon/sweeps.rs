@@ -1,0 +1,147 @@
+//! When each source is looked at: when something asks for it, and every `pollIntervalMs` as a backstop.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+use tracing::{info, warn};
+
+use crate::config::Config;
+use crate::machine::{Input, Plan, Sweep};
+use crate::model::{DAY, Millis, SECOND, duration, wall_clock};
+use crate::private_file;
+use crate::sources::{Context, Findings, Source};
+
+/// Our own writes raise events too. Without a gap a burst of work would be followed by a burst of reads.
+const LEAST_GAP: Duration = Duration::from_millis(200);
+/// So that a slow sweep leaves the tab to its user for most of the time.
+const GAP_PER_SWEEP_TIME: u32 = 4;
+const LONGEST_GAP: Duration = Duration::from_secs(10);
+/// No event announces that a source is back.
+const RETRY_WITHIN: Millis = 3 * SECOND;
+
+/// How a source's last sweep went. It is kept for failed sweeps too.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Heartbeat {
+    /// By the wall clock.
+    pub at: Millis,
+    /// False for a source with no watcher and no task, which is not read.
+    pub is_watched: bool,
+    pub obstacle: Option<String>,
+    /// Why the kill switch held everything.
+    pub halt: Option<String>,
+    pub problems: BTreeMap<String, String>,
+}
+
+impl Heartbeat {
+    fn file(config: &Config, source: &str) -> PathBuf {
+        config.state_path.with_file_name("heartbeats").join(format!("{source}.json"))
+    }
+
+    fn save(&self, config: &Config, source: &str) -> io::Result<()> {
+        let file = Self::file(config, source);
+        file.parent().map_or(Ok(()), private_file::create_dir)?;
+        // In place, since a file system flushes a file that is replaced or emptied.
+        let (json, file) = (
+            serde_json::to_vec(self)?,
+            fs::File::options().write(true).create(true).truncate(false).open(file)?,
+        );
+        file.write_all_at(&json, 0)?;
+        file.set_len(json.len() as u64)
+    }
+
+    /// The last one of any daemon.
+    pub fn load(config: &Config, source: &str) -> Option<Self> {
+        serde_json::from_slice(&fs::read(Self::file(config, source)).ok()?).ok()
+    }
+}
+
+pub struct Sweeper {
+    pub source: Arc<dyn Source>,
+    pub heartbeat: watch::Sender<Option<Heartbeat>>,
+    nudged: Arc<Notify>,
+}
+
+impl Sweeper {
+    pub fn new(source: Arc<dyn Source>) -> Self {
+        Self { nudged: source.bell(), source, heartbeat: watch::Sender::default() }
+    }
+
+    pub fn nudge(&self) {
+        self.nudged.notify_one();
+    }
+
+    pub async fn run(&self, context: &Context) {
+        let mut is_routine = false;
+        loop {
+            let began = Instant::now();
+            let heartbeat = self.sweep(context, is_routine).await;
+            let earliest = began + (began.elapsed() * GAP_PER_SWEEP_TIME).clamp(LEAST_GAP, LONGEST_GAP);
+            let interval = self.source.interval_ms(&context.config());
+            let interval = match &heartbeat {
+                Heartbeat { is_watched: false, .. } => DAY,
+                Heartbeat { obstacle: Some(_), .. } => interval.min(RETRY_WITHIN),
+                _ => interval,
+            };
+            self.log_changes(&heartbeat);
+            if heartbeat.is_watched {
+                // A file, so that an idle daemon writes nothing to the store. Losing it costs nothing.
+                let _ = heartbeat.save(&context.config(), self.source.name());
+            }
+            self.heartbeat.send_replace(Some(heartbeat));
+
+            is_routine = timeout(duration(interval), self.nudged.notified()).await.is_err();
+            if Instant::now() < earliest {
+                sleep_until(earliest).await;
+            }
+            // This sweep serves whatever asked during the gap.
+            is_routine &= !std::pin::pin!(self.nudged.notified()).enable();
+        }
+    }
+
+    async fn sweep(&self, context: &Context, is_routine: bool) -> Heartbeat {
+        let name = self.source.name();
+        let (plan, halt_elsewhere) = context
+            .ask(move |machine| {
+                (
+                    machine.is_watching(name).then(|| machine.plan(name)),
+                    machine.halt_apart_from(name).map(str::to_owned),
+                )
+            })
+            .await;
+        let is_watched = plan.is_some();
+        let ticket = plan.as_ref().map_or(0, |plan| plan.ticket);
+        let Findings { sweep, problems } = match plan {
+            Some(plan) => self.source.sweep(Plan { is_routine, ..plan }).await,
+            None => {
+                self.source.rest();
+                Findings::default()
+            }
+        };
+        let obstacle = sweep.obstacle.as_ref().map(|obstacle| obstacle.reason.clone());
+        let halt = halt_elsewhere.or_else(|| sweep.halt.clone());
+        context.scheduler.tell(Input::Swept(Sweep { source: name.to_owned(), ticket, ..sweep }));
+        Heartbeat { at: wall_clock(), is_watched, obstacle, halt, problems }
+    }
+
+    /// A standing condition is said once.
+    fn log_changes(&self, now: &Heartbeat) {
+        let (before, name) = (self.heartbeat.borrow(), self.source.name());
+        match (before.as_ref().and_then(|before| before.obstacle.as_ref()), &now.obstacle) {
+            (before, Some(reason)) if before != Some(reason) => warn!("{name} watchers wait: {reason}"),
+            (Some(_), None) => info!("{name} watchers can work again"),
+            _ => {}
+        }
+        for (watcher, problem) in &now.problems {
+            if before.as_ref().and_then(|before| before.problems.get(watcher)) != Some(problem) {
+                warn!("{watcher}: {problem}");
+            }
+        }
+    }
+}

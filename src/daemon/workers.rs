@@ -1,0 +1,81 @@
+//! Carrying out effects. Each becomes a task of its own, whose result goes back to the scheduler as an input.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tracing::warn;
+
+use super::Daemon;
+use crate::machine::{Effect, Input, Job, Sent, Wrote};
+use crate::model::{RunId, Task, Topic};
+use crate::private_file::if_found;
+use crate::{notices, supervisor};
+
+const STOP_RETRY: Duration = Duration::from_secs(1);
+
+impl Daemon {
+    pub(super) async fn work(self: Arc<Self>, mut effects: UnboundedReceiver<Effect>) {
+        while let Some(effect) = effects.recv().await {
+            tokio::spawn(self.clone().carry_out(effect));
+        }
+    }
+
+    pub(super) async fn carry_out(self: Arc<Self>, effect: Effect) {
+        let input = match effect {
+            Effect::Write { task, job } => {
+                Input::Wrote { outcome: self.write(&task, job).await, task: task.id }
+            }
+            Effect::Attend(run) => {
+                let on_progress = |progress| self.tell(Input::Progress { run, progress });
+                let folder = self.context.spool.folder(run);
+                let env = supervisor::env_for(&folder, &self.context.config());
+                let report = supervisor::attend(&self.context.exe, folder, env, on_progress).await;
+                Input::Ended { run, report }
+            }
+            Effect::Stop(run) => return self.stop(run).await,
+            Effect::Discard { run, outcome } => {
+                if let Err(cause) = if_found(self.context.spool.folder(run).record_delivery(&outcome)) {
+                    warn!("cannot mark run {run} as discarded: {cause}");
+                }
+                return;
+            }
+            Effect::Sweep(source) => return self.nudge(&source),
+            Effect::Notify(notice) => {
+                let outcome = notices::deliver(&self.context.config(), &notice).await;
+                Input::Sent { topic: notice.topic, outcome }
+            }
+            Effect::Post { address, message } => {
+                let outcome = match self.sweeper(&address.source) {
+                    Some(sweeper) => sweeper.source.post(&address, message).await,
+                    None => Sent::Failed { reached: Vec::new() },
+                };
+                Input::Sent { topic: Topic::Message { thread: address.thread }, outcome }
+            }
+        };
+        self.tell(input);
+    }
+
+    async fn write(&self, task: &Task, job: Job) -> Wrote {
+        let outcome = match self.sweeper(&task.source) {
+            Some(sweeper) => sweeper.source.write(task, job).await,
+            None => Wrote::NotApplied(format!("this release has no source named {}", task.source)),
+        };
+        if let Wrote::NotApplied(reason) | Wrote::Unknown(reason) = &outcome
+            && self.is_news(reason)
+        {
+            warn!("{}: {}: a write will be tried again: {reason}", task.watcher, task.id);
+        }
+        outcome
+    }
+
+    async fn stop(&self, run: RunId) {
+        let folder = self.context.spool.folder(run);
+        while let Err(cause) = folder.request_stop() {
+            if self.is_news(&cause.to_string()) {
+                warn!("cannot stop run {run}, and will keep trying: {cause}");
+            }
+            tokio::time::sleep(STOP_RETRY).await;
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A local page that shows and steers the daemon. It is a client of the control interface, like the CLI.
+
+mod api;
+mod browser;
+mod guard;
+
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use axum::{Router, middleware};
+
+use self::api::Api;
+use self::guard::Guard;
+use crate::bridge::Client;
+use crate::config::Paths;
+use crate::private_file;
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+/// They hold no data, so they need no secret.
+const ASSETS: [(&str, &str, &str); 9] = [
+    ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
+    ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+    ("/main.js", SCRIPT, include_str!("assets/main.js")),
+    ("/dom.js", SCRIPT, include_str!("assets/dom.js")),
+    ("/format.js", SCRIPT, include_str!("assets/format.js")),
+    ("/overview.js", SCRIPT, include_str!("assets/overview.js")),
+    ("/usage.js", SCRIPT, include_str!("assets/usage.js")),
+    ("/transcript.js", SCRIPT, include_str!("assets/transcript.js")),
+];
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// 0 takes any free one.
+    pub port: u16,
+    pub open_browser: bool,
+}
+
+/// Prints the page's address, and serves it until `end` comes.
+pub fn serve(
+    config_file: PathBuf,
+    paths: Paths,
+    notes: Client,
+    options: Options,
+    end: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))
+        .with_context(|| format!("cannot listen on port {}; choose another with --port", options.port))?;
+    listener.set_nonblocking(true)?;
+    let (address, secret) = (listener.local_addr()?, private_file::new_secret()?);
+    // A browser never sends the fragment, so the secret reaches no log and no Referer.
+    let url = format!("http://{address}/#{secret}");
+    let router = router(Api { config_file, paths, notes }, Arc::new(Guard::new(address.port(), secret)));
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        let announce_and_serve = async {
+            writeln!(io::stdout(), "The dashboard is at {url}\nKeep that address private. Ctrl-C ends it.")?;
+            if options.open_browser {
+                tokio::spawn(browser::open(url));
+            }
+            Ok(axum::serve(listener, router).await?)
+        };
+        // `end` goes first, so that its signal handlers are in place once the address is out.
+        tokio::select! {
+            biased;
+            ended = end => ended,
+            failed = announce_and_serve => failed,
+        }
+    })
+}
+
+fn router(api: Api, guard: Arc<Guard>) -> Router {
+    let api = api.routes().route_layer(middleware::from_fn_with_state(guard.clone(), guard::require_secret));
+    let add_asset = |router: Router, (path, kind, text): (&str, &'static str, &'static str)| {
+        router.route(path, get(move || async move { ([(CONTENT_TYPE, kind)], text) }))
+    };
+    ASSETS
+        .into_iter()
+        .fold(api, add_asset)
+        .layer(middleware::from_fn_with_state(guard, guard::require_own_page))
+}

@@ -1,0 +1,59 @@
+//! `demo --dashboard`: work in every state, made by the real daemon, and the page that shows it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::script::{FAILING_REQUEST, LONG_REQUESTS, SLOW_REQUEST};
+use super::{Demo, REQUEST, START_LIMIT};
+use crate::bridge::{Client, Endpoint};
+use crate::daemon::control::{self, Request, Steering, Target};
+use crate::dashboard::{self, Options};
+
+const MARKUP_REQUEST: &str = "is <script>alert(1)</script> safe in the screencast?";
+const HELD_REQUEST: &str = "and what about the venue?";
+const CHECK_EVERY: Duration = Duration::from_millis(100);
+
+impl Demo {
+    pub(super) fn show_dashboard(&mut self, options: Options) -> Result<()> {
+        self.screen.say("Making sample work. Its tokens and costs are made up.")?;
+        let (loaded, page) = (self.sandbox.loaded()?, self.page_id.clone());
+        self.add_notes(&page)?;
+        let answered = self.request(&page, REQUEST)?;
+        self.add_notes(&answered)?;
+        let (markup, failing) = (self.request(&page, MARKUP_REQUEST)?, self.request(&page, FAILING_REQUEST)?);
+        for (id, status) in [(&answered, "done"), (&markup, "done"), (&failing, "error")] {
+            self.reach(id, status)?;
+        }
+
+        let steering = Steering::Pause(Target::Thread(answered.clone()));
+        control::send(&loaded, &Request::Steer { steering })?;
+        self.request(&self.last_reply(&answered)?, HELD_REQUEST)?;
+        for text in LONG_REQUESTS {
+            self.reach(&self.request(&page, text)?, "running")?;
+        }
+        self.reach(&self.request(&page, SLOW_REQUEST)?, "queued")?;
+
+        self.screen.heading("Both slots are taken: cancel a run, and the queued request starts")?;
+        let endpoint = Endpoint::new(self.graph.url(), &loaded.paths.config_dir, &loaded.config.profile)?;
+        dashboard::serve(loaded.file, loaded.paths, Client::new(endpoint)?, options, async {
+            loop {
+                tokio::time::sleep(CHECK_EVERY).await;
+                self.check()?;
+            }
+        })
+    }
+
+    fn request(&self, parent_id: &str, text: &str) -> Result<String> {
+        self.graph.add_block(parent_id, &format!("[[{}]] {text}", self.trigger))
+    }
+
+    fn reach(&mut self, id: &str, status: &str) -> Result<()> {
+        let began = Instant::now();
+        while self.subtree(id)?.first().is_none_or(|request| request.agent("status") != status) {
+            ensure!(began.elapsed() < START_LIMIT, "a sample is not {status}:\n{}", self.sandbox.log_tail());
+            self.next_frame()?;
+        }
+        Ok(())
+    }
+}

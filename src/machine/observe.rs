@@ -1,0 +1,253 @@
+//! Turning what a source sees into transitions. The source owns intent; the rows own facts.
+
+use super::{Event, Machine, RETENTION, SourceState, Sweep};
+use crate::model::{Ask, Ending, MINUTE, Millis, Presence, Request, Sighting, State, Status, Task};
+
+/// How long somebody else's claim, or an ambient session's, is given before the task is tried again.
+pub(super) const CLAIM_LIFETIME: Millis = 30 * MINUTE;
+
+impl Machine {
+    pub(super) fn swept(&mut self, sweep: Sweep) {
+        let was_reachable = self.is_reachable(&sweep.source);
+        let before = self.sources.remove(&sweep.source);
+        self.note_halt(&sweep.source, sweep.halt, sweep.obstacle.is_none());
+        let state =
+            SourceState { obstacle: sweep.obstacle, obstacles_by_watcher: sweep.obstacles_by_watcher };
+        if before.as_ref() != Some(&state) {
+            self.review.request();
+            self.outbox_at = Some(self.now.steady);
+        }
+        self.sources.insert(sweep.source.clone(), state);
+        if !was_reachable && self.is_reachable(&sweep.source) {
+            self.retry_jobs_of(&sweep.source);
+        }
+
+        for sighting in sweep.sightings {
+            let task = self.rows.task(&sighting.task);
+            // No write of ours can explain these two, and a streaming run may never be without one.
+            let ends_a_run = task.is_some_and(|task| {
+                let is_stopped = sighting.stop && sighting.shown.since == Some(task.stamp);
+                matches!(task.state, State::Starting | State::Running)
+                    && (is_stopped || sighting.presence == Presence::Gone)
+            });
+            let is_open = task.is_some_and(|task| task.state != State::Closed);
+            if !ends_a_run && self.overlapped_a_write(&sighting.task, sweep.ticket) {
+                self.look_again_after_write(&sighting.task, &sweep.source);
+            } else if is_open || sweep.ticket >= self.rebaselined_in {
+                self.observe(&sweep.source, &sighting);
+            }
+        }
+        self.sweep_finished(&sweep.source, sweep.ticket);
+        for arrivals in sweep.arrivals {
+            self.arrive(arrivals);
+        }
+        for receipt in sweep.lost_receipts {
+            self.pause_note_deleted(&receipt);
+        }
+    }
+
+    pub(super) fn observe(&mut self, source: &str, sighting: &Sighting) {
+        let Some(task) = self.task(&sighting.task) else {
+            if let Some(request) = sighting.request().filter(|_| !sighting.shown.status.is_final()) {
+                let task = self.lone_task(sighting.task.clone(), source, &request.watcher);
+                self.asked(task, request, sighting);
+            }
+            return;
+        };
+        if task.state != State::Closed {
+            self.note_what_shows(&task, sighting);
+        }
+        match task.state {
+            State::Closed => self.observe_closed(task, sighting),
+            State::Waiting | State::Held => self.observe_queued(task, sighting),
+            State::Starting | State::Running
+                if task.is_stopped(sighting) || sighting.presence == Presence::Gone =>
+            {
+                self.fire(task, Event::StopAsked);
+            }
+            State::Handed => self.observe_handed(task, sighting),
+            State::Parked if sighting.presence != Presence::Gone => self.fire(task, Event::Returned),
+            State::Starting | State::Running | State::Stopping | State::Delivering | State::Marking => {
+                self.observe_served(task, sighting);
+            }
+            State::Riding | State::Claiming | State::Handing | State::Parked => {}
+        }
+    }
+
+    fn asked(&mut self, mut task: Task, request: &Request, sighting: &Sighting) {
+        let shown = &sighting.shown;
+        // An explicit ask removes the stamp, so one that has a stamp beside it has been served.
+        let unserved = sighting.asked_at > shown.since || task.run.is_some();
+        let by_owner = sighting.asked_at > task.ask.asked_at && unserved;
+        let ask = Ask {
+            order: request.written_at.min(self.now.wall),
+            digest: request.digest,
+            asked_at: sighting.asked_at.max(task.ask.asked_at),
+            by_owner,
+            shares_run: !by_owner && self.would_have_been_held(request),
+            hurried: by_owner && request.quiet_in <= 0 && request.editing_for <= 0,
+            quiet_at: self.now.steady + request.quiet_in,
+            attempts: if shown.status == Status::Queued && task.run.is_none() { shown.attempts } else { 0 },
+            ..Ask::default()
+        };
+        if task.stamp == 0 && shown.status.is_open() {
+            // With no row, the status shows how far our stamps had risen, perhaps by a clock that was ahead.
+            task.stamp = shown.since.unwrap_or(0).min(self.now.wall + RETENTION);
+        }
+        let id = task.id.clone();
+        task.watcher.clone_from(&request.watcher);
+        self.begin_ask(task, Event::Asked, ask);
+        self.observe_again(&id, sighting);
+    }
+
+    fn observe_again(&mut self, id: &crate::model::TaskId, sighting: &Sighting) {
+        if let Some(task) = self.task(id).filter(|task| task.state.is_queued()) {
+            self.note_what_shows(&task, sighting);
+            self.observe_queued(task, sighting);
+        }
+    }
+
+    fn observe_queued(&mut self, mut task: Task, sighting: &Sighting) {
+        let shown = &sighting.shown;
+        let taken = task.is_taken(shown);
+        let request = match &sighting.presence {
+            Presence::Unread => return,
+            // Closed by somebody else. Undo must not make it look like a request that was only withdrawn.
+            _ if taken && shown.status.is_final() => {
+                task.stamp = task.stamp.max(shown.since.unwrap_or(0));
+                let failure = Ending::Failed("it was closed as failed".into());
+                return self.end(
+                    task,
+                    Event::Dismissed,
+                    if shown.status == Status::Done { Ending::Done } else { failure },
+                );
+            }
+            Presence::Requested(request) => request,
+            Presence::Unrequested if shown.status.is_open() && !taken => {
+                return self.end(task, Event::Withdrawn, Ending::Withdrawn);
+            }
+            Presence::Unrequested | Presence::Gone => {
+                return self.end(task, Event::Dismissed, Ending::Withdrawn);
+            }
+        };
+        if task.is_stopped(sighting) {
+            return self.end(task, Event::GaveUp, Ending::cancelled());
+        }
+
+        // Our own writes move the edit time but not the text, so for one text the wait only shortens.
+        let quiet_at = self.now.steady + request.quiet_in;
+        if request.digest != task.ask.digest || quiet_at < task.ask.quiet_at {
+            task.ask.quiet_at = quiet_at;
+        }
+        task.ask.hurried &= request.digest == task.ask.digest;
+        task.ask.digest = request.digest;
+        task.ask.session.clone_from(&request.session);
+        task.watcher.clone_from(&request.watcher);
+        task.thread.clone_from(&request.thread);
+        task.ask.runners.clone_from(&request.runners);
+        // An unchanged condition keeps its time, so that a look at it writes nothing.
+        if task.ask.condition.as_ref().map(|(c, _)| c) != request.condition.as_ref().map(|(c, _)| c) {
+            let now = self.now.steady;
+            task.ask.condition = request.condition.clone().map(|(c, left)| (c, left.map(|left| now + left)));
+        }
+
+        if taken {
+            let since = shown.since.unwrap_or(0);
+            let age = self.now.wall.saturating_sub(since).clamp(0, CLAIM_LIFETIME);
+            task.ask.foreign_until = Some(self.now.steady + CLAIM_LIFETIME - age);
+            task.ask.attempts = task.ask.attempts.max(shown.attempts).max(1);
+            task.ask.claims = vec![since];
+        } else if shown.status != Status::Running {
+            task.ask.foreign_until = None;
+        }
+
+        if sighting.asked_at > task.ask.asked_at {
+            task.ask.asked_at = sighting.asked_at;
+            self.hurry(task);
+        } else {
+            self.save(task);
+        }
+    }
+
+    /// The owner asks for a queued task: it is ready, and no pause applies to it.
+    pub(super) fn hurry(&mut self, mut task: Task) {
+        task.ask.by_owner = true;
+        task.ask.hurried = true;
+        (task.ask.shares_run, task.ask.setback) = (false, None);
+        task.ask.quiet_at = task.ask.quiet_at.min(self.now.steady);
+        if task.state == State::Held { self.fire(task, Event::Resumed) } else { self.save(task) }
+    }
+
+    fn observe_served(&mut self, mut task: Task, sighting: &Sighting) {
+        if sighting.asked_at > task.ask.asked_at && sighting.presence != Presence::Unread {
+            task.ask.again |= wants_another_answer(&task, sighting);
+            task.ask.asked_at = sighting.asked_at;
+            self.save(task);
+        }
+    }
+
+    fn observe_handed(&mut self, task: Task, sighting: &Sighting) {
+        let shown = &sighting.shown;
+        let is_current = shown.since.is_none_or(|since| since >= task.stamp);
+        match shown.status {
+            _ if sighting.presence == Presence::Gone => self.end(task, Event::Dismissed, Ending::cancelled()),
+            _ if task.is_stopped(sighting) => self.end(task, Event::GaveUp, Ending::cancelled()),
+            Status::Error if is_current => {
+                self.end(task, Event::Dismissed, Ending::Failed("the ambient session failed".into()));
+            }
+            // No status: it was closed and asked for again, both since the last look.
+            Status::Done | Status::None if is_current => {
+                self.request_sweep(&task.source);
+                self.end(task, Event::Dismissed, Ending::Done);
+            }
+            Status::None | Status::Queued | Status::Running | Status::Done | Status::Error => {}
+        }
+    }
+
+    fn observe_closed(&mut self, mut task: Task, sighting: &Sighting) {
+        if let Some(heir) = self.parked_heir_of(&task).filter(|_| sighting.presence != Presence::Gone) {
+            return self.pass_answer(heir, task);
+        }
+        let shown = &sighting.shown;
+        let withdrawn = task.outcome.as_ref().is_none_or(|outcome| outcome.ending == Ending::Withdrawn);
+        let asked_anew = sighting.asked_at > task.ask.asked_at;
+        let is_echo = match shown.status {
+            Status::Queued | Status::Running => shown.since.is_none_or(|since| since <= task.stamp),
+            // The owner's clearing leaves our last stamp or none. An older one is a late write of ours.
+            Status::None => !withdrawn && shown.since.is_some_and(|since| since < task.stamp),
+            Status::Done | Status::Error => false,
+        };
+        let request = sighting.request().filter(|_| match shown.status {
+            Status::Done | Status::Error => {
+                asked_anew && shown.since <= Some(task.stamp) && wants_another_answer(&task, sighting)
+            }
+            Status::None | Status::Queued | Status::Running => {
+                // Undo can bring back an ask from before the answer, too.
+                let asked_since =
+                    asked_anew && task.outcome.as_ref().is_none_or(|o| sighting.asked_at > Some(o.at));
+                asked_since || !is_echo || withdrawn && !task.is_left_over(shown)
+            }
+        });
+        if let Some(request) = request {
+            self.asked(task, request, sighting);
+        } else if is_echo {
+            if withdrawn && task.is_left_over(shown) {
+                task.outcome = task.previous.clone().map(|(_, outcome)| outcome);
+            }
+            task.ask.again = false;
+            task.ask.asked_at = task.ask.asked_at.max(sighting.asked_at);
+            self.fire(task, Event::Echoed);
+        } else if sighting.asked_at > task.ask.asked_at && sighting.presence != Presence::Unread {
+            task.ask.asked_at = sighting.asked_at;
+            self.save(task);
+        }
+    }
+}
+
+/// Asking twice for one text while its answer is on the way is impatience, not a second request.
+fn wants_another_answer(task: &Task, sighting: &Sighting) -> bool {
+    sighting.request().is_some_and(|request| {
+        request.digest != task.ask.digest
+            || task.outcome.as_ref().is_some_and(|outcome| sighting.asked_at > Some(outcome.at))
+    })
+}

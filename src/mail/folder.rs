@@ -1,0 +1,142 @@
+//! A folder that a sync tool carries. Somebody else can put anything in it, so no link inside it is followed.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use notify::{EventKind, RecursiveMode, Watcher};
+use rustix::fs::{AtFlags, Dir, Mode, OFlags, fsync, mkdirat, open, openat, renameat, unlinkat};
+use rustix::io::Errno;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Transport, Version, Watch};
+
+const A_FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+/// The root is the owner's choice, and may be a link.
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    /// The umask decides who else can read a new folder, as on a network share the peer must.
+    fn enter(&self, path: &[&str], create: bool) -> io::Result<OwnedFd> {
+        path.iter().try_fold(open(&self.0, A_FOLDER, Mode::empty())?, |parent, name| {
+            if create {
+                match mkdirat(&parent, *name, Mode::from_raw_mode(0o777)) {
+                    Ok(()) => sync(&parent)?,
+                    Err(Errno::EXIST) => {}
+                    Err(cause) => return Err(cause.into()),
+                }
+            }
+            openat(&parent, *name, A_FOLDER | OFlags::NOFOLLOW, Mode::empty()).map_err(|cause| match cause {
+                Errno::LOOP | Errno::NOTDIR => refusal("a link or a file is in the place of a folder"),
+                cause => cause.into(),
+            })
+        })
+    }
+
+    fn open_file(&self, path: &[&str]) -> io::Result<File> {
+        let (name, folder) = path.split_last().ok_or(ErrorKind::InvalidInput)?;
+        // Without NONBLOCK, a named pipe would be waited on for ever.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = match openat(self.enter(folder, false)?, *name, flags, Mode::empty()) {
+            Err(Errno::LOOP) => return Err(refusal("it is a link, and links are not followed")),
+            file => File::from(file?),
+        };
+        if file.metadata()?.is_file() { Ok(file) } else { Err(refusal("it is not a plain file")) }
+    }
+
+    /// For each path, as much of it as is there.
+    fn existing(&self, paths: &[Vec<&str>]) -> BTreeSet<PathBuf> {
+        let deepest = |path: &Vec<&str>| {
+            let found =
+                (0..=path.len()).rev().map(|end| &path[..end]).find(|part| self.enter(part, false).is_ok());
+            let inside = found.map(|part| part.iter().fold(self.0.clone(), |path, name| path.join(name)));
+            inside.or_else(|| self.0.ancestors().find(|folder| folder.is_dir()).map(PathBuf::from))
+        };
+        paths.iter().filter_map(deepest).collect()
+    }
+}
+
+impl Transport for Folder {
+    fn list(&self, folder: &[&str], most: usize) -> io::Result<Vec<String>> {
+        let names = Dir::new(self.enter(folder, false)?)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        names
+            .filter(|name: &io::Result<String>| !matches!(name.as_deref(), Ok("." | "..")))
+            .take(most)
+            .collect()
+    }
+
+    fn version(&self, file: &[&str]) -> io::Result<Version> {
+        let found = self.open_file(file)?.metadata()?;
+        // Sync tools set the time of modification, but cannot set that of the last change.
+        let marks = (found.ino(), found.len(), found.mtime(), found.ctime(), found.ctime_nsec());
+        Ok(Version(xxh3_64(format!("{marks:?}").as_bytes())))
+    }
+
+    fn read(&self, file: &[&str], most_bytes: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open_file(file)?.take(most_bytes as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > most_bytes {
+            let limit = format!("it is over the limit of {} KiB", most_bytes >> 10);
+            return Err(io::Error::new(ErrorKind::FileTooLarge, limit));
+        }
+        Ok(bytes)
+    }
+
+    fn write(&self, file: &[&str], bytes: &[u8]) -> io::Result<()> {
+        let (name, folder) = file.split_last().ok_or(ErrorKind::InvalidInput)?;
+        let (folder, staged) = (self.enter(folder, true)?, format!(".{name}.{}.tmp", super::new_ulid()));
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file = File::from(openat(&folder, &staged, flags, Mode::from_raw_mode(0o666))?);
+        let written = (file.write_all(bytes))
+            .and_then(|()| sync(&file))
+            .and_then(|()| Ok(renameat(&folder, &staged, &folder, *name)?));
+        if written.is_err() {
+            let _ = unlinkat(&folder, &staged, AtFlags::empty());
+        }
+        written.and_then(|()| sync(&folder))
+    }
+
+    /// Not recursive, since the peer could then use up the system's watches.
+    fn watch(&self, folders: &[Vec<&str>], changed: Arc<dyn Fn() + Send + Sync>) -> Option<Watch> {
+        // Without the root, a folder above it is watched, in which much else may happen.
+        let (on_event, awaited) = (changed.clone(), Some(self.0.clone()).filter(|root| !root.is_dir()));
+        let matters = move |path: &PathBuf| {
+            awaited.as_ref().is_none_or(|root| root.iter().any(|name| Some(name) == path.file_name()))
+        };
+        let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+            // Our own reads are events too.
+            if event.is_ok_and(|event| {
+                !matches!(event.kind, EventKind::Access(_))
+                    && (event.need_rescan() || event.paths.iter().any(&matters))
+            }) {
+                on_event();
+            }
+        })
+        .ok()?;
+        let (watched, mut paths) = (self.existing(folders), watcher.paths_mut());
+        watched.iter().for_each(|path| _ = paths.add(path, RecursiveMode::NonRecursive));
+        paths.commit().ok()?;
+        if self.existing(folders) != watched {
+            changed();
+        }
+        Some(Box::new(watcher))
+    }
+}
+
+fn refusal(reason: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, reason)
+}
+
+/// Some network file systems cannot.
+fn sync(file: &impl rustix::fd::AsFd) -> io::Result<()> {
+    match fsync(file) {
+        Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),
+        synced => Ok(synced?),
+    }
+}

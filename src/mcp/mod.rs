@@ -1,0 +1,19 @@
+//! The `km` MCP server: the graph tools, their write guard, `request_approval`, and the channel listener.
+
+mod approval;
+mod call;
+mod guard;
+mod listener;
+mod server;
+mod tools;
+
+pub use approval::Approvals;
+pub use guard::Guard;
+pub use listener::Listener;
+pub use server::{Offer, serve_stdio};
+pub use tools::Tools;
+
+/// The pages that no write may link to. Setting it, even to `[]`, turns the guard on.
+pub const BLOCKED_PAGES_VARIABLE: &str = "KM_MCP_BLOCKED_WIKILINKS";
+/// Makes the server an ambient session's: it listens for tasks, and may close them.
+pub const CHANNEL_PORT_VARIABLE: &str = "KM_AGENT_DISPATCH_CHANNEL_PORT";

@@ -1,0 +1,218 @@
+//! Every kind of row in the store.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Address, Anchor, Approval, Conversation, Executor, Millis, OutboxItem, Party, Report, RunId, SessionId,
+    Task, TaskId, Topic, Usage,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Row {
+    Task(Box<Task>),
+    Run(Box<Run>),
+    Baseline(Baseline),
+    Cursor(Cursor),
+    BatchItem(BatchItem),
+    Launch(Launch),
+    Wakes(Wakes),
+    Pause(Pause),
+    Cooldown(Cooldown),
+    Outbox(OutboxItem),
+    NoticeAttempt(NoticeAttempt),
+    Counter(Counter),
+    Fact(Fact),
+    Anchor(Anchor),
+    SessionUsage(SessionUsage),
+    Conversation(Box<Conversation>),
+    Approval(Box<Approval>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Key {
+    Task(TaskId),
+    Run(RunId),
+    Baseline(String),
+    Cursor(Cursor),
+    BatchItem(TaskId, u32),
+    Launch(Millis, RunId),
+    Wakes(TaskId),
+    Pause(Scope),
+    Cooldown(String),
+    Outbox(Topic),
+    NoticeAttempt(RunId),
+    Counter(String),
+    Fact(String),
+    Anchor,
+    SessionUsage(SessionId),
+    Conversation(TaskId),
+    Approval(RunId),
+}
+
+impl Row {
+    pub fn key(&self) -> Key {
+        match self {
+            Self::Task(task) => Key::Task(task.id.clone()),
+            Self::Run(run) => Key::Run(run.id),
+            Self::Baseline(baseline) => Key::Baseline(baseline.watcher.clone()),
+            Self::Cursor(cursor) => Key::Cursor(cursor.clone()),
+            Self::BatchItem(item) => Key::BatchItem(item.batch.clone(), item.position),
+            Self::Launch(launch) => Key::Launch(launch.at, launch.run),
+            Self::Wakes(wakes) => Key::Wakes(wakes.thread.clone()),
+            Self::Pause(pause) => Key::Pause(pause.scope.clone()),
+            Self::Cooldown(cooldown) => Key::Cooldown(cooldown.runner.clone()),
+            Self::Outbox(item) => Key::Outbox(item.topic.clone()),
+            Self::NoticeAttempt(attempt) => Key::NoticeAttempt(attempt.id),
+            Self::Counter(counter) => Key::Counter(counter.name.clone()),
+            Self::Fact(fact) => Key::Fact(fact.name.clone()),
+            Self::Anchor(_) => Key::Anchor,
+            Self::SessionUsage(usage) => Key::SessionUsage(usage.session.clone()),
+            Self::Conversation(conversation) => Key::Conversation(conversation.address.thread.clone()),
+            Self::Approval(approval) => Key::Approval(approval.id),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Write {
+    Put(Row),
+    Delete(Key),
+}
+
+/// One admission of a task, and how it went.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub task: TaskId,
+    pub thread: TaskId,
+    pub watcher: String,
+    /// What a cooldown applies to.
+    pub runner: String,
+    /// `None` when the task is handed to an ambient session.
+    pub executor: Option<Executor>,
+    pub model: Option<String>,
+    /// Any cost that the CLI reports is notional.
+    pub subscription: bool,
+    pub attempt: u32,
+    pub admitted_at: Millis,
+    /// It was charged to its thread's wake budget.
+    pub woke_thread: bool,
+    /// When it ended, by the wall clock, and how.
+    pub ended: Option<(Millis, Report)>,
+}
+
+/// Where a watcher's history ends.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub watcher: String,
+    /// Of what the watcher looks at. An imported baseline has none, and takes the config's.
+    pub fingerprint: Option<u64>,
+    /// By the wall clock.
+    pub since: Millis,
+    /// The cursor holds the items that were there at the start.
+    pub primed: bool,
+}
+
+/// An item that a watcher has seen.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cursor {
+    pub watcher: String,
+    pub id: String,
+}
+
+/// The text of a new item, kept until its batch is closed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BatchItem {
+    pub batch: TaskId,
+    pub position: u32,
+    pub text: String,
+}
+
+/// A charge against `runsPerHour`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    pub at: Millis,
+    pub run: RunId,
+    /// 1, or `u32::MAX` to count the whole hour as spent.
+    pub count: u32,
+    /// The peer whose share it also counts against.
+    pub peer: Option<Party>,
+}
+
+impl Launch {
+    /// For when what has been spent is unknown.
+    pub fn whole_hour(at: Millis, run: RunId) -> Self {
+        Self { at, run, count: u32::MAX, peer: None }
+    }
+}
+
+/// A thread's runs in one UTC day.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wakes {
+    pub thread: TaskId,
+    pub count: u32,
+    pub day_ends_at: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Scope {
+    All,
+    Watcher(String),
+    Thread(TaskId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub scope: Scope,
+    /// By the wall clock.
+    pub since: Millis,
+    /// For a thread.
+    pub address: Option<Address>,
+    /// The wakes that used up the budget; `None` when the owner paused it.
+    pub after_wakes: Option<u32>,
+    /// Where the source put the note. The thread resumes when that is gone.
+    pub receipt: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cooldown {
+    pub runner: String,
+    pub cause: String,
+    pub until: Millis,
+    pub failures: u32,
+    /// The one run that is finding out whether the outage is over.
+    pub probe: Option<RunId>,
+}
+
+/// A charge against the hourly allowance of notices.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NoticeAttempt {
+    pub id: RunId,
+    pub party: Party,
+    pub at: Millis,
+}
+
+/// A count that is forgotten after a while, such as a watcher's failures in a row.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counter {
+    pub name: String,
+    pub value: u64,
+    pub expires_at: Millis,
+}
+
+/// Something that a source or the daemon has to remember, such as the workspace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fact {
+    pub name: String,
+    pub value: String,
+}
+
+/// What a session has used in all its runs. A CLI that resumes one may report that total, and not the run's share.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SessionUsage {
+    pub session: SessionId,
+    /// The runner that has its files.
+    pub runner: String,
+    pub total: Usage,
+    pub expires_at: Millis,
+}

@@ -1,0 +1,145 @@
+//! One start of an agent CLI, and how it ended.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use ulid::Ulid;
+
+use super::Millis;
+
+/// A ULID, which also names the run's folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct RunId(Ulid);
+
+impl RunId {
+    pub fn new(at: Millis, entropy: u128) -> Self {
+        Self(Ulid::from_parts(at.max(0).unsigned_abs(), entropy))
+    }
+
+    pub fn created_at(self) -> Millis {
+        Millis::try_from(self.0.timestamp_ms()).unwrap_or(Millis::MAX)
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for RunId {
+    type Err = ulid::DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<RunId> for String {
+    fn from(run: RunId) -> Self {
+        run.to_string()
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = ulid::DecodeError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Executor {
+    #[default]
+    Claude,
+    Codex,
+    Exec,
+}
+
+impl Executor {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Exec => "exec",
+        }
+    }
+}
+
+/// A CLI's conversation id. Only a hyphenated UUID passes, since it goes into argv.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SessionId(String);
+
+impl SessionId {
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse::<uuid::fmt::Hyphenated>().ok().map(|id| Self(id.to_string()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// What a finished run's folder says about it. The text of its answer stays in that folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// The session that a follow-up can resume; never the id that the CLI has just rejected.
+    pub session: Option<SessionId>,
+    /// The model produced something, so the run is not refunded.
+    pub worked: bool,
+    /// There is an answer, or a part of one, to deliver.
+    pub has_text: bool,
+    pub usage: Usage,
+}
+
+/// Each `cause` is one clean line of at most 300 characters that a user can act on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    Answered,
+    Failed {
+        cause: String,
+    },
+    Cancelled,
+    /// The supervisor died, and the output holds no answer.
+    Lost,
+    /// The CLI does not know the session that it was asked to resume.
+    SessionUnknown,
+    Unavailable(Outage),
+}
+
+/// A runner cannot work for now, through no fault of the task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outage {
+    pub cause: String,
+    /// By the wall clock, when the CLI states it.
+    pub resets_at: Option<Millis>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Cached tokens included.
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub output_tokens: u64,
+    /// Millionths of a dollar; `None` when the CLI reports no cost.
+    pub cost_micro_usd: Option<u64>,
+    /// The figures are totals of the whole session, earlier runs included.
+    pub cumulative: bool,
+    /// The plan's allowance was used up, and the run was billed as overage.
+    pub overage: bool,
+}
+
+/// What a live run is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// A short label such as `km: search`; empty when there is none.
+    pub activity: String,
+    /// Changes whenever the text so far does; 0 while there is none.
+    pub text_version: u64,
+    pub text_bytes: usize,
+}

@@ -1,0 +1,29 @@
+//! The file that every notice goes to: JSON lines, with one older file kept beside it.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+pub(super) const ROTATE_AT_BYTES: u64 = 1 << 20;
+
+/// Two rotations at once would replace the older file with a nearly empty one.
+static WRITING: Mutex<()> = Mutex::new(());
+
+pub fn append(path: &Path, line: &Value) -> Result<()> {
+    let _turn = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
+    write(path, &format!("{line}\n")).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn write(path: &Path, line: &str) -> io::Result<()> {
+    if fs::metadata(path).is_ok_and(|file| file.len() >= ROTATE_AT_BYTES) {
+        fs::rename(path, path.with_extension("log.1"))?;
+    }
+    let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+    file.write_all(line.as_bytes())?;
+    file.sync_data()
+}

@@ -1,0 +1,261 @@
+//! The real machine against a fake world, on virtual time. A seed decides everything: the config, what the user
+//! does, and what breaks. Faults go on for a while and then stop, and the world's own ledger judges the result.
+//!
+//! `SEEDS=100000 cargo test --release --lib simulation` runs more seeds, and `SEED=n` replays one with a trace.
+
+mod board;
+mod daemon;
+mod faults;
+mod ledger;
+mod mail;
+mod notes;
+mod runs;
+mod tab;
+mod user;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
+use std::panic::catch_unwind;
+use std::sync::Mutex;
+
+use fastrand::Rng;
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::machine::{Event, Input, Order, Policy, RETENTION, RunnerPolicy, WatcherPolicy, transitions};
+use crate::model::*;
+
+const EPOCH: Millis = 1_798_000_000_000;
+const NOTES: &str = "notes";
+const BOARD: &str = "board";
+const MAIL: &str = "mail";
+const QUERY: &str = "query";
+
+type Action = Box<dyn FnOnce(&mut World)>;
+
+struct World {
+    random: Rng,
+    /// True time, which no fault changes.
+    time: Millis,
+    wall_skew: Millis,
+    slept: Millis,
+    agenda: BTreeMap<(Millis, u64), Action>,
+    scheduled: u64,
+    /// The chance of each fault, which is 0 once the world has healed.
+    trouble: f64,
+    policy: Policy,
+    is_switched_off: bool,
+    daemon: daemon::Daemon,
+    tab: tab::Tab,
+    board: board::Board,
+    mail: mail::Mail,
+    notes: notes::Notes,
+    runs: runs::Runs,
+    ledger: ledger::Ledger,
+    reached: BTreeSet<(State, Event)>,
+    trace: Xxh3,
+    is_verbose: bool,
+}
+
+impl World {
+    fn new(seed: u64, is_verbose: bool) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let mut watcher = |name: &str, source: &str, runners: &[(&str, Option<Executor>)]| WatcherPolicy {
+            name: name.into(),
+            source: source.into(),
+            fingerprint: matches!(source, NOTES | QUERY).then_some(0),
+            runners: runners
+                .iter()
+                .map(|&(name, executor)| RunnerPolicy {
+                    name: name.into(),
+                    executor,
+                    model: None,
+                    subscription: true,
+                })
+                .collect(),
+            shows_status: source == NOTES,
+            counts_attempts: source == BOARD,
+            max_attempts: match source {
+                QUERY => 1,
+                BOARD | MAIL => u32::MAX,
+                _ => 3,
+            },
+            wake_budget: random.u32(2..8),
+            notify_only: false,
+            stream_reply: random.bool(),
+            batch_size: 3,
+            reads_switch: matches!(source, NOTES | QUERY),
+            peers: mail::PEERS.into_iter().filter(|_| source == MAIL).map(String::from).collect(),
+            debounce_ms: mail::DEBOUNCE,
+        };
+        let (claude, codex) = (("claude", Some(Executor::Claude)), ("codex", Some(Executor::Codex)));
+        let (spare, channel) = (("spare", Some(Executor::Claude)), ("channel", None));
+        let watchers = vec![
+            watcher("claude", NOTES, &[claude, spare]),
+            watcher("codex", NOTES, &[codex]),
+            watcher("ambient", NOTES, &[channel]),
+            watcher("rows", QUERY, &[claude]),
+            watcher("ambient rows", QUERY, &[channel]),
+            watcher("board", BOARD, &[claude, codex]),
+            watcher(MAIL, MAIL, &[claude, spare]),
+        ];
+        let runs_per_hour = [4, 12, 200][random.usize(..3)];
+        Self {
+            policy: Policy { max_concurrent: random.u32(1..5), runs_per_hour, watchers, ..Policy::default() },
+            trouble: [0.01, 0.04, 0.15][random.usize(..3)],
+            runs: runs::Runs::new(random.u8(..5) == 0),
+            random,
+            time: 0,
+            wall_skew: 0,
+            slept: 0,
+            agenda: BTreeMap::new(),
+            scheduled: 0,
+            is_switched_off: false,
+            daemon: daemon::Daemon::default(),
+            tab: tab::Tab::default(),
+            board: board::Board::default(),
+            mail: mail::Mail::default(),
+            notes: notes::Notes::default(),
+            ledger: ledger::Ledger::default(),
+            reached: BTreeSet::new(),
+            trace: Xxh3::new(),
+            is_verbose,
+        }
+    }
+
+    fn play(&mut self) {
+        self.start_daemon();
+        for _ in 0..self.random.usize(10..150) {
+            let longest = [20, SECOND, 20 * SECOND, 4 * MINUTE][self.random.usize(..4)];
+            let pause = self.random.i64(0..longest);
+            self.pass(pause);
+            if self.chance(3.0 * self.trouble) { self.break_something() } else { self.act_as_user() }
+        }
+
+        self.heal();
+        self.settle();
+        self.check_that_waiting_work_says_why();
+
+        self.is_switched_off = false;
+        self.runs.agent_loops = false;
+        self.policy.watchers.iter_mut().for_each(|watcher| watcher.notify_only = false);
+        self.feed(Input::Switch(None));
+        self.feed(Input::Configure(self.policy.clone()));
+        self.settle();
+        while self.has_pauses() {
+            self.order(Order::Resume(Scope::All));
+            self.settle();
+        }
+        self.check_that_everything_is_finished();
+        self.check_that_the_board_is_served();
+        self.check_that_the_mail_is_served();
+
+        self.sleep(RETENTION);
+        self.pass(2 * HOUR);
+        self.check_that_finished_rows_are_gone();
+    }
+
+    /// Lets time pass until two hours go by with no write to the notes, no run and no notice.
+    fn settle(&mut self) {
+        for round in 0..60 {
+            // Many looping threads that share a small hourly budget may each stay within their daily one.
+            self.runs.agent_loops &= round < 40 || self.policy.runs_per_hour > 100;
+            let before = self.ledger.activity;
+            self.pass(2 * HOUR);
+            if self.ledger.activity == before && !self.has_resting_runner() {
+                return;
+            }
+        }
+        panic!("writes never cease");
+    }
+
+    fn pass(&mut self, span: Millis) {
+        let end = self.time + span;
+        let mut in_this_second = (self.time / SECOND, 0);
+        while let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= end) {
+            let ((at, _), action) = entry.remove_entry();
+            self.time = self.time.max(at);
+            let second = self.time / SECOND;
+            in_this_second = (second, if second == in_this_second.0 { in_this_second.1 + 1 } else { 0 });
+            assert!(in_this_second.1 < 20_000, "the machine spins");
+            action(self);
+        }
+        self.time = self.time.max(end);
+    }
+
+    fn after(&mut self, delay: Millis, action: impl FnOnce(&mut Self) + 'static) {
+        self.scheduled += 1;
+        self.agenda.insert((self.time + delay.max(0), self.scheduled), Box::new(action));
+    }
+
+    fn now(&self) -> Now {
+        Now {
+            wall: EPOCH + self.time + self.wall_skew,
+            steady: EPOCH + self.time,
+            awake: self.time - self.slept,
+        }
+    }
+
+    fn chance(&mut self, probability: f64) -> bool {
+        self.random.f64() < probability
+    }
+
+    fn fault(&mut self) -> bool {
+        self.chance(self.trouble)
+    }
+
+    fn log(&mut self, what: impl Debug) {
+        self.trace.update(&self.time.to_le_bytes());
+        self.trace.update(&self.random.get_seed().to_le_bytes());
+        if self.is_verbose {
+            println!("{:>10} {what:?}", self.time);
+        }
+    }
+}
+
+fn simulate(seed: u64, is_verbose: bool) -> World {
+    let mut world = World::new(seed, is_verbose);
+    world.play();
+    world
+}
+
+fn variable(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap())
+}
+
+#[test]
+fn the_promises_hold_and_every_transition_is_reached() {
+    if let Some(seed) = variable("SEED") {
+        simulate(seed, true);
+        return;
+    }
+    let seeds = variable("SEEDS").unwrap_or(400);
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let (reached, failed) = (Mutex::new(BTreeSet::new()), Mutex::new(BTreeSet::new()));
+    let share = |first: usize| {
+        for seed in (first as u64..seeds).step_by(threads) {
+            match catch_unwind(|| simulate(seed, false).reached) {
+                Ok(transitions) => reached.lock().unwrap().extend(transitions),
+                Err(_) => {
+                    println!("replay with: SEED={seed} cargo test --lib simulation");
+                    failed.lock().unwrap().insert(seed);
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..threads).for_each(|first| _ = scope.spawn(move || share(first))));
+    let (reached, failed) = (reached.into_inner().unwrap(), failed.into_inner().unwrap());
+    assert!(failed.is_empty(), "{} of {seeds} seeds failed", failed.len());
+    let missed: Vec<_> =
+        transitions().filter(|(from, event, _)| !reached.contains(&(*from, *event))).collect();
+    assert!(missed.is_empty(), "no seed reaches {missed:?}");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let replay = |seed| {
+        let world = simulate(seed, false);
+        (world.trace.digest(), world.daemon.disk)
+    };
+    assert!(replay(7) == replay(7));
+    assert_ne!(replay(7).0, replay(8).0);
+}

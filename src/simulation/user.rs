@@ -1,0 +1,158 @@
+//! What the user does, in the app and on the command line.
+
+use super::notes::{Block, Properties};
+use super::*;
+use crate::machine::Transition;
+
+impl World {
+    pub(super) fn mention(&mut self, under: Option<TaskId>, watcher: &str) -> TaskId {
+        let id = TaskId(format!("block {}", self.notes.blocks.len()));
+        let thread = under.unwrap_or(id.clone());
+        let block =
+            Block { id: id.clone(), thread, watcher: watcher.into(), is_linked: true, ..Block::default() };
+        self.notes.blocks.insert(id.clone(), block);
+        self.change(&id, |_| {});
+        self.record_ask(&id);
+        id
+    }
+
+    /// Blocks that are in the middle of something are the interesting ones.
+    fn pick_block(&mut self) -> Option<Block> {
+        let state = self
+            .daemon
+            .disk
+            .values()
+            .filter_map(|row| if let Row::Task(task) = row { Some(task.state) } else { None });
+        let states: Vec<State> = BTreeSet::from_iter(state).into_iter().collect();
+        let state = self.random.choice(states).filter(|_| self.chance(0.8));
+        let fits = |block: &&Block| state.is_none() || self.row(&block.id).map(|task| task.state) == state;
+        let blocks: Vec<Block> = self.notes.blocks.values().filter(fits).cloned().collect();
+        self.random.choice(blocks)
+    }
+
+    pub(super) fn act_as_user(&mut self) {
+        let watcher = ["claude", "claude", "codex", "ambient"][self.random.usize(..4)];
+        let Some(block) = self.pick_block() else { return drop(self.mention(None, watcher)) };
+        let (id, status) = (&block.id, block.properties.shown.status);
+        let action = self.random.u8(..49);
+        self.log((action, &block));
+        match action {
+            0..3 => _ = self.mention(None, watcher),
+            3..8 => (0..self.random.u8(1..4))
+                .for_each(|_| _ = self.mention(Some(block.thread.clone()), &block.watcher)),
+            8..10 => self.change_rows(),
+            32..37 => self.act_on_board(),
+            37.. => self.act_on_mail(),
+            10 => self.order(Order::Retry(id.clone())),
+            11 | 12 => self.order(Order::Cancel(id.clone())),
+            13 => self.order(Order::Pause(Scope::Thread(block.thread))),
+            14 | 15 => self.resume_somehow(block.thread),
+            16 => self.change_settings(watcher),
+            _ if block.is_deleted => self.bring_back(id, |block| block.is_deleted = false),
+            _ if !block.is_linked => self.bring_back(id, |block| block.is_linked = true),
+            17 | 18 => self.change(id, |block| block.is_deleted = true),
+            19 | 20 => self.change(id, |block| block.is_linked = false),
+            21..24 => self.edit(id),
+            24..27 => self.ask_agent(id),
+            27 | 28 if status == Status::Running => self.change(id, |block| block.properties.cancel = true),
+            27 if status.is_final() => {
+                self.change(id, |block| block.properties = Properties::default());
+                self.record_ask(id);
+            }
+            _ => {
+                if let Some(earlier) = self.random.choice(block.history) {
+                    self.change(id, |block| block.properties = Properties { cancel: false, ..earlier });
+                }
+            }
+        }
+    }
+
+    /// Some states last too short a time for an action at a random moment to find them.
+    pub(super) fn perhaps_interfere(&mut self, transition: Transition) {
+        let carries =
+            self.row(&transition.task).is_some_and(|task| task.ask.shares_run && task.source == NOTES);
+        // Shared runs are few, so half of them are interfered with until the world heals.
+        let often = if self.trouble > 0.0 { 0.5 } else { 0.0 };
+        if carries && transition.event == Event::Exited && self.chance(often) {
+            self.change(&transition.task, |block| block.is_deleted = true);
+        }
+        if transition.event == Event::Inherited && self.chance(often) {
+            self.delete_heir_and_restore_carrier(&transition.task);
+        }
+        if matches!(transition.to, State::Riding | State::Handing | State::Claiming)
+            && self.chance(self.trouble / 3.0)
+        {
+            self.after(1, move |world| world.order(Order::Cancel(transition.task)));
+        }
+    }
+
+    fn delete_heir_and_restore_carrier(&mut self, heir: &TaskId) {
+        let Some(run) = self.row(heir).filter(|task| task.source == NOTES).and_then(|task| task.run) else {
+            return;
+        };
+        self.change(heir, |block| block.is_deleted = true);
+        let (carrier, delay) = (self.runs.folders[&run].task.id.clone(), self.random.i64(0..MINUTE));
+        self.after(delay, move |world| {
+            if world.notes.blocks[&carrier].is_deleted {
+                world.bring_back(&carrier, |block| block.is_deleted = false);
+            }
+        });
+    }
+
+    fn edit(&mut self, id: &TaskId) {
+        let open_until = self.time + if self.random.bool() { self.random.i64(0..10 * SECOND) } else { 0 };
+        self.change(id, |block| (block.text, block.editor_open_until) = (block.text + 1, open_until));
+    }
+
+    fn ask_agent(&mut self, id: &TaskId) {
+        if self.random.bool() {
+            self.edit(id);
+        }
+        let wall = self.now().wall;
+        self.change(id, |block| {
+            if !block.properties.shown.status.is_open() {
+                (block.properties.shown, block.properties.cancel) = (Shown::default(), false);
+            }
+            block.properties.asked_at = Some(wall);
+        });
+        self.record_ask(id);
+    }
+
+    fn bring_back(&mut self, id: &TaskId, change: impl FnOnce(&mut Block)) {
+        self.change(id, change);
+        self.record_return(id);
+    }
+
+    fn change_rows(&mut self) {
+        let count = self.notes.rows.len();
+        if count > 0 && self.chance(0.3) {
+            let row = self.random.usize(..count);
+            self.notes.rows[row] ^= true;
+        } else {
+            self.notes.rows.resize(count + self.random.usize(1..6), true);
+        }
+        self.nudge(QUERY);
+    }
+
+    fn resume_somehow(&mut self, thread: TaskId) {
+        match self.random.u8(..3) {
+            0 => self.order(Order::Resume(Scope::All)),
+            1 => self.order(Order::Resume(Scope::Thread(thread))),
+            _ => self.notes.pause_notes.values_mut().for_each(|is_there| *is_there = false),
+        }
+    }
+
+    fn change_settings(&mut self, watcher: &str) {
+        match self.random.u8(..4) {
+            0 => self.order(Order::Pause(Scope::Watcher(watcher.into()))),
+            1 => {
+                self.policy.watchers[0].notify_only ^= true;
+                self.feed(Input::Configure(self.policy.clone()));
+            }
+            _ => {
+                self.is_switched_off ^= true;
+                self.feed(self.switch());
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The `agent:*` properties: reading what a block shows, and what to write for each status.
+
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
+
+use crate::json;
+use crate::model::{
+    Ending, Executor, Millis, Presence, SessionId, Shown, Sighting, Status, Task, TaskId, wall_clock,
+};
+
+const CODEX_PREFIX: &str = "codex:";
+/// JavaScript's largest date. Within it, sums of times cannot overflow.
+const LATEST_TIME: f64 = 8.64e15;
+
+#[derive(Clone, Debug, Default)]
+pub struct Properties(pub Map<String, Value>);
+
+/// From `properties_json`. A block whose properties make no sense has none.
+impl<'de> Deserialize<'de> for Properties {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let column = Value::deserialize(deserializer)?;
+        Ok(Self(json::parse_lossy(column.as_str().unwrap_or_default().as_bytes()).unwrap_or_default()))
+    }
+}
+
+pub fn time(value: &Value) -> Option<Millis> {
+    value.as_f64().map(|time| time.clamp(0.0, LATEST_TIME) as Millis)
+}
+
+impl Properties {
+    pub fn text(&self, key: &str) -> &str {
+        self.0.get(key).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub fn time(&self, key: &str) -> Option<Millis> {
+        self.0.get(key).and_then(time)
+    }
+
+    pub fn is_reply(&self) -> bool {
+        self.0.get("agent:reply").is_some_and(|reply| *reply == true || *reply == 1)
+    }
+
+    /// Its `agent:*` keys now say where it stands, whatever claude-tasks wrote. Ask Agent removes only the first.
+    pub fn is_taken_over(&self) -> bool {
+        ["agent:status", "agent:executor", "agent:asked-at"].iter().any(|key| self.0.contains_key(*key))
+    }
+
+    /// A task or a reply of claude-tasks that `migrate` has not reached.
+    pub fn is_unmigrated(&self) -> bool {
+        let is_reply = self.0.get("claude:reply").is_some_and(|reply| *reply == true || *reply == 1);
+        is_reply && !self.0.contains_key("agent:reply")
+            || !self.text("claude:status").is_empty() && !self.is_taken_over()
+    }
+
+    /// A status that we do not know is somebody's way of closing the task.
+    pub fn status(&self) -> Status {
+        match self.text("agent:status") {
+            "" => Status::None,
+            "queued" => Status::Queued,
+            "running" => Status::Running,
+            "error" => Status::Error,
+            _ => Status::Done,
+        }
+    }
+
+    pub fn session(&self, executor: Executor) -> Option<SessionId> {
+        let stored = self.text("agent:session");
+        SessionId::parse(match executor {
+            Executor::Claude => stored,
+            Executor::Codex => stored.strip_prefix(CODEX_PREFIX)?,
+            Executor::Exec => return None,
+        })
+    }
+
+    pub fn sighting(&self, id: &str, presence: Presence) -> Sighting {
+        let attempts = self.0.get("agent:attempts").and_then(Value::as_u64).unwrap_or(0);
+        Sighting {
+            task: TaskId::from(id),
+            presence,
+            shown: Shown {
+                status: self.status(),
+                since: self.time("agent:updated-at"),
+                activity: self.text("agent:activity").to_owned(),
+                attempts: attempts.min(1000) as u32,
+            },
+            stop: self.status().is_open() && self.time("agent:cancel").is_some(),
+            asked_at: self.time("agent:asked-at"),
+        }
+    }
+}
+
+/// Every write carries the status and its stamp, so one that lands late is recognized and put right.
+fn with_status(task: &Task, status: &str, activity: &str) -> Value {
+    json!({
+        "agent:status": status,
+        "agent:updated-at": task.stamp,
+        "agent:activity": activity,
+        "agent:activity-at": if activity.is_empty() { 0 } else { wall_clock() },
+    })
+}
+
+/// A queued or running status. A `fresh` one also clears what an earlier ask left behind.
+pub fn open(task: &Task, status: Status, activity: &str, executor: Option<Executor>, fresh: bool) -> Value {
+    let mut properties =
+        with_status(task, if status == Status::Queued { "queued" } else { "running" }, activity);
+    properties["agent:watcher"] = json!(task.watcher);
+    properties["agent:attempts"] = json!(task.ask.attempts);
+    if let Some(executor) = executor {
+        properties["agent:executor"] = json!(executor.name());
+    }
+    if fresh {
+        properties["agent:cancel"] = json!("");
+        properties["agent:error"] = json!("");
+    }
+    properties
+}
+
+/// The status that the task's outcome calls for.
+pub fn closed(task: &Task) -> Value {
+    let (status, error) = match task.outcome.as_ref().map(|outcome| &outcome.ending) {
+        Some(Ending::Done) => ("done", ""),
+        Some(Ending::Failed(cause) | Ending::Postponed(cause)) => ("error", cause.as_str()),
+        Some(Ending::Withdrawn) | None => ("", ""),
+    };
+    let mut properties = with_status(task, status, "");
+    properties["agent:error"] = json!(error);
+    properties["agent:cancel"] = json!("");
+    if let Some(session) = task.outcome.as_ref().and_then(|outcome| outcome.session.as_ref()) {
+        let prefix = if session.executor == Executor::Codex { CODEX_PREFIX } else { "" };
+        properties["agent:session"] = json!(format!("{prefix}{}", session.id.as_str()));
+        properties["agent:resume-options"] = json!({"version": 1, "executor": session.executor.name()});
+        if let Some(model) = &session.model {
+            properties["agent:resume-options"]["model"] = json!(model);
+        }
+    }
+    properties
+}

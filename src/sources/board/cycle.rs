@@ -1,0 +1,208 @@
+//! A sweep: reading the boards that are due, and posting the markers that no task owes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tracing::warn;
+
+use super::rules::{Glyph, Marker};
+use super::sight::{Lens, Seen, Standing, Survey};
+use super::{Boards, address_fact, markers, switch};
+use crate::config::Watcher;
+use crate::github::{Error, IssueName};
+use crate::machine::{Input, Obstacle, Plan};
+use crate::model::{Presence, RunId, Sighting, TaskId, duration, wall_clock};
+use crate::sources::{Findings, blocking};
+use crate::spool::Entry;
+
+/// What is kept of a watcher between two reads of its board.
+pub struct Cycle {
+    /// The settings that it was read with.
+    pub watcher: Watcher,
+    began: Instant,
+    rest: Duration,
+    pub trouble: Option<Error>,
+    halt: Option<String>,
+    problem: Option<String>,
+}
+
+/// The tasks to look at, each with its watcher's name.
+type Tracked = BTreeMap<TaskId, String>;
+
+impl Boards {
+    pub(super) async fn look(&self, plan: Plan) -> Findings {
+        let config = self.context.config();
+        let lenses: Vec<Lens> = config.watchers.iter().filter_map(Lens::of).collect();
+        let mut surveys = Vec::new();
+        for &lens in &lenses {
+            if self.is_due(lens) {
+                surveys.extend(self.read(lens).await.map(|survey| (lens, survey)));
+            }
+        }
+
+        let mut findings = Findings::default();
+        if !surveys.is_empty() {
+            let mut tracked = self.tracked(plan.tasks).await;
+            tracked.retain(|_, owner| lenses.iter().any(|lens| lens.watcher.name == *owner));
+            for (lens, survey) in surveys {
+                findings.sweep.sightings.extend(self.sight(lens, survey, &mut tracked).await);
+            }
+        }
+
+        let (halt, cycles) = (self.halt(), self.cycles());
+        for name in lenses.iter().map(|lens| &lens.watcher.name) {
+            let Some(cycle) = cycles.get(name) else { continue };
+            let problem = cycle.trouble.as_ref().map(Error::to_string).or_else(|| cycle.problem.clone());
+            let halted = halt.clone().map(|reason| Obstacle::new(switch::GATE, reason));
+            let obstacle = halted.or_else(|| cycle.trouble.as_ref().map(obstacle));
+            findings.problems.extend(problem.map(|problem| (name.clone(), problem)));
+            findings.sweep.obstacles_by_watcher.extend(obstacle.map(|obstacle| (name.clone(), obstacle)));
+        }
+        findings
+    }
+
+    /// Why every board watcher is halted, if they are.
+    pub(super) fn halt(&self) -> Option<String> {
+        switch::file(&self.context.paths).or_else(|| {
+            let (config, cycles) = (self.context.config(), self.cycles());
+            config
+                .watchers
+                .iter()
+                .filter_map(Lens::of)
+                .find_map(|lens| cycles.get(&lens.watcher.name)?.halt.clone())
+        })
+    }
+
+    fn is_due(&self, lens: Lens) -> bool {
+        let is_fresh = |cycle: &Cycle| cycle.watcher == *lens.watcher && cycle.began.elapsed() < cycle.rest;
+        !self.cycles().get(&lens.watcher.name).is_some_and(is_fresh)
+    }
+
+    async fn read(&self, lens: Lens<'_>) -> Option<Survey> {
+        let (name, began) = (&lens.watcher.name, Instant::now());
+        let survey = lens.survey(&self.client(lens.board)).await;
+        let rest = match &survey {
+            Err(Error::RateLimited(until)) => {
+                began.elapsed() + until.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO)
+            }
+            _ => duration(lens.board.interval_ms),
+        };
+        let mut cycles = self.cycles();
+        let (trouble, halt, problem) = match &survey {
+            Ok(survey) => (None, survey.halt.clone(), survey.problem()),
+            // A switch that cannot be read stays as it was last seen.
+            Err(error) => (Some(error.clone()), cycles.remove(name).and_then(|before| before.halt), None),
+        };
+        cycles.insert(
+            name.clone(),
+            Cycle { watcher: lens.watcher.clone(), began, rest, trouble, halt, problem },
+        );
+        survey.ok()
+    }
+
+    async fn tracked(&self, ids: Vec<TaskId>) -> Tracked {
+        (self.context)
+            .ask(move |machine| {
+                let tasks = ids.iter().filter_map(|id| machine.rows().task(id));
+                tasks.map(|task| (task.id.clone(), task.watcher.clone())).collect()
+            })
+            .await
+    }
+
+    /// An issue that two watchers want stays with the one that has it, or else goes to the first.
+    async fn sight(&self, lens: Lens<'_>, survey: Survey, tracked: &mut Tracked) -> Vec<Sighting> {
+        let name = &lens.watcher.name;
+        let mut unseen: BTreeSet<TaskId> =
+            tracked.iter().filter(|(_, owner)| *owner == name).map(|(id, _)| id.clone()).collect();
+        let (mut sightings, mut addresses) = (Vec::new(), BTreeMap::new());
+        for mut seen in survey.issues {
+            if unseen.remove(&seen.id) || seen.is_requested() && !tracked.contains_key(&seen.id) {
+                tracked.insert(seen.id.clone(), name.clone());
+                self.tend(lens, &mut seen).await;
+                addresses.extend(
+                    address_fact(&seen.id)
+                        .zip(seen.issue.url.rsplit_once('/').map(|(all, _)| all.to_owned())),
+                );
+                sightings.push(lens.sighting(&seen.id, &seen));
+            }
+        }
+        for id in unseen {
+            sightings.extend(self.look_for(lens, id, survey.hidden == 0).await);
+        }
+        self.remember(addresses).await;
+        sightings
+    }
+
+    /// A list can shift between two pages, so missing from it proves nothing.
+    async fn look_for(&self, lens: Lens<'_>, id: TaskId, list_is_whole: bool) -> Option<Sighting> {
+        match self.client(lens.board).look_up(lens.board, IssueName::parse(id.as_str())?).await {
+            Ok(Some(found)) => Some(lens.sighting(&id, &lens.see(&found.item, &found.details))),
+            Ok(None) => Some(Sighting::gone(id)),
+            Err(Error::NoRepository(_)) if list_is_whole => {
+                Some(Sighting { presence: Presence::Unrequested, ..Sighting::gone(id) })
+            }
+            Err(_) => None,
+        }
+    }
+
+    async fn remember(&self, mut facts: BTreeMap<String, String>) {
+        let news = self.context.ask(move |machine| {
+            facts.retain(|name, value| machine.rows().facts.get(name) != Some(value));
+            facts
+        });
+        for (name, value) in news.await {
+            self.context.scheduler.tell(Input::Remember { name, value });
+        }
+    }
+
+    /// A post that fails is made again in the next cycle, if that does not find it.
+    async fn tend(&self, lens: Lens<'_>, seen: &mut Seen) {
+        let Standing::Todo(facts) = &mut seen.standing else { return };
+        let (glyph, run, text) = match facts.unended_run() {
+            Some(run) if self.is_void(run).await => {
+                (Glyph::Limited, Some(run), "This run never started, so it used no attempt.".to_owned())
+            }
+            _ if lens.rules().needs_giving_up(facts, wall_clock()) => {
+                let attempts = facts.attempts();
+                (
+                    Glyph::GaveUp,
+                    None,
+                    format!("Given up after {attempts} attempt(s). Close and reopen it to start over."),
+                )
+            }
+            _ => return,
+        };
+        if lens.board.dry_run
+            || self.halt().is_some()
+            || self.context.ask(|machine| machine.halt().is_some()).await
+        {
+            return;
+        }
+        match self.client(lens.board).comment(&seen.issue.id, &markers::word(glyph, &text, run)).await {
+            Ok(()) => {
+                let at = facts.markers.last().map_or(0, |marker| marker.at);
+                facts.markers.push(Marker { glyph, run, at });
+            }
+            Err(error) => warn!("{}: {}: cannot post {}: {error}", lens.watcher.name, seen.id, glyph.sign()),
+        }
+    }
+
+    /// Whether we announced the run and then let it go. One with no folder here may be another daemon's.
+    async fn is_void(&self, run: RunId) -> bool {
+        if self.context.ask(move |machine| machine.rows().runs.contains_key(&run)).await {
+            return false;
+        }
+        let folder = self.context.spool.folder(run);
+        blocking(move || Ok(folder.has(Entry::Spec)? && !folder.has(Entry::Started)?)).await.unwrap_or(false)
+    }
+}
+
+fn obstacle(error: &Error) -> Obstacle {
+    let gate = match error {
+        Error::NoToken(_) | Error::Unauthorized => "github-token",
+        Error::RateLimited(_) => "rate-limit",
+        _ => "github",
+    };
+    Obstacle::new(gate, error)
+}

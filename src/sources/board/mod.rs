@@ -1,0 +1,123 @@
+//! Board watchers: the eligible issues of a GitHub Projects board.
+
+mod cycle;
+mod markers;
+mod names;
+mod preview;
+mod prompts;
+pub mod rules;
+mod sight;
+mod switch;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+pub use preview::{holds, preview};
+
+use self::cycle::Cycle;
+use self::sight::Lens;
+use super::{Context, Explanation, Findings, Source};
+use crate::config::{Board, Config};
+use crate::github::{Client, Error, IssueName};
+use crate::machine::{Job, Plan, Rows, Wrote};
+use crate::model::{Millis, Task, TaskId};
+
+pub const NAME: &str = "board";
+
+pub struct Boards {
+    context: Arc<Context>,
+    /// By endpoint, since its watchers share a token and a rate limit.
+    clients: Mutex<BTreeMap<String, Arc<Client>>>,
+    /// By watcher.
+    cycles: Mutex<BTreeMap<String, Cycle>>,
+}
+
+impl Boards {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, clients: Mutex::default(), cycles: Mutex::default() }
+    }
+
+    fn client(&self, board: &Board) -> Arc<Client> {
+        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        clients.entry(board.api_url.clone()).or_insert_with(|| Arc::new(Client::new(&board.api_url))).clone()
+    }
+
+    fn cycles(&self) -> MutexGuard<'_, BTreeMap<String, Cycle>> {
+        self.cycles.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Source for Boards {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn needs_tab(&self) -> bool {
+        false
+    }
+
+    /// A sweep reads only the boards that are due, but always looks for the switch's file.
+    fn interval_ms(&self, config: &Config) -> Millis {
+        let of_boards = config.watchers.iter().filter_map(Lens::of).map(|lens| lens.board.interval_ms);
+        of_boards.fold(config.poll_interval_ms, Millis::min)
+    }
+
+    async fn sweep(&self, plan: Plan) -> Findings {
+        self.look(plan).await
+    }
+
+    fn rest(&self) {
+        self.cycles().clear();
+    }
+
+    async fn write(&self, task: &Task, job: Job) -> Wrote {
+        let written = match job {
+            Job::Claim { run, .. } => self.claim(task, run).await,
+            Job::Reply { key } => self.reply(task, key).await,
+            Job::Hand { .. } => Err(Wrote::Refused("a board watcher cannot use an ambient session".into())),
+            // The markers are all the status that an issue shows.
+            Job::Show { .. } | Job::Stream { .. } | Job::Mark => Ok(()),
+        };
+        written.err().unwrap_or(Wrote::Applied)
+    }
+
+    /// As the watcher that wants the issue sees it, or else the first that finds it.
+    async fn explain(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
+        let Some(name) = IssueName::parse(id.as_str()) else { return Ok(None) };
+        let (config, mut first) = (self.context.config(), None);
+        for lens in config.watchers.iter().filter_map(Lens::of) {
+            let seen = match self.client(lens.board).look_up(lens.board, name).await {
+                Ok(Some(found)) => lens.see(&found.item, &found.details),
+                Ok(None) | Err(Error::NoRepository(_)) => continue,
+                Err(error) => return Err(error.to_string()),
+            };
+            let (gate, reason) = match (lens.hold(&seen.standing), self.halt()) {
+                (_, Some(halt)) if seen.is_requested() => (switch::GATE, halt),
+                (Some((hold, _)), _) => (sight::gate_of(&hold), hold.reason),
+                (None, _) => ("eligible", "it joins the queue when the board is next read".into()),
+            };
+            let explanation = Explanation { watcher: Some(lens.watcher.name.clone()), gate, reason };
+            if seen.is_requested() {
+                return Ok(Some(explanation));
+            }
+            first.get_or_insert(explanation);
+        }
+        Ok(first)
+    }
+}
+
+pub fn is_issue(id: &TaskId) -> bool {
+    IssueName::parse(id.as_str()).is_some()
+}
+
+pub(super) fn link(rows: &Rows, id: &TaskId) -> Option<String> {
+    Some(format!("{}/{}", rows.facts.get(&address_fact(id)?)?, IssueName::parse(id.as_str())?.number))
+}
+
+/// Names the fact that says where the issues of a task's repository are on the web.
+fn address_fact(id: &TaskId) -> Option<String> {
+    Some(format!("issues of {}", IssueName::parse(id.as_str())?.repository()))
+}

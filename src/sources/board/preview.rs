@@ -1,0 +1,61 @@
+//! What a board watcher would do now. It only reads.
+
+use super::sight::{DRY_RUN, Lens, Seen};
+use super::switch;
+use crate::config::{Board, Paths, Watcher};
+use crate::github::{Client, Error};
+use crate::machine::{Hold, KILL_SWITCH};
+use crate::model::{Condition, TaskId};
+
+pub struct Preview {
+    pub issues: usize,
+    /// Oldest first.
+    pub would_start: Vec<TaskId>,
+    /// Oldest first.
+    pub held: Vec<(TaskId, Condition)>,
+    pub halt: Option<String>,
+    pub problem: Option<String>,
+    /// What may or may not be a mistake in the config.
+    pub doubt: Option<String>,
+}
+
+pub async fn preview(watcher: &Watcher, board: &Board, paths: &Paths) -> Result<Preview, Error> {
+    let lens = Lens { watcher, board };
+    let survey = lens.survey(&Client::new(&board.api_url)).await?;
+    let mut requested: Vec<&Seen> = survey.issues.iter().filter(|seen| seen.is_requested()).collect();
+    requested.sort_by_key(|seen| (seen.issue.created_at, &seen.id));
+    let (mut would_start, mut held) = (Vec::new(), Vec::new());
+    for seen in requested {
+        match lens.hold(&seen.standing).filter(|(hold, _)| hold.gate != DRY_RUN) {
+            Some((hold, _)) => held.push((seen.id.clone(), hold)),
+            None => would_start.push(seen.id.clone()),
+        }
+    }
+    Ok(Preview {
+        issues: survey.issues.len(),
+        would_start,
+        held,
+        halt: switch::file(paths).or_else(|| survey.halt.clone()),
+        problem: survey.problem(),
+        doubt: survey.misses.doubt,
+    })
+}
+
+/// The same as `explain` gives it, while no daemon runs.
+pub async fn holds(watcher: &Watcher, board: &Board, paths: &Paths) -> Vec<(TaskId, Hold)> {
+    let found = match preview(watcher, board, paths).await {
+        Ok(found) => found,
+        Err(error) => {
+            let id = TaskId(format!("{}/projects/{}", board.owner, board.project));
+            return vec![(id, Hold::new("github", error.to_string(), None))];
+        }
+    };
+    let (gate, reason) = match &found.halt {
+        Some(halt) => (KILL_SWITCH, halt.as_str()),
+        None if board.dry_run => (DRY_RUN, "it would start, but dryRun is on"),
+        None => ("no-daemon", "it would start, but the daemon is not running"),
+    };
+    let free = found.would_start.into_iter().map(|id| (id, Hold::new(gate, reason, None)));
+    let held = found.held.into_iter().map(|(id, hold)| (id, Hold::new(hold.gate, hold.reason, None)));
+    free.chain(held).collect()
+}

@@ -1,0 +1,96 @@
+//! A task's two comments. Each follows a read that has not found it.
+
+use super::rules::{Facts, Glyph};
+use super::sight::{Lens, Standing};
+use super::{Boards, markers, prompts};
+use crate::github::{Error, IssueName};
+use crate::machine::Wrote;
+use crate::model::{RunId, Task};
+use crate::sources::launch;
+use crate::sources::reply::{self, Fit};
+
+impl Boards {
+    pub(super) async fn claim(&self, task: &Task, run: RunId) -> Result<(), Wrote> {
+        let config = self.context.config();
+        let lens = Lens::of(launch::watcher_of(&config, task)?).ok_or_else(no_board)?;
+        let (client, name) = (self.client(lens.board), name_of(task)?);
+        self.unless_halted()?;
+        let found = client.look_up(lens.board, name).await.map_err(|error| self.unread(task, error))?;
+        let found = found.ok_or(Wrote::NoTarget)?;
+
+        let mut seen = lens.see(&found.item, &found.details);
+        let mut is_announced = false;
+        if let Standing::Todo(facts) = &mut seen.standing {
+            is_announced = facts.has(Glyph::Started, run);
+            **facts = facts.without(run);
+        }
+        let sighting = lens.sighting(&task.id, &seen);
+        if !task.is_as_seen(&sighting) {
+            return Err(Wrote::Changed(Box::new(sighting)));
+        }
+
+        let prompt = prompts::build(&client, lens.watcher, name, &found, run).await;
+        let prompt = prompt.map_err(|error| self.unread(task, error))?;
+        launch::prepare(&self.context, None, task, run, prompt).await?;
+        self.unless_halted()?;
+        if !is_announced {
+            let body =
+                markers::word(Glyph::Started, &format!("A run has started on {}.", task.runner), Some(run));
+            client.comment(&seen.issue.id, &body).await.map_err(unposted)?;
+        }
+        self.unless_halted()
+    }
+
+    pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), Wrote> {
+        let reply = reply::finished(&self.context, task, Fit(markers::MOST_ANSWER_BYTES)).await;
+        let reply =
+            reply.map_err(|cause| Wrote::NotApplied(format!("cannot read the run's answer: {cause}")))?;
+        let (Some(reply), Some(outcome)) = (reply, &task.outcome) else { return Ok(()) };
+
+        // An answer is still owed when its watcher has been taken out of the config.
+        let configured = self.context.config().watcher(&task.watcher).cloned();
+        let watcher = configured.or_else(|| Some(self.cycles().get(&task.watcher)?.watcher.clone()));
+        let board = watcher.as_ref().and_then(Lens::of).ok_or_else(no_board)?.board;
+        let client = self.client(board);
+        let found = client.conversation(name_of(task)?).await;
+        let (issue_id, comments) =
+            found.map_err(|error| Wrote::NotApplied(error.to_string()))?.ok_or(Wrote::NoTarget)?;
+        let facts = Facts { markers: markers::read(&comments, &board.accounts), ..Facts::default() };
+        if !facts.has_end_of(key) {
+            let body = markers::ending(&outcome.ending, task.run == Some(key), &reply.text, key);
+            client.comment(&issue_id, &body).await.map_err(unposted)?;
+        }
+        reply::confirm(&self.context, task).await;
+        Ok(())
+    }
+
+    fn unless_halted(&self) -> Result<(), Wrote> {
+        self.halt().map_or(Ok(()), |reason| Err(Wrote::NotApplied(reason)))
+    }
+
+    /// Trouble that is not one issue's holds the watcher until its next cycle, or the whole queue would try in turn.
+    fn unread(&self, task: &Task, error: Error) -> Wrote {
+        let reason = error.to_string();
+        if !matches!(error, Error::Unreadable(_) | Error::NoRepository(_))
+            && let Some(cycle) = self.cycles().get_mut(&task.watcher)
+        {
+            cycle.trouble = Some(error);
+        }
+        Wrote::NotApplied(reason)
+    }
+}
+
+fn name_of(task: &Task) -> Result<IssueName<'_>, Wrote> {
+    IssueName::parse(task.id.as_str()).ok_or(Wrote::NoTarget)
+}
+
+fn no_board() -> Wrote {
+    Wrote::NotApplied("its board watcher is no longer in the config".into())
+}
+
+fn unposted(error: Error) -> Wrote {
+    match error {
+        Error::NoAnswer(_) => Wrote::Unknown(error.to_string()),
+        _ => Wrote::NotApplied(error.to_string()),
+    }
+}

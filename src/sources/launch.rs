@@ -1,0 +1,132 @@
+//! Building a run's folder, and handing a prompt to the ambient session.
+
+use std::{env, fs};
+
+use serde_json::{Value, json};
+
+use super::{Context, blocking};
+use crate::bridge::Client;
+use crate::bridge::channel::{self, ChannelError};
+use crate::config::{Billing, Config, Delivery, GraphAccess, Watcher, WatcherKind};
+use crate::executors::{self, KmServer};
+use crate::machine::Wrote;
+use crate::mcp::BLOCKED_PAGES_VARIABLE;
+use crate::model::{Outage, RUN_VARIABLE, RunId, Task};
+use crate::spool::{Entry, FORMAT, Origin, RunSpec};
+
+pub const MOST_PROMPT_BYTES: usize = 2 << 20;
+const TOKEN_VARIABLE: &str = "AGENT_RUNTIME_TOKEN";
+
+pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, Wrote> {
+    config
+        .watcher(&task.watcher)
+        .ok_or_else(|| Wrote::NotApplied("its watcher is no longer in the config".into()))
+}
+
+/// A folder that is never started costs nothing, so it is built before the claim. What a claim promises
+/// can then be started from the disk alone. Without a `client`, the run cannot reach the notes.
+pub async fn prepare(
+    context: &Context,
+    client: Option<&Client>,
+    task: &Task,
+    run: RunId,
+    prompt: String,
+) -> Result<(), Wrote> {
+    let config = context.config();
+    let watcher = watcher_of(&config, task)?;
+    if prompt.len() > MOST_PROMPT_BYTES {
+        return Err(Wrote::Refused("the prompt is over the limit of 2 MiB; ask about a smaller part".into()));
+    }
+    let mut runner = watcher
+        .runner(&task.runner)
+        .cloned()
+        .ok_or_else(|| Wrote::NotApplied("its runner is no longer in the config".into()))?;
+    if watcher.delivery == Delivery::Channel {
+        channel::check(config.channel_port).await.map_err(unavailable)?;
+    } else {
+        let path = env::var_os("PATH");
+        runner.program =
+            executors::locate_for(runner.executor(), &runner.program, runner.env.path().or(path.as_deref()))
+                .map_err(Wrote::Unavailable)?;
+    }
+    let resumed = task.ask.resumed().cloned();
+    let km = km_server(context, watcher, task, client);
+    let mut command = executors::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());
+    command.env.push((RUN_VARIABLE.into(), run.to_string()));
+    let spec = RunSpec {
+        format: FORMAT,
+        executor: runner.executor(),
+        command,
+        timeout_ms: runner.timeout_ms,
+        stall_ms: runner.stall_ms,
+        origin: Origin {
+            source: task.source.clone(),
+            task: task.id.to_string(),
+            watcher: task.watcher.clone(),
+            peer: task.peer.clone(),
+            thread: task.thread.to_string(),
+            attempt: task.ask.attempts,
+            claimed_at: task.stamp,
+            digest: task.ask.digest,
+            asked_at: task.ask.asked_at,
+            split_reply: matches!(&watcher.kind, WatcherKind::Backlinks(mentions) if mentions.split_reply),
+            model: runner.model.clone(),
+            resumed,
+            subscription: executors::billing_of(&runner, config.billing) == Billing::Subscription,
+            runner: Some(runner.name),
+        },
+    };
+    let spool = context.spool.clone();
+    blocking(move || spool.prepare(run, &spec, &prompt)).await.map_err(|cause| {
+        Wrote::NotApplied(format!("cannot write a run's folder in {}: {cause}", config.runs_dir().display()))
+    })
+}
+
+/// `None` if the run has no tool of ours at all.
+fn km_server(context: &Context, watcher: &Watcher, task: &Task, client: Option<&Client>) -> Option<KmServer> {
+    let config = context.config();
+    let mut server = KmServer {
+        program: context.exe.clone(),
+        args: vec!["mcp".into()],
+        env: Vec::new(),
+        inherited: Vec::new(),
+    };
+    if let Some(client) = client {
+        let targets = config.watchers.iter().filter_map(|watcher| match &watcher.kind {
+            WatcherKind::Backlinks(mentions) => Some(mentions.target.as_str()),
+            WatcherKind::Query(_) | WatcherKind::Board(_) | WatcherKind::Mailbox(_) => None,
+        });
+        server.env = client.child_env();
+        server.env.push((BLOCKED_PAGES_VARIABLE.to_owned(), targets.collect::<Value>().to_string()));
+        server.inherited.extend(env::var_os(TOKEN_VARIABLE).map(|_| TOKEN_VARIABLE.to_owned()));
+    }
+    let WatcherKind::Mailbox(mailbox) = &watcher.kind else { return client.map(|_| server) };
+    // The config may have been edited since the client was made.
+    let graph = if client.is_some() { mailbox.graph } else { GraphAccess::None };
+    server.args.extend(["--graph".into(), graph.name().into(), format!("--thread={}", task.thread)]);
+    server.args.push(format!("--approvals={}", config.approvals_dir().display()));
+    Some(server)
+}
+
+pub async fn hand_over(context: &Context, task: &Task, run: RunId, block_id: Option<&str>) -> Wrote {
+    let path = context.spool.folder(run).entry(Entry::Prompt);
+    let prompt = match blocking(move || fs::read_to_string(path)).await {
+        Ok(prompt) => prompt,
+        Err(cause) => return Wrote::NotApplied(format!("cannot read the run's prompt: {cause}")),
+    };
+    let mut meta = json!({"watcher": task.watcher, "attempt": task.ask.attempts.to_string()});
+    if let Some(id) = block_id {
+        meta["block_id"] = id.into();
+    }
+    match channel::post(context.config().channel_port, &context.paths.channel_secret_file(), &prompt, meta)
+        .await
+    {
+        Ok(()) => Wrote::Applied,
+        Err(error) if error.may_have_arrived() => Wrote::Unknown(error.to_string()),
+        Err(error) => unavailable(error),
+    }
+}
+
+fn unavailable(error: ChannelError) -> Wrote {
+    Wrote::Unavailable(Outage { cause: error.to_string(), resets_at: None })
+}

@@ -1,0 +1,261 @@
+//! The owner's own use of a mailbox: sending, listing and reading. `docs/mailboxes.md` lists the JSON fields.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Mailboxes;
+use super::line::{self, Line};
+use super::sweep::Trouble;
+use crate::config::Config;
+use crate::machine::{Input, Machine};
+use crate::mail::{
+    self, Intent, Item, MOST_MESSAGE_BYTES, MOST_SUBJECT_CHARS, Message, Receipts, Role, Shelf,
+};
+use crate::model::{Conversation, Scope, TaskId, timestamp, wall_clock};
+use crate::sources::{Explanation, blocking};
+use crate::{short_id, text};
+
+const RECEIPTS_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Errand {
+    Send(Draft),
+    Inbox,
+    Read(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Draft {
+    /// `PEER`, or `HANDLE/PEER` if two mailboxes have it.
+    pub peer: String,
+    /// Without one, `subject` opens a thread.
+    pub thread: Option<String>,
+    pub subject: String,
+    pub intent: Intent,
+    pub text: String,
+}
+
+impl Mailboxes {
+    /// Fetches first, so that it is up to date without a daemon too. A refusal is a sentence for the user.
+    pub async fn serve(&self, errand: Errand) -> Result<Value, String> {
+        let config = self.context.config();
+        if line::mailboxes(&config).next().is_none() {
+            return Err(r#"the config has no watcher of "kind": "mailbox"; see docs/mailboxes.md"#.into());
+        }
+        let troubles = self.fetch(None).await;
+        // The sweep says which troubles hold tasks up, and watches the threads that are new.
+        self.changed.notify_one();
+        let answer = match errand {
+            Errand::Send(draft) => self.send(&config, draft).await,
+            Errand::Inbox => self.inbox(&config).await,
+            Errand::Read(thread) => self.read(&config, &thread).await,
+        };
+        let problem = |(_, Trouble::Ours(problem) | Trouble::Theirs(problem)): (String, Trouble)| problem;
+        let problems: BTreeSet<String> = troubles.into_iter().map(problem).collect();
+        // One of them may be why a thread is missing.
+        let with_problems =
+            |refusal: String| problems.iter().fold(refusal, |all, next| format!("{all}\nwarning: {next}"));
+        let mut answer = answer.map_err(with_problems)?;
+        answer["problems"] = json!(problems);
+        Ok(answer)
+    }
+
+    async fn send(&self, config: &Config, draft: Draft) -> Result<Value, String> {
+        let (line, subject) = (line_to(config, &draft.peer)?, draft.subject.trim().to_owned());
+        let thread = match &draft.thread {
+            Some(given) => find_thread(vec![line.clone()], given).await?.1,
+            None if subject.is_empty() => return Err("the subject is empty".into()),
+            None if subject.contains(text::is_unprintable)
+                || subject.chars().count() > MOST_SUBJECT_CHARS =>
+            {
+                return Err(format!("a subject is one line of at most {MOST_SUBJECT_CHARS} characters"));
+            }
+            None => mail::new_ulid().to_string(),
+        };
+        let message =
+            Message { role: Role::Person, intent: Some(draft.intent), notice: None, text: draft.text };
+        let key = mail::new_ulid();
+        if message.text.trim().is_empty() {
+            return Err("the message is empty; give its text as an argument, or on standard input".into());
+        } else if message.to_bytes(&thread, &key.to_string()).len() > MOST_MESSAGE_BYTES {
+            return Err(format!(
+                "the message is over the limit of {} KiB; split it",
+                MOST_MESSAGE_BYTES >> 10
+            ));
+        }
+        let address = line.address(&thread);
+        let send = move || {
+            line.open().map_err(io::Error::other)?;
+            if draft.thread.is_none() {
+                line.mirror.keep_subject(&thread, &subject)?;
+            }
+            line.send_now_or_never(&thread, key, &message)
+        };
+        let id = blocking(send).await.map_err(|cause| format!("nothing was sent: {cause}"))?;
+        self.context.scheduler.tell(Input::OwnerWrote(address.clone()));
+        self.context.ask_after_commit(|_| ()).await;
+        Ok(json!({"thread": address.thread, "message": id}))
+    }
+
+    async fn inbox(&self, config: &Config) -> Result<Value, String> {
+        let lines = Line::all(config);
+        let list = move || {
+            let mut threads = Vec::new();
+            for line in &lines {
+                for thread in line.mirror.threads()? {
+                    threads.push(Summary::new(line, &thread, &line.mirror.items(&thread)?));
+                }
+            }
+            Ok(threads)
+        };
+        let mut threads = blocking(list).await.map_err(unreadable)?;
+        threads.sort_by(|a, b| b.json["lastAt"].as_str().cmp(&a.json["lastAt"].as_str()));
+        let threads = self.context.ask(move |machine| {
+            threads.into_iter().map(|thread| thread.complete(machine)).collect::<Value>()
+        });
+        Ok(json!({"threads": threads.await}))
+    }
+
+    async fn read(&self, config: &Config, given: &str) -> Result<Value, String> {
+        let (line, thread) = find_thread(Line::all(config), given).await?;
+        let theirs = line.theirs();
+        let receipts = tokio::time::timeout(RECEIPTS_PATIENCE, blocking(move || theirs.receipts())).await;
+        let receipts: Receipts = receipts.ok().and_then(Result::ok).unwrap_or_default();
+        let read = move || {
+            let items = line.mirror.items(&thread)?;
+            let describe = |item: &Item| {
+                let message = line.mirror.read(&thread, item.shelf, &item.id)?;
+                let is_delivered = receipts.get(&thread).is_some_and(|ids| ids.contains(&item.id));
+                Ok(json!({
+                    "id": item.id, "from": sender(&line, item), "by": message.role, "at": timestamp(item.at),
+                    "intent": message.intent, "notice": message.notice, "text": message.text,
+                    "delivered": (item.shelf == Shelf::Out).then_some(is_delivered),
+                }))
+            };
+            let mut whole = Summary::new(&line, &thread, &items);
+            whole.json["messages"] = items.iter().map(describe).collect::<io::Result<Value>>()?;
+            Ok(whole)
+        };
+        let whole = blocking(read).await.map_err(unreadable)?;
+        Ok(self.context.ask(move |machine| whole.complete(machine)).await)
+    }
+
+    /// For a thread in which nothing waits, or a message that is no task.
+    pub(super) async fn explain_mail(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
+        let (lines, given) = (Line::all(&self.context.config()), id.clone());
+        let find = move || {
+            for line in lines {
+                for thread in line.mirror.threads()? {
+                    let is_meant = |id: &TaskId| short_id::find(given.as_str(), [id.as_str()]) != Ok(None);
+                    let (gate, reason) = match line
+                        .mirror
+                        .items(&thread)?
+                        .iter()
+                        .find(|item| is_meant(&line.task(&thread, &item.id)))
+                    {
+                        None if is_meant(&line.address(&thread).thread) => {
+                            ("idle", "nothing waits in this thread")
+                        }
+                        None => continue,
+                        Some(item) if item.shelf == Shelf::Out => ("sent", "it is a message of ours"),
+                        Some(item) if !line.mirror.read(&thread, item.shelf, &item.id)?.wakes() => {
+                            ("no-wake", "only the intents request, ask, answer and update wake an agent")
+                        }
+                        Some(item) if item.shelf == Shelf::New => {
+                            ("backlog", "too many of this peer's messages wait already")
+                        }
+                        Some(_) => (
+                            "delivered",
+                            "it was delivered, and needs no further wake; `runs` lists the runs",
+                        ),
+                    };
+                    return Ok(Some(Explanation {
+                        watcher: Some(line.watcher.name),
+                        gate,
+                        reason: reason.into(),
+                    }));
+                }
+            }
+            Ok(None)
+        };
+        blocking(find).await.map_err(unreadable)
+    }
+}
+
+fn unreadable(cause: io::Error) -> String {
+    format!("cannot read the mirror of the mail: {cause}")
+}
+
+fn line_to(config: &Config, given: &str) -> Result<Line, String> {
+    let (mut named, others): (Vec<Line>, Vec<Line>) =
+        Line::all(config).into_iter().partition(|line| line.peer.handle == given || line.name() == given);
+    if let [first, second, ..] = &named[..] {
+        return Err(short_id::ambiguous(given, &first.name(), &second.name()));
+    }
+    named.pop().ok_or_else(|| {
+        let peers: Vec<&str> = others.iter().map(|line| line.peer.handle.as_str()).collect();
+        format!("no peer is named {}; there are: {}", text::clean_line(given, 100), peers.join(", "))
+    })
+}
+
+async fn find_thread(lines: Vec<Line>, given: &str) -> Result<(Line, String), String> {
+    let list = move || {
+        let threads: io::Result<Vec<Vec<String>>> = lines.iter().map(|line| line.mirror.threads()).collect();
+        Ok(lines.into_iter().zip(threads?).collect::<Vec<(Line, Vec<String>)>>())
+    };
+    let lines = blocking(list).await.map_err(unreadable)?;
+    let all: Vec<(TaskId, &Line, &String)> = (lines.iter())
+        .flat_map(|(line, threads)| {
+            threads.iter().map(move |thread| (line.address(thread).thread, line, thread))
+        })
+        .collect();
+    let given = text::clean_line(given, 300);
+    let id = short_id::find(&given, all.iter().map(|(id, ..)| id.as_str()))?;
+    let found = all.iter().find(|(other, ..)| Some(other.as_str()) == id);
+    let (_, line, thread) =
+        found.ok_or_else(|| format!("no thread has the id {given}; `mail inbox` lists them"))?;
+    Ok((Line::clone(line), String::clone(thread)))
+}
+
+fn sender<'a>(line: &'a Line, item: &Item) -> &'a str {
+    if item.shelf == Shelf::Out { &line.mailbox.handle } else { &line.peer.handle }
+}
+
+/// What the mirror says of a thread.
+struct Summary {
+    thread: TaskId,
+    /// Messages that are no tasks yet.
+    backlog: usize,
+    json: Value,
+}
+
+impl Summary {
+    fn new(line: &Line, thread: &str, items: &[Item]) -> Self {
+        let id = line.address(thread).thread;
+        let json = json!({
+            "thread": id, "watcher": line.watcher.name, "peer": line.peer.handle,
+            "subject": line.mirror.subject(thread), "count": items.len(),
+            "lastAt": items.last().map(|item| timestamp(item.at.min(wall_clock()))),
+            "lastFrom": items.last().map(|item| sender(line, item)),
+        });
+        Self { thread: id, backlog: items.iter().filter(|item| item.shelf == Shelf::New).count(), json }
+    }
+
+    /// Adds what the rows say.
+    fn complete(self, machine: &Machine) -> Value {
+        let (Self { thread, backlog, mut json }, rows) = (self, machine.rows());
+        let approvals =
+            machine.pending_approvals(machine.now().steady).filter(|asked| asked.address.thread == thread);
+        json["approvals"] = approvals.map(|approval| json!(approval.id)).collect();
+        json["unanswered"] = (rows.open_in(&thread).count() + backlog).into();
+        json["peerPaused"] =
+            rows.conversations.get(&thread).is_some_and(Conversation::is_paused_by_peer).into();
+        json["paused"] = rows.pauses.contains_key(&Scope::Thread(thread)).into();
+        json
+    }
+}

@@ -1,0 +1,101 @@
+//! Mailbox watchers: threads with other people's agents, through folders that a sync tool carries.
+//!
+//! A message is first copied to the mirror's shelf `New`, then committed as a task, and only then moved to `In`.
+//! A crash at any point leaves it to be offered again, and the machine takes each id once.
+
+mod delivery;
+mod desk;
+mod line;
+mod prompts;
+mod sweep;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+pub use desk::{Draft, Errand};
+use tokio::sync::Notify;
+
+use super::{Context, Explanation, Findings, Source, Tab};
+use crate::config::{Config, GraphAccess};
+use crate::machine::{Job, Plan, Sent, Wrote};
+use crate::mail::Watch;
+use crate::model::{Address, Millis, Task, TaskId, ThreadMessage};
+
+pub const NAME: &str = "mailbox";
+
+pub struct Mailboxes {
+    context: Arc<Context>,
+    tab: Arc<Tab>,
+    changed: Arc<Notify>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// By line. A round holds its lock, so a share that hangs takes one thread and no more.
+    lines: BTreeMap<String, Arc<tokio::sync::Mutex<delivery::Memory>>>,
+    approvals_watch: Option<Watch>,
+}
+
+impl Mailboxes {
+    pub fn new(context: Arc<Context>, tab: Arc<Tab>) -> Self {
+        Self { context, tab, changed: Arc::default(), memory: Mutex::default() }
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Source for Mailboxes {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn needs_tab(&self) -> bool {
+        false
+    }
+
+    /// No event says that the tab is back, so a watcher that needs one looks as often as the notes' watchers do.
+    fn interval_ms(&self, config: &Config) -> Millis {
+        let intervals = line::mailboxes(config).map(|(_, mailbox)| match mailbox.graph {
+            GraphAccess::None => mailbox.interval_ms,
+            GraphAccess::Read | GraphAccess::Write => mailbox.interval_ms.min(config.poll_interval_ms),
+        });
+        intervals.min().unwrap_or(config.poll_interval_ms)
+    }
+
+    fn bell(&self) -> Arc<Notify> {
+        self.changed.clone()
+    }
+
+    async fn sweep(&self, plan: Plan) -> Findings {
+        self.look(plan).await
+    }
+
+    fn rest(&self) {
+        *self.memory() = Memory::default();
+    }
+
+    async fn write(&self, task: &Task, job: Job) -> Wrote {
+        let written = match job {
+            Job::Claim { run, riders, .. } => self.claim(task, run, riders).await,
+            Job::Reply { key } => self.reply(task, key).await,
+            Job::Hand { .. } => Err(Wrote::Refused("a mailbox watcher cannot use an ambient session".into())),
+            // The peer sees receipts and answers, and no status.
+            Job::Show { .. } | Job::Stream { .. } | Job::Mark => Ok(()),
+        };
+        written.err().unwrap_or(Wrote::Applied)
+    }
+
+    async fn post(&self, address: &Address, message: ThreadMessage) -> Sent {
+        self.inform(address, message).await
+    }
+
+    async fn explain(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
+        self.explain_mail(id).await
+    }
+}

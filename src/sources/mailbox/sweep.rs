@@ -1,0 +1,221 @@
+//! A sweep: a round of delivery on each line, and the runs' requests for approval.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, OwnedMutexGuard};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::Mailboxes;
+use super::delivery::{self, LIMITS};
+use super::line::{self, Line};
+use crate::bridge::Client;
+use crate::config::GraphAccess;
+use crate::machine::{Input, KILL_SWITCH, Obstacle, Plan};
+use crate::mail::{Folder, Transport, approvals};
+use crate::model::{Approval, Presence, Sighting, State, TaskId, wall_clock};
+use crate::private_file;
+use crate::sources::tab::switch;
+use crate::sources::{Context, Findings, blocking};
+
+/// For a share that hangs, or a tab that is frozen.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+type Bell = Arc<dyn Fn() + Send + Sync>;
+
+/// What is wrong with a line.
+pub enum Trouble {
+    /// Nothing could be sent, so nothing is started.
+    Ours(String),
+    Theirs(String),
+}
+
+impl Mailboxes {
+    pub(super) async fn look(&self, plan: Plan) -> Findings {
+        let (config, mut findings) = (self.context.config(), Findings::default());
+        let mut problems: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        self.watch_approvals().await;
+        let approvals = self.take_approvals().await;
+        for (watcher, trouble) in self.fetch(Some(self.ringer())).await {
+            let problem = match trouble {
+                Trouble::Theirs(problem) => problem,
+                Trouble::Ours(reason) => {
+                    let obstacle = Obstacle::new("mail-folder", &reason);
+                    findings.sweep.obstacles_by_watcher.insert(watcher.clone(), obstacle);
+                    reason
+                }
+            };
+            problems.entry(watcher).or_default().push(problem);
+        }
+        findings.sweep.sightings = self.returned(plan.tasks).await;
+        let mut notes: Option<Result<Client, Obstacle>> = None;
+        for (watcher, mailbox) in line::mailboxes(&config) {
+            let of_watcher = problems.entry(watcher.name.clone()).or_default();
+            of_watcher.extend(
+                approvals.as_ref().err().map(|cause| format!("cannot read requests for approval: {cause}")),
+            );
+            if mailbox.graph != GraphAccess::None {
+                if notes.is_none() {
+                    notes = Some(self.reach_notes().await);
+                }
+                if let Some(Err(obstacle)) = &notes {
+                    of_watcher.push(obstacle.reason.clone());
+                    findings
+                        .sweep
+                        .obstacles_by_watcher
+                        .entry(watcher.name.clone())
+                        .or_insert(Obstacle { stops_messages: false, ..obstacle.clone() });
+                }
+            }
+            of_watcher.dedup();
+        }
+        let problems = problems.into_iter().filter(|(_, problems)| !problems.is_empty());
+        Findings { problems: problems.map(|(watcher, all)| (watcher, all.join("; "))).collect(), ..findings }
+    }
+
+    /// The parked answers whose peers are back in the config.
+    async fn returned(&self, tasks: Vec<TaskId>) -> Vec<Sighting> {
+        let config = self.context.config();
+        (self.context)
+            .ask(move |machine| {
+                let parked = tasks
+                    .iter()
+                    .filter_map(|id| machine.rows().task(id))
+                    .filter(|task| task.state == State::Parked);
+                let back = parked.filter(|task| Line::of(&config, &task.thread).is_some());
+                back.map(|task| Sighting { presence: Presence::Unread, ..Sighting::gone(task.id.clone()) })
+                    .collect()
+            })
+            .await
+    }
+
+    /// A run that is promised the notes is not paid for while they are out of reach.
+    pub(super) async fn reach_notes(&self) -> Result<Client, Obstacle> {
+        let reach = async {
+            let client = self.tab.connect().await?;
+            Ok((switch::halt(&client).await?, client))
+        };
+        match timeout(PATIENCE, reach).await {
+            Ok(Ok((None, client))) => Ok(client),
+            Ok(Ok((Some(reason), _))) => Err(Obstacle::new(KILL_SWITCH, reason)),
+            Ok(Err(error)) => Err(self.tab.obstacle(&error).await),
+            Err(_) => Err(Obstacle::new("no-tab", "the tab does not answer")),
+        }
+    }
+
+    fn ringer(&self) -> Bell {
+        let changed = self.changed.clone();
+        Arc::new(move || changed.notify_one())
+    }
+
+    /// The lines go side by side, so one that is slow holds up no other's mail. Gives the troubles by watcher.
+    pub(super) async fn fetch(&self, bell: Option<Bell>) -> Vec<(String, Trouble)> {
+        let (lines, mut rounds) = (Line::all(&self.context.config()), JoinSet::new());
+        self.memory().lines.retain(|name, _| lines.iter().any(|line| line.name() == *name));
+        for (place, line) in lines.into_iter().enumerate() {
+            let memory = self.memory().lines.entry(line.name()).or_default().clone();
+            let (context, bell, changed) = (self.context.clone(), bell.clone(), self.changed.clone());
+            rounds.spawn(async move {
+                let (watcher, peer) = (line.watcher.name.clone(), line.peer.handle.clone());
+                // A round that outlasts our patience goes on by itself, or its mail would never reach the store.
+                let mut has_begun = false;
+                let round = async {
+                    let memory = memory.lock_owned().await;
+                    has_begun = true;
+                    tokio::spawn(fetch_line(context, line, memory, bell, changed.clone())).await
+                };
+                let round = timeout(PATIENCE, round).await;
+                if !has_begun {
+                    changed.notify_one();
+                }
+                let trouble = match round {
+                    Ok(Ok(Ok(problem))) => {
+                        problem.map(|problem| Trouble::Theirs(format!("from {peer}: {problem}")))
+                    }
+                    Ok(Ok(Err(reason))) => Some(Trouble::Ours(reason)),
+                    Ok(Err(_)) | Err(_) => {
+                        Some(Trouble::Theirs(format!("from {peer}: the folders are slow to answer")))
+                    }
+                };
+                (place, trouble.map(|trouble| (watcher, trouble)))
+            });
+        }
+        let in_order: BTreeMap<usize, Option<(String, Trouble)>> =
+            rounds.join_all().await.into_iter().collect();
+        in_order.into_values().flatten().collect()
+    }
+
+    async fn watch_approvals(&self) {
+        let (folder, bell) = (self.context.config().approvals_dir(), self.ringer());
+        let watch = blocking(move || {
+            private_file::create_dir_durably(&folder)?;
+            Ok(Folder(folder).watch(&[Vec::new()], bell))
+        });
+        let watch = watch.await.ok().flatten();
+        self.memory().approvals_watch = watch;
+    }
+
+    /// A request's file goes once its row is committed.
+    pub(super) async fn take_approvals(&self) -> io::Result<()> {
+        let (config, mut taken) = (self.context.config(), Vec::new());
+        let folder = config.approvals_dir();
+        for (id, request) in blocking(move || approvals::filed(&folder)).await? {
+            match Line::of(&config, &request.thread) {
+                Some((line, thread)) => {
+                    let input =
+                        Input::ApprovalAsked { id, address: line.address(thread), text: request.text };
+                    self.context.scheduler.tell(input);
+                }
+                // Its watcher may be back before it lapses.
+                None if id.created_at() + Approval::LIFETIME > wall_clock() => continue,
+                None => {}
+            }
+            taken.push(id);
+        }
+        if taken.is_empty() {
+            return Ok(());
+        }
+        self.context.ask_after_commit(|_| ()).await;
+        blocking(move || taken.into_iter().try_for_each(|id| approvals::remove(&config.approvals_dir(), id)))
+            .await
+    }
+}
+
+/// Gives the round's problem, and rings `changed` if there is more to fetch.
+async fn fetch_line(
+    context: Arc<Context>,
+    line: Line,
+    mut memory: OwnedMutexGuard<delivery::Memory>,
+    bell: Option<Bell>,
+    changed: Arc<Notify>,
+) -> Result<Option<String>, String> {
+    let mirror = line.mirror.clone();
+    let cannot = |cause: io::Error| format!("cannot keep mail in {}: {cause}", mirror.0.display());
+    let delivered = blocking(move || {
+        Ok(line.open().map(|()| (delivery::deliver(&line, LIMITS, &mut memory, bell), memory)))
+    });
+    // The lock is kept to the end, so that no other round finds a message on its way between two shelves.
+    let (round, memory) = delivered.await.map_err(cannot)??;
+    let round = round.map_err(cannot)?;
+    let (has_more, problem, mut letters) = (round.has_more, round.problem(), round.letters);
+    if !letters.is_empty() {
+        context.scheduler.tell(Input::Letters(letters.iter().map(|(_, _, letter)| letter.clone()).collect()));
+        let taken = context.ask_after_commit(move |machine| {
+            letters.retain(|(_, _, letter)| machine.has_taken(letter));
+            letters
+        });
+        let (taken, settling) = (taken.await, mirror.clone());
+        let settle = move || {
+            let _memory = memory;
+            taken.iter().try_for_each(|(thread, id, _)| settling.settle(thread, id))
+        };
+        blocking(settle).await.map_err(cannot)?;
+    }
+    if has_more {
+        changed.notify_one();
+    }
+    Ok(problem)
+}

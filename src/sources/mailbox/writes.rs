@@ -1,0 +1,114 @@
+//! A task's jobs: building its run, and sending the peer its answer or word of a pause.
+
+use std::collections::BTreeSet;
+
+use tracing::warn;
+
+use super::Mailboxes;
+use super::line::Line;
+use super::prompts::{self, Occasion, Wake};
+use crate::config::GraphAccess;
+use crate::machine::{Machine, Sent, Wrote};
+use crate::mail::{Intent, MOST_MESSAGE_BYTES, Message, PauseNotice, Role};
+use crate::model::{Address, Executor, RunId, Task, TaskId, ThreadMessage};
+use crate::sources::reply::{self, Fit};
+use crate::sources::{blocking, launch};
+use crate::text;
+
+/// Leaves room for the rest of the message.
+const MOST_ANSWER_BYTES: usize = MOST_MESSAGE_BYTES - 4096;
+
+impl Mailboxes {
+    fn line_of(&self, thread: &TaskId) -> Result<(Line, String), Wrote> {
+        let found = Line::of(&self.context.config(), thread);
+        let (line, thread) = found
+            .ok_or_else(|| Wrote::NotApplied("its mailbox or its peer is no longer in the config".into()))?;
+        Ok((line, thread.to_owned()))
+    }
+
+    pub(super) async fn claim(&self, task: &Task, run: RunId, riders: Vec<TaskId>) -> Result<(), Wrote> {
+        let (line, thread) = self.line_of(&task.thread)?;
+        let client = match line.mailbox.graph {
+            GraphAccess::None => None,
+            GraphAccess::Read | GraphAccess::Write => {
+                Some(self.reach_notes().await.map_err(|obstacle| Wrote::NotApplied(obstacle.reason))?)
+            }
+        };
+        let cannot = |cause| Wrote::NotApplied(format!("cannot read the thread in the mirror: {cause}"));
+        // The items come first: one that arrives meanwhile is then either not among them, or known to be waiting.
+        let (mirror, name) = (line.mirror.clone(), thread.clone());
+        let items = blocking(move || mirror.items(&name)).await.map_err(cannot)?;
+        let asking = task.clone();
+        let (occasion, unanswered) =
+            self.context.ask(move |machine| occasion(machine, &asking, riders)).await;
+        let is_exec =
+            line.watcher.runner(&task.runner).is_some_and(|runner| runner.executor() == Executor::Exec);
+        let remembers = task.ask.resumed().is_some() && !is_exec;
+        let wake = Wake { line, thread, items, occasion, unanswered, remembers, has_tools: !is_exec };
+        let prompt = blocking(move || prompts::build(&wake)).await.map_err(cannot)?;
+        let prompt =
+            prompt.ok_or_else(|| Wrote::Refused("what it was to answer is no longer kept".into()))?;
+        launch::prepare(&self.context, client.as_ref(), task, run, prompt).await
+    }
+
+    /// Only an answer goes to the peer. A failure's cause, or half of an answer, may say too much.
+    pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), Wrote> {
+        // So that `--once` does not end before the run's questions are on record.
+        let _ = self.take_approvals().await;
+        let answer = reply::bare_answer(&self.context, task, Fit(MOST_ANSWER_BYTES)).await;
+        let answer =
+            answer.map_err(|cause| Wrote::NotApplied(format!("cannot read the run's answer: {cause}")))?;
+        if let Some(text) = answer.filter(|text| !prompts::is_silence(text)) {
+            let (line, thread) = self.line_of(&task.thread).map_err(|_| Wrote::NoTarget)?;
+            let message = Message { role: Role::Agent, intent: Some(Intent::Answer), notice: None, text };
+            let sent = blocking(move || line.send(&thread, key, &message)).await;
+            sent.map_err(|cause| Wrote::NotApplied(cause.to_string()))?;
+        }
+        reply::confirm(&self.context, task).await;
+        Ok(())
+    }
+
+    pub(super) async fn inform(&self, address: &Address, message: ThreadMessage) -> Sent {
+        let Ok((line, thread)) = self.line_of(&address.thread) else {
+            return Sent::Delivered { receipt: None };
+        };
+        let (key, notice, text) = match message {
+            ThreadMessage::Paused { key, wakes } => {
+                let why = wakes.map_or("by hand".into(), |wakes| {
+                    format!("after {} in a day", text::counted(wakes, "wake"))
+                });
+                let text = format!(
+                    "{} has paused this thread {why}. Messages are still delivered, and the agent reads them once \
+                     the thread is resumed.",
+                    line.mailbox.handle
+                );
+                (key, PauseNotice::ThreadPaused, text)
+            }
+            ThreadMessage::Resumed { key, .. } => {
+                (key, PauseNotice::ThreadResumed, format!("{} has resumed this thread.", line.mailbox.handle))
+            }
+        };
+        let message = Message { role: Role::Agent, intent: Some(Intent::Inform), notice: Some(notice), text };
+        match blocking(move || line.send_now_or_never(&thread, key, &message)).await {
+            Ok(id) => Sent::Delivered { receipt: (notice == PauseNotice::ThreadPaused).then_some(id) },
+            Err(cause) => {
+                warn!(
+                    "{}: {}: the peer has not been told of the pause: {cause}",
+                    address.party.watcher, address.thread
+                );
+                Sent::Failed { reached: Vec::new() }
+            }
+        }
+    }
+}
+
+/// Also gives the thread's open tasks.
+fn occasion(machine: &Machine, task: &Task, riders: Vec<TaskId>) -> (Occasion, BTreeSet<TaskId>) {
+    let rows = machine.rows();
+    let approval = task.id.as_str().parse().ok().and_then(|id: RunId| rows.approvals.get(&id));
+    let occasion = match approval.and_then(|approval| Some((approval.decision?, approval.text.clone()))) {
+        Some((decision, request)) => Occasion::Decision(decision, request),
+        None => Occasion::Messages(riders.into_iter().chain([task.id.clone()]).collect()),
+    };
+    (occasion, rows.open_in(&task.thread).map(|task| task.id.clone()).collect())
+}

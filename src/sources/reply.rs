@@ -1,0 +1,126 @@
+//! The text of a reply, from a run's folder and a task's outcome.
+
+use std::io::{self, ErrorKind};
+
+use super::{Context, blocking};
+use crate::model::{Ending, RunId, Task};
+use crate::private_file::if_found;
+use crate::spool::{Entry, RunFolder};
+use crate::{supervisor, text};
+
+const CUT_SHORT: &str = "⚠️ This answer is cut short.";
+
+pub struct Reply {
+    pub text: String,
+    /// The watcher asked for an outline, and the run did not fail.
+    pub split: bool,
+}
+
+/// What a live run has written so far.
+pub async fn so_far(context: &Context, run: RunId, fit: Fit) -> io::Result<Reply> {
+    let folder = context.spool.folder(run);
+    blocking(move || read(&folder, fit)).await
+}
+
+/// `None` if the reply has been confirmed before: one that the owner has since edited or deleted stays so.
+pub async fn finished(context: &Context, task: &Task, fit: Fit) -> io::Result<Option<Reply>> {
+    let Some(outcome) = task.outcome.clone() else { return Ok(None) };
+    let folder = outcome.text_in.map(|run| context.spool.folder(run));
+    blocking(move || {
+        let note = |text: &str| Reply { text: text.to_owned(), split: false };
+        let answer = match &folder {
+            Some(folder) if folder.has(Entry::Delivered)? => return Ok(None),
+            Some(folder) => match read(folder, fit) {
+                Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                    note("⚠️ The run's folder has been deleted.")
+                }
+                answer => answer?,
+            },
+            None => note(""),
+        };
+        Ok(Some(match outcome.ending {
+            Ending::Failed(cause) | Ending::Postponed(cause) => {
+                note(format!("{}\n\n⚠️ {cause}", answer.text.trim_end()).trim_start())
+            }
+            _ if answer.text.trim().is_empty() => note("The agent finished without writing an answer."),
+            Ending::Done | Ending::Withdrawn => answer,
+        }))
+    })
+    .await
+}
+
+/// Only what the agent said, for a reader who is not the owner. `None` unless it answered, or once confirmed.
+pub async fn bare_answer(context: &Context, task: &Task, fit: Fit) -> io::Result<Option<String>> {
+    let answered = task.outcome.as_ref().filter(|outcome| outcome.ending == Ending::Done);
+    let Some(run) = answered.and_then(|outcome| outcome.text_in) else { return Ok(None) };
+    let folder = context.spool.folder(run);
+    blocking(move || {
+        let text =
+            if folder.has(Entry::Delivered)? { None } else { if_found(supervisor::reply_text(&folder))? };
+        Ok(text.map(|text| cut(&text, fit).map(|kept| format!("{kept}\n\n{CUT_SHORT}")).unwrap_or(text)))
+    })
+    .await
+}
+
+/// Notes in the run's own folder that its task needs nothing more from it, for a store that has forgotten.
+pub async fn confirm(context: &Context, task: &Task) {
+    let (Some(run), Some(outcome)) = (task.run, task.delivered_outcome()) else { return };
+    if outcome.text_in != Some(run) {
+        // The run's answer may have been passed to another request of the thread, which has yet to get it.
+        let thread = task.thread.clone();
+        let awaits =
+            move |other: &Task| other.outcome.as_ref().is_some_and(|outcome| outcome.text_in == Some(run));
+        if context.ask(move |machine| machine.rows().open_in(&thread).any(awaits)).await {
+            return;
+        }
+    }
+    let folder = context.spool.folder(run);
+    match blocking(move || folder.record_delivery(&outcome)).await {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => {
+            tracing::warn!("cannot mark a run as delivered: {cause}")
+        }
+        _ => {}
+    }
+}
+
+/// How much a destination takes, in bytes of JSON.
+#[derive(Clone, Copy)]
+pub struct Fit(pub usize);
+
+fn read(folder: &RunFolder, fit: Fit) -> io::Result<Reply> {
+    let mut text = supervisor::reply_text(folder)?;
+    if let Some(kept) = cut(&text, fit) {
+        // Not the whole path, which may name the owner, since a board's comment can be public.
+        let whole = folder.entry(Entry::Answer);
+        let whole =
+            folder.path().ancestors().nth(2).and_then(|top| whole.strip_prefix(top).ok()).unwrap_or(&whole);
+        text =
+            format!("{kept}\n\n{CUT_SHORT} All of it is in {}, beside the daemon's store.", whole.display());
+    }
+    Ok(Reply { text, split: folder.spec().is_ok_and(|spec| spec.origin.split_reply) })
+}
+
+fn cut(text: &str, Fit(most): Fit) -> Option<&str> {
+    let mut size = 0;
+    let end = text.bytes().position(|byte| {
+        size += match byte {
+            b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
+            ..b' ' => 6,
+            _ => 1,
+        };
+        size > most
+    })?;
+    Some(text::prefix(text, end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_counts_escapes_and_keeps_characters_whole() {
+        assert_eq!(cut("abcd", Fit(4)), None);
+        assert_eq!(cut("a\u{1}b", Fit(6)), Some("a"));
+        assert_eq!(cut("\"日本", Fit(7)), Some("\"日"));
+    }
+}

@@ -1,0 +1,125 @@
+//! The connection to the app's tab, shared by the sources that read the notes.
+
+mod keeper;
+mod push;
+pub mod switch;
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, watch};
+
+pub use push::Watch;
+
+use self::keeper::Keeper;
+use super::Context;
+use crate::bridge::{BridgeError, Client, Identity, launch};
+use crate::machine::{Input, Obstacle, Order, Wrote};
+
+pub const WORKSPACE_FACT: &str = "workspace";
+
+pub struct Tab {
+    context: Arc<Context>,
+    bridge: Client,
+    /// The client for our workspace, once a tab has been found fit to work with.
+    connection: Mutex<Option<Client>>,
+    keeper: Mutex<Keeper>,
+    watches: watch::Sender<push::Watches>,
+}
+
+impl Tab {
+    pub fn new(context: Arc<Context>, bridge: Client) -> Self {
+        Self {
+            context,
+            bridge,
+            connection: Mutex::new(None),
+            keeper: Mutex::default(),
+            watches: watch::Sender::default(),
+        }
+    }
+
+    /// A token that could not deliver an answer is found out here, before anything is started.
+    pub async fn connect(&self) -> Result<Client, BridgeError> {
+        let mut connection = self.connection.lock().await;
+        if let Some(client) = &*connection {
+            return Ok(client.clone());
+        }
+        let identity = self.identify().await?;
+        if identity.read_only {
+            return Err(BridgeError::ReadOnly);
+        }
+        let client = self.bridge.in_workspace(&self.workspace(&identity).await?);
+        Ok(connection.insert(client).clone())
+    }
+
+    /// Starts a bridge if none answers, unless the machine is only being asked a question.
+    async fn identify(&self) -> Result<Identity, BridgeError> {
+        let outcome = self.bridge.whoami().await;
+        if matches!(outcome, Err(BridgeError::NoBridge { .. } | BridgeError::NotPaired { .. }))
+            && !self.context.ask(|machine| machine.is_dormant()).await
+            && self.keeper.lock().await.revive(self.bridge.endpoint(), &self.context.exe).await
+        {
+            return self.bridge.wait_for_tab(launch::TAB_RETURNS_WITHIN).await;
+        }
+        outcome
+    }
+
+    /// The config's, else the one first seen: a tab that moves to another workspace does not take us along.
+    async fn workspace(&self, identity: &Identity) -> Result<String, BridgeError> {
+        let (remembered, is_dormant) = self
+            .context
+            .ask(|machine| (machine.rows().facts.get(WORKSPACE_FACT).cloned(), machine.is_dormant()))
+            .await;
+        let config = self.context.config();
+        let workspace = self
+            .bridge
+            .choose_workspace(config.workspace_id.as_deref(), remembered.as_deref(), identity)
+            .await?;
+        if let Some(other) = identity.workspace_id.as_ref().filter(|other| **other != workspace) {
+            tracing::warn!(
+                "watching workspace {workspace}, but the token is for {other}; set workspaceId to change"
+            );
+        }
+        if remembered.as_ref() != Some(&workspace) && !is_dormant {
+            // What the other workspace holds is history. A watcher with no baseline is passed over.
+            for watcher in config.watchers.iter().filter(|_| remembered.is_some()) {
+                self.context.scheduler.tell(Input::Order(Order::Rebaseline(watcher.name.clone())));
+            }
+            self.context
+                .scheduler
+                .tell(Input::Remember { name: WORKSPACE_FACT.into(), value: workspace.clone() });
+        }
+        Ok(workspace)
+    }
+
+    pub fn links(&self) -> super::Links {
+        super::Links { app_url: self.bridge.endpoint().app_page().to_owned() }
+    }
+
+    /// The gate that a failed sweep closes. The next sweep starts by connecting again.
+    pub async fn obstacle(&self, error: &BridgeError) -> Obstacle {
+        *self.connection.lock().await = None;
+        let gate = match error {
+            _ if error.is_read_only() => "read-only",
+            _ if error.is_unsupported() => "tab-too-old",
+            _ => "no-tab",
+        };
+        Obstacle::new(gate, error)
+    }
+
+    /// What a failed read or write means for the job that it was part of.
+    pub async fn failed(&self, error: BridgeError) -> Wrote {
+        if error.is_disconnected() || error.is_read_only() {
+            *self.connection.lock().await = None;
+        }
+        match error {
+            _ if error.is_missing_block() => Wrote::NoTarget,
+            _ if error.may_have_applied() => Wrote::Unknown(error.to_string()),
+            _ => Wrote::NotApplied(error.to_string()),
+        }
+    }
+
+    /// Leaves nothing of ours running in the tab.
+    pub async fn clear_push(bridge: &Client) -> Result<(), BridgeError> {
+        push::register(bridge, Vec::new()).await.map(drop)
+    }
+}

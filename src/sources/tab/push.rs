@@ -1,0 +1,135 @@
+//! Having the tab say when something has changed. An event only asks for a sweep, so a missed one costs time
+//! and a false one costs a read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::Tab;
+use crate::bridge::{BridgeError, Client};
+use crate::model::{MINUTE, Millis, SECOND, backoff, duration};
+
+const CONSUMER: &str = "agent-dispatch";
+const LIFETIME: Millis = 10 * MINUTE;
+/// A registration dies with its tab, unannounced, so it is renewed long before it would expire.
+const RENEW_EVERY: Duration = Duration::from_secs(24);
+/// A bridge that answers at once with nothing must not be asked in a tight loop.
+const LEAST_EMPTY_POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub spec: Value,
+    /// While this is false, its events are passed over.
+    pub only_while: Option<Arc<AtomicBool>>,
+}
+
+/// By source.
+pub type Watches = BTreeMap<&'static str, Vec<Watch>>;
+
+fn specs(watches: &[Watch]) -> impl Iterator<Item = &Value> {
+    watches.iter().map(|watch| &watch.spec)
+}
+
+impl Tab {
+    /// Replaces what the tab watches for this source.
+    pub fn watch(&self, source: &'static str, wanted: Vec<Watch>) {
+        self.watches.send_if_modified(|watches| {
+            let differs = !specs(&watches.remove(source).unwrap_or_default()).eq(specs(&wanted));
+            watches.extend((!wanted.is_empty()).then_some((source, wanted)));
+            differs
+        });
+    }
+
+    /// Runs for ever, and calls `nudge` with each source that should be swept. `report` hears why push is
+    /// off, or that it is on.
+    pub async fn push(&self, nudge: impl Fn(&str), report: impl Fn(Option<String>)) {
+        let mut changes = self.watches.subscribe();
+        let _ = changes.wait_for(|watches| !watches.is_empty()).await;
+        let mut failures = 0;
+        loop {
+            let began = Instant::now();
+            let error = self.listen(&nudge, &report).await;
+            failures = if began.elapsed() > RENEW_EVERY { 1 } else { failures + 1 };
+            report(Some(error.to_string()));
+            // The sweep finds out whether the tab is gone, and so says why work waits.
+            self.watches.borrow().keys().filter(|_| failures == 1).for_each(|source| nudge(source));
+            changes.mark_unchanged();
+            let longest = if error.is_unsupported() { 5 * MINUTE } else { 10 * SECOND };
+            let _ = timeout(duration(backoff(failures, SECOND / 2, longest)), changes.changed()).await;
+            sleep(duration(SECOND / 10)).await;
+        }
+    }
+
+    async fn listen(&self, nudge: &impl Fn(&str), report: &impl Fn(Option<String>)) -> BridgeError {
+        let mut changes = self.watches.subscribe();
+        let (mut after, mut renew_at) = (None, Instant::now() + RENEW_EVERY);
+        loop {
+            let is_renewal = Instant::now() >= renew_at;
+            let watches = changes.borrow_and_update().clone();
+            renew_at = Instant::now() + RENEW_EVERY;
+            let round = async {
+                let client = self.connect().await?;
+                // The position comes first, so that no event falls between it and the registration.
+                let mut position = match after {
+                    Some(position) => position,
+                    None => client.next_events(None).await?.next_seq,
+                };
+                let was_registered = register(
+                    &client.unhurried(is_renewal),
+                    watches.values().flat_map(|w| specs(w)).cloned().collect(),
+                )
+                .await?;
+                if !was_registered || after.is_none() {
+                    watches.keys().for_each(|source| nudge(source));
+                }
+                report(None);
+                loop {
+                    after = Some(position);
+                    let asked_at = Instant::now();
+                    let events = tokio::select! {
+                        events = client.next_events(Some(position)) => events?,
+                        _ = changes.changed() => return Ok(()),
+                        () = sleep_until(renew_at) => return Ok(()),
+                    };
+                    if events.events.is_empty() {
+                        sleep_until(asked_at + LEAST_EMPTY_POLL).await;
+                    }
+                    if events.reset {
+                        after = None;
+                        return Ok(());
+                    }
+                    position = events.next_seq;
+                    for event in events.events.iter().filter(|event| event.consumer == CONSUMER) {
+                        let sources =
+                            watches.iter().filter(|(_, list)| list.iter().any(|w| w.heeds(&event.watcher)));
+                        sources.for_each(|(source, _)| nudge(source));
+                    }
+                }
+            };
+            if let Err(error) = round.await {
+                return error;
+            }
+        }
+    }
+}
+
+impl Watch {
+    pub fn always(spec: Value) -> Self {
+        Self { spec, only_while: None }
+    }
+
+    fn heeds(&self, name: &str) -> bool {
+        self.spec["name"] == name && self.only_while.as_ref().is_none_or(|flag| flag.load(Ordering::Relaxed))
+    }
+}
+
+/// Whether the tab had this very list already.
+pub async fn register(client: &Client, watchers: Vec<Value>) -> Result<bool, BridgeError> {
+    let command =
+        json!({"type": "watch-events", "consumer": CONSUMER, "ttlMs": LIFETIME, "watchers": watchers});
+    Ok(client.read(command).await?["unchanged"] == true)
+}

@@ -1,0 +1,106 @@
+//! The rows on disk, in one sled tree. sled opens a damaged file without complaint, so every commit also
+//! keeps a digest of all rows, and a witness of its sequence number outside the tree.
+
+mod archive;
+mod codec;
+#[cfg(feature = "testing")]
+mod filler;
+mod open;
+mod swap;
+mod witness;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use archive::Archive;
+#[cfg(feature = "testing")]
+pub use filler::add_finished_tasks;
+pub use open::Lock;
+pub use swap::prune_set_aside;
+use witness::Witness;
+
+use crate::model::{Row, Write};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the store {} is in use by another process", .0.display())]
+    Locked(PathBuf),
+    #[error("the store {} is damaged ({cause})", .dir.display())]
+    Damaged { dir: PathBuf, cause: String },
+    #[error("the store {} was written by a newer release (format {format}); upgrade km-agent-dispatch", .dir.display())]
+    Newer { dir: PathBuf, format: u8 },
+    #[error("cannot use the store {}: {cause}{}", .dir.display(), advice(.cause))]
+    Io { dir: PathBuf, cause: io::Error },
+}
+
+fn advice(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; the disk is full, so free some space",
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+            "; make its folder writable, or set statePath"
+        }
+        _ => "",
+    }
+}
+
+impl StoreError {
+    fn io(dir: &Path, cause: impl Into<io::Error>) -> Self {
+        Self::Io { dir: dir.to_owned(), cause: cause.into() }
+    }
+}
+
+pub struct Store {
+    dir: PathBuf,
+    tree: sled::Db,
+    /// On Linux sled's own flush stops short of the disk.
+    file: File,
+    witness: Witness,
+    head: codec::Head,
+    bytes_at_open: u64,
+    lock: Lock,
+}
+
+impl Store {
+    /// Applies all of `writes` or none, durably. After an error the store must not be used again.
+    pub fn commit(&mut self, writes: impl IntoIterator<Item = Write>) -> Result<(), StoreError> {
+        self.try_commit(writes).map_err(|cause| StoreError::io(&self.dir, cause))
+    }
+
+    /// Every committed row, checked against the digest.
+    pub fn rows(&self) -> Result<Vec<Row>, StoreError> {
+        let mut rows = Vec::new();
+        self.lock.read(&self.tree, &mut rows)?;
+        Ok(rows)
+    }
+
+    fn try_commit(&mut self, writes: impl IntoIterator<Item = Write>) -> io::Result<()> {
+        let latest: BTreeMap<Vec<u8>, Option<Vec<u8>>> =
+            writes.into_iter().map(|write| codec::encode(&write)).collect::<io::Result<_>>()?;
+        let mut batch = sled::Batch::default();
+        let mut head = codec::Head { sequence: self.head.sequence + 1, ..self.head };
+        for (key, value) in &latest {
+            for old in self.tree.scan_prefix(key) {
+                let (key, value) = old?;
+                head.remove(&key, &value);
+                batch.remove(key);
+            }
+            for (key, part) in value.iter().flat_map(|value| codec::parts(key, value)) {
+                head.add(&key, part);
+                batch.insert(key, part);
+            }
+        }
+        batch.insert(codec::HEAD_KEY, head.to_bytes());
+        self.tree.apply_batch(batch)?;
+        self.tree.flush()?;
+        if cfg!(not(target_os = "macos")) {
+            self.file.sync_all()?;
+        }
+        self.head = head;
+        self.witness.write(head.sequence)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,15 @@
+//! The process that owns one run, so that the run outlives the daemon; and the daemon's view of it.
+
+mod attend;
+mod group;
+mod output;
+mod process;
+mod runner_env;
+mod watchdog;
+
+pub use attend::{attend, env_for};
+pub use output::{holds_answer, reply_text};
+pub use process::supervise;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,144 @@
+//! The dashboard's server. Its page is tested in `tests/browser`.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::harness::{Process, Script, World, wait_for, wait_until};
+
+struct Dashboard {
+    process: Process,
+    host: String,
+    secret: String,
+}
+
+impl Dashboard {
+    fn start(world: &World, args: &[&str]) -> Self {
+        let process = world.spawn(world.command(&["dashboard"]).args(args));
+        let (host, secret) = wait_for("the address", || {
+            let printed = process.stdout();
+            let (host, secret) = printed.split_once("http://")?.1.split_once('\n')?.0.split_once("/#")?;
+            Some((host.to_owned(), secret.to_owned()))
+        });
+        Self { process, host, secret }
+    }
+
+    fn http(&self, request: &str, headers: &str, body: &str) -> (u16, String) {
+        let mut stream = TcpStream::connect(&self.host).unwrap();
+        let head = format!("{request} HTTP/1.1\r\nconnection: close\r\ncontent-length: {}", body.len());
+        stream.write_all(format!("{head}\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        (answer.split(' ').nth(1).unwrap().parse().unwrap(), answer)
+    }
+
+    fn headers(&self) -> String {
+        format!("host: {}\r\nx-dashboard-secret: {}", self.host, self.secret)
+    }
+
+    #[track_caller]
+    fn api(&self, request: &str, body: Value) -> Value {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let (status, answer) = self.http(request, &self.headers(), &body);
+        assert_eq!(status, 200, "{answer}");
+        serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
+    }
+
+    fn overview(&self) -> Value {
+        self.api("GET /api/overview", Value::Null)
+    }
+}
+
+#[test]
+fn only_its_own_page_with_the_secret_is_served() {
+    let world = World::new();
+    let page = Dashboard::start(&world, &["--no-open"]);
+    let (host, secret, own) = (&page.host, &page.secret, page.headers());
+    for (headers, wanted) in [
+        (format!("host: {host}"), 401),
+        (format!("host: {host}\r\nx-dashboard-secret: {}", &secret[1..]), 401),
+        (format!("host: rebound.example\r\nx-dashboard-secret: {secret}"), 403),
+        (format!("{own}\r\norigin: http://127.0.0.1:1"), 403),
+        (format!("{own}\r\norigin: null"), 403),
+    ] {
+        for request in ["GET /api/overview", "GET /api/runs/x", "POST /api/titles", "POST /api/actions"] {
+            assert_eq!(
+                page.http(request, &headers, r#"{"kill-switch":true}"#).0,
+                wanted,
+                "{request} {headers}"
+            );
+        }
+    }
+    assert!(!world.path("km/DISPATCH-OFF").exists());
+    assert_eq!(page.http("GET /api/overview", &format!("{own}\r\norigin: http://{host}"), "").0, 200);
+    assert_eq!(page.http("GET /api/runs/..%2F..", &own, "").0, 400);
+    for body in [r#"{"request":"backup","file":"copy"}"#, r#"{"rebaseline":"mentions"}"#, "{"] {
+        assert_eq!(page.http("POST /api/actions", &own, body).0, 422, "{body}");
+    }
+    let (status, html) = page.http("GET /", &format!("host: {host}"), "");
+    assert!(status == 200 && html.contains("default-src 'none'") && !html.contains(secret), "{html}");
+
+    let taken = world.cli(&["dashboard", "--no-open", "--port", host.split_once(':').unwrap().1]);
+    assert!(taken.stderr().contains("choose another with --port"), "{}", taken.stderr());
+}
+
+#[test]
+fn it_shows_and_steers_a_daemon_that_starts_later() {
+    let world = World::new();
+    world.agents.plan([Script::start().answer("forty-two")]);
+    let page = Dashboard::start(&world, &["--no-open"]);
+    assert_eq!(page.overview()["status"]["daemon"]["running"], false);
+    for _ in 0..2 {
+        page.api("POST /api/actions", json!({"kill-switch": true}));
+    }
+
+    let _daemon = world.start();
+    let id = world.notes.mention("what is it?");
+    wait_until("the switch to hold it", || page.overview()["status"]["waiting"][0]["gate"] == "kill-switch");
+    assert_eq!(page.api("POST /api/titles", json!([id, "gone"])), json!({&id: "[[claude]] what is it?"}));
+    page.api("POST /api/actions", json!({"kill-switch": false}));
+    world.notes.reach(&id, "done");
+
+    let overview = page.overview();
+    assert_eq!(overview["usage"][0]["runs"], 1);
+    let run =
+        page.api(&format!("GET /api/runs/{}", overview["runs"][0]["id"].as_str().unwrap()), Value::Null);
+    assert_eq!((&run["run"]["task"], &run["log"]["answer"]), (&json!(id), &json!("forty-two")));
+}
+
+#[test]
+fn it_starts_during_a_bad_edit_if_the_daemon_runs() {
+    let world = World::new();
+    let mut daemon = world.start();
+    let id = world.notes.mention("what is it?");
+    world.notes.reach(&id, "done");
+    world.write("agent-dispatch.json", "{");
+    let page = Dashboard::start(&world, &["--no-open"]);
+    wait_until("the error to show", || page.overview()["status"]["config"]["error"].is_string());
+    assert_eq!(page.api("POST /api/titles", json!([id])), json!({&id: "[[claude]] what is it?"}));
+    let run = format!("GET /api/runs/{}", page.overview()["runs"][0]["id"].as_str().unwrap());
+    assert_eq!(page.api(&run, Value::Null)["log"]["answer"], "answer 0");
+
+    daemon.kill();
+    assert!(world.objection(&["dashboard", "--no-open"]).contains("agent-dispatch.json"));
+}
+
+#[test]
+fn the_browser_gets_the_secret_in_a_private_file() {
+    let world = World::new();
+    for name in ["open", "xdg-open"] {
+        world.agents.install_script(name, r#"echo "$@" >"$HOME/opened""#);
+    }
+    let mut page = Dashboard::start(&world, &[]);
+    let file = wait_for("the opener", || {
+        Some(fs::read_to_string(world.path("opened")).ok()?.strip_suffix('\n')?.to_owned())
+    });
+    assert!(!file.contains(&page.secret) && fs::read_to_string(&file).unwrap().contains(&page.secret));
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(page.process.end_with(Signal::INT).success());
+    assert!(!fs::exists(&file).unwrap());
+}

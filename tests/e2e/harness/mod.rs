@@ -1,0 +1,55 @@
+//! What every test stands on.
+
+mod agents;
+mod bulk;
+mod notes;
+mod owner;
+mod ports;
+mod process;
+mod tools;
+pub mod traffic;
+mod world;
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use agents::Script;
+pub use notes::Notes;
+pub use ports::vacant_port;
+pub use process::{Process, is_alive};
+pub use tools::tool_call;
+pub use world::{World, mentions, merged};
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+const PROBE_EVERY: Duration = Duration::from_millis(10);
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        thread::sleep(PROBE_EVERY);
+    }
+}
+
+pub fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// The day's budgets start over at UTC midnight, which must not fall between a charge and its check.
+fn stay_clear_of_midnight() {
+    const DAY_MS: u64 = 86_400_000;
+    let left = Duration::from_millis(DAY_MS - now_ms().unsigned_abs() % DAY_MS);
+    if left < PATIENCE {
+        thread::sleep(left);
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}

@@ -1,0 +1,83 @@
+//! The user, in the app.
+
+use km_agent_dispatch::testing::EmbeddedGraph;
+use serde_json::{Value, json};
+
+use super::wait_for;
+
+/// A graph with the trigger page `claude`, and a page to type on.
+pub struct Notes {
+    pub graph: EmbeddedGraph,
+    pub page: String,
+}
+
+impl Notes {
+    pub(super) fn new() -> Self {
+        let graph = EmbeddedGraph::start().unwrap();
+        graph.add_page("claude").unwrap();
+        Self { page: graph.add_page("Project notes").unwrap(), graph }
+    }
+
+    pub fn add(&self, parent: &str, content: &str) -> String {
+        self.graph.add_block(parent, content).unwrap()
+    }
+
+    pub fn mention(&self, text: &str) -> String {
+        self.add(&self.page, &format!("[[claude]] {text}"))
+    }
+
+    pub fn retype(&self, id: &str, content: &str) {
+        self.graph.run(&json!({ "type": "update-block", "id": id, "content": content })).unwrap();
+    }
+
+    pub fn set(&self, id: &str, properties: Value) {
+        self.graph.run(&json!({ "type": "update-block", "id": id, "properties": properties })).unwrap();
+    }
+
+    pub fn delete(&self, id: &str) {
+        self.graph.run(&json!({ "type": "delete-block", "id": id })).unwrap();
+    }
+
+    pub fn restore(&self, id: &str) {
+        self.graph.run(&json!({ "type": "restore-block", "id": id })).unwrap();
+    }
+
+    /// Changes rows directly, as sync from another device does.
+    pub fn sync(&self, sql: &str, params: Value) {
+        self.graph.run(&json!({ "type": "sql", "mode": "execute", "sql": sql, "params": params })).unwrap();
+    }
+
+    pub fn properties(&self, id: &str) -> Value {
+        self.graph.run(&json!({ "type": "get-block", "id": id })).unwrap()["properties"].take()
+    }
+
+    /// Waits for an `agent:status`, and returns the properties that came with it.
+    #[track_caller]
+    pub fn reach(&self, id: &str, status: &str) -> Value {
+        wait_for(&format!("the status {status}"), || {
+            Some(self.properties(id)).filter(|properties| properties["agent:status"] == status)
+        })
+    }
+
+    pub fn subtree(&self, id: &str) -> Vec<Value> {
+        serde_json::from_value(self.graph.run(&json!({ "type": "get-subtree", "rootId": id })).unwrap())
+            .unwrap()
+    }
+
+    pub fn reply_blocks(&self, id: &str) -> Vec<Value> {
+        self.subtree(id).into_iter().filter(|block| block["properties"]["agent:reply"] == true).collect()
+    }
+
+    /// The reply blocks' texts, indented two spaces a level.
+    pub fn replies(&self, id: &str) -> Vec<String> {
+        let line = |block: &Value| {
+            "  ".repeat(block["depth"].as_u64().unwrap() as usize - 1) + block["content"].as_str().unwrap()
+        };
+        self.reply_blocks(id).iter().map(line).collect()
+    }
+
+    /// The commands of this type that programs have sent.
+    pub fn received(&self, kind: &str) -> Vec<Value> {
+        self.graph.received().into_iter().filter(|command| command["type"] == kind).collect()
+    }
+}

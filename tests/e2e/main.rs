@@ -1,0 +1,42 @@
+//! The built binary, end to end: real daemons in scratch folders, on the embedded graph, with fake agents.
+
+// A harness that cannot do its job should fail the test on the spot.
+#![allow(clippy::unwrap_used)]
+
+mod harness;
+
+mod backup;
+mod bridge;
+mod connect;
+mod connection;
+mod costs;
+mod damage;
+mod dashboard;
+mod demo;
+mod doctor;
+mod explain;
+mod history;
+mod init;
+mod inspect;
+mod kills;
+mod live_config;
+mod mail;
+mod mentions;
+mod migrate;
+mod notices;
+mod once;
+mod outages;
+mod pauses;
+mod queries;
+mod readiness;
+mod replies;
+mod runners;
+mod service;
+mod soak;
+mod status;
+mod steering;
+mod tidy;
+
+fn binary() -> std::path::PathBuf {
+    env!("CARGO_BIN_EXE_km-agent-dispatch").into()
+}

@@ -1,0 +1,85 @@
+//! Query watchers: each new row is in exactly one batch.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Script, World, mentions, wait_until};
+
+const ITEMS: &str =
+    "SELECT id, content FROM blocks WHERE content LIKE 'item-%' AND deleted = 0 ORDER BY content";
+
+fn query(sql: &str) -> Value {
+    json!({ "kind": "query", "name": "items", "sql": sql, "maxRowsPerFire": 2 })
+}
+
+fn world_with(sql: &str) -> World {
+    let world = World::new();
+    world.configure(json!({ "watchers": [query(sql), mentions(json!({}))] }));
+    world
+}
+
+fn add_item(world: &World, number: usize) {
+    world.notes.add(&world.notes.page, &format!("item-{number}"));
+}
+
+/// The numbers of the items in a run's prompt.
+fn batch(world: &World, run: usize) -> Vec<usize> {
+    let prompt = world.agents.run(run).prompt;
+    (0..10).filter(|number| prompt.contains(&format!("item-{number}"))).collect()
+}
+
+#[test]
+fn rows_past_the_limit_go_into_later_batches() {
+    let world = world_with(ITEMS);
+    add_item(&world, 0);
+    world.start().kill();
+    (1..=5).for_each(|number| add_item(&world, number));
+    let _daemon = world.start();
+
+    let mut batches: Vec<_> = (0..3).map(|run| batch(&world, run)).collect();
+    batches.sort();
+    assert_eq!(batches, [vec![1, 2], vec![3, 4], vec![5]]);
+    assert_eq!(world.runs_after_a_sweep(), 3);
+}
+
+#[test]
+fn a_failed_batch_is_recorded_and_not_retried() {
+    let world = world_with(ITEMS);
+    world.agents.plan([Script::start().crash("the model fell over")]);
+    let mut daemon = world.start();
+    add_item(&world, 1);
+    wait_until("the failure's record", || {
+        world.inspect()["tasks"].to_string().contains("the model fell over")
+    });
+    daemon.kill();
+
+    let _daemon = world.start();
+    add_item(&world, 2);
+    assert_eq!([batch(&world, 0), batch(&world, 1)], [[1], [2]]);
+    assert_eq!(world.runs_after_a_sweep(), 2);
+}
+
+#[test]
+fn a_row_that_leaves_and_returns_is_not_new() {
+    let world = world_with(ITEMS);
+    let item = world.notes.add(&world.notes.page, "item-1");
+    let _daemon = world.start();
+    world.notes.retype(&item, "gone");
+    add_item(&world, 2);
+    assert_eq!(batch(&world, 0), [2]);
+    world.notes.retype(&item, "item-1");
+    add_item(&world, 3);
+    assert_eq!(batch(&world, 1), [3]);
+}
+
+#[test]
+fn a_bad_id_column_says_how_to_fix_it_and_stops_no_other_watcher() {
+    for sql in ["SELECT content FROM blocks", "SELECT created_at AS id FROM blocks"] {
+        let world = world_with(sql);
+        let mut daemon = world.start();
+        daemon.wait_for_log("AS id");
+        assert_eq!(world.runs_after_a_sweep(), 0);
+        let log = daemon.stderr();
+        let complaints: Vec<_> = log.lines().filter(|line| line.contains("AS id")).collect();
+        assert!(matches!(complaints[..], [line] if line.contains("items")), "{complaints:?}");
+    }
+}

@@ -19,7 +19,7 @@ pub fn run() {
 }
 
 fn backlog(requests: usize) -> Column {
-    let world = World::new();
+    let world = World::with_older_workspace();
     let notes = &world.notes;
     // The embedded tab would run its watches again after every write.
     world.configure(json!({ "maxConcurrent": 1, "push": false }));

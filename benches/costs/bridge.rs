@@ -56,7 +56,7 @@ impl Program {
 }
 
 pub fn run() {
-    let world = World::new();
+    let world = World::with_older_workspace();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut command = world.command(&["bridge"]);
     let mut bridge =

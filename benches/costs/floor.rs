@@ -9,7 +9,7 @@ use crate::harness::World;
 use crate::measure::{median, ms, row, run_time, timed};
 
 pub fn run() {
-    let world = World::new();
+    let world = World::with_older_workspace();
     let start = |command: &mut Command| [ms(median(51, || run_time(command)))];
     row("starting `sh`", start(Command::new("/bin/sh").args(["-c", ":"])));
     row("the benchmarks' agent", start(Command::new(crate::QUICK_AGENT).env("HOME", world.path(""))));

@@ -19,13 +19,13 @@ const DELTAS_PER_PART: usize = 50;
 
 pub fn run() {
     table(&[100, scaled(1_000_000)].map(supervisor));
-    let world = World::new();
+    let world = World::with_older_workspace();
     row("`mcp`: launch to its first answer", [ms(median(21, || first_answer(&world)))]);
     table(&[250_000, 500_000, 1_000_000].map(scaled).map(streaming));
 }
 
 fn supervisor(reply_bytes: usize) -> Column {
-    let world = World::new();
+    let world = World::with_older_workspace();
     world.agents.plan([Script::start().stream(&"x".repeat(reply_bytes)).gate("never")]);
     let _daemon = world.start();
     let request = world.notes.mention("take your time");
@@ -61,7 +61,7 @@ fn first_answer(world: &World) -> Duration {
 }
 
 fn streaming(reply_bytes: usize) -> Column {
-    let world = World::new();
+    let world = World::with_older_workspace();
     let watcher = mentions(json!({ "streamReply": true }));
     world
         .configure(json!({ "claudeBin": crate::QUICK_AGENT, "pollIntervalMs": 5000, "watchers": [watcher] }));

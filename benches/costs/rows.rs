@@ -17,7 +17,7 @@ pub fn run() {
 }
 
 fn history(rows: usize) -> Column {
-    let world = World::new();
+    let world = World::with_older_workspace();
     world.configure(json!({ "claudeBin": crate::QUICK_AGENT, "pollIntervalMs": 5000 }));
     world.start().kill();
     let store = world.path("km/agent-dispatch.db");

@@ -20,7 +20,7 @@ const SIZES: [&str; 5] =
 pub fn run() {
     let waves = scaled(5000).div_ceil(SAMPLES * WAVE);
     let per_sample = waves * WAVE;
-    let world = World::new();
+    let world = World::with_older_workspace();
     // The embedded tab would run its watches again after every write.
     world.configure(
         json!({ "claudeBin": crate::QUICK_AGENT, "maxConcurrent": 4, "runsPerHour": 100_000, "push": false }),

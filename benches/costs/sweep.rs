@@ -16,7 +16,7 @@ pub fn run() {
 
 /// The statements are the daemon's own, run again around the bridge.
 fn mentions(answered: usize) -> Column {
-    let world = World::new();
+    let world = World::with_older_workspace();
     let notes = &world.notes;
     world.configure(json!({ "push": false }));
     notes.add_answered(answered);
@@ -43,7 +43,7 @@ fn mentions(answered: usize) -> Column {
 
 fn query(rows: usize) {
     const SWEEPS: usize = 3;
-    let world = World::new();
+    let world = World::with_older_workspace();
     let notes = &world.notes;
     notes.add_many(&notes.page, rows, &"item ".repeat(100), json!({}));
     let sql = "SELECT id, content FROM blocks WHERE content LIKE 'item %'";

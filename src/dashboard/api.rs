@@ -27,7 +27,7 @@ const RUNS_LISTED: usize = 100;
 const DAYS_CHARTED: i64 = 14;
 const TITLE_CHARS: usize = 200;
 const TITLES_SQL: &str = "SELECT id, substr(content, 1, 1000) AS content FROM blocks
-                          WHERE deleted = 0 AND id IN (SELECT value FROM json_each(?))";
+                          WHERE deleted = 0 AND is_field_form IS NOT 1 AND id IN (SELECT value FROM json_each(?))";
 const TITLES_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Api {

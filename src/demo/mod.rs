@@ -94,6 +94,7 @@ impl Demo {
 
         let trigger = executor.unwrap_or_default().name();
         let graph = EmbeddedGraph::start()?;
+        graph.keep_properties_as_blocks()?;
         graph.add_page(trigger)?;
         let page_id = graph.add_page("Launch plan")?;
         let sandbox = Sandbox::start(&graph, trigger, executor)?;

@@ -23,7 +23,7 @@ impl App {
     pub fn new() -> rusqlite::Result<Self> {
         let db = Connection::open_in_memory()?;
         db.execute_batch(include_str!("schema.sql"))?;
-        db.execute("INSERT INTO workspaces VALUES (?, 'Notes')", [WORKSPACE_ID])?;
+        db.execute("INSERT INTO workspaces VALUES (?, 'Notes', 'cell')", [WORKSPACE_ID])?;
         Ok(Self { db, watches: Watches::default() })
     }
 
@@ -34,6 +34,10 @@ impl App {
             self.watches.refresh(&self.db, now_ms);
         }
         outcome
+    }
+
+    pub fn keep_properties_as_blocks(&mut self, now_ms: Millis) -> Result<(), Failure> {
+        self.edit(now_ms, |edit| edit.keep_properties_as_blocks()).map(drop)
     }
 
     fn dispatch(&mut self, json: &[u8], now_ms: Millis) -> Outcome {
@@ -50,7 +54,7 @@ impl App {
             Command::Page { name } => raw(lookups::page(db, &name)?),
             Command::Backlinks { id } => raw(lookups::backlinks(db, &id)?),
             Command::GetBlock { id } => raw(blocks::live(db, &id)?),
-            Command::GetSubtree { root_id } => raw(blocks::subtree(db, &root_id)?),
+            Command::GetSubtree { root_id } => raw(blocks::visible_subtree(db, &root_id)?),
             Command::Search { query, limit } => raw(lookups::search(db, &query, limit)?),
             Command::DailyNote { date } => raw(daily_note::find(db, &date, now_ms)?),
             Command::CreateBlock { parent_id, content, data } => {

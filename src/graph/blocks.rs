@@ -23,8 +23,8 @@ pub struct Block {
     pub id: String,
     workspace_id: String,
     pub parent_id: Option<String>,
-    reference_target_id: Option<String>,
-    is_field_form: bool,
+    pub reference_target_id: Option<String>,
+    pub is_field_form: bool,
     pub order_key: String,
     pub content: String,
     pub properties: Properties,
@@ -84,13 +84,22 @@ pub fn live(db: &Connection, id: &str) -> Result<Option<Block>> {
 
 /// The block and its live descendants, in reading order.
 pub fn subtree(db: &Connection, root_id: &str) -> Result<Vec<Block>> {
+    walk(db, root_id, |_| true)
+}
+
+/// The same without field rows and what is under them, as the outline shows it.
+pub fn visible_subtree(db: &Connection, root_id: &str) -> Result<Vec<Block>> {
+    walk(db, root_id, |block| !block.is_field_form)
+}
+
+fn walk(db: &Connection, root_id: &str, enters: fn(&Block) -> bool) -> Result<Vec<Block>> {
     // Raw SQL can tie a loop, and one that this walk can reach passes through the root.
     const CHILDREN: &str = "WHERE parent_id = ? AND deleted = 0 AND id != ? ORDER BY order_key DESC, id DESC";
     let mut blocks = Vec::new();
     let mut unvisited = Vec::from_iter(live(db, root_id)?.map(|root| (root, 0)));
     while let Some((block, depth)) = unvisited.pop() {
-        unvisited
-            .extend(select(db, CHILDREN, [&block.id, root_id])?.into_iter().map(|child| (child, depth + 1)));
+        let children = select(db, CHILDREN, [&block.id, root_id])?;
+        unvisited.extend(children.into_iter().filter(enters).map(|child| (child, depth + 1)));
         blocks.push(Block { depth: Some(depth), ..block });
     }
     Ok(blocks)

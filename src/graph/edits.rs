@@ -58,7 +58,9 @@ impl Edit<'_> {
         {
             return Ok(block);
         }
-        self.save(id, content, &properties)
+        let saved = self.save(id, content, &properties)?;
+        self.copy_to_owner(&saved)?;
+        Ok(saved)
     }
 
     pub fn move_to(&self, id: &str, parent_id: Option<&str>, position: &Position) -> Result<Block> {
@@ -107,7 +109,7 @@ impl Edit<'_> {
         };
         let is_tagged =
             |block: &Block| property::<String>(&block.properties, SUBTREE_KEY).as_ref() == Some(key);
-        let mut tagged = blocks::subtree(self.db, parent_id)?.into_iter().skip(1).filter(is_tagged);
+        let mut tagged = blocks::visible_subtree(self.db, parent_id)?.into_iter().skip(1).filter(is_tagged);
 
         let (mut ids, mut root_ids) = (Vec::new(), Vec::new());
         // The block last placed at each depth, from 1.
@@ -179,7 +181,7 @@ impl Edit<'_> {
     }
 
     /// Writes a live block, with the rows that derive from it.
-    fn save(&self, id: &str, content: &str, properties: &Properties) -> Result<Block> {
+    pub fn save(&self, id: &str, content: &str, properties: &Properties) -> Result<Block> {
         self.unindex(id)?;
         for alias in property::<Vec<String>>(properties, "alias").unwrap_or_default() {
             let row = [id, WORKSPACE_ID, &alias, &alias.to_lowercase()];
@@ -189,10 +191,10 @@ impl Edit<'_> {
             self.db
                 .execute("INSERT OR IGNORE INTO block_types VALUES (?, ?, ?)", [id, WORKSPACE_ID, &kind])?;
         }
-        let references = links::resolve(self.db, content)?;
+        let references = links::resolve(self.db, content, properties)?;
         for reference in &references {
-            let row = [id, &reference.id, WORKSPACE_ID, &reference.alias];
-            self.db.execute("INSERT INTO block_references VALUES (?, ?, ?, ?, '')", row)?;
+            let row = [id, &reference.id, WORKSPACE_ID, &reference.alias, reference.source_field];
+            self.db.execute("INSERT INTO block_references VALUES (?, ?, ?, ?, ?)", row)?;
         }
         self.db.execute(
             "UPDATE blocks SET content = ?2, properties_json = ?3, references_json = ?4, deleted = 0,
@@ -205,6 +207,7 @@ impl Edit<'_> {
                 self.now_ms
             ],
         )?;
+        self.write_field_rows(id, properties)?;
         self.require("saveBlock", id)
     }
 

@@ -7,7 +7,9 @@ mod app;
 mod blocks;
 mod command;
 mod daily_note;
+pub mod declared;
 mod edits;
+mod fields;
 mod links;
 mod lookups;
 mod outline;
@@ -85,6 +87,11 @@ impl EmbeddedGraph {
     /// As [`Self::run`], for JSON that a `Value` cannot hold.
     pub fn run_json(&self, command: &str) -> Result<Value> {
         Ok(crate::json::parse_lossy(self.site.execute(command.as_bytes())?.get().as_bytes())?)
+    }
+
+    /// Makes the workspace keep properties as blocks too, as the app's new workspaces do.
+    pub fn keep_properties_as_blocks(&self) -> Result<()> {
+        Ok(self.site.app().keep_properties_as_blocks(crate::model::wall_clock())?)
     }
 
     /// Creates a page and returns its id.

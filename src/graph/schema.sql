@@ -1,6 +1,6 @@
 -- The app's tables, as far as programs read them, and the indexes that their queries can count on.
 
-CREATE TABLE workspaces (id TEXT PRIMARY KEY, name TEXT);
+CREATE TABLE workspaces (id TEXT PRIMARY KEY, name TEXT, properties_migration TEXT);
 
 CREATE TABLE blocks (
     id                  TEXT PRIMARY KEY NOT NULL,

@@ -82,7 +82,7 @@ impl Site {
         outcome
     }
 
-    fn app(&self) -> MutexGuard<'_, App> {
+    pub fn app(&self) -> MutexGuard<'_, App> {
         self.app.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -278,3 +278,23 @@ async fn a_program_reaches_the_graph_through_the_bridge() {
     assert!(refusal["error"]["message"].as_str().unwrap().starts_with("Invalid command body"));
     assert_eq!(graph.received().len(), 3);
 }
+
+#[test]
+fn where_properties_are_blocks_each_declared_one_has_a_field_row_and_its_type() {
+    let mut app = app_with_page();
+    add(&mut app, "b", Some("page"), "task", json!({ "agent:attempts": 1, "undeclared": 2 }));
+    let values = |app: &mut App| {
+        let sql = "SELECT v.content FROM blocks f JOIN blocks v ON v.parent_id = f.id \
+                   WHERE f.parent_id = 'b' AND f.is_field_form AND v.deleted = 0 ORDER BY 1";
+        run_at(app, 0, json!({ "type": "sql", "sql": sql }))
+    };
+    let set = |properties| json!({ "type": "update-block", "id": "b", "properties": properties });
+    assert_eq!(values(&mut app), json!([]));
+    app.keep_properties_as_blocks(0).unwrap();
+    assert_eq!(values(&mut app), json!([{ "content": "1" }]));
+
+    run_at(&mut app, 0, set(json!({ "agent:attempts": 2, "agent:status": "done" })));
+    assert_eq!(result_at(&mut app, 0, set(json!({ "agent:attempts": "" })))["ok"], false);
+    assert_eq!(values(&mut app), json!([{ "content": "2" }, { "content": "done" }]));
+    assert_eq!(outline_of(&mut app, "page"), [(1, "task".to_owned())]);
+}

@@ -14,11 +14,15 @@ use crate::sources::WORKSPACE_FACT;
 use crate::text::clean_line;
 
 const PAGE_SIZE: usize = 200;
+/// Leaves out field rows and all that is under them, which are properties and no requests.
 const PAGE: &str = "SELECT b.id, b.properties_json properties, \
     CAST(coalesce(b.user_updated_at, b.updated_at, 0) AS INTEGER) edited_at, \
     (SELECT count(*) FROM block_references r WHERE r.source_id = b.id) links \
     FROM blocks b WHERE b.workspace_id = ? AND b.id > ? AND b.deleted = 0 \
-    AND b.properties_json LIKE '%\"claude:%' ORDER BY b.id LIMIT ?";
+    AND b.properties_json LIKE '%\"claude:%' \
+    AND NOT EXISTS (WITH RECURSIVE up(id) AS (SELECT b.id UNION SELECT parent_id FROM up JOIN blocks USING (id)) \
+        SELECT 1 FROM up JOIN blocks USING (id) WHERE is_field_form) \
+    ORDER BY b.id LIMIT ?";
 
 /// A client for the workspace that the daemon will serve.
 pub async fn connect(config: &Config, paths: &Paths, rows: &Rows) -> anyhow::Result<Client> {

@@ -51,7 +51,7 @@ pub fn of(block: &Block, baselines: &Baselines) -> Patch {
     let outcome = OUTCOME.iter().filter(|_| !is_taken_over || old.status().is_final());
     let keys = LASTING.iter().chain(outcome).chain(ORDERS.iter().filter(|_| !is_taken_over));
     let mut patch: Map<String, Value> = keys
-        .filter_map(|key| Some((format!("agent:{key}"), old.0.get(&format!("claude:{key}"))?.clone())))
+        .filter_map(|key| Some((format!("agent:{key}"), typed(key, old.0.get(&format!("claude:{key}"))?)?)))
         .collect();
     if ["claude:status", "claude:session", "claude:reply"].iter().any(|key| old.0.contains_key(*key)) {
         patch.insert("agent:executor".into(), "claude".into());
@@ -83,4 +83,14 @@ pub fn of(block: &Block, baselines: &Baselines) -> Patch {
         *cancel = "".into();
     }
     Patch::Copy(patch)
+}
+
+/// The value in the type that the app declares for the key. Where properties are blocks it refuses any other.
+fn typed(key: &str, value: &Value) -> Option<Value> {
+    match key {
+        "cancel" => Some(value.clone()),
+        "reply" => Some((*value == true || *value == 1).into()),
+        "updated-at" | "asked-at" | "attempts" => value.is_number().then(|| value.clone()),
+        _ => value.is_string().then(|| value.clone()),
+    }
 }

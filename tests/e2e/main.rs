@@ -27,6 +27,7 @@ mod notices;
 mod once;
 mod outages;
 mod pauses;
+mod property_rows;
 mod queries;
 mod readiness;
 mod replies;

@@ -168,3 +168,20 @@ fn a_config_can_go_into_a_new_folder() {
     succeed(&world, &["migrate", "--config", config.to_str().unwrap()]);
     assert!(config.exists());
 }
+
+#[test]
+fn values_get_their_declared_types_and_property_values_are_left_alone() {
+    let world = World::new();
+    old_state(&world, "claude-tasks-state.json");
+    let odd =
+        json!({ "claude:status": "done", "claude:attempts": "", "claude:error": null, "claude:reply": 1 });
+    let id = old_mention(&world, BASELINE, odd);
+    let to_do = world.notes.add_with(&world.notes.page, "a to-do", json!({ "status": "open" }));
+    let in_value = world.notes.add(&world.notes.value_row(&to_do, "status"), "[[claude]] in a value");
+    world.notes.set(&in_value, json!({ "claude:status": "done" }));
+
+    succeed(&world, &["migrate"]);
+    let [written] = &world.notes.received("update-block")[..] else { panic!("not one write") };
+    let wanted = json!({ "agent:reply": true, "agent:status": "done", "agent:executor": "claude" });
+    assert_eq!((&written["id"], &written["properties"]), (&json!(id), &wanted));
+}

@@ -2,40 +2,11 @@
 
 use serde_json::json;
 
-use crate::harness::{Notes, Script, World, mentions, now_ms, wait_for, wait_until};
+use crate::harness::{Panel, Script, World, mentions, now_ms, wait_for, wait_until};
 
 /// Longer than any test's patience.
 const NEVER_QUIET_MS: u32 = 600_000;
 const INDENT_HOLD_MS: i64 = 3000;
-
-/// The app's record of where the caret is.
-struct Panel<'a> {
-    notes: &'a Notes,
-    id: String,
-}
-
-impl<'a> Panel<'a> {
-    fn open(notes: &'a Notes) -> Self {
-        let id = notes.add(&notes.graph.add_page("Layout").unwrap(), "panel");
-        notes.set(&id, json!({ "types": ["panel"] }));
-        Self { notes, id }
-    }
-
-    fn edit(&self, block: &str) {
-        self.notes.set(&self.id, json!({ "isEditing": true, "focusedBlockLocation": { "blockId": block } }));
-    }
-
-    fn type_new(&self, content: &str) -> String {
-        let block = self.notes.add(&self.notes.page, "");
-        self.edit(&block);
-        self.notes.retype(&block, content);
-        block
-    }
-
-    fn leave(&self) {
-        self.notes.set(&self.id, json!({ "isEditing": false }));
-    }
-}
 
 /// `[[claude]]` is answered at once, and `[[slow]]` after this much quiet.
 fn world_with(quiet_ms: u32, max_concurrent: u32) -> World {

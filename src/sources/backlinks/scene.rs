@@ -90,7 +90,7 @@ impl Scene {
         if self.root.properties.is_unmigrated() {
             return Err(NoRequest::Unmigrated);
         }
-        if self.ancestors.iter().any(|ancestor| ancestor.is_field) {
+        if self.root.is_field || self.ancestors.iter().any(|ancestor| ancestor.is_field) {
             return Err(NoRequest::PropertyValue);
         }
         let properties = &self.root.properties;

@@ -1,6 +1,7 @@
 WITH RECURSIVE
 down(root, id, depth) AS (SELECT value, value, 0 FROM json_each(?3) UNION ALL
- SELECT d.root, b.id, d.depth + 1 FROM down d CROSS JOIN blocks b ON b.parent_id = d.id AND b.deleted = 0 LIMIT ?4),
+ SELECT d.root, b.id, d.depth + 1 FROM down d CROSS JOIN blocks b ON b.parent_id = d.id AND b.deleted = 0
+ WHERE b.is_field_form IS NOT 1 LIMIT ?4),
 up(root, id, depth) AS (SELECT value, value, 0 FROM json_each(?3) UNION ALL
  SELECT u.root, b.parent_id, u.depth - 1 FROM up u CROSS JOIN blocks b ON b.id = u.id
  WHERE b.parent_id NOTNULL AND u.depth > -500),
@@ -21,6 +22,6 @@ SELECT (SELECT json_group_array(json_array(alias, id)) FROM page) pages,
  CROSS JOIN page p ON p.id = +r.target_id
  WHERE p.id <> u.id AND r.source_field NOT GLOB 'attribution:*') links,
 (SELECT json_group_array(json_array(b.id, e.at, b.created_at, iif(b.content = '',
-  (SELECT s.id FROM blocks s WHERE s.parent_id = b.parent_id AND s.deleted = 0
+  (SELECT s.id FROM blocks s WHERE s.parent_id = b.parent_id AND s.deleted = 0 AND s.is_field_form IS NOT 1
    AND (s.order_key, s.id) < (b.order_key, b.id) ORDER BY s.order_key DESC, s.id DESC LIMIT 1), NULL)))
  FROM editor e CROSS JOIN blocks b ON b.id = e.id) editors

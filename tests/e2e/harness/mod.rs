@@ -4,6 +4,7 @@ mod agents;
 mod bulk;
 mod notes;
 mod owner;
+mod panel;
 mod ports;
 mod process;
 mod tools;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use agents::Script;
 pub use notes::Notes;
+pub use panel::Panel;
 pub use ports::vacant_port;
 pub use process::{Process, is_alive};
 pub use tools::tool_call;

@@ -12,8 +12,11 @@ pub struct Notes {
 }
 
 impl Notes {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(properties_are_blocks: bool) -> Self {
         let graph = EmbeddedGraph::start().unwrap();
+        if properties_are_blocks {
+            graph.keep_properties_as_blocks().unwrap();
+        }
         graph.add_page("claude").unwrap();
         Self { page: graph.add_page("Project notes").unwrap(), graph }
     }
@@ -74,6 +77,20 @@ impl Notes {
             "  ".repeat(block["depth"].as_u64().unwrap() as usize - 1) + block["content"].as_str().unwrap()
         };
         self.reply_blocks(id).iter().map(line).collect()
+    }
+
+    /// The block that holds the value of one of a block's properties.
+    pub fn value_row(&self, owner: &str, property: &str) -> String {
+        let sql = "SELECT v.id FROM blocks f JOIN blocks d ON d.id = f.reference_target_id \
+                   JOIN blocks v ON v.parent_id = f.id WHERE f.parent_id = ? AND d.content = ? AND v.deleted = 0";
+        let rows = self.graph.run(&json!({ "type": "sql", "sql": sql, "params": [owner, property] }));
+        rows.unwrap()[0]["id"].as_str().unwrap().to_owned()
+    }
+
+    /// Creates a block that has properties.
+    pub fn add_with(&self, parent: &str, content: &str, properties: Value) -> String {
+        let command = json!({ "type": "create-block", "parentId": parent, "content": content, "properties": properties });
+        self.graph.run(&command).unwrap()["id"].as_str().unwrap().to_owned()
     }
 
     /// The commands of this type that programs have sent.

@@ -29,14 +29,23 @@ pub fn merged(mut base: Value, keys: Value) -> Value {
 }
 
 impl World {
-    /// Paired, and configured with one watcher, [`mentions`].
+    /// Paired, and configured with one watcher, [`mentions`]. Properties are blocks, as in a new workspace.
     pub fn new() -> Self {
+        Self::with(Notes::new(true))
+    }
+
+    /// The same, in a workspace that keeps properties in `properties_json` alone.
+    pub fn with_older_workspace() -> Self {
+        Self::with(Notes::new(false))
+    }
+
+    fn with(notes: Notes) -> Self {
         super::stay_clear_of_midnight();
         let home = tempfile::Builder::new().prefix("km-e2e-").tempdir().unwrap();
         for folder in ["km", "logs", "tmp"] {
             fs::create_dir(home.path().join(folder)).unwrap();
         }
-        let world = Self { notes: Notes::new(), agents: Agents::install(home.path()), home };
+        let world = Self { notes, agents: Agents::install(home.path()), home };
         world.pair(world.notes.graph.token());
         world.configure(json!({}));
         world

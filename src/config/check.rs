@@ -17,7 +17,7 @@ const MAX_ENABLED_WATCHERS: usize = 60;
 const MAX_TABLES: usize = 8;
 const MAX_PROMPT_BYTES: usize = 100_000;
 const BACKLINKS_PLACEHOLDERS: &[&str] =
-    &["content", "subtree", "ancestors", "blockId", "deepLink", "watcherName", "target"];
+    &["content", "subtree", "ancestors", "thread", "blockId", "deepLink", "watcherName", "target"];
 const QUERY_PLACEHOLDERS: &[&str] = &["newRows", "watcherName"];
 const BOARD_PLACEHOLDERS: &[&str] = &["title", "body", "comments", "url", "repo", "number", "watcherName"];
 

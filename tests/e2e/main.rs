@@ -7,6 +7,7 @@ mod harness;
 
 mod backup;
 mod bridge;
+mod comments;
 mod connect;
 mod connection;
 mod costs;

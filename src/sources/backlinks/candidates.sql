@@ -9,7 +9,8 @@ wanted(id) AS (SELECT key FROM json_each(?3) UNION SELECT b.id
   WHEN '' THEN coalesce(b.user_updated_at, b.updated_at) >= p.since
   WHEN 'queued' THEN 1 WHEN 'running' THEN 1 END
  AND b.properties_json ->> '$."agent:reply"' IS NOT 1
- AND NOT EXISTS (SELECT 1 FROM blocks f WHERE f.id IN (b.id, b.parent_id) AND f.is_field_form)),
+ AND NOT EXISTS (SELECT 1 FROM blocks f WHERE f.id IN (b.id, b.parent_id) AND f.is_field_form)
+ AND NOT EXISTS (SELECT 1 FROM block_types t WHERE t.block_id = b.id AND t.type = 'annotation:thread')),
 changed(id, version) AS (SELECT b.id, iif(b.deleted, -1, b.updated_at + coalesce(b.user_updated_at, 0))
  FROM wanted w CROSS JOIN blocks b ON b.id = w.id EXCEPT SELECT key, value FROM json_each(?3))
 SELECT (SELECT json_group_array(json_array(alias, id)) FROM page) pages,

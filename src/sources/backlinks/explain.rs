@@ -90,6 +90,10 @@ fn explain(scene: &Scene, targets: &[Target]) -> Explanation {
         }
         (Err(NoRequest::OnlyInCode), _) => ("only-in-code", "its link is only inside code".into()),
         (Err(NoRequest::PropertyValue), _) => ("property-value", "it is the value of a property".into()),
+        (Err(NoRequest::CommentThread), _) => (
+            "comment-thread",
+            "it is a highlight or the root of a comment thread; a mention in a comment is a request".into(),
+        ),
         (Err(NoRequest::NoLink), _) => without_link(&scene.root.content, targets),
     };
     let watcher = claimant.or_else(|| Some(target.ok()?.watcher.name.clone()));

@@ -1,5 +1,6 @@
 //! Backlinks watchers: a block that links to a watched page is a request, and the reply goes under it.
 
+mod comments;
 mod explain;
 mod prompts;
 mod properties;

@@ -5,7 +5,7 @@ use super::scene::{Scene, Target};
 use crate::config::Delivery;
 use crate::outline::{self, Line};
 use crate::sources::{launch, prompt};
-use crate::text;
+use crate::{template, text};
 
 const MOST_ANCESTOR_CHARS: usize = 500;
 /// Earlier replies and the thread so far are context, and are dropped before they crowd out the request.
@@ -48,6 +48,8 @@ pub struct Mention<'a> {
     pub earlier: Vec<&'a Scene>,
     /// The whole thread, for a run that has no session to remember it by.
     pub thread: Option<&'a Scene>,
+    /// What a mention in a comment is about; empty for any other.
+    pub comment_thread: &'a str,
 }
 
 pub fn render(mention: &Mention) -> String {
@@ -64,6 +66,7 @@ pub fn render(mention: &Mention) -> String {
         ("blockId", id),
         ("deepLink", &format!("#{}/{id}", mention.workspace)),
         ("target", &target.settings.target),
+        ("thread", mention.comment_thread),
     ];
     let mut parts = Vec::new();
     if !mention.earlier.is_empty() {
@@ -83,6 +86,11 @@ pub fn render(mention: &Mention) -> String {
         ));
     }
     parts.push(prompt::render(target.watcher, DEFAULT, prompt::FROM_NOTES, &values));
+    let own_template = target.watcher.prompt.as_deref().unwrap_or_default();
+    if !mention.comment_thread.is_empty() && template::placeholders(own_template).all(|name| name != "thread")
+    {
+        parts.push(mention.comment_thread.to_owned());
+    }
     if let Some(thread) = mention.thread {
         let so_far = lines(std::iter::once(&thread.root).chain(&thread.descendants));
         parts.push(format!(
@@ -91,7 +99,7 @@ pub fn render(mention: &Mention) -> String {
         ));
     }
     parts.push(match target.watcher.delivery {
-        Delivery::Channel => crate::template::render(CLOSE_OUT, &[("blockId", id)]),
+        Delivery::Channel => template::render(CLOSE_OUT, &[("blockId", id)]),
         Delivery::Spawn if target.settings.split_reply => format!("{REPLY_NOTE} {OUTLINE_NOTE}"),
         Delivery::Spawn => REPLY_NOTE.to_owned(),
     });

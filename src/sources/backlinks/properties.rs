@@ -40,6 +40,12 @@ impl Properties {
         self.0.get("agent:reply").is_some_and(|reply| *reply == true || *reply == 1)
     }
 
+    /// The root of a comment thread, or a highlight. Its text is a quote.
+    pub fn is_comment_thread(&self) -> bool {
+        let types = self.0.get("types").and_then(Value::as_array);
+        types.is_some_and(|types| types.iter().any(|name| name == "annotation:thread"))
+    }
+
     /// Its `agent:*` keys now say where it stands, whatever claude-tasks wrote. Ask Agent removes only the first.
     pub fn is_taken_over(&self) -> bool {
         ["agent:status", "agent:executor", "agent:asked-at"].iter().any(|key| self.0.contains_key(*key))

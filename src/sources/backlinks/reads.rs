@@ -154,15 +154,23 @@ async fn one_row<T: DeserializeOwned, const N: usize>(
 ) -> Result<T, BridgeError> {
     let params: Vec<Value> =
         [json!(client.workspace()), json!(pages).to_string().into()].into_iter().chain(more).collect();
-    client.sql(sql, &params).await?.pop().ok_or_else(|| BridgeError::BadAnswer("a query gave no row".into()))
+    only_row(client, sql, &params).await
+}
+
+pub async fn only_row<T: DeserializeOwned>(
+    client: &Client,
+    sql: &str,
+    params: &[Value],
+) -> Result<T, BridgeError> {
+    client.sql(sql, params).await?.pop().ok_or_else(|| BridgeError::BadAnswer("a query gave no row".into()))
 }
 
 /// A column that holds JSON.
-fn from_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+pub fn from_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     json::parse_lossy(String::deserialize(deserializer)?.as_bytes()).map_err(de::Error::custom)
 }
 
-fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+pub fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     Ok(Value::deserialize(deserializer)? == 1)
 }
 

@@ -45,6 +45,7 @@ pub enum NoRequest {
     Reply,
     Unmigrated,
     PropertyValue,
+    CommentThread,
     NoLink,
     OnlyInCode,
     BeforeBaseline,
@@ -92,6 +93,9 @@ impl Scene {
         }
         if self.root.is_field || self.ancestors.iter().any(|ancestor| ancestor.is_field) {
             return Err(NoRequest::PropertyValue);
+        }
+        if self.root.properties.is_comment_thread() {
+            return Err(NoRequest::CommentThread);
         }
         let properties = &self.root.properties;
         let earlier = known.map_or(properties.text("agent:watcher"), |known| &known.watcher);
@@ -157,6 +161,7 @@ impl Scene {
         let is_task = |block: &&Block| {
             let is_new = |target: &Target| block.edited_at >= target.since && self.mentions(block, target);
             !block.properties.is_reply()
+                && !block.properties.is_comment_thread()
                 && (block.properties.status() != Status::None || targets.iter().any(is_new))
         };
         self.ancestors.iter().find(is_task).unwrap_or(&self.root).id.as_str().into()

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::prompts::{self, Mention};
 use super::scene::{Known, Scene};
-use super::{Mentions, properties, reads};
+use super::{Mentions, comments, properties, reads};
 use crate::bridge::{Author, BridgeError, Client};
 use crate::machine::{Job, Wrote};
 use crate::model::{
@@ -85,6 +85,7 @@ impl Mentions {
                 .filter(|s| !s.root.deleted)
                 .collect(),
             thread: scenes.get(task.thread.as_str()).filter(|_| needs_history && target.settings.resume),
+            comment_thread: &comments::describe(client, scene).await?,
         });
         if let Err(outcome) = launch::prepare(&self.context, Some(client), task, run, prompt).await {
             return Ok(outcome);

@@ -40,8 +40,8 @@ pub enum Job {
     Stream { run: RunId, key: RunId },
     /// Write the outcome's text and any failure note, under the key of `key`.
     Reply { key: RunId },
-    /// Write the outcome's status.
-    Mark,
+    /// Write the outcome's status. A `first` one may find no status there, and needs a last look too.
+    Mark { first: bool },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

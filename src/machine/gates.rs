@@ -155,7 +155,7 @@ fn paused(machine: &Machine, task: &Task, _: Millis) -> Option<Hold> {
 
 fn backoff(machine: &Machine, task: &Task, now: Millis) -> Option<Hold> {
     if let Some(until) = task.ask.foreign_until.filter(|&until| until > now) {
-        return Some(Hold::new("backoff", "another daemon has claimed it; it gets 30 minutes", Some(until)));
+        return Some(Hold::new("backoff", "another daemon has claimed it; it gets 65 minutes", Some(until)));
     }
     let (reason, until) = machine.live.get(&task.id)?.trouble.clone().filter(|(_, until)| *until > now)?;
     Some(Hold::new("backoff", reason, Some(until)))

@@ -126,10 +126,16 @@ impl Machine {
         let now = self.now.steady;
         let live = self.live(&task.id);
         let shown = &sighting.shown;
-        live.shows = (sighting.presence != Presence::Gone).then(|| (shown.status, shown.activity.clone()));
+        let shows = (sighting.presence != Presence::Gone).then(|| (shown.status, shown.activity.clone()));
+        let before = std::mem::replace(&mut live.shows, shows);
+        let is_undone = before.is_some_and(|before| before.0.is_open() && live.shows != Some(before));
         if let Some(request) = sighting.request().filter(|r| r.editing_for > 0 || live.editing_until > now) {
             live.editing_until = now + request.editing_for;
             self.review.request();
+        }
+        // An ambient session changes the status itself.
+        if is_undone && task.state != State::Handed || self.undos.held_until(&task.id).is_some() {
+            self.give_way(task, sighting);
         }
     }
 
@@ -150,6 +156,11 @@ impl Machine {
 
     pub(super) fn overlapped_a_write(&self, id: &TaskId, ticket: u64) -> bool {
         self.live.get(id).is_some_and(|live| live.in_flight.is_some() || live.written_in > ticket)
+    }
+
+    /// Whether this is the first look at a closed task since we wrote to it.
+    pub(super) fn has_just_written(&self, id: &TaskId) -> bool {
+        self.live.get(id).is_some_and(|live| live.written_in > 0)
     }
 
     pub(super) fn look_again_after_write(&mut self, id: &TaskId, source: &str) {
@@ -239,7 +250,10 @@ impl Machine {
             State::Claiming => (self.claim_for(task)?, Millis::MIN),
             State::Handing => (Job::Hand { run: task.run? }, Millis::MIN),
             State::Delivering => (Job::Reply { key: task.ask.reply_run? }, Millis::MIN),
-            State::Marking => (Job::Mark, Millis::MIN),
+            State::Marking => {
+                let first = live.shows.as_ref().is_none_or(|(status, _)| *status == Status::None);
+                (Job::Mark { first }, Millis::MIN)
+            }
             _ if !shows_status => return None,
             State::Waiting | State::Held | State::Riding => {
                 let is_free = self.ready_at(task).max(task.ask.foreign_until.unwrap_or(0)) <= self.now.steady;
@@ -252,6 +266,8 @@ impl Machine {
             State::Stopping | State::Handed | State::Parked | State::Closed => return None,
         };
         let due_at = live.trouble.as_ref().map_or(due_at, |(_, retry_at)| due_at.max(*retry_at));
+        let held_until = self.undos.held_until(&task.id).filter(|_| job.is_mirror());
+        let due_at = held_until.map_or(due_at, |until| due_at.max(until));
         if due_at > self.now.steady {
             self.jobs.timers.insert((due_at, task.id.clone()));
             return None;
@@ -290,8 +306,9 @@ impl Machine {
                 task.ask.reply_run = Some(key);
                 self.save(task.clone());
             }
-            Job::Claim { .. } | Job::Hand { .. } | Job::Reply { .. } | Job::Mark => {}
+            Job::Claim { .. } | Job::Hand { .. } | Job::Reply { .. } | Job::Mark { .. } => {}
         }
+        self.undos.note_correction(&task.id);
         self.jobs.in_flight += 1;
         self.jobs.mirrors_in_flight += usize::from(job.is_mirror());
         self.step.effects.push(Effect::Write { task: Box::new(task), job });

@@ -97,6 +97,7 @@ impl Machine {
             task.previous = Some((task.stamp, outcome));
         }
         task.ask = ask;
+        self.undos.forget(&task.id);
         self.fire(task, event);
     }
 
@@ -126,6 +127,7 @@ impl Machine {
         for mut rider in self.riders_of(carrier) {
             if answered {
                 rider.outcome = carrier.outcome.clone().map(|outcome| Outcome { text_in: None, ..outcome });
+                rider.ask.reply_run = carrier.ask.reply_run;
             }
             self.fire(rider, if answered { Event::Replied } else { Event::Released });
         }
@@ -168,5 +170,6 @@ impl Machine {
         }
         self.delete(Key::Task(id.clone()));
         self.live.remove(id);
+        self.undos.forget(id);
     }
 }

@@ -28,6 +28,7 @@ mod runs;
 mod spend;
 mod switches;
 mod table;
+mod undo;
 mod upkeep;
 mod view;
 
@@ -84,6 +85,7 @@ pub struct Machine {
     live: BTreeMap<TaskId, jobs::Live>,
     jobs: jobs::Pending,
     review: admission::Review,
+    undos: undo::Undos,
     /// Peers with a letter that found no room.
     turned_away: BTreeSet<Party>,
     /// Outbox rows whose delivery is under way.
@@ -116,6 +118,7 @@ impl Machine {
             live: BTreeMap::new(),
             jobs: jobs::Pending::default(),
             review: admission::Review::default(),
+            undos: undo::Undos::default(),
             turned_away: BTreeSet::new(),
             sending: BTreeSet::new(),
             outbox_at: Some(now.steady),
@@ -164,6 +167,7 @@ impl Machine {
         } else {
             self.keep_up();
             self.wake_due_tasks();
+            self.look_at_undone_tasks();
             self.review_queue();
             self.issue_jobs();
             self.send_outbox();
@@ -176,7 +180,7 @@ impl Machine {
         if self.is_dormant {
             return self.now.steady + DAY;
         }
-        [self.jobs.next_deadline(), self.review.due_at, self.outbox_at]
+        [self.jobs.next_deadline(), self.undos.next_deadline(), self.review.due_at, self.outbox_at]
             .into_iter()
             .flatten()
             .fold(self.upkeep_at, Millis::min)

@@ -3,8 +3,8 @@
 use super::{Event, Machine, RETENTION, SourceState, Sweep};
 use crate::model::{Ask, Ending, MINUTE, Millis, Presence, Request, Sighting, State, Status, Task};
 
-/// How long somebody else's claim, or an ambient session's, is given before the task is tried again.
-pub(super) const CLAIM_LIFETIME: Millis = 30 * MINUTE;
+/// How long another daemon's claim is respected: its longest run, and a little more.
+const CLAIM_LIFETIME: Millis = 65 * MINUTE;
 
 impl Machine {
     pub(super) fn swept(&mut self, sweep: Sweep) {
@@ -54,6 +54,9 @@ impl Machine {
             }
             return;
         };
+        if task.state.is_queued() && self.is_taken_back(&task, sighting) {
+            return self.end(task, Event::Dismissed, Ending::Withdrawn);
+        }
         if task.state != State::Closed {
             self.note_what_shows(&task, sighting);
         }
@@ -74,10 +77,20 @@ impl Machine {
         }
     }
 
+    /// Whether undo or redo has taken a queued task back to the final status of its previous ask. After `retry` that
+    /// status has been there all along.
+    fn is_taken_back(&self, task: &Task, sighting: &Sighting) -> bool {
+        let is_ask_gone = sighting.asked_at < task.ask.asked_at
+            && self.shows(task).is_some_and(|(status, _)| !status.is_final());
+        sighting.shown.status.is_final()
+            && task.is_left_over(&sighting.shown)
+            && (!task.ask.by_owner || is_ask_gone)
+    }
+
     fn asked(&mut self, mut task: Task, request: &Request, sighting: &Sighting) {
         let shown = &sighting.shown;
-        // An explicit ask removes the stamp, so one that has a stamp beside it has been served.
-        let unserved = sighting.asked_at > shown.since || task.run.is_some();
+        // An explicit ask with a later stamp beside it has been served.
+        let unserved = sighting.asked_at >= shown.since || task.run.is_some();
         let by_owner = sighting.asked_at > task.ask.asked_at && unserved;
         let ask = Ask {
             order: request.written_at.min(self.now.wall),
@@ -214,7 +227,11 @@ impl Machine {
         let is_echo = match shown.status {
             Status::Queued | Status::Running => shown.since.is_none_or(|since| since <= task.stamp),
             // The owner's clearing leaves our last stamp or none. An older one is a late write of ours.
-            Status::None => !withdrawn && shown.since.is_some_and(|since| since < task.stamp),
+            Status::None => {
+                !withdrawn
+                    && (shown.since.is_some_and(|since| since < task.stamp)
+                        || is_claim_undone(&task, sighting))
+            }
             Status::Done | Status::Error => false,
         };
         let request = sighting.request().filter(|_| match shown.status {
@@ -236,12 +253,28 @@ impl Machine {
             }
             task.ask.again = false;
             task.ask.asked_at = task.ask.asked_at.max(sighting.asked_at);
-            self.fire(task, Event::Echoed);
-        } else if sighting.asked_at > task.ask.asked_at && sighting.presence != Presence::Unread {
-            task.ask.asked_at = sighting.asked_at;
-            self.save(task);
+            self.correct_when_still(task, sighting);
+        } else if self.is_done_too_late(&task, sighting) {
+            self.correct(task, sighting);
+        } else {
+            self.undos.release(&task.id);
+            if asked_anew && sighting.presence != Presence::Unread {
+                task.ask.asked_at = sighting.asked_at;
+                self.save(task);
+            }
         }
     }
+}
+
+/// Whether the request is back to what it was before we wrote to it. Undo has then passed through the reply, or
+/// has stopped at the very ask that was served; an owner who clears the status to ask again does neither.
+fn is_claim_undone(task: &Task, sighting: &Sighting) -> bool {
+    let (since, asked_at) = (sighting.shown.since, sighting.asked_at);
+    let is_served_ask = asked_at.is_some() && asked_at == task.ask.asked_at;
+    (since.is_none() || since == asked_at)
+        && asked_at <= task.ask.asked_at
+        && (sighting.lacks_reply || is_served_ask)
+        && sighting.request().is_some_and(|request| request.digest == task.ask.digest)
 }
 
 /// Asking twice for one text while its answer is on the way is impatience, not a second request.

@@ -13,6 +13,7 @@ impl Machine {
             return;
         }
         self.upkeep_at = now + HOUR;
+        self.undos.forget_old(now);
 
         let rows = &self.rows;
         let old_tasks =

@@ -1,6 +1,6 @@
 //! Questions that change nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::gates::no_daemon;
 use super::rows::place;
@@ -39,8 +39,9 @@ impl Machine {
     }
 
     pub fn plan(&self, source: &str) -> Plan {
-        let just_closed = self.jobs.just_closed.iter().filter_map(|id| self.rows.task(id));
-        let tasks = self.rows.open_tasks().chain(just_closed.filter(|task| task.state == State::Closed));
+        let followed: BTreeSet<&TaskId> = self.jobs.just_closed.iter().chain(self.undos.held()).collect();
+        let closed = followed.into_iter().filter_map(|id| self.rows.task(id));
+        let tasks = self.rows.open_tasks().chain(closed.filter(|task| task.state == State::Closed));
         let pauses = self
             .rows
             .pauses
@@ -59,7 +60,11 @@ impl Machine {
     pub fn has_taken_in(&self) -> impl Fn(&Sighting) -> bool {
         let backlog_from = self.rows.queue.iter().nth(FRONT_OF_QUEUE);
         move |sighting| match self.rows.task(&sighting.task).filter(|task| task.state != State::Closed) {
-            None => sighting.presence == Presence::Unrequested && !sighting.shown.status.is_open(),
+            None => {
+                sighting.presence == Presence::Unrequested
+                    && !sighting.shown.status.is_open()
+                    && self.undos.held_until(&sighting.task).is_none()
+            }
             Some(task) => {
                 task.state.is_queued()
                     && backlog_from.is_some_and(|from| place(task) >= *from)
@@ -90,7 +95,8 @@ impl Machine {
             State::Parked => {
                 Some(Hold::new("parked", "its answer is kept until what it answers is restored", None))
             }
-            State::Starting | State::Running | State::Stopping | State::Closed => None,
+            State::Closed => self.undo_hold(task),
+            State::Starting | State::Running | State::Stopping => None,
         }
     }
 

@@ -12,11 +12,20 @@ pub struct Sighting {
     pub stop: bool,
     /// The owner's latest explicit ask.
     pub asked_at: Option<Millis>,
+    /// The look covered the replies, and the one to the latest ask is not among them.
+    pub lacks_reply: bool,
 }
 
 impl Sighting {
     pub fn gone(task: TaskId) -> Self {
-        Self { task, presence: Presence::Gone, shown: Shown::default(), stop: false, asked_at: None }
+        Self {
+            task,
+            presence: Presence::Gone,
+            shown: Shown::default(),
+            stop: false,
+            asked_at: None,
+            lacks_reply: false,
+        }
     }
 
     pub fn request(&self) -> Option<&Request> {

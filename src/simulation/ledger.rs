@@ -263,7 +263,7 @@ impl World {
             let task = self.row(&block.id).unwrap_or_else(|| panic!("{block:?} has no row"));
             let hold =
                 machine.hold_on(task, self.now()).unwrap_or_else(|| panic!("{block:?} is stuck: {task:?}"));
-            let shown = &block.properties.shown;
+            let shown = block.shown();
             assert_eq!((shown.status, &shown.activity), (Status::Queued, &hold.reason), "{}", block.id);
         }
     }

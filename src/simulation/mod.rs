@@ -123,6 +123,7 @@ impl World {
     }
 
     fn play(&mut self) {
+        self.notes.properties_are_blocks = self.random.bool();
         self.start_daemon();
         for _ in 0..self.random.usize(10..150) {
             let longest = [20, SECOND, 20 * SECOND, 4 * MINUTE][self.random.usize(..4)];
@@ -145,6 +146,7 @@ impl World {
             self.order(Order::Resume(Scope::All));
             self.settle();
         }
+        self.undo_an_answer();
         self.check_that_everything_is_finished();
         self.check_that_the_board_is_served();
         self.check_that_the_mail_is_served();

@@ -1,6 +1,11 @@
-//! The notes: blocks, what they show, and the rows of the queries.
+//! The notes: blocks, what they show, and the rows of the queries. Properties are written and read by the real
+//! source's code, and a workspace may keep them as blocks.
+
+use serde_json::Value;
 
 use super::*;
+use crate::graph::declared::DECLARED;
+pub use crate::sources::Properties;
 
 const QUIET: Millis = 2 * SECOND;
 
@@ -11,14 +16,8 @@ pub struct Notes {
     pub rows: Vec<bool>,
     /// By receipt: whether the note is still there.
     pub pause_notes: BTreeMap<String, bool>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Properties {
-    pub shown: Shown,
-    pub cancel: bool,
-    pub asked_at: Option<Millis>,
-    pub session: Option<SessionId>,
+    /// A value is then whatever its value row reads as, and one of the wrong type is refused.
+    pub properties_are_blocks: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,8 +33,35 @@ pub struct Block {
     /// In true time.
     pub editor_open_until: Millis,
     pub properties: Properties,
-    /// What undo, or a sync from another device, can bring back.
+    /// The keys of the replies under it. An ambient session's has none.
+    pub replies: BTreeSet<Option<RunId>>,
+    /// What a sync from another device can bring back.
     pub history: Vec<Properties>,
+    /// How it was before each write since the user's last, in a build that lets Ctrl-Z undo them.
+    pub undo_stack: Vec<(Properties, BTreeSet<Option<RunId>>)>,
+}
+
+impl Block {
+    pub fn shown(&self) -> Shown {
+        self.properties.sighting("", Presence::Unread).shown
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.properties.0.insert(format!("agent:{key}"), value.into());
+    }
+
+    pub fn unset(&mut self, keys: &[&str]) {
+        keys.iter().for_each(|key| _ = self.properties.0.remove(&format!("agent:{key}")));
+    }
+
+    fn pass_through_value_rows(&mut self) {
+        for (name, kind) in DECLARED {
+            if let Some(value) = self.properties.0.get_mut(name) {
+                let read = kind.to_text(value).and_then(|text| kind.parse(&text));
+                *value = read.unwrap_or_else(|| panic!("the app refuses {value} for {name}"));
+            }
+        }
+    }
 }
 
 impl World {
@@ -43,18 +69,45 @@ impl World {
         self.notes.blocks.get_mut(id).unwrap()
     }
 
-    /// Any change moves the edit time, ours too, and raises an event that may be missed.
+    /// By the user, or by sync.
     pub(super) fn change(&mut self, id: &TaskId, change: impl FnOnce(&mut Block)) {
-        let wall = self.now().wall;
+        self.block(id).undo_stack.clear();
+        self.apply(id, change);
+    }
+
+    /// Through the bridge. One that changes nothing is no transaction.
+    pub(super) fn write_to(&mut self, id: &TaskId, write: impl FnOnce(&mut Block)) {
+        let block = self.block(id);
+        let before = (block.properties.clone(), block.replies.clone());
+        self.apply(id, write);
+        let block = self.block(id);
+        if before.0 != block.properties || before.1 != block.replies {
+            block.undo_stack.push(before);
+        }
+    }
+
+    /// Ctrl-Z. False if no write is left to undo.
+    pub(super) fn undo(&mut self, id: &TaskId) -> bool {
+        let Some(before) = self.block(id).undo_stack.pop() else { return false };
+        self.apply(id, |block| (block.properties, block.replies) = before);
+        true
+    }
+
+    /// Any change moves the edit time, ours too, and raises an event that may be missed.
+    fn apply(&mut self, id: &TaskId, change: impl FnOnce(&mut Block)) {
+        let (wall, properties_are_blocks) = (self.now().wall, self.notes.properties_are_blocks);
         let block = self.block(id);
         let before = block.properties.clone();
         change(block);
+        if properties_are_blocks {
+            block.pass_through_value_rows();
+        }
         block.edited_at = wall;
-        if before != block.properties && before.shown.status.is_open() {
+        if before != block.properties && before.status().is_open() {
             block.history.push(before);
         }
         // A documented limit: after both faults, nothing says that a stamp from before them is ours.
-        let shown = block.properties.shown.clone();
+        let shown = block.shown();
         let is_ahead = |task: &Task| task.state == State::Closed && shown.since > Some(task.stamp);
         if self.ledger.was_damaged
             && self.ledger.has_clock_jumped
@@ -68,14 +121,37 @@ impl World {
         }
     }
 
+    pub(super) fn switch_to_properties_as_blocks(&mut self) {
+        self.notes.properties_are_blocks = true;
+        self.notes.blocks.values_mut().for_each(Block::pass_through_value_rows);
+        self.nudge(NOTES);
+    }
+
     pub(super) fn sighting(&self, block: &Block, read_text: bool) -> Sighting {
         if block.is_deleted {
             return Sighting::gone(block.id.clone());
         }
-        let (properties, wall) = (&block.properties, self.now().wall);
-        let was_just_asked = properties.asked_at == Some(block.edited_at);
-        let inherited = self.notes.blocks[&block.thread].properties.session.clone();
-        let request = Request {
+        let presence = match (read_text, block.is_linked) {
+            (false, _) => Presence::Unread,
+            (true, false) => Presence::Unrequested,
+            (true, true) => Presence::Requested(self.request(block)),
+        };
+        let has_reply = |task: &Task| match task.ask.reply_run {
+            None => !block.replies.is_empty(),
+            key => block.replies.contains(&key) || block.replies.contains(&None),
+        };
+        Sighting {
+            lacks_reply: self.row(&block.id).is_some_and(|task| !has_reply(task)),
+            ..block.properties.sighting(block.id.as_str(), presence)
+        }
+    }
+
+    fn request(&self, block: &Block) -> Request {
+        let wall = self.now().wall;
+        let was_just_asked = block.properties.asked_at() == Some(block.edited_at);
+        let executor = if block.watcher == "codex" { Executor::Codex } else { Executor::Claude };
+        let inherited = || self.notes.blocks[&block.thread].properties.session(executor);
+        Request {
             watcher: block.watcher.clone(),
             thread: block.thread.clone(),
             written_at: block.edited_at,
@@ -84,24 +160,17 @@ impl World {
             editing_for: if was_just_asked { 0 } else { (block.editor_open_until - self.time).max(0) },
             runners: Vec::new(),
             condition: None,
-            session: properties.session.clone().or(inherited).filter(|_| block.watcher != "ambient"),
-        };
-        Sighting {
-            task: block.id.clone(),
-            presence: match (read_text, block.is_linked) {
-                (false, _) => Presence::Unread,
-                (true, false) => Presence::Unrequested,
-                (true, true) => Presence::Requested(request),
-            },
-            shown: properties.shown.clone(),
-            stop: properties.cancel && properties.shown.status.is_open(),
-            asked_at: properties.asked_at,
+            session: block
+                .properties
+                .session(executor)
+                .or_else(inherited)
+                .filter(|_| block.watcher != "ambient"),
         }
     }
 
     pub(super) fn is_candidate(&self, block: &Block, baselines: &BTreeMap<String, Baseline>) -> bool {
-        let status = block.properties.shown.status;
-        let is_new = status == Status::None && block.edited_at >= baselines[&block.watcher].since;
-        block.is_linked && !block.is_deleted && (is_new || status.is_open())
+        let is_history =
+            || block.properties.status() == Status::None && block.edited_at < baselines[&block.watcher].since;
+        block.is_linked && !block.is_deleted && block.properties.is_pending() && !is_history()
     }
 }

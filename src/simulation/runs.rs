@@ -185,9 +185,12 @@ impl World {
             return Wrote::Finished;
         }
         if !self.chance(3.0 * self.trouble) {
-            let (id, status) = (task.id.clone(), if self.fault() { Status::Error } else { Status::Done });
+            let (id, status) = (task.id.clone(), if self.fault() { "error" } else { "done" });
             let delay = self.random.i64(0..MINUTE);
-            self.after(delay, move |world| world.change(&id, |block| block.properties.shown.status = status));
+            self.after(delay, move |world| {
+                world.write_to(&id, |block| _ = block.replies.insert(None));
+                world.write_to(&id, |block| block.set("status", status));
+            });
         }
         Wrote::Applied
     }

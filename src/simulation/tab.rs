@@ -1,6 +1,6 @@
 //! The sources and the tab behind them. A command is sent, lands and is answered at three different times.
 
-use super::notes::Block;
+use super::notes::{Block, Properties};
 use super::*;
 use crate::machine::{Arrivals, Job, Obstacle, Plan, Sent, Sweep, Wrote};
 
@@ -113,9 +113,11 @@ impl World {
             |block: &&Block| plan.tasks.contains(&block.id) || self.is_candidate(block, &plan.baselines);
         let sight = |block: &Block| {
             let read_text = match self.row(&block.id) {
-                Some(task) if task.state.is_queued() || block.properties.asked_at > task.ask.asked_at => true,
+                Some(task) if task.state.is_queued() || block.properties.asked_at() > task.ask.asked_at => {
+                    true
+                }
                 Some(task) if task.state != State::Closed => false,
-                _ => !block.properties.shown.status.is_final(),
+                _ => block.properties.is_pending(),
             };
             self.sighting(block, read_text)
         };
@@ -185,10 +187,18 @@ impl World {
                 self.look_first(task, move |world, task| world.show(task, status, activity, true));
             }
             Job::Show { status, activity, .. } => self.show(task, status, activity, false),
-            Job::Stream { .. } => self.in_block(task, |_, _| {}, |_, _| {}),
+            Job::Stream { key, .. } => {
+                self.in_block(task, move |world, task| world.reply(task, key), |_, _| {})
+            }
             Job::Reply { .. } if self.is_confirmed(&task) => self.answer_at_once(task, Wrote::Applied),
-            Job::Reply { .. } => self.in_block(task, Self::record_reply, Self::confirm),
-            Job::Mark => self.in_block(task, Self::mark, |_, _| {}),
+            Job::Reply { key } => {
+                let land = move |world: &mut Self, task: &Task| {
+                    world.reply(task, key);
+                    world.record_reply(task);
+                };
+                self.in_block(task, land, Self::confirm);
+            }
+            Job::Mark { .. } => self.in_block(task, Self::mark, |_, _| {}),
         }
     }
 
@@ -233,31 +243,26 @@ impl World {
     }
 
     fn show(&mut self, task: Task, status: Status, activity: String, is_fresh: bool) {
-        let land = move |world: &mut Self, task: &Task| {
-            world.change(&task.id, |block| {
-                block.properties.shown =
-                    Shown { status, since: Some(task.stamp), activity, attempts: task.ask.attempts };
-                block.properties.cancel &= !is_fresh;
-            });
+        let Properties(update) =
+            Properties::open(&task, status, Some((&activity, self.now().wall)), None, is_fresh);
+        let land = |world: &mut Self, task: &Task| {
+            world.write_to(&task.id, |block| block.properties.0.extend(update))
         };
         self.in_block(task, land, |_, _| {});
     }
 
+    /// A reply is a block of its own, so the request's edit time stays.
+    fn reply(&mut self, task: &Task, key: RunId) {
+        let block = self.block(&task.id);
+        let before = (block.properties.clone(), block.replies.clone());
+        if block.replies.insert(Some(key)) {
+            block.undo_stack.push(before);
+        }
+    }
+
     fn mark(&mut self, task: &Task) {
-        let outcome = task.outcome.clone().unwrap();
-        let status = match outcome.ending {
-            Ending::Done => Status::Done,
-            Ending::Failed(_) | Ending::Postponed(_) => Status::Error,
-            Ending::Withdrawn => Status::None,
-        };
         self.check_that_done_follows_its_reply(task);
-        self.change(&task.id, |block| {
-            let properties = &mut block.properties;
-            properties.shown =
-                Shown { status, since: Some(task.stamp), activity: String::new(), ..properties.shown };
-            properties.cancel = false;
-            properties.session = outcome.session.map(|session| session.id).or(properties.session.take());
-        });
+        self.write_to(&task.id, |block| block.properties.0.extend(Properties::closed(task).0));
     }
 
     pub(super) fn post(&mut self, thread: TaskId, message: ThreadMessage) {

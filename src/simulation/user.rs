@@ -33,8 +33,8 @@ impl World {
     pub(super) fn act_as_user(&mut self) {
         let watcher = ["claude", "claude", "codex", "ambient"][self.random.usize(..4)];
         let Some(block) = self.pick_block() else { return drop(self.mention(None, watcher)) };
-        let (id, status) = (&block.id, block.properties.shown.status);
-        let action = self.random.u8(..49);
+        let (id, status) = (&block.id, block.properties.status());
+        let action = self.random.u8(..53);
         self.log((action, &block));
         match action {
             0..3 => _ = self.mention(None, watcher),
@@ -42,7 +42,8 @@ impl World {
                 .for_each(|_| _ = self.mention(Some(block.thread.clone()), &block.watcher)),
             8..10 => self.change_rows(),
             32..37 => self.act_on_board(),
-            37.. => self.act_on_mail(),
+            37..49 => self.act_on_mail(),
+            52 if !self.notes.properties_are_blocks => self.switch_to_properties_as_blocks(),
             10 => self.order(Order::Retry(id.clone())),
             11 | 12 => self.order(Order::Cancel(id.clone())),
             13 => self.order(Order::Pause(Scope::Thread(block.thread))),
@@ -54,14 +55,25 @@ impl World {
             19 | 20 => self.change(id, |block| block.is_linked = false),
             21..24 => self.edit(id),
             24..27 => self.ask_agent(id),
-            27 | 28 if status == Status::Running => self.change(id, |block| block.properties.cancel = true),
+            27 | 28 if status == Status::Running => self.change(id, |block| block.set("cancel", 1)),
+            28 | 49..52 if status == Status::Error => self.press_retry(id),
+            49 | 50 => (0..self.random.u8(1..5)).for_each(|_| _ = self.undo(id)),
+            51 if status.is_final() && self.notes.properties_are_blocks => {
+                // Emptying the value row changes the property, and not the edit time of its owner.
+                self.change(id, |block| block.set("status", ""));
+                self.block(id).edited_at = block.edited_at;
+                self.record_ask(id);
+            }
             27 if status.is_final() => {
                 self.change(id, |block| block.properties = Properties::default());
                 self.record_ask(id);
             }
             _ => {
                 if let Some(earlier) = self.random.choice(block.history) {
-                    self.change(id, |block| block.properties = Properties { cancel: false, ..earlier });
+                    self.change(id, |block| {
+                        block.properties = earlier;
+                        block.unset(&["cancel"]);
+                    });
                 }
             }
         }
@@ -110,12 +122,61 @@ impl World {
         }
         let wall = self.now().wall;
         self.change(id, |block| {
-            if !block.properties.shown.status.is_open() {
-                (block.properties.shown, block.properties.cancel) = (Shown::default(), false);
+            if !block.properties.status().is_open() {
+                block.unset(&["status", "updated-at", "attempts", "error", "activity", "cancel", "watcher"]);
             }
-            block.properties.asked_at = Some(wall);
+            block.set("asked-at", wall);
         });
         self.record_ask(id);
+    }
+
+    /// In either of its revisions.
+    fn press_retry(&mut self, id: &TaskId) {
+        let (wall, queues) = (self.now().wall, self.random.bool());
+        self.change(id, |block| {
+            if queues {
+                block.unset(&["error", "activity", "activity-at", "cancel"]);
+                block.set("status", "queued");
+            }
+            block.set(if queues { "updated-at" } else { "retry-at" }, wall);
+        });
+        self.record_ask(id);
+    }
+
+    /// Presses Ctrl-Z at a human pace until some of our writes to an answered request are undone, and checks that
+    /// we gave way: only one correction may have cost the user a press.
+    pub(super) fn undo_an_answer(&mut self) {
+        let is_answered = |block: &&Block| {
+            let has_answer =
+                |task: &Task| task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some());
+            block.is_linked
+                && !block.is_deleted
+                && !block.undo_stack.is_empty()
+                && block.properties.status() == Status::Done
+                && self
+                    .row(&block.id)
+                    .is_some_and(|task| has_answer(task) && block.replies.contains(&task.ask.reply_run))
+        };
+        let answered: Vec<Block> = self.notes.blocks.values().filter(is_answered).cloned().collect();
+        let Some(Block { id, undo_stack, .. }) = self.random.choice(answered) else { return };
+        let (key, run) = self.row(&id).map(|task| (task.ask.reply_run, task.run)).unwrap();
+        // No further than the claim of the last ask: before that, another answer may be the block's.
+        let is_final = |(properties, _): &(Properties, _)| properties.status().is_final();
+        let deepest = undo_stack.iter().rposition(is_final).map_or(0, |place| place + 1);
+        let Some(depth) = self.random.choice(deepest..undo_stack.len()) else { return };
+        for _ in 0..=undo_stack.len() - depth {
+            if self.block(&id).undo_stack.len() > depth {
+                self.undo(&id);
+                let pause = self.random.i64(0..25 * SECOND);
+                self.pass(pause);
+            }
+        }
+        assert!(self.block(&id).undo_stack.len() <= depth + 1, "the user cannot undo our writes to {id}");
+        self.settle();
+        let block = self.block(&id);
+        let wanted = if block.replies.contains(&key) { Status::Done } else { Status::Error };
+        assert_eq!(block.properties.status(), wanted, "{block:?}");
+        assert_eq!(self.row(&id).unwrap().run, run, "undo ran {id} again");
     }
 
     fn bring_back(&mut self, id: &TaskId, change: impl FnOnce(&mut Block)) {

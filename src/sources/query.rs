@@ -167,7 +167,7 @@ impl Source for Queries {
                 reply::confirm(&self.context, task).await;
                 Wrote::Applied
             }
-            Job::Show { .. } | Job::Stream { .. } | Job::Mark => Wrote::Applied,
+            Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => Wrote::Applied,
         }
     }
 }

@@ -32,12 +32,14 @@ mod property_rows;
 mod queries;
 mod readiness;
 mod replies;
+mod retry;
 mod runners;
 mod service;
 mod soak;
 mod status;
 mod steering;
 mod tidy;
+mod undo;
 
 fn binary() -> std::path::PathBuf {
     env!("CARGO_BIN_EXE_km-agent-dispatch").into()

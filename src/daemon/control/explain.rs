@@ -17,8 +17,13 @@ impl Daemon {
         let (id, known, within) = self
             .in_ledger(move |ledger| {
                 let (machine, id) = (ledger.machine(), ids::task(ledger.machine().rows(), &given)?);
-                let known =
-                    machine.rows().task(&id).map(|task| (task.state, describe(machine, task, ledger.now())));
+                let is_finished = |task: &Task| {
+                    task.state == State::Closed && machine.hold_on(task, ledger.now()).is_none()
+                };
+                let known = machine
+                    .rows()
+                    .task(&id)
+                    .map(|task| (is_finished(task), describe(machine, task, ledger.now())));
                 let within = within(machine, &id, ledger.now());
                 Ok((id, known, within))
             })
@@ -26,9 +31,9 @@ impl Daemon {
         if known.is_none() && !within.is_empty() {
             return Ok(within.into());
         }
-        // Once a task is closed, its source knows better what has become of it.
+        // Once a task is finished, its source knows better what has become of it.
         let line = match known {
-            Some((state, line)) if state != State::Closed => line,
+            Some((false, line)) => line,
             known => match self.ask_sources(&id, |source| source.explain(&id)).await {
                 Ok(found) => line(
                     &id,

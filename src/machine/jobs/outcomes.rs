@@ -1,8 +1,10 @@
 //! What the outcome of a write means for its task.
 
-use crate::machine::observe::CLAIM_LIFETIME;
 use crate::machine::{Event, Job, Machine, Wrote};
-use crate::model::{Ending, MINUTE, SECOND, Sighting, State, Status, Task, TaskId, backoff};
+use crate::model::{Ending, MINUTE, Millis, SECOND, Sighting, State, Status, Task, TaskId, backoff};
+
+/// How long an ambient session is given before the task is sent again.
+const HAND_OVER_LIFETIME: Millis = 30 * MINUTE;
 
 impl Machine {
     pub(in crate::machine) fn wrote(&mut self, id: &TaskId, outcome: Wrote) {
@@ -27,7 +29,7 @@ impl Machine {
             (Job::Show { status, activity, .. }, Wrote::Applied) => {
                 live.shows = Some((*status, activity.clone()))
             }
-            (Job::Mark, _) | (_, Wrote::Unknown(_) | Wrote::NoTarget) => live.shows = None,
+            (Job::Mark { .. }, _) | (_, Wrote::Unknown(_) | Wrote::NoTarget) => live.shows = None,
             _ => {}
         }
         if look_again || trouble.is_some() || live.shows.is_none() && job.is_mirror() {
@@ -40,7 +42,7 @@ impl Machine {
             Job::Claim { .. } if state == State::Claiming => self.claim_answered(task, &outcome),
             Job::Hand { .. } if state == State::Handing => self.hand_over_answered(task, &outcome),
             Job::Reply { .. } if state == State::Delivering => self.reply_answered(task, &outcome),
-            Job::Mark if matches!(outcome, Wrote::Applied | Wrote::NoTarget) => self.marked(task),
+            Job::Mark { .. } if matches!(outcome, Wrote::Applied | Wrote::NoTarget) => self.marked(task),
             _ => {}
         }
         if let Wrote::Changed(sighting) = &outcome {
@@ -107,7 +109,7 @@ impl Machine {
             self.end(task, Event::Dismissed, Ending::Done);
         } else if may_have_arrived {
             // If it did not after all, its time runs out and it is sent again.
-            task.ask.handed_until = self.now.awake + CLAIM_LIFETIME;
+            task.ask.handed_until = self.now.awake + HAND_OVER_LIFETIME;
             self.fire(task, Event::HandedOver);
         } else {
             self.claim_answered(task, outcome);

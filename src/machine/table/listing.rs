@@ -14,11 +14,17 @@ const STATES: [State; 13] = {
 };
 
 const EVENTS: [(Event, &str); 24] = [
-    (Event::Asked, "a new request or message, a cleared status, Ask Agent, `retry`, `approve` or `deny`"),
+    (
+        Event::Asked,
+        "a new request or message, a cleared status, Ask Agent, Retry, `retry`, `approve` or `deny`",
+    ),
     (Event::Paused, "its thread is paused"),
     (Event::Resumed, "the thread is resumed, or the owner asks"),
     (Event::Withdrawn, "the link is removed, and a chip may need clearing"),
-    (Event::Dismissed, "nothing is left to write: it is gone, or somebody else closed it"),
+    (
+        Event::Dismissed,
+        "nothing is left to write: it is gone, somebody else closed it, or the ask was undone",
+    ),
     (Event::Admitted, "no gate holds it; slot, thread and budget are reserved"),
     (Event::Joined, "a later request that it shares a run with is admitted"),
     (Event::Claimed, "the claim is read back"),
@@ -36,7 +42,7 @@ const EVENTS: [(Event, &str); 24] = [
     (Event::Returned, "the block is back"),
     (Event::Marked, "the final status is applied"),
     (Event::AskedAgain, "the same, but the owner has asked again with other text"),
-    (Event::Echoed, "an old status of ours is back, by undo or sync"),
+    (Event::Echoed, "undo or sync has taken its final status away, and it has been still since"),
     (Event::Adopted, "a run folder has no row"),
 ];
 

@@ -72,6 +72,9 @@ fn explain(scene: &Scene, targets: &[Target]) -> Explanation {
             let so_far = if status.is_final() { "has already answered it" } else { "has claimed it" };
             ("other-watcher", format!("another watcher, {name}, which is not in this config, {so_far}"))
         }
+        (Ok(_), Status::Error) if properties.is_pending() => {
+            ("unseen", "Retry has been pressed, and no sweep has reached it yet".into())
+        }
         (_, Status::Done) => ("answered", "it is already answered; `retry` asks again".into()),
         (_, Status::Error) => (
             "failed",

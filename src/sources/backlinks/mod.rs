@@ -116,6 +116,7 @@ impl From<&Task> for Known {
         Self {
             watcher: task.watcher.clone(),
             asked_at: task.ask.asked_at,
+            reply_run: task.ask.reply_run,
             is_open: task.state != State::Closed,
             is_queued: task.state.is_queued(),
         }

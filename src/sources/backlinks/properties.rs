@@ -5,14 +5,14 @@ use serde_json::{Map, Value, json};
 
 use crate::json;
 use crate::model::{
-    Ending, Executor, Millis, Presence, SessionId, Shown, Sighting, Status, Task, TaskId, wall_clock,
+    Ending, Executor, Millis, Presence, RunId, SessionId, Shown, Sighting, Status, Task, TaskId,
 };
 
 const CODEX_PREFIX: &str = "codex:";
 /// JavaScript's largest date. Within it, sums of times cannot overflow.
 const LATEST_TIME: f64 = 8.64e15;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Properties(pub Map<String, Value>);
 
 /// From `properties_json`. A block whose properties make no sense has none.
@@ -78,66 +78,115 @@ impl Properties {
         })
     }
 
+    /// When the app's Retry was pressed, until we have taken that up. One revision of it adds `agent:retry-at` to
+    /// the error. The other sets `queued` and removes the activity, which a `queued` of ours always has.
+    fn retried_at(&self) -> Option<Millis> {
+        match self.status() {
+            Status::Error => self.time("agent:retry-at").filter(|&at| at > 0),
+            Status::Queued if !self.0.contains_key("agent:activity") => self.time("agent:updated-at"),
+            _ => None,
+        }
+    }
+
+    /// The latest Ask Agent or Retry.
+    pub fn asked_at(&self) -> Option<Millis> {
+        self.time("agent:asked-at").max(self.retried_at())
+    }
+
+    /// It has no final status, or one that Retry has set aside.
+    pub fn is_pending(&self) -> bool {
+        !self.status().is_final() || self.retried_at().is_some()
+    }
+
     pub fn sighting(&self, id: &str, presence: Presence) -> Sighting {
+        // Retry is meant for the watcher that failed. To that one it is a cleared status and an ask, as Ask Agent is.
+        let is_retried = self.retried_at().is_some()
+            && matches!(&presence, Presence::Requested(request) if request.watcher == self.text("agent:watcher"));
+        let status = if is_retried { Status::None } else { self.status() };
         let attempts = self.0.get("agent:attempts").and_then(Value::as_u64).unwrap_or(0);
         Sighting {
             task: TaskId::from(id),
             presence,
             shown: Shown {
-                status: self.status(),
+                status,
                 since: self.time("agent:updated-at"),
                 activity: self.text("agent:activity").to_owned(),
                 attempts: attempts.min(1000) as u32,
             },
-            stop: self.status().is_open() && self.time("agent:cancel").is_some(),
-            asked_at: self.time("agent:asked-at"),
+            stop: status.is_open() && self.time("agent:cancel").is_some(),
+            asked_at: if is_retried { self.asked_at() } else { self.time("agent:asked-at") },
+            lacks_reply: false,
         }
     }
-}
 
-/// Every write carries the status and its stamp, so one that lands late is recognized and put right.
-fn with_status(task: &Task, status: &str, activity: &str) -> Value {
-    json!({
-        "agent:status": status,
-        "agent:updated-at": task.stamp,
-        "agent:activity": activity,
-        "agent:activity-at": if activity.is_empty() { 0 } else { wall_clock() },
-    })
-}
-
-/// A queued or running status. A `fresh` one also clears what an earlier ask left behind.
-pub fn open(task: &Task, status: Status, activity: &str, executor: Option<Executor>, fresh: bool) -> Value {
-    let mut properties =
-        with_status(task, if status == Status::Queued { "queued" } else { "running" }, activity);
-    properties["agent:watcher"] = json!(task.watcher);
-    properties["agent:attempts"] = json!(task.ask.attempts);
-    if let Some(executor) = executor {
-        properties["agent:executor"] = json!(executor.name());
+    /// Every write carries the status and its stamp, so one that lands late is recognized and put right. Each value
+    /// has the type that the app declares, so a number is cleared with 0.
+    fn with_status(task: &Task, status: &str) -> Self {
+        let mut properties = Self::default();
+        properties.set("status", status);
+        properties.set("updated-at", task.stamp);
+        properties.set("activity", "");
+        properties.set("activity-at", 0);
+        properties.set("retry-at", 0);
+        // The app offers Retry only where it finds both of these.
+        properties.set("watcher", task.watcher.as_str());
+        properties.set("watcher-kind", super::NAME);
+        properties
     }
-    if fresh {
-        properties["agent:cancel"] = json!("");
-        properties["agent:error"] = json!("");
-    }
-    properties
-}
 
-/// The status that the task's outcome calls for.
-pub fn closed(task: &Task) -> Value {
-    let (status, error) = match task.outcome.as_ref().map(|outcome| &outcome.ending) {
-        Some(Ending::Done) => ("done", ""),
-        Some(Ending::Failed(cause) | Ending::Postponed(cause)) => ("error", cause.as_str()),
-        Some(Ending::Withdrawn) | None => ("", ""),
-    };
-    let mut properties = with_status(task, status, "");
-    properties["agent:error"] = json!(error);
-    properties["agent:cancel"] = json!("");
-    if let Some(session) = task.outcome.as_ref().and_then(|outcome| outcome.session.as_ref()) {
-        let prefix = if session.executor == Executor::Codex { CODEX_PREFIX } else { "" };
-        properties["agent:session"] = json!(format!("{prefix}{}", session.id.as_str()));
-        properties["agent:resume-options"] = json!({"version": 1, "executor": session.executor.name()});
-        if let Some(model) = &session.model {
-            properties["agent:resume-options"]["model"] = json!(model);
+    fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.0.insert(format!("agent:{key}"), value.into());
+    }
+
+    /// A queued or running status. A `fresh` one also clears what an earlier ask left behind.
+    pub fn open(
+        task: &Task,
+        status: Status,
+        activity: Option<(&str, Millis)>,
+        executor: Option<Executor>,
+        fresh: bool,
+    ) -> Self {
+        let mut properties =
+            Self::with_status(task, if status == Status::Queued { "queued" } else { "running" });
+        properties.set("attempts", task.ask.attempts);
+        if let Some((label, since)) = activity.filter(|(label, _)| !label.is_empty()) {
+            properties.set("activity", label);
+            properties.set("activity-at", since);
         }
+        if let Some(executor) = executor {
+            properties.set("executor", executor.name());
+        }
+        if fresh {
+            properties.set("cancel", "");
+            properties.set("error", "");
+        }
+        properties
     }
-    properties
+
+    /// The status that the task's outcome calls for.
+    pub fn closed(task: &Task) -> Self {
+        let (status, error) = match task.outcome.as_ref().map(|outcome| &outcome.ending) {
+            Some(Ending::Done) => ("done", ""),
+            Some(Ending::Failed(cause) | Ending::Postponed(cause)) => ("error", cause.as_str()),
+            Some(Ending::Withdrawn) | None => ("", ""),
+        };
+        let mut properties = Self::with_status(task, status);
+        properties.set("error", error);
+        properties.set("cancel", "");
+        if let Some(session) = task.outcome.as_ref().and_then(|outcome| outcome.session.as_ref()) {
+            let prefix = if session.executor == Executor::Codex { CODEX_PREFIX } else { "" };
+            let mut options = json!({"version": 1, "executor": session.executor.name()});
+            if let Some(model) = &session.model {
+                options["model"] = json!(model);
+            }
+            properties.set("session", format!("{prefix}{}", session.id.as_str()));
+            properties.set("resume-options", options);
+        }
+        properties
+    }
+}
+
+/// The `agent:subtreeKey` of the blocks of one reply.
+pub fn reply_key(block: &str, run: RunId) -> String {
+    format!("reply:{block}:{run}")
 }

@@ -54,7 +54,7 @@ impl Attention {
 
     pub fn wait_for(&self, scene: &Scene, settings: &Backlinks, now: Millis) -> Wait {
         let last_edit = scene.request_blocks().map(|block| block.edited_at).max().unwrap_or(0);
-        let asked_at = scene.root.properties.time("agent:asked-at");
+        let asked_at = scene.root.properties.asked_at();
         if asked_at.is_some_and(|asked_at| (last_edit - asked_at).abs() <= ASK_WRITE_WITHIN) {
             return Wait::default();
         }

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, Deserializer};
 use serde_json::{Value, json};
 
-use super::properties::Properties;
+use super::properties::{Properties, reply_key};
 use crate::bridge::{BridgeError, Client};
 use crate::json;
-use crate::model::Millis;
+use crate::model::{Millis, PAUSE_NOTE_KEY, RunId};
 
 pub const CANDIDATES: &str = include_str!("candidates.sql");
 pub const SURROUNDINGS: &str = include_str!("surroundings.sql");
@@ -38,6 +38,8 @@ pub struct Candidate {
     pub id: String,
     pub version: Version,
     pub properties: Properties,
+    /// Of the replies directly under it. An ambient session's has none, nor has one that was synced without it.
+    reply_keys: Vec<Value>,
 }
 
 /// Changes with every edit of a block. Whatever SQLite makes of it goes back unchanged.
@@ -46,6 +48,15 @@ pub type Version = Value;
 impl Candidate {
     pub fn is_deleted(&self) -> bool {
         self.version == -1
+    }
+
+    /// Whether it has the reply that was written under this run's key, or any reply if the key is unknown.
+    pub fn has_reply(&self, run: Option<RunId>) -> bool {
+        self.reply_keys.iter().map(Value::as_str).any(|key| match (key, run) {
+            (Some(key), Some(run)) => key == reply_key(&self.id, run),
+            (Some(key), None) => !key.starts_with(PAUSE_NOTE_KEY),
+            (None, _) => true,
+        })
     }
 }
 

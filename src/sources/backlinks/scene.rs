@@ -8,7 +8,7 @@ use super::readiness::Attention;
 use super::reads::{Block, Link, Surroundings};
 use crate::config::{Backlinks, Delivery, Runner, Watcher};
 use crate::links;
-use crate::model::{Millis, Presence, Request, SessionId, Sighting, Status, TaskId};
+use crate::model::{Millis, Presence, Request, RunId, SessionId, Sighting, Status, TaskId};
 
 /// A backlinks watcher, with the time from which its mentions count.
 #[derive(Clone, Copy)]
@@ -23,6 +23,7 @@ pub struct Target<'a> {
 pub struct Known {
     pub watcher: String,
     pub asked_at: Option<Millis>,
+    pub reply_run: Option<RunId>,
     pub is_open: bool,
     pub is_queued: bool,
 }

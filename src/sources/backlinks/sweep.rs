@@ -67,9 +67,12 @@ impl Mentions {
             self.context.ask(move |machine| look_up(machine, &listed, absent)).await
         };
 
-        let mut to_read = BTreeMap::new();
+        let (mut to_read, mut unanswered) = (BTreeMap::new(), BTreeSet::new());
         for block in found.blocks {
             settled.remove(&block.id);
+            if known.get(&block.id).is_some_and(|known| !block.has_reply(known.reply_run)) {
+                unanswered.insert(block.id.clone());
+            }
             if block.is_deleted() {
                 sightings.push(Sighting::gone(block.id.as_str().into()));
             } else if text_matters(&block, known.get(&block.id)) {
@@ -87,6 +90,9 @@ impl Mentions {
             let sighting = scene.sighting(&targets, known.get(id), &memory.attention, now);
             settled.extend(to_read.remove_entry(id).map(|(id, version)| (id, (version, sighting.clone()))));
             sightings.push(sighting);
+        }
+        for sighting in &mut sightings {
+            sighting.lacks_reply = unanswered.contains(sighting.task.as_str());
         }
         if !memory.has_pointed_to_migrate
             && scenes.values().any(|scene| scene.root.properties.is_unmigrated())
@@ -208,8 +214,8 @@ fn look_up(
 /// While a task is being served only its properties are of interest, unless the owner has asked again.
 fn text_matters(block: &Candidate, known: Option<&Known>) -> bool {
     match known {
-        Some(known) if known.is_queued || block.properties.time("agent:asked-at") > known.asked_at => true,
+        Some(known) if known.is_queued || block.properties.asked_at() > known.asked_at => true,
         Some(known) if known.is_open => false,
-        _ => !block.properties.status().is_final(),
+        _ => block.properties.is_pending(),
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::prompts::{self, Mention};
+use super::properties::{Properties, reply_key};
 use super::scene::{Known, Scene};
-use super::{Mentions, comments, properties, reads};
+use super::{Mentions, comments, reads};
 use crate::bridge::{Author, BridgeError, Client};
 use crate::machine::{Job, Wrote};
 use crate::model::{
@@ -15,6 +16,7 @@ use crate::model::{
 };
 use crate::sources::launch;
 use crate::sources::reply::{self, Fit, Reply};
+use crate::text::counted;
 
 /// The bridge takes 10 MiB.
 const REPLY_FIT: Fit = Fit(8 << 20);
@@ -30,23 +32,28 @@ type Outcome = Result<Wrote, BridgeError>;
 
 impl Mentions {
     pub(super) async fn carry_out(&self, task: &Task, job: Job) -> Outcome {
-        if let Job::Hand { run } = job {
-            return Ok(launch::hand_over(&self.context, task, run, Some(task.id.as_str())).await);
-        }
-        let client = &self.tab.connect().await?;
+        let client = async || self.tab.connect().await;
         match job {
-            Job::Claim { run, riders, .. } => self.claim(client, task, run, &riders).await,
-            Job::Show { status, activity, first } => self.show(client, task, status, &activity, first).await,
+            // The ambient session needs no tab.
+            Job::Hand { run } => {
+                Ok(launch::hand_over(&self.context, task, run, Some(task.id.as_str())).await)
+            }
+            Job::Claim { run, riders, .. } => self.claim(&client().await?, task, run, &riders).await,
+            Job::Show { status, activity, first } => {
+                self.show(&client().await?, task, status, &activity, first).await
+            }
             Job::Stream { run, key } => match reply::so_far(&self.context, run, REPLY_FIT).await {
                 Ok(reply) if reply.text.trim().is_empty() => Ok(Wrote::Applied),
-                Ok(reply) => reconcile(client, task, key, reply, false).await,
+                Ok(reply) => reconcile(&client().await?, task, key, reply, false).await,
                 Err(cause) => Ok(Wrote::NotApplied(format!("cannot read the run's output: {cause}"))),
             },
-            Job::Reply { key } => match self.reply(client, task, key, REPLY_FIT).await {
-                Err(error) if error.is_too_large() => self.reply(client, task, key, SMALL_REPLY_FIT).await,
+            Job::Reply { key } => match self.reply(&client().await?, task, key, REPLY_FIT).await {
+                Err(error) if error.is_too_large() => {
+                    self.reply(&client().await?, task, key, SMALL_REPLY_FIT).await
+                }
                 outcome => outcome,
             },
-            Job::Mark | Job::Hand { .. } => self.mark(client, task).await,
+            Job::Mark { first } => self.mark(&client().await?, task, first).await,
         }
     }
 
@@ -91,7 +98,7 @@ impl Mentions {
             return Ok(outcome);
         }
 
-        update(client, task, properties::open(task, Status::Running, "", self.executor_of(task), true))
+        update(client, task, Properties::open(task, Status::Running, None, self.executor_of(task), true))
             .await?;
         Ok(match self.read_scenes(client, &targets, &[task.id.to_string()]).await {
             Ok(mut scenes) => {
@@ -137,7 +144,8 @@ impl Mentions {
         if first && let Some(outcome) = self.in_the_way(client, task).await? {
             return Ok(outcome);
         }
-        update(client, task, properties::open(task, status, activity, self.executor_of(task), first)).await?;
+        let activity = Some((activity, wall_clock()));
+        update(client, task, Properties::open(task, status, activity, self.executor_of(task), first)).await?;
         Ok(Wrote::Applied)
     }
 
@@ -151,15 +159,15 @@ impl Mentions {
         Ok(Wrote::Applied)
     }
 
-    async fn mark(&self, client: &Client, task: &Task) -> Outcome {
+    async fn mark(&self, client: &Client, task: &Task, first: bool) -> Outcome {
         // It may be asked for again at once, and then has a session that the last sweep did not see.
         self.memory().recent.iter_mut().for_each(|(_, scenes)| _ = scenes.remove(task.id.as_str()));
-        // The author has just removed the link, and may well still be typing.
-        let clears = task.outcome.as_ref().is_none_or(|outcome| outcome.ending == Ending::Withdrawn);
-        if clears && let Some(outcome) = self.in_the_way(client, task).await? {
+        if (first || clears_status(task))
+            && let Some(outcome) = self.in_the_way(client, task).await?
+        {
             return Ok(outcome);
         }
-        update(client, task, properties::closed(task)).await?;
+        update(client, task, Properties::closed(task)).await?;
         Ok(Wrote::Applied)
     }
 
@@ -171,18 +179,22 @@ impl Mentions {
     ) -> Result<Option<String>, BridgeError> {
         let command = match message {
             ThreadMessage::Resumed { receipt, .. } => json!({"type": "delete-block", "id": receipt}),
-            ThreadMessage::Paused { key, wakes } => json!({
-                           "type": "reconcile-markdown-subtree",
-                           "parentId": thread.as_str(),
-                           "key": format!("{PAUSE_NOTE_KEY}{thread}:{key}"),
-                           "markdown": format!(
-                               "⏸ This thread is paused{}. Its requests wait; delete this note to resume.",
-            wakes.map(|wakes| format!(" after {} in a day", crate::text::counted(wakes, "run"))).unwrap_or_default()
-                           ),
-                           "shape": "block",
-                           "final": true,
-                           "properties": {"agent:reply": true},
-                       }),
+            ThreadMessage::Paused { key, wakes } => {
+                let after = wakes.map(|wakes| format!(" after {} in a day", counted(wakes, "run")));
+                let note = format!(
+                    "⏸ This thread is paused{}. Its requests wait; delete this note to resume.",
+                    after.unwrap_or_default()
+                );
+                json!({
+                    "type": "reconcile-markdown-subtree",
+                    "parentId": thread.as_str(),
+                    "key": format!("{PAUSE_NOTE_KEY}{thread}:{key}"),
+                    "markdown": note,
+                    "shape": "block",
+                    "final": true,
+                    "properties": {"agent:reply": true},
+                })
+            }
         };
         let written = self.tab.connect().await?.write(command, Author::Reply).await?;
         Ok(written["rootIds"][0].as_str().map(str::to_owned))
@@ -202,7 +214,8 @@ impl Mentions {
         }
         let edit_hold_ms = targets.iter().map(|target| target.settings.edit_hold_ms).max().unwrap_or(0);
         let is_edited = self.memory().attention.hold_on(&scene.root.id, edit_hold_ms, wall_clock()) > 0;
-        Ok(is_edited.then(|| Wrote::NotApplied("its block is open in an editor".into())))
+        let is_disturbing = clears_status(task) || scene.root.properties.status() == Status::None;
+        Ok((is_edited && is_disturbing).then(|| Wrote::NotApplied("its block is open in an editor".into())))
     }
 
     fn changed(&self, task: &Task, scene: &Scene) -> Option<Wrote> {
@@ -223,7 +236,12 @@ impl Mentions {
     }
 }
 
-async fn update(client: &Client, task: &Task, properties: Value) -> Result<(), BridgeError> {
+/// The author has just removed the link, and may well still be typing.
+fn clears_status(task: &Task) -> bool {
+    task.outcome.as_ref().is_none_or(|outcome| outcome.ending == Ending::Withdrawn)
+}
+
+async fn update(client: &Client, task: &Task, Properties(properties): Properties) -> Result<(), BridgeError> {
     let command = json!({"type": "update-block", "id": task.id.as_str(), "properties": properties});
     client.write(command, Author::Bookkeeping).await.map(drop)
 }
@@ -233,7 +251,7 @@ async fn reconcile(client: &Client, task: &Task, key: RunId, reply: Reply, is_fi
     let command = json!({
         "type": "reconcile-markdown-subtree",
         "parentId": task.id.as_str(),
-        "key": format!("reply:{}:{key}", task.id),
+        "key": reply_key(task.id.as_str(), key),
         "markdown": reply.text,
         "shape": if is_outline { "outline" } else { "block" },
         "final": is_final,

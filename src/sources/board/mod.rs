@@ -79,7 +79,7 @@ impl Source for Boards {
             Job::Reply { key } => self.reply(task, key).await,
             Job::Hand { .. } => Err(Wrote::Refused("a board watcher cannot use an ambient session".into())),
             // The markers are all the status that an issue shows.
-            Job::Show { .. } | Job::Stream { .. } | Job::Mark => Ok(()),
+            Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => Ok(()),
         };
         written.err().unwrap_or(Wrote::Applied)
     }

@@ -86,7 +86,7 @@ impl Source for Mailboxes {
             Job::Reply { key } => self.reply(task, key).await,
             Job::Hand { .. } => Err(Wrote::Refused("a mailbox watcher cannot use an ambient session".into())),
             // The peer sees receipts and answers, and no status.
-            Job::Show { .. } | Job::Stream { .. } | Job::Mark => Ok(()),
+            Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => Ok(()),
         };
         written.err().unwrap_or(Wrote::Applied)
     }

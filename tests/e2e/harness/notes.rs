@@ -37,6 +37,13 @@ impl Notes {
         self.graph.run(&json!({ "type": "update-block", "id": id, "properties": properties })).unwrap();
     }
 
+    /// Removes the properties that are not given, as the app's own actions can.
+    pub fn replace_properties(&self, id: &str, properties: Value) {
+        let command =
+            json!({ "type": "update-block", "id": id, "properties": properties, "replaceProperties": true });
+        self.graph.run(&command).unwrap();
+    }
+
     pub fn delete(&self, id: &str) {
         self.graph.run(&json!({ "type": "delete-block", "id": id })).unwrap();
     }

@@ -1,0 +1,179 @@
+//! Giving way to the owner's undo.
+//!
+//! Some builds of the app put our writes on the owner's undo stack. Writing an undone status again at once would
+//! put it back on top, so that the owner could never undo past it, and would empty their redo stack. So a task
+//! that has gone back in time is left alone until it has been still for a while, and for longer each time that a
+//! correction is undone too. A late write or an old sync looks the same, and gets the same treatment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Event, Hold, Machine};
+use crate::model::{Ending, HOUR, Millis, RunId, SECOND, Shown, Sighting, Status, Task, TaskId};
+
+const FIRST_WAIT: Millis = 5 * SECOND;
+/// Redo can still bring the answer back, until we write.
+const WAIT_WITHOUT_ANSWER: Millis = 30 * SECOND;
+const WAIT_AFTER_CORRECTION: Millis = 10 * WAIT_WITHOUT_ANSWER;
+const MAX_WAIT: Millis = HOUR;
+
+/// A restart forgets these, which costs one early correction at most.
+#[derive(Debug, Default)]
+pub(super) struct Undos {
+    by_task: BTreeMap<TaskId, Undo>,
+    /// When to look at a source again, to find out whether a task has stayed still.
+    sweeps_due: BTreeSet<(Millis, String)>,
+}
+
+#[derive(Debug, Default)]
+struct Undo {
+    /// What the last look found, and since when. `None` once that has been corrected.
+    seen: Option<Appearance>,
+    still_since: Millis,
+    due_at: Millis,
+    corrections: u32,
+    /// The key of the task's reply, if that is gone.
+    lost_reply: Option<RunId>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Appearance {
+    shown: Shown,
+    stop: bool,
+    lacks_reply: bool,
+    written_at: Option<Millis>,
+}
+
+impl Undo {
+    fn note(&mut self, sighting: &Sighting, changed_at: Millis, first_wait: Millis) {
+        let seen = Some(Appearance {
+            shown: sighting.shown.clone(),
+            stop: sighting.stop,
+            lacks_reply: sighting.lacks_reply,
+            written_at: sighting.request().map(|request| request.written_at),
+        });
+        if self.seen != seen {
+            (self.seen, self.still_since) = (seen, changed_at);
+        }
+        self.due_at = self.still_since
+            + match self.corrections {
+                0 => first_wait,
+                1 => WAIT_AFTER_CORRECTION,
+                _ => MAX_WAIT,
+            };
+    }
+}
+
+impl Undos {
+    pub fn next_deadline(&self) -> Option<Millis> {
+        self.sweeps_due.first().map(|(at, _)| *at)
+    }
+
+    /// Until when nothing but an outcome is written to the task.
+    pub fn held_until(&self, id: &TaskId) -> Option<Millis> {
+        self.by_task.get(id).filter(|undo| undo.seen.is_some()).map(|undo| undo.due_at)
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = &TaskId> {
+        self.by_task.iter().filter(|(_, undo)| undo.seen.is_some()).map(|(id, _)| id)
+    }
+
+    pub fn note_correction(&mut self, id: &TaskId) {
+        if let Some(undo) = self.by_task.get_mut(id) {
+            undo.corrections += u32::from(undo.seen.take().is_some());
+        }
+    }
+
+    /// Nothing needs correcting after all.
+    pub fn release(&mut self, id: &TaskId) {
+        if let Some(undo) = self.by_task.get_mut(id).filter(|undo| undo.seen.is_some()) {
+            (undo.seen, undo.lost_reply) = (None, None);
+        }
+    }
+
+    pub fn forget(&mut self, id: &TaskId) {
+        self.by_task.remove(id);
+    }
+
+    pub fn forget_old(&mut self, now: Millis) {
+        self.by_task.retain(|_, undo| undo.seen.is_some() || undo.due_at + 2 * MAX_WAIT > now);
+    }
+}
+
+impl Machine {
+    /// An open task no longer shows the status that we wrote.
+    pub(super) fn give_way(&mut self, task: &Task, sighting: &Sighting) {
+        self.undos.by_task.entry(task.id.clone()).or_default().note(sighting, self.now.steady, FIRST_WAIT);
+    }
+
+    /// A closed task shows something from before its final status. Writes that again, once the time has come.
+    pub(super) fn correct_when_still(&mut self, task: Task, sighting: &Sighting) {
+        let (now, lacks_answer) = (self.now, self.lacks_answer(&task, sighting));
+        let is_first_look = !self.undos.by_task.contains_key(&task.id);
+        let undo = self.undos.by_task.entry(task.id.clone()).or_default();
+        // Stop is the owner's way to say that they are waiting for us.
+        let stop_was_pressed = sighting.stop && undo.seen.as_ref().is_some_and(|seen| !seen.stop);
+        // So that `--once`, which has a single look, corrects what was undone long ago.
+        let edited_at = sighting.request().filter(|_| is_first_look).map(|request| request.written_at);
+        let changed_at = edited_at.map_or(now.steady, |at| now.to_steady(at.min(now.wall)));
+        undo.note(sighting, changed_at, if lacks_answer { WAIT_WITHOUT_ANSWER } else { FIRST_WAIT });
+        undo.lost_reply = task.ask.reply_run.filter(|_| lacks_answer && has_own_answer(&task));
+        if stop_was_pressed || undo.due_at <= now.steady {
+            self.correct(task, sighting);
+        } else {
+            self.undos.sweeps_due.insert((undo.due_at, task.source));
+        }
+    }
+
+    /// Whether our `done` has landed just after the owner undid the reply. Later, a missing reply is one that the
+    /// owner has deleted or moved on purpose.
+    pub(super) fn is_done_too_late(&self, task: &Task, sighting: &Sighting) -> bool {
+        let is_fresh = self.has_just_written(&task.id) || self.undos.held_until(&task.id).is_some();
+        sighting.shown.status == Status::Done
+            && sighting.shown.since == Some(task.stamp)
+            && is_fresh
+            && task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some())
+            && self.lacks_answer(task, sighting)
+    }
+
+    /// Writes the final status again, and never `done` where the answer is gone.
+    pub(super) fn correct(&mut self, mut task: Task, sighting: &Sighting) {
+        if self.lacks_answer(&task, sighting)
+            && let Some(outcome) = &mut task.outcome
+        {
+            let kept =
+                outcome.text_in.or(task.ask.reply_run).map(|run| format!("; `logs {run}` still has it"));
+            outcome.ending = Ending::Failed(format!("its reply was undone{}", kept.unwrap_or_default()));
+        }
+        self.undos.note_correction(&task.id);
+        self.fire(task, Event::Echoed);
+    }
+
+    /// Whether the task succeeded, and its answer is no longer there. A shared answer is under another task.
+    fn lacks_answer(&self, task: &Task, sighting: &Sighting) -> bool {
+        let is_lost = |key| self.undos.by_task.values().any(|undo| undo.lost_reply == Some(key));
+        task.outcome.as_ref().is_some_and(|outcome| outcome.ending == Ending::Done)
+            && if has_own_answer(task) {
+                sighting.lacks_reply
+            } else {
+                task.ask.reply_run.is_some_and(is_lost)
+            }
+    }
+
+    pub(super) fn undo_hold(&self, task: &Task) -> Option<Hold> {
+        let reason = "its final status was undone, and is written again once you have stopped undoing";
+        self.undos.held_until(&task.id).map(|until| Hold::new("undone", reason, Some(until)))
+    }
+
+    pub(super) fn look_at_undone_tasks(&mut self) {
+        while self.undos.next_deadline().is_some_and(|at| at <= self.now.steady)
+            && let Some((_, source)) = self.undos.sweeps_due.pop_first()
+        {
+            self.request_sweep(&source);
+        }
+    }
+}
+
+/// An ambient session writes its answer itself, so that one has neither a run's folder nor a key.
+fn has_own_answer(task: &Task) -> bool {
+    task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some()) || task.ask.reply_run.is_none()
+}

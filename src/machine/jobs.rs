@@ -128,7 +128,8 @@ impl Machine {
         let shown = &sighting.shown;
         let shows = (sighting.presence != Presence::Gone).then(|| (shown.status, shown.activity.clone()));
         let before = std::mem::replace(&mut live.shows, shows);
-        let is_undone = before.is_some_and(|before| before.0.is_open() && live.shows != Some(before));
+        let is_undone =
+            before.zip(live.shows.as_ref()).is_some_and(|(before, now)| before.0.is_open() && before != *now);
         if let Some(request) = sighting.request().filter(|r| r.editing_for > 0 || live.editing_until > now) {
             live.editing_until = now + request.editing_for;
             self.review.request();
@@ -308,7 +309,11 @@ impl Machine {
             }
             Job::Claim { .. } | Job::Hand { .. } | Job::Reply { .. } | Job::Mark { .. } => {}
         }
-        self.undos.note_correction(&task.id);
+        if job.is_mirror() {
+            self.undos.note_correction(&task.id)
+        } else {
+            self.undos.release(&task.id)
+        }
         self.jobs.in_flight += 1;
         self.jobs.mirrors_in_flight += usize::from(job.is_mirror());
         self.step.effects.push(Effect::Write { task: Box::new(task), job });

@@ -16,9 +16,17 @@ const ALIASES: &str = "SELECT every.block_id AS id, every.alias FROM block_alias
 /// Deleted or not: `get-block` would hide a block that is about to be restored.
 const BLOCK: &str = "SELECT id, content, properties_json, references_json FROM blocks WHERE id = ?";
 
+/// Field rows only repeat their owner's properties, which are checked on the owner.
 const SUBTREE: &str = "WITH RECURSIVE tree(id) AS (SELECT ? UNION \
-    SELECT child.id FROM tree JOIN blocks child ON child.parent_id = tree.id WHERE child.deleted = 0) \
+    SELECT child.id FROM tree JOIN blocks child ON child.parent_id = tree.id \
+    WHERE child.deleted = 0 AND child.is_field_form IS NOT 1) \
     SELECT id, content, properties_json, references_json FROM tree CROSS JOIN blocks USING (id)";
+
+/// The names of the properties whose field row is the block ?1, its parent, or a block whose id starts with ?2.
+const PROPERTIES: &str = "WITH field(id) AS (SELECT ?1 UNION SELECT parent_id FROM blocks WHERE id = ?1 \
+    UNION SELECT id FROM blocks WHERE id >= ?2 AND id < ?2 || '~') \
+    SELECT d.properties_json ->> '$.\"property-schema:name\"' AS name FROM field CROSS JOIN blocks f USING (id) \
+    LEFT JOIN blocks d ON d.id = f.reference_target_id WHERE f.is_field_form";
 
 pub async fn blocked_pages(client: &Client, names: &[String]) -> Result<Blocked, Refusal> {
     #[derive(Deserialize)]
@@ -46,7 +54,7 @@ pub async fn touched_blocks(client: &Client, change: Change<'_>) -> Result<Vec<B
     let (sql, id) = match change {
         Change::Create { .. } => return Ok(Vec::new()),
         Change::Update { id, .. } | Change::Restore { id } => (BLOCK, id),
-        Change::Move { id } | Change::Delete { id } => (SUBTREE, id),
+        Change::Move { id, .. } | Change::Delete { id } => (SUBTREE, id),
     };
     let rows: Vec<Row> = client.sql(sql, &[id.into()]).await?;
     if rows.is_empty() {
@@ -62,4 +70,16 @@ pub async fn touched_blocks(client: &Client, change: Change<'_>) -> Result<Vec<B
     };
     let damaged = |_| BridgeError::BadAnswer("a block's properties or references are not JSON".into()).into();
     rows.into_iter().map(block).collect::<Result<_, _>>().map_err(damaged)
+}
+
+/// The properties whose rows the change would alter or add to. One whose definition is missing has no name.
+pub async fn touched_properties(client: &Client, change: Change<'_>) -> Result<Vec<Option<String>>, Refusal> {
+    #[derive(Deserialize)]
+    struct Row {
+        name: Option<String>,
+    }
+    let id_start =
+        change.place().map(|place| place.trim().trim_matches(['^', '(', ')']).to_ascii_lowercase());
+    let rows: Vec<Row> = client.sql(PROPERTIES, &[json!(change.block()), json!(id_start)]).await?;
+    Ok(rows.into_iter().map(|row| row.name).collect())
 }

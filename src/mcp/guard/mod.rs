@@ -18,11 +18,32 @@ use crate::model::KILL_SWITCH_PAGE;
 /// A write, as far as the guard cares.
 #[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {
-    Create { content: &'a str, properties: Option<&'a Map<String, Value>> },
+    Create { parent: &'a str, content: &'a str, properties: Option<&'a Map<String, Value>> },
     Update { id: &'a str, content: Option<&'a str>, properties: Option<&'a Map<String, Value>> },
-    Move { id: &'a str },
+    Move { id: &'a str, parent: Option<&'a str> },
     Delete { id: &'a str },
     Restore { id: &'a str },
+}
+
+impl<'a> Change<'a> {
+    /// The block that it changes, if that exists already.
+    fn block(self) -> Option<&'a str> {
+        match self {
+            Self::Create { .. } => None,
+            Self::Update { id, .. } | Self::Move { id, .. } | Self::Delete { id } | Self::Restore { id } => {
+                Some(id)
+            }
+        }
+    }
+
+    /// Where it puts a block. Later builds of the app take more than an id here: the start of one, or a page's name.
+    fn place(self) -> Option<&'a str> {
+        match self {
+            Self::Create { parent, .. } => Some(parent),
+            Self::Move { parent, .. } => parent,
+            Self::Update { .. } | Self::Delete { .. } | Self::Restore { .. } => None,
+        }
+    }
 }
 
 /// Worded for the model, which should be able to carry on another way.
@@ -51,6 +72,10 @@ pub enum Refusal {
     PauseNote(String),
     #[error("the dispatcher keeps the property {0:?}, and a run may not give it this value")]
     TaskState(String),
+    #[error(
+        "this would change a property through its field row or value row; set `properties` on its owner instead"
+    )]
+    PropertyRow,
 }
 
 pub struct Guard {
@@ -74,8 +99,12 @@ impl Guard {
         let names = self.names()?;
         rules::check_task_state(change, self.closes_tasks)?;
         let names = &[names, &[KILL_SWITCH_PAGE.to_owned()]].concat();
-        let (blocked, touched) =
-            tokio::try_join!(lookup::blocked_pages(client, names), lookup::touched_blocks(client, change))?;
+        let (blocked, touched, properties) = tokio::try_join!(
+            lookup::blocked_pages(client, names),
+            lookup::touched_blocks(client, change),
+            lookup::touched_properties(client, change),
+        )?;
+        rules::check_property_rows(change, &properties)?;
         blocked.check(change, &touched)
     }
 }

@@ -30,6 +30,8 @@ pub struct Blocked {
     aliases: BTreeSet<String>,
     /// From a lower-case id to a name for messages.
     pages: BTreeMap<String, String>,
+    /// The names of the pages that do not exist.
+    missing: BTreeSet<String>,
 }
 
 pub fn check_task_state(change: Change, closes_tasks: bool) -> Result<(), Refusal> {
@@ -37,7 +39,7 @@ pub fn check_task_state(change: Change, closes_tasks: bool) -> Result<(), Refusa
         REPLY => *value == true,
         STATUS => closes_tasks && (value == "done" || value == "error"),
         ERROR => closes_tasks && value.is_string(),
-        _ => !key.trim().to_ascii_lowercase().starts_with("agent:"),
+        _ => !is_task_state(key),
     };
     match written(change).1.into_iter().flatten().find(|(key, value)| !is_allowed(key, value)) {
         Some((key, _)) => Err(Refusal::TaskState(key.clone())),
@@ -45,13 +47,35 @@ pub fn check_task_state(change: Change, closes_tasks: bool) -> Result<(), Refusa
     }
 }
 
+/// Where properties are blocks, a write to a field row or a value row changes its owner's property, around the
+/// rules for properties. `touched` are the names of those that the change would reach so.
+pub fn check_property_rows(change: Change, touched: &[Option<String>]) -> Result<(), Refusal> {
+    let is_guarded =
+        |name: &Option<String>| name.as_ref().is_none_or(|name| is_task_state(name) || name == ALIAS);
+    // The app takes a block whose whole text is `::` and a link for a field row.
+    let link = written(change).0.and_then(|text| text.trim().strip_prefix("::"));
+    let makes_field_row = link.is_some_and(|link| link.starts_with(['(', '[']) && link.ends_with([')', ']']));
+    if makes_field_row || touched.iter().any(is_guarded) { Err(Refusal::PropertyRow) } else { Ok(()) }
+}
+
+fn is_task_state(key: &str) -> bool {
+    key.trim().to_ascii_lowercase().starts_with("agent:")
+}
+
+/// Credit is no request, and the watched page may be the contributor that every run is credited to.
+fn is_credit(key: &str) -> bool {
+    key.starts_with("attribution:")
+}
+
 impl Blocked {
     pub fn new(names: &[String], ids_and_aliases: impl IntoIterator<Item = (String, String)>) -> Self {
-        let mut blocked = Self { aliases: names.iter().cloned().collect(), pages: BTreeMap::new() };
+        let all: BTreeSet<String> = names.iter().cloned().collect();
+        let mut blocked = Self { aliases: all.clone(), pages: BTreeMap::new(), missing: all };
         for (id, alias) in ids_and_aliases {
             if names.contains(&alias) {
                 blocked.pages.insert(id.to_ascii_lowercase(), alias.clone());
             }
+            blocked.missing.remove(&alias);
             blocked.aliases.insert(alias);
         }
         blocked
@@ -65,7 +89,15 @@ impl Blocked {
             refuse(self.link_in_properties(properties), Refusal::Link)?;
             refuse(self.alias_in(properties), Refusal::Alias)?;
         }
+        change.place().map_or(Ok(()), |place| self.check_place(place))?;
         touched.iter().try_for_each(|block| self.check_block(change, block))
+    }
+
+    /// A later app creates the page of a place `[[name]]` if it is missing, with the name as its text.
+    fn check_place(&self, place: &str) -> Result<(), Refusal> {
+        let name = place.trim().strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]"));
+        refuse(name.and_then(|name| self.missing.get(name.trim())), Refusal::Alias)?;
+        refuse(name.and_then(|name| self.link_in_text(name)), Refusal::Link)
     }
 
     fn check_block(&self, change: Change, block: &Block) -> Result<(), Refusal> {
@@ -103,13 +135,16 @@ impl Blocked {
     /// The value of a reference property is a bare id.
     fn link_in_properties(&self, properties: &Properties) -> Option<&String> {
         let link = |text: &str| self.link_in_text(text).or_else(|| self.id_in(text));
-        properties.iter().find_map(|(key, value)| link(key).or_else(|| find_in_strings(value, &link)))
+        let mut checked = properties.iter().filter(|(key, _)| !is_credit(key));
+        checked.find_map(|(key, value)| link(key).or_else(|| find_in_strings(value, &link)))
     }
 
     fn link_in_block(&self, block: &Block) -> Option<&String> {
+        let mut references = (block.references.as_array().into_iter().flatten())
+            .filter(|reference| !reference["sourceField"].as_str().is_some_and(is_credit));
         self.link_in_text(&block.content)
             .or_else(|| self.link_in_properties(&block.properties))
-            .or_else(|| find_in_strings(&block.references, &|text| self.id_in(text)))
+            .or_else(|| references.find_map(|reference| find_in_strings(reference, &|text| self.id_in(text))))
     }
 
     fn id_in(&self, text: &str) -> Option<&String> {
@@ -125,7 +160,7 @@ impl Blocked {
 
 fn written(change: Change<'_>) -> (Option<&str>, Option<&Properties>) {
     match change {
-        Change::Create { content, properties } => (Some(content), properties),
+        Change::Create { content, properties, .. } => (Some(content), properties),
         Change::Update { content, properties, .. } => (content, properties),
         Change::Move { .. } | Change::Delete { .. } | Change::Restore { .. } => (None, None),
     }

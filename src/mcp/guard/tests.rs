@@ -14,7 +14,7 @@ fn blocked() -> Blocked {
 }
 
 fn create<'a>(content: &'a str, properties: &'a Value) -> Change<'a> {
-    Change::Create { content, properties: properties.as_object() }
+    Change::Create { parent: "p", content, properties: properties.as_object() }
 }
 
 fn update<'a>(content: Option<&'a str>, properties: &'a Value) -> Change<'a> {
@@ -69,12 +69,29 @@ fn no_block_takes_a_blocked_name() {
 }
 
 #[test]
+fn no_place_creates_a_blocked_page() {
+    for (parent, verdict) in [
+        ("[[not yet]]", Err(Refusal::Alias("not yet".into()))),
+        (" [[ not yet ]] ", Err(Refusal::Alias("not yet".into()))),
+        ("[[about [[claude]]]]", Err(Refusal::Link("claude".into()))),
+        ("[[claude]]", Ok(())),
+        ("[[another]]", Ok(())),
+    ] {
+        let changes = [
+            Change::Create { parent, content: "", properties: None },
+            Change::Move { id: "b", parent: Some(parent) },
+        ];
+        changes.into_iter().for_each(|change| assert_eq!(blocked().check(change, &[]), verdict, "{parent}"));
+    }
+}
+
+#[test]
 fn each_change_to_each_kind_of_block() {
     let reply = json!({"agent:reply": true});
     let changes = [
         update(Some("new"), &Value::Null),
         update(None, &reply),
-        Change::Move { id: "b" },
+        Change::Move { id: "b", parent: None },
         Change::Restore { id: "b" },
         Change::Delete { id: "b" },
     ];
@@ -88,6 +105,13 @@ fn each_change_to_each_kind_of_block() {
         (
             Block { references: json!([{"id": PAGE}]), ..block("[[old name]]", json!({})) },
             [no, no, no, no, yes],
+        ),
+        (
+            Block {
+                references: json!([{"id": PAGE, "sourceField": "attribution:editors"}]),
+                ..block("credits the agent", json!({"attribution:editors": [PAGE]}))
+            },
+            [yes; 5],
         ),
         (Block { id: PAGE.into(), ..Block::default() }, [no; 5]),
         (block("", json!({"alias": ["not yet"]})), [no; 5]),

@@ -61,7 +61,8 @@ impl Tools {
                 let command = json!({
                     "type": "create-block", "parentId": parent_id, "content": content, "properties": properties,
                 });
-                let change = Change::Create { content: &content, properties: properties.as_ref() };
+                let change =
+                    Change::Create { parent: &parent_id, content: &content, properties: properties.as_ref() };
                 self.write(change, without_nulls(command)).await?
             }
             Call::UpdateBlock { id, content, properties } => {
@@ -74,7 +75,7 @@ impl Tools {
             Call::MoveBlock { id, parent_id, position } => {
                 let command =
                     json!({"type": "move-block", "id": id, "parentId": parent_id, "position": position});
-                self.write(Change::Move { id: &id }, command).await?
+                self.write(Change::Move { id: &id, parent: parent_id.as_deref() }, command).await?
             }
             Call::DeleteBlock { id } => {
                 self.write(Change::Delete { id: &id }, json!({"type": "delete-block", "id": id})).await?

@@ -134,3 +134,51 @@ async fn a_write_that_cannot_be_checked_is_refused() {
     let refusal = notes.refusal("create_block", json!({"parentId": notes.page, "content": "x"})).await;
     assert_eq!(refusal, Refusal::Unchecked(BridgeError::NoTab));
 }
+
+#[tokio::test]
+async fn a_task_or_a_page_name_cannot_be_changed_through_property_rows() {
+    let notes = Notes::open(Some("claude"), Some(WORKSPACE_ID));
+    notes.graph.keep_properties_as_blocks().unwrap();
+    let (task, spare) =
+        (notes.graph.add_page("task").unwrap(), notes.graph.add_block(&notes.page, "done").unwrap());
+    let properties = json!({"agent:status": "running", "status": "open"});
+    notes.graph.run(&json!({"type": "update-block", "id": task, "properties": properties})).unwrap();
+    let rows_of = |name: &str| {
+        let sql = "SELECT f.id field, f.content, v.id value FROM blocks f JOIN blocks v ON v.parent_id = f.id \
+                   JOIN blocks d ON d.id = f.reference_target_id WHERE f.parent_id = ? AND d.content = ?";
+        notes.graph.run(&json!({"type": "sql", "sql": sql, "params": [task, name]})).unwrap()[0].take()
+    };
+
+    for rows in [rows_of("agent:status"), rows_of("alias")] {
+        let (field, first) = (rows["field"].as_str().unwrap(), json!({"kind": "first"}));
+        let mut writes = vec![
+            ("create_block", json!({"parentId": field, "content": "done"})),
+            ("create_block", json!({"parentId": format!("^{}", &field[..8]), "content": "done"})),
+            ("move_block", json!({"id": spare, "parentId": field, "position": first})),
+            ("update_block", json!({"id": spare, "content": rows["content"]})),
+            ("create_block", json!({"parentId": task, "content": " ::[[agent:status]]"})),
+        ];
+        for id in [field, rows["value"].as_str().unwrap()] {
+            writes.push(("update_block", json!({"id": id, "content": "done"})));
+            writes.push(("move_block", to_top_level(id)));
+            writes.extend(["delete_block", "restore_block"].map(|tool| (tool, json!({"id": id}))));
+        }
+        for (tool, arguments) in writes {
+            assert_eq!(notes.refusal(tool, arguments).await, Refusal::PropertyRow);
+        }
+    }
+    notes.call("update_block", json!({"id": rows_of("status")["value"], "content": "done"})).await;
+    assert_eq!(notes.call("get_block", json!({"id": task})).await["properties"]["status"], "done");
+}
+
+#[tokio::test]
+async fn a_note_that_credits_the_watched_page_can_be_edited_and_moved() {
+    let notes = Notes::open(Some("claude"), Some(WORKSPACE_ID));
+    notes.graph.keep_properties_as_blocks().unwrap();
+    let credit = json!({"attribution:creators": [notes.graph.add_page("claude").unwrap()]});
+    let note =
+        notes.graph.run(&json!({"type": "create-block", "parentId": notes.page, "properties": credit}));
+    let note = note.unwrap()["id"].take();
+    notes.call("update_block", json!({"id": note, "content": "edited"})).await;
+    assert_eq!(notes.call("move_block", to_top_level(note.as_str().unwrap())).await["content"], "edited");
+}

@@ -26,7 +26,7 @@ const CORS_HEADERS: [(&str, &str); 5] = [
     ("vary", "origin"),
 ];
 
-const READING_COMMANDS: [&str; 13] = [
+const READING_COMMANDS: [&str; 20] = [
     "ping",
     "health",
     "runtime-summary",
@@ -40,6 +40,13 @@ const READING_COMMANDS: [&str; 13] = [
     "page",
     "daily-note",
     "search",
+    "comments",
+    "recent-changes",
+    "block-history",
+    "resolve-block-id",
+    "list-contributors",
+    "audit-extension",
+    "read-media",
 ];
 
 /// Stands before every route.
@@ -74,7 +81,7 @@ pub fn only_reads(command: &Value) -> bool {
             command["mode"] != "execute"
                 && command["sql"].as_str().is_some_and(|sql| crate::sql_check::read_only(sql).is_ok())
         }
-        Some(kind) => READING_COMMANDS.contains(&kind),
+        Some(kind) => kind.starts_with("view-") || READING_COMMANDS.contains(&kind),
         None => false,
     }
 }

@@ -21,11 +21,15 @@ use axum::serve::ListenerExt;
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use self::http::Refusal;
 pub use self::http::{CLIENT_HEADER, SECRET_HEADER};
 use self::hub::Hub;
 use crate::model::Millis;
+
+/// While a tab has no poll open, time alone can change where a command goes.
+const CHECK_SILENCE_EVERY: Duration = Duration::from_millis(500);
 
 /// Who may use a bridge.
 #[derive(Clone, Default)]
@@ -105,17 +109,18 @@ impl Bridge {
         patience: Duration,
         mut probe: impl FnMut(&mut Hub, Millis) -> Option<T>,
     ) -> Option<T> {
-        let deadline = tokio::time::Instant::now() + patience;
+        let deadline = Instant::now() + patience;
         loop {
             // Made before the probe, so that a change between the two is not missed.
             let changed = self.0.changed.notified();
-            if let Some(found) = self.with_hub(&mut probe) {
-                return Some(found);
+            let (found, are_all_polling) =
+                self.with_hub(|hub, now_ms| (probe(hub, now_ms), hub.tabs.are_all_polling()));
+            if found.is_some() || Instant::now() >= deadline {
+                return found;
             }
-            if patience.is_zero() {
-                return None;
-            }
-            tokio::time::timeout_at(deadline, changed).await.ok()?;
+            let wake_at =
+                if are_all_polling { deadline } else { deadline.min(Instant::now() + CHECK_SILENCE_EVERY) };
+            let _ = tokio::time::timeout_at(wake_at, changed).await;
         }
     }
 }

@@ -44,14 +44,14 @@ async fn health(State(bridge): State<Bridge>, headers: HeaderMap, uri: Uri) -> A
 
 async fn whoami(State(bridge): State<Bridge>, headers: HeaderMap) -> Answer {
     let token = bearer(&headers)?;
-    bridge.with_hub(|hub, _| Ok(reply(StatusCode::OK, &hub.tabs.route(token, None)?)))
+    bridge.with_hub(|hub, now_ms| Ok(reply(StatusCode::OK, &hub.tabs.route(token, None, now_ms)?)))
 }
 
 async fn submit(State(bridge): State<Bridge>, headers: HeaderMap, body: Body) -> Answer {
     let token = bearer(&headers)?;
     // A stranger is refused before the bridge spends memory on its body.
-    let read_only =
-        bridge.with_hub(|hub, _| hub.tabs.route(token, None).map(|route| route.is_read_only()))?;
+    let read_only = bridge
+        .with_hub(|hub, now_ms| hub.tabs.route(token, None, now_ms).map(|route| route.is_read_only()))?;
     let body = read_json(body, MAX_BODY_BYTES).await?;
     let command = fields(&body)?;
     let kind = command["type"]
@@ -81,9 +81,11 @@ async fn record(
     };
     let patience = poll_time(query::<Parameters>(&uri)?.wait_ms.or(Some(0)), MAX_WAIT_MS);
     bridge
-        .wait_for(patience, |hub, _| (!hub.record(&id, reader).is_ok_and(|r| r.is_open())).then_some(()))
+        .wait_for(patience, |hub, now_ms| {
+            (!hub.record(&id, reader, now_ms).is_ok_and(|r| r.is_open())).then_some(())
+        })
         .await;
-    bridge.with_hub(|hub, _| Ok(reply(StatusCode::OK, hub.record(&id, reader)?)))
+    bridge.with_hub(|hub, now_ms| Ok(reply(StatusCode::OK, hub.record(&id, reader, now_ms)?)))
 }
 
 async fn next_events(State(bridge): State<Bridge>, headers: HeaderMap, uri: Uri) -> Answer {
@@ -92,10 +94,10 @@ async fn next_events(State(bridge): State<Bridge>, headers: HeaderMap, uri: Uri)
     if after_seq.is_some() {
         let patience = poll_time(timeout_ms, MAX_WAIT_MS);
         bridge
-            .wait_for(patience, |hub, _| {
-                (!hub.events_after(token, after_seq).is_ok_and(|page| page.is_empty())).then_some(())
+            .wait_for(patience, |hub, now_ms| {
+                (!hub.events_after(token, after_seq, now_ms).is_ok_and(|page| page.is_empty())).then_some(())
             })
             .await;
     }
-    bridge.with_hub(|hub, _| Ok(reply(StatusCode::OK, &hub.events_after(token, after_seq)?)))
+    bridge.with_hub(|hub, now_ms| Ok(reply(StatusCode::OK, &hub.events_after(token, after_seq, now_ms)?)))
 }

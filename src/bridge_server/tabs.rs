@@ -13,6 +13,7 @@ use super::http::{
     Answer, CLIENT_HEADER, MAX_BODY_BYTES, Refusal, fields, header_text, poll_time, query, read_json, reply,
     reply_text, require_secret,
 };
+use super::hub::Hub;
 
 /// Shorter than the silence after which a tab is forgotten.
 const MAX_POLL_MS: u64 = 55_000;
@@ -34,6 +35,31 @@ struct Poll {
     timeout_ms: Option<u64>,
 }
 
+/// The server drops a request whose connection has closed, which is how a closed tab is noticed at once. One that
+/// only gave up its poll registers again before the next.
+struct OpenPoll<'a> {
+    bridge: &'a Bridge,
+    client_id: &'a str,
+    is_answered: bool,
+}
+
+impl<'a> OpenPoll<'a> {
+    fn begin(bridge: &'a Bridge, client_id: &'a str) -> Option<Self> {
+        let is_known = bridge.with_hub(|hub, now_ms| hub.tabs.open_poll(client_id, now_ms));
+        is_known.then(|| Self { bridge, client_id, is_answered: false })
+    }
+}
+
+impl Drop for OpenPoll<'_> {
+    fn drop(&mut self) {
+        self.bridge.change(|hub, now_ms| {
+            if hub.tabs.close_poll(self.client_id, now_ms) && !self.is_answered {
+                hub.close_tab(self.client_id, now_ms);
+            }
+        });
+    }
+}
+
 async fn register(
     State(bridge): State<Bridge>,
     Path(client_id): Path<String>,
@@ -49,14 +75,17 @@ async fn register(
 async fn next_command(State(bridge): State<Bridge>, headers: HeaderMap, uri: Uri) -> Answer {
     require_secret(&bridge, &headers)?;
     let Poll { client_id, timeout_ms } = query(&uri)?;
-    let command = bridge
-        .wait_for(poll_time(timeout_ms, MAX_POLL_MS), |hub, now_ms| match hub.tabs.hear(&client_id, now_ms) {
-            Some(_) => hub.commands.deliver(&client_id, now_ms).map(Some),
-            // A forgotten tab is sent back at once, to register again.
-            None => Some(None),
-        })
-        .await;
-    Ok(reply_text(StatusCode::OK, command.flatten().unwrap_or_else(|| "null".into())))
+    // A forgotten tab is sent back at once, to register again.
+    let mut command = None;
+    if let Some(mut poll) = OpenPoll::begin(&bridge, &client_id) {
+        let next = |hub: &mut Hub, now_ms| match hub.tabs.knows(&client_id) {
+            true => hub.commands.deliver(&client_id, now_ms).map(Some),
+            false => Some(None),
+        };
+        command = bridge.wait_for(poll_time(timeout_ms, MAX_POLL_MS), next).await.flatten();
+        poll.is_answered = true;
+    }
+    Ok(reply_text(StatusCode::OK, command.unwrap_or_else(|| "null".into())))
 }
 
 async fn finish(

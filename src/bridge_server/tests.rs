@@ -13,6 +13,7 @@ const READER: Headers = &[("authorization", "Bearer reader")];
 const STRANGER: Headers = &[("authorization", "Bearer stranger")];
 
 struct Server {
+    bridge: Bridge,
     url: String,
     client: reqwest::Client,
 }
@@ -23,8 +24,8 @@ impl Server {
         let bridge = Bridge::new(Options { secret: "secret".into(), allowed_origins, allow_network: false });
         let listener = bridge.bind(([127, 0, 0, 1], 0).into()).await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(bridge.serve(listener));
-        let server = Self { url, client: crate::https::local().build().unwrap() };
+        tokio::spawn(bridge.clone().serve(listener));
+        let server = Self { bridge, url, client: crate::https::local().build().unwrap() };
         let registration = json!({
             "audience": { "userId": "ada", "workspaceId": "d0cdb3b4-70ac-576b-a830-4e6e6ae84a59" },
             "tokens": [
@@ -234,4 +235,39 @@ async fn only_known_origins_and_loopback_hosts_get_in() {
 async fn an_address_beyond_loopback_needs_consent() {
     let error = Bridge::new(Options::default()).bind(([0, 0, 0, 0], 0).into()).await.unwrap_err();
     assert!(error.to_string().contains("AGENT_RUNTIME_ALLOW_NETWORK"));
+}
+
+#[tokio::test]
+async fn a_tab_that_hangs_up_its_poll_is_gone_at_once_with_what_it_held() {
+    let server = Server::start().await;
+    let held = server.delivered().await;
+    let is_polling = async {
+        while !server.bridge.with_hub(|hub, _| hub.tabs.are_all_polling()) {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! {
+        command = server.take() => panic!("{command}"),
+        () = is_polling => {}
+    }
+    let (_, record) = server.get(&format!("{held}?waitMs=30000"), WRITER).await;
+    assert_eq!(record["result"]["error"]["name"], "ClientGone");
+    assert_eq!(server.get("/runtime/whoami", WRITER).await.0, 401);
+}
+
+#[tokio::test]
+async fn a_read_only_token_may_send_the_later_commands_that_only_read() {
+    let server = Server::start().await;
+    let reading =
+        ["view-outline", "view-memory-index", "comments", "block-history", "resolve-block-id", "read-media"];
+    let others = ["watch-events", "add-comment", "append-markdown", "create-page", "preview"];
+    for (kinds, status) in [(&reading[..], 202), (&others[..], 403)] {
+        for kind in kinds {
+            assert_eq!(
+                server.post("/runtime/commands", READER, json!({ "type": kind })).await.0,
+                status,
+                "{kind}"
+            );
+        }
+    }
 }

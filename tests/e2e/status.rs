@@ -108,3 +108,13 @@ fn help_groups_the_commands_and_gives_examples() {
             .map(|text| help.find(text).unwrap());
     assert!(places.is_sorted() && !help.contains('\x1b') && !help.contains("supervise"), "{help}");
 }
+
+#[test]
+fn a_closed_tab_shows_without_waiting_for_a_sweep() {
+    let mut world = World::new();
+    world.configure(json!({ "pollIntervalMs": 600_000, "push": false }));
+    let _daemon = world.start();
+    assert_eq!(world.json(&["status"])["tab"]["connected"], true);
+    world.notes.graph.close_tab().unwrap();
+    assert_eq!(world.json(&["status"])["tab"]["connected"], false);
+}

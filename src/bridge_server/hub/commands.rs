@@ -7,6 +7,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::Submission;
+use super::roster::{Roster, Route};
 use crate::bridge_server::http::{Refusal, same_secret};
 use crate::model::Millis;
 use crate::text::clean_line;
@@ -52,6 +53,11 @@ pub struct Record {
     kind: String,
     #[serde(skip)]
     token: String,
+    /// The workspace that it names, or else the one that its tab had open.
+    #[serde(skip)]
+    workspace_id: Option<String>,
+    #[serde(skip)]
+    known_to_only_read: bool,
     /// What the tab will be sent; empty once it has been.
     #[serde(skip)]
     payload: String,
@@ -79,7 +85,7 @@ impl Commands {
     pub fn queue(
         &mut self,
         submission: &Submission,
-        client_id: &str,
+        route: &Route,
         now_ms: Millis,
     ) -> Result<String, Refusal> {
         let body = submission.body.get();
@@ -95,12 +101,17 @@ impl Commands {
             status: Status::Pending,
             result: None,
             client_id: None,
-            target_client_id: client_id.into(),
+            target_client_id: route.client_id.into(),
             created_at: now_ms,
             delivered_at: None,
             completed_at: None,
             kind: clean_line(submission.kind, 64),
             token: submission.token.into(),
+            workspace_id: submission
+                .workspace_id
+                .map(String::from)
+                .or_else(|| route.audience.workspace_id.clone()),
+            known_to_only_read: submission.known_to_only_read,
             payload,
         });
         Ok(id)
@@ -137,12 +148,38 @@ impl Commands {
         Ok(())
     }
 
-    /// Delivered commands stay open: a frozen tab may yet run them.
+    /// Passes a tab's pending commands to a better tab that has their workspace open. True if any moved.
+    pub fn reroute(&mut self, client_id: &str, tabs: &Roster, now_ms: Millis) -> bool {
+        let mut has_moved = false;
+        for record in self.open.iter_mut().filter(|record| record.waits_for(client_id)) {
+            if let Ok(route) = tabs.route(&record.token, record.workspace_id.as_deref(), now_ms)
+                && route.client_id != client_id
+                && route.audience.workspace_id == record.workspace_id
+                && (record.known_to_only_read || !route.is_read_only())
+            {
+                (record.target_client_id, has_moved) = (route.client_id.into(), true);
+            }
+        }
+        has_moved
+    }
+
     pub fn fail_pending(&mut self, client_id: &str, now_ms: Millis) {
-        let error =
-            json!({ "name": "ClientGone", "message": "The tab went away before it took the command." });
-        while let Some(record) = self.take_open(|record| record.waits_for(client_id)) {
-            let result = to_raw_value(&json!({ "ok": false, "error": error })).ok();
+        self.fail(
+            |record| record.waits_for(client_id),
+            "The tab went away before it took the command.",
+            now_ms,
+        );
+    }
+
+    pub fn fail_delivered(&mut self, client_id: &str, now_ms: Millis) {
+        let is_held = |record: &Record| record.client_id.as_deref() == Some(client_id);
+        self.fail(is_held, "The tab was closed while it had the command, which may have run.", now_ms);
+    }
+
+    fn fail(&mut self, wanted: impl Fn(&Record) -> bool, message: &str, now_ms: Millis) {
+        let failure = json!({ "ok": false, "error": { "name": "ClientGone", "message": message } });
+        while let Some(record) = self.take_open(&wanted) {
+            let result = to_raw_value(&failure).ok();
             self.end(Record { status: Status::Failed, result, payload: String::new(), ..record }, now_ms);
         }
     }

@@ -2,16 +2,26 @@ use serde_json::value::to_raw_value;
 
 use super::commands::{KEEP_DELIVERED_MS, KEEP_ENDED_MS, MAX_ENDED, MAX_HELD_BYTES, MAX_OPEN};
 use super::events::MAX_EVENTS;
-use super::roster::{MAX_TABS, SILENCE_LIMIT_MS};
+use super::roster::MAX_TABS;
 use super::*;
 
 fn open_tab(hub: &mut Hub, client_id: &str, workspace_id: &str, focused_at: Option<Millis>) {
+    open_tab_at(hub, client_id, workspace_id, focused_at, 0);
+}
+
+fn open_tab_at(
+    hub: &mut Hub,
+    client_id: &str,
+    workspace_id: &str,
+    focused_at: Option<Millis>,
+    now_ms: Millis,
+) {
     let registration = json!({
         "audience": { "userId": "ada", "workspaceId": workspace_id },
         "focusedAt": focused_at,
         "tokens": [{ "token": "t", "userId": "ada" }],
     });
-    hub.tabs.register(client_id, &registration, 0).unwrap();
+    hub.tabs.register(client_id, &registration, now_ms).unwrap();
 }
 
 fn hub() -> Hub {
@@ -39,7 +49,7 @@ fn answered(hub: &mut Hub, result: Option<Box<RawValue>>) -> String {
 }
 
 fn record(hub: &Hub, id: &str) -> Value {
-    json!(hub.record(id, Reader::Token("t")).ok())
+    json!(hub.record(id, Reader::Token("t"), 0).ok())
 }
 
 #[test]
@@ -49,10 +59,10 @@ fn a_command_goes_to_its_workspace_or_else_to_the_tab_last_focused() {
     open_tab(&mut hub, "b", "work", Some(2));
     open_tab(&mut hub, "c", "home", None);
     for (workspace, tab) in [(Some("home"), "a"), (Some("work"), "b"), (Some("closed"), "b"), (None, "b")] {
-        assert_eq!(hub.tabs.route("t", workspace).unwrap().client_id, tab);
+        assert_eq!(hub.tabs.route("t", workspace, 0).unwrap().client_id, tab);
     }
     hub.forget_tab("a", 0);
-    assert_eq!(hub.tabs.route("t", Some("home")).unwrap().client_id, "c");
+    assert_eq!(hub.tabs.route("t", Some("home"), 0).unwrap().client_id, "c");
 }
 
 #[test]
@@ -60,7 +70,10 @@ fn a_registration_revokes_what_it_omits_and_skips_what_is_malformed() {
     let mut hub = hub();
     let tokens = json!([7, { "token": "" }, { "token": "odd", "scope": "admin" }, { "token": "new" }]);
     hub.tabs.register("tab", &json!({ "audience": { "userId": "ada" }, "tokens": tokens }), 0).unwrap();
-    assert_eq!(["t", "", "odd", "new"].map(|t| hub.tabs.route(t, None).is_ok()), [false, false, false, true]);
+    assert_eq!(
+        ["t", "", "odd", "new"].map(|t| hub.tabs.route(t, None, 0).is_ok()),
+        [false, false, false, true]
+    );
 }
 
 #[test]
@@ -78,6 +91,50 @@ fn a_silent_tab_loses_its_tokens_and_pending_commands_but_may_still_answer() {
         hub.commands.complete(&taken, "tab", to_raw_value(&result).ok(), 0).unwrap();
         assert_eq!(record(&hub, &taken)["result"], 1);
     }
+}
+
+#[test]
+fn a_tab_that_is_polling_gets_what_a_dead_one_never_took() {
+    let mut hub = Hub::default();
+    open_tab(&mut hub, "dead", "w", Some(9));
+    let (taken, waiting) = (ping(&mut hub).unwrap(), ping(&mut hub).unwrap());
+    hub.commands.deliver("dead", 0).unwrap();
+    for (client_id, workspace_id) in [("new", "w"), ("elsewhere", "other")] {
+        open_tab_at(&mut hub, client_id, workspace_id, None, 1);
+        hub.tabs.open_poll(client_id, 1);
+    }
+    assert!(!hub.expire(PASSED_OVER_AFTER_MS));
+
+    let later = PASSED_OVER_AFTER_MS + 1;
+    assert!(hub.expire(later));
+    assert_eq!(hub.tabs.route("t", Some("w"), later).unwrap().client_id, "new");
+    assert!(hub.commands.deliver("new", later).unwrap().contains(&waiting));
+    assert_eq!(record(&hub, &taken)["status"], "delivered");
+    hub.expire(DISCONNECTED_AFTER_MS + 1);
+    assert_eq!(record(&hub, &taken)["result"]["error"]["name"], "ClientGone");
+}
+
+#[test]
+fn no_command_is_handed_to_another_workspace() {
+    let mut hub = hub();
+    let waiting = ping(&mut hub).unwrap();
+    open_tab_at(&mut hub, "elsewhere", "other", None, 1);
+    hub.tabs.open_poll("elsewhere", 1);
+    hub.expire(DISCONNECTED_AFTER_MS + 1);
+    assert_eq!(record(&hub, &waiting)["targetClientId"], "tab");
+    hub.expire(SILENCE_LIMIT_MS + 1);
+    assert_eq!(record(&hub, &waiting)["status"], "failed");
+}
+
+#[test]
+fn a_tab_is_connected_while_it_polls_and_for_a_little_longer() {
+    let mut hub = hub();
+    let is_connected =
+        |hub: &Hub, now_ms| json!(hub.tabs.route("t", None, now_ms).unwrap())["connected"] == true;
+    hub.tabs.open_poll("tab", 0);
+    assert!(is_connected(&hub, 50_000));
+    hub.tabs.close_poll("tab", 50_000);
+    assert_eq!([0, 1].map(|more| is_connected(&hub, 50_000 + DISCONNECTED_AFTER_MS + more)), [true, false]);
 }
 
 #[test]
@@ -104,7 +161,7 @@ fn counts_are_bounded() {
     for _ in 0..=MAX_EVENTS {
         hub.publish("tab", RawValue::NULL.to_owned(), 0).unwrap();
     }
-    assert_eq!(json!(hub.events_after("t", Some(0)).unwrap())["events"][0]["seq"], 2);
+    assert_eq!(json!(hub.events_after("t", Some(0), 0).unwrap())["events"][0]["seq"], 2);
 
     let opened = (0..MAX_TABS).filter(|n| hub.tabs.register(&n.to_string(), &json!({}), 0).is_ok());
     assert_eq!(opened.count(), MAX_TABS - 1);
@@ -126,5 +183,8 @@ fn events_are_read_only_by_their_user() {
     let other = json!({ "audience": { "userId": "other" }, "tokens": [{ "token": "o" }] });
     hub.tabs.register("other", &other, 0).unwrap();
     hub.publish("other", RawValue::NULL.to_owned(), 0).unwrap();
-    assert_eq!(["t", "o"].map(|token| hub.events_after(token, Some(0)).unwrap().is_empty()), [true, false]);
+    assert_eq!(
+        ["t", "o"].map(|token| hub.events_after(token, Some(0), 0).unwrap().is_empty()),
+        [true, false]
+    );
 }

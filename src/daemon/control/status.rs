@@ -25,20 +25,24 @@ impl Daemon {
         let watchers = sources::policy(&config).watchers;
         let sweepers =
             self.sweepers.iter().filter(|s| watchers.iter().any(|watcher| watcher.source == s.source.name()));
-        let heartbeats: Vec<_> = sweepers
+        let mut heartbeats: Vec<_> = sweepers
             .map(|sweeper| {
                 let (source, own) = (&sweeper.source, sweeper.heartbeat.borrow().clone());
                 (source, own.filter(|own| own.is_watched).or_else(|| Heartbeat::load(&config, source.name())))
             })
             .collect();
+        heartbeats.sort_by_key(|(source, _)| (source.needs_tab(), source.name()));
 
         let of_tab: Vec<_> =
             heartbeats.iter().filter(|(source, _)| source.needs_tab()).map(|(_, beat)| beat).collect();
         let is_checked = is_running && !of_tab.is_empty();
-        let tab_trouble = of_tab.iter().find_map(|beat| match beat {
+        let mut tab_trouble = of_tab.iter().find_map(|beat| match beat {
             Some(beat) if beat.at >= self.started_at => beat.obstacle.clone(),
             _ => Some("it has not answered yet".into()),
         });
+        if is_checked && tab_trouble.is_none() {
+            tab_trouble = self.tab.absence().await;
+        }
         let push_trouble = match &tab_trouble {
             _ if !config.push => Some("it is off in the config".into()),
             Some(_) => Some("there is no tab".into()),

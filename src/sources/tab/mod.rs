@@ -5,6 +5,7 @@ mod push;
 pub mod switch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
 
@@ -16,6 +17,7 @@ use crate::bridge::{BridgeError, Client, Identity, launch};
 use crate::machine::{Input, Obstacle, Order, Wrote};
 
 pub const WORKSPACE_FACT: &str = "workspace";
+const ASK_BRIDGE_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Tab {
     context: Arc<Context>,
@@ -89,6 +91,18 @@ impl Tab {
                 .tell(Input::Remember { name: WORKSPACE_FACT.into(), value: workspace.clone() });
         }
         Ok(workspace)
+    }
+
+    /// Why there is no tab right now, if the bridge knows. The last sweep may be old, or be waiting for that tab.
+    pub async fn absence(&self) -> Option<String> {
+        match tokio::time::timeout(ASK_BRIDGE_WITHIN, self.bridge.whoami()).await {
+            Ok(Ok(identity)) if identity.connected => None,
+            Ok(Ok(_)) => {
+                Some("the app's tab has stopped asking for commands; bring it forward, or reload it".into())
+            }
+            Ok(Err(error)) => Some(error.to_string()),
+            Err(_) => Some("the bridge does not answer".into()),
+        }
     }
 
     pub fn links(&self) -> super::Links {

@@ -105,7 +105,7 @@ fn watcher(
         raw::Kind::Backlinks(raw) => {
             (WatcherKind::Backlinks(backlinks(raw, file, at)?), BACKLINKS_PLACEHOLDERS)
         }
-        raw::Kind::Query(raw) => (WatcherKind::Query(query(raw, at, warnings)?), QUERY_PLACEHOLDERS),
+        raw::Kind::Query(raw) => (WatcherKind::Query(query(raw, file, at, warnings)?), QUERY_PLACEHOLDERS),
         raw::Kind::Board(board) => {
             needs_answers(&raw.delivery, "board", at)?;
             (WatcherKind::Board(check_board::board(board, at)?), BOARD_PLACEHOLDERS)
@@ -176,7 +176,7 @@ fn backlinks(raw: raw::Backlinks, file: &raw::File, at: &Key) -> Result<Backlink
     })
 }
 
-fn query(raw: raw::Query, at: &Key, warnings: &mut Vec<Problem>) -> Result<Query, Problem> {
+fn query(raw: raw::Query, file: &raw::File, at: &Key, warnings: &mut Vec<Problem>) -> Result<Query, Problem> {
     let (at_sql, at_params, at_tables) = (at.child("sql"), at.child("params"), at.child("tables"));
     let sql = sql_check::read_only(&raw.sql).map_err(|error| at_sql.problem(error))?;
     if !sql.to_ascii_lowercase().contains("workspace_id") {
@@ -201,5 +201,12 @@ fn query(raw: raw::Query, at: &Key, warnings: &mut Vec<Problem>) -> Result<Query
     for (index, table) in raw.tables.iter().enumerate() {
         values::word(table, "_", &at_tables.item(index))?;
     }
-    Ok(Query { sql, params: raw.params, tables: raw.tables, max_rows_per_fire: raw.max_rows_per_fire.0 })
+    Ok(Query {
+        sql,
+        params: raw.params,
+        tables: raw.tables,
+        max_rows_per_fire: raw.max_rows_per_fire.0,
+        settle_ms: raw.settle_ms.map_or(file.settle_ms.millis(), Within::millis),
+        edit_hold_ms: raw.edit_hold_ms.map_or(file.edit_hold_ms.millis(), Within::millis),
+    })
 }

@@ -107,7 +107,9 @@ impl<'a> Runners<'a> {
             values::word(effort, "_-", &at.child("effort"))?;
         }
         let (program, options) = match raw.executor {
-            raw::Executor::Claude => (self.claude.clone(), RunnerOptions::Claude(self.claude(raw, at)?)),
+            raw::Executor::Claude => {
+                (self.claude.clone(), RunnerOptions::Claude(self.claude(raw, at, warnings)?))
+            }
             raw::Executor::Codex => {
                 (self.codex.clone(), RunnerOptions::Codex(self.codex(raw, at, warnings)?))
             }
@@ -150,13 +152,8 @@ impl<'a> Runners<'a> {
     }
 
     fn exec(&self, raw: &raw::Runner, at: &Key) -> Result<(PathBuf, RunnerOptions), Problem> {
-        let cli_keys = [
-            ("model", raw.model.is_some()),
-            ("effort", raw.effort.is_some()),
-            ("allowedTools", !raw.allowed_tools.is_empty()),
-            ("inheritSettings", raw.inherit_settings),
-        ];
-        for (name, is_set) in cli_keys.into_iter().chain(codex_keys(raw)) {
+        let cli_keys = [("model", raw.model.is_some()), ("effort", raw.effort.is_some())];
+        for (name, is_set) in cli_keys.into_iter().chain(claude_keys(raw)).chain(codex_keys(raw)) {
             at.child(name)
                 .require(!is_set, "means nothing to exec; put the program's own options in `argv`")?;
         }
@@ -173,15 +170,30 @@ impl<'a> Runners<'a> {
         Ok((self.places.program(program, &at.item(0))?, RunnerOptions::Exec { args: args.to_vec() }))
     }
 
-    fn claude(&self, raw: &raw::Runner, at: &Key) -> Result<ClaudeOptions, Problem> {
+    fn claude(
+        &self,
+        raw: &raw::Runner,
+        at: &Key,
+        warnings: &mut Vec<Problem>,
+    ) -> Result<ClaudeOptions, Problem> {
         // Ignoring one of these would let the user trust a sandbox that is not there.
         for (name, is_set) in codex_keys(raw) {
             at.child(name).require(!is_set, r#"is for codex only; remove it, or set "executor": "codex""#)?;
         }
         each(&raw.allowed_tools, &at.child("allowedTools"), values::argument)?;
+        let at_plugins = at.child("allowedPlugins");
+        each(&raw.allowed_plugins, &at_plugins, values::line)?;
+        for (index, _) in raw.allowed_plugins.iter().enumerate().filter(|(_, id)| !id.contains('@')) {
+            let fix = "loads nothing without its marketplace; write it as `claude plugin list` does: name@marketplace";
+            warnings.push(at_plugins.item(index).problem(fix));
+        }
         let mut seen = HashSet::new();
         let tools = self.default_tools.iter().chain(&raw.allowed_tools).filter(|&tool| seen.insert(tool));
-        Ok(ClaudeOptions { allowed_tools: tools.cloned().collect(), inherit_settings: raw.inherit_settings })
+        Ok(ClaudeOptions {
+            allowed_tools: tools.cloned().collect(),
+            allowed_plugins: raw.allowed_plugins.clone(),
+            inherit_settings: raw.inherit_settings,
+        })
     }
 
     fn codex(
@@ -190,9 +202,7 @@ impl<'a> Runners<'a> {
         at: &Key,
         warnings: &mut Vec<Problem>,
     ) -> Result<CodexOptions, Problem> {
-        for (name, is_set) in
-            [("allowedTools", !raw.allowed_tools.is_empty()), ("inheritSettings", raw.inherit_settings)]
-        {
+        for (name, is_set) in claude_keys(raw) {
             if is_set {
                 warnings.push(
                     at.child(name).problem("is ignored: it is for claude only, and this runner is codex"),
@@ -203,15 +213,22 @@ impl<'a> Runners<'a> {
         let sandbox = match raw.sandbox {
             None | Some(raw::Sandbox::ReadOnly) => Sandbox::ReadOnly,
             Some(raw::Sandbox::WorkspaceWrite) => Sandbox::WorkspaceWrite,
+            Some(raw::Sandbox::DangerFullAccess) => {
+                warnings.push(at.child("sandbox").problem(
+                    "danger-full-access is no sandbox: any text that a run reads can have it run any command as \
+                     you; prefer workspace-write",
+                ));
+                Sandbox::DangerFullAccess
+            }
         };
         let network_access = raw.network_access.unwrap_or(false);
         let add_dirs = raw.add_dirs.as_deref().unwrap_or_default();
         let add_dirs = each(add_dirs, &at.child("addDirs"), |dir, at| self.places.path(dir, at))?;
-        for (name, is_set) in [("networkAccess", network_access), ("addDirs", !add_dirs.is_empty())] {
-            at.child(name).require(
-                !is_set || sandbox == Sandbox::WorkspaceWrite,
-                r#"needs "sandbox": "workspace-write""#,
-            )?;
+        for (name, is_allowed) in [
+            ("networkAccess", !network_access || sandbox == Sandbox::WorkspaceWrite),
+            ("addDirs", add_dirs.is_empty() || sandbox != Sandbox::ReadOnly),
+        ] {
+            at.child(name).require(is_allowed, r#"needs "sandbox": "workspace-write""#)?;
         }
 
         let on_request = raw.approval_policy == Some(raw::ApprovalPolicy::OnRequest);
@@ -227,6 +244,14 @@ impl<'a> Runners<'a> {
 }
 
 /// Each with whether it is set.
+fn claude_keys(raw: &raw::Runner) -> [(&'static str, bool); 3] {
+    [
+        ("allowedTools", !raw.allowed_tools.is_empty()),
+        ("allowedPlugins", !raw.allowed_plugins.is_empty()),
+        ("inheritSettings", raw.inherit_settings),
+    ]
+}
+
 fn codex_keys(raw: &raw::Runner) -> [(&'static str, bool); 5] {
     [
         ("sandbox", raw.sandbox.is_some()),

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::error::{Key, Problem};
 
 /// Features of the TypeScript daemon. They pass when switched off.
-const UNSUPPORTED: [&str; 3] = ["memory", "instance", "rowTasks"];
+const UNSUPPORTED: [&str; 4] = ["memory", "instance", "rowTasks", "reply"];
 const UNSUPPORTED_IN_RUNNER: [&str; 1] = ["workspace"];
 
 /// The keys of one kind of object.

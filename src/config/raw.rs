@@ -18,6 +18,9 @@ const HOUR: u32 = 60 * MINUTE;
 /// The tab refuses to wait longer than this for a watcher to settle.
 const LONGEST_PAUSE: u32 = 10 * MINUTE;
 
+/// The TypeScript daemon sets no limit on `editHoldMs`.
+const LONGEST_HOLD: u32 = u32::MAX;
+
 /// Settings of km-agent-dispatch.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -61,12 +64,12 @@ pub struct File {
     pub channel_port: Within<1, 65_535, 8790>,
     /// The JSON state file to import. The store and the run folders live beside it.
     pub state_path: Option<String>,
-    /// `settleMs` for backlinks watchers that set none.
+    /// `settleMs` for backlinks and query watchers that set none.
     #[serde(default)]
     pub settle_ms: Within<0, LONGEST_PAUSE, 250>,
-    /// `editHoldMs` for backlinks watchers that set none.
+    /// `editHoldMs` for backlinks and query watchers that set none.
     #[serde(default)]
-    pub edit_hold_ms: Within<0, HOUR, { 2 * MINUTE }>,
+    pub edit_hold_ms: Within<0, LONGEST_HOLD, { 2 * MINUTE }>,
     /// `notifyOnly` for watchers that set none.
     #[serde(default)]
     pub notify_only: bool,
@@ -184,7 +187,7 @@ pub struct Backlinks {
     /// The shorter wait for a block that the user has left. Never above `quietMs`.
     pub settle_ms: Option<Within<0, LONGEST_PAUSE>>,
     /// How long an idle editor inside a request holds it back.
-    pub edit_hold_ms: Option<Within<0, HOUR>>,
+    pub edit_hold_ms: Option<Within<0, LONGEST_HOLD>>,
     /// Follow-ups continue their thread's session.
     #[serde(default = "yes")]
     pub resume: bool,
@@ -210,6 +213,10 @@ pub struct Query {
     /// New rows in one prompt.
     #[serde(default)]
     pub max_rows_per_fire: Within<1, 20_000, 100>,
+    /// How long the block of a new row must go unedited.
+    pub settle_ms: Option<Within<0, LONGEST_PAUSE>>,
+    /// How long an idle editor inside the block of a new row holds it back.
+    pub edit_hold_ms: Option<Within<0, LONGEST_HOLD>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -322,12 +329,15 @@ pub struct Runner {
     /// claude only: tools on top of `defaultAllowedTools`.
     #[serde(default)]
     pub allowed_tools: Vec<String>,
+    /// claude only: installed plugins to load, each as `name@marketplace`.
+    #[serde(default)]
+    pub allowed_plugins: Vec<String>,
     /// claude only: load the project's settings and CLAUDE.md.
     #[serde(default)]
     pub inherit_settings: bool,
     /// codex only: what its shell commands may do. By default, `read-only`.
     pub sandbox: Option<Sandbox>,
-    /// codex only: more folders to write in. Needs `workspace-write`.
+    /// codex only: more folders to write in. Not with `read-only`.
     pub add_dirs: Option<Vec<String>>,
     /// codex only: let its shell commands use the network. Needs `workspace-write`.
     pub network_access: Option<bool>,
@@ -352,6 +362,7 @@ pub enum Executor {
 pub enum Sandbox {
     ReadOnly,
     WorkspaceWrite,
+    DangerFullAccess,
 }
 
 #[derive(PartialEq, Deserialize, JsonSchema)]

@@ -207,6 +207,8 @@ pub struct Query {
     pub params: Vec<serde_json::Value>,
     pub tables: Vec<String>,
     pub max_rows_per_fire: u32,
+    pub settle_ms: Millis,
+    pub edit_hold_ms: Millis,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -273,6 +275,7 @@ pub enum RunnerOptions {
 pub struct ClaudeOptions {
     /// `defaultAllowedTools`, then `runner.allowedTools`. The km tools are always allowed.
     pub allowed_tools: Vec<String>,
+    pub allowed_plugins: Vec<String>,
     pub inherit_settings: bool,
 }
 
@@ -289,4 +292,5 @@ pub struct CodexOptions {
 pub enum Sandbox {
     ReadOnly,
     WorkspaceWrite,
+    DangerFullAccess,
 }

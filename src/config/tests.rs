@@ -106,7 +106,11 @@ fn the_smallest_config_gets_every_default() {
             effort: None,
             timeout_ms: 600_000,
             stall_ms: 360_000,
-            options: RunnerOptions::Claude(ClaudeOptions { allowed_tools, inherit_settings: false }),
+            options: RunnerOptions::Claude(ClaudeOptions {
+                allowed_tools,
+                allowed_plugins: vec![],
+                inherit_settings: false,
+            }),
         }],
         kind: WatcherKind::Backlinks(Backlinks {
             target: "claude".into(),
@@ -168,10 +172,38 @@ fn waits_come_from_the_watcher_then_the_top_and_settling_is_capped() {
 }
 
 #[test]
+fn a_config_of_the_latest_typescript_release_loads() {
+    let plugins =
+        json!({"executor": "claude", "allowedTools": ["Skill"], "allowedPlugins": ["tea@shop", "bare"]});
+    let unsandboxed = json!({"executor": "codex", "sandbox": "danger-full-access", "addDirs": ["~/x"]});
+    let file = json!({
+        "workspaceId": "w", "maxConcurrent": 4, "runsPerHour": 45, "settleMs": 900,
+        "defaultAllowedTools": ["WebSearch", "WebFetch", "Agent"],
+        "watchers": [
+            mention(json!({"memory": false, "prompt": "{{thread}}", "editHoldMs": 86_400_000, "runner": plugins})),
+            {"kind": "query", "name": "q", "sql": "SELECT id FROM blocks WHERE workspace_id = 'w'",
+             "editHoldMs": 7, "rowTasks": false, "reply": false, "runner": unsandboxed},
+        ],
+    });
+    let config = read(file.to_string()).unwrap();
+    let WatcherKind::Query(query) = &config.watchers[1].kind else { panic!("{config:?}") };
+    assert_eq!((query.settle_ms, query.edit_hold_ms), (900, 7));
+    let [plugin, sandbox] = &config.warnings[..] else { panic!("{:?}", config.warnings) };
+    assert!(plugin.contains("allowedPlugins[1]: loads nothing") && sandbox.contains("is no sandbox"));
+}
+
+#[test]
 fn a_query_is_kept_bare() {
     let config = read(query(json!({"sql": "SELECT ? AS id; -- one", "params": [1]}))).unwrap();
     let (sql, tables) = ("SELECT ? AS id".into(), vec!["blocks".into()]);
-    let wanted = Query { sql, params: vec![json!(1)], tables, max_rows_per_fire: 100 };
+    let wanted = Query {
+        sql,
+        params: vec![json!(1)],
+        tables,
+        max_rows_per_fire: 100,
+        settle_ms: 250,
+        edit_hold_ms: 120_000,
+    };
     assert_eq!(config.watchers[0].kind, WatcherKind::Query(wanted));
 }
 
@@ -265,7 +297,8 @@ fn a_bad_value_is_refused_by_name() {
         (claude(json!({"allowedTools": "Read"})), "expected a list"),
         (claude(json!({"cwd": "~other/x"})), "cwd: only `~/`"),
         (claude(json!({"sandbox": "read-only"})), "sandbox: is for codex only"),
-        (codex(json!({"sandbox": "danger-full-access"})), "sandbox: cannot be `danger-full-access`"),
+        (codex(json!({"sandbox": "none"})), "sandbox: cannot be `none`"),
+        (codex(json!({"sandbox": "danger-full-access", "networkAccess": true})), "networkAccess: needs"),
         (codex(json!({"networkAccess": true})), "networkAccess: needs \"sandbox\""),
         (codex(json!({"addDirs": ["/tmp"]})), "addDirs: needs \"sandbox\""),
         (codex(json!({"approvalPolicy": "untrusted"})), "approvalPolicy: cannot be"),

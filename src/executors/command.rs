@@ -86,6 +86,11 @@ impl CommandLine {
         } else {
             self.push(["--restricted"]);
         }
+        // The user's settings, where an installed plugin is enabled, are never loaded.
+        if !options.allowed_plugins.is_empty() {
+            let enabled: Value = options.allowed_plugins.iter().map(|id| (id, true)).collect();
+            self.push(["--settings", &json!({"enabledPlugins": enabled}).to_string()]);
+        }
         // `--allowedTools` only approves. What exists is up to `--tools`, which drops a name with a pattern.
         let rules = options.allowed_tools.iter().map(String::as_str);
         let built_in: BTreeSet<_> = rules
@@ -93,8 +98,12 @@ impl CommandLine {
             .map(|rule| rule.split_once('(').map_or(rule, |(tool, _)| tool).trim())
             .filter(|tool| !tool.starts_with("mcp__"))
             .collect();
-        self.push(["--tools", &Vec::from_iter(built_in).join(",")]);
-        self.push(["--permission-mode", "dontAsk", "--disable-slash-commands"]);
+        let uses_skills = built_in.contains("Skill");
+        self.push(["--tools", &Vec::from_iter(built_in).join(","), "--permission-mode", "dontAsk"]);
+        // It would take the skills away too.
+        if !uses_skills {
+            self.push(["--disable-slash-commands"]);
+        }
         self.push([
             "--allowedTools",
             &Vec::from_iter(km.map(|_| "mcp__km").into_iter().chain(rules)).join(","),
@@ -126,6 +135,7 @@ impl CommandLine {
         let sandbox = match options.sandbox {
             Sandbox::ReadOnly => "read-only",
             Sandbox::WorkspaceWrite => "workspace-write",
+            Sandbox::DangerFullAccess => "danger-full-access",
         };
         self.push(["exec", "--json", "-s", sandbox, "--skip-git-repo-check"]);
         self.push(["--ignore-user-config", "--ignore-rules", "--disable", "unbounded_connection_retries"]);

@@ -138,8 +138,9 @@ pub fn all(
         // These two first, so that explaining an issue or a message needs no tab.
         Arc::new(board::Boards::new(context.clone())),
         mailboxes,
-        Arc::new(backlinks::Mentions::new(context.clone(), tab.clone())),
         Arc::new(query::Queries::new(context.clone(), tab.clone())),
+        // Last, since it has an explanation for every block.
+        Arc::new(backlinks::Mentions::new(context.clone(), tab.clone())),
     ]
 }
 

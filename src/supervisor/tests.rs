@@ -85,7 +85,11 @@ impl World {
 }
 
 fn spec(cwd: &Path, script: &str) -> RunSpec {
-    let options = RunnerOptions::Claude(ClaudeOptions { allowed_tools: vec![], inherit_settings: false });
+    let options = RunnerOptions::Claude(ClaudeOptions {
+        allowed_tools: vec![],
+        allowed_plugins: vec![],
+        inherit_settings: false,
+    });
     let (timeout_ms, stall_ms) = (60_000, 60_000);
     let runner = Runner {
         name: "claude".into(),

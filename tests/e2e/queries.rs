@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Script, World, mentions, wait_until};
+use crate::harness::{Panel, Script, World, mentions, merged, now_ms, wait_until};
 
 const ITEMS: &str =
     "SELECT id, content FROM blocks WHERE content LIKE 'item-%' AND deleted = 0 ORDER BY content";
@@ -82,4 +82,37 @@ fn a_bad_id_column_says_how_to_fix_it_and_stops_no_other_watcher() {
         let complaints: Vec<_> = log.lines().filter(|line| line.contains("AS id")).collect();
         assert!(matches!(complaints[..], [line] if line.contains("items")), "{complaints:?}");
     }
+}
+
+#[test]
+fn a_row_waits_for_an_editor_in_or_under_its_block_and_holds_no_other() {
+    let world = World::new();
+    // Only the editor's leaving can bring the sweep that finds the row ready.
+    world.configure(json!({ "pollIntervalMs": 600_000, "watchers": [query(ITEMS), mentions(json!({}))] }));
+    let _daemon = world.start();
+    let panel = Panel::open(&world.notes);
+    let row = panel.type_new("item-1 hal");
+    assert!(world.wait_at_gate(&row, "typing").contains("still being written"));
+    panel.edit(&world.notes.add(&row, "details"));
+    add_item(&world, 2);
+    assert_eq!(batch(&world, 0), [2]);
+
+    world.notes.retype(&row, "item-1 half and whole");
+    panel.leave();
+    assert!(world.agents.run(1).prompt.contains("item-1 half and whole"));
+}
+
+#[test]
+fn settle_ms_and_edit_hold_ms_end_the_wait_even_by_a_clock_that_is_ahead() {
+    let world = World::new();
+    let watcher = merged(query(ITEMS), json!({ "settleMs": 1500, "editHoldMs": 2500 }));
+    world.configure(json!({ "pollIntervalMs": 600_000, "watchers": [watcher] }));
+    world.start().kill();
+    let began = now_ms();
+    Panel::open(&world.notes).type_new("item-1");
+    add_item(&world, 2);
+    world.notes.sync("UPDATE blocks SET updated_at = ?1, user_updated_at = ?1", json!([began + 3_600_000]));
+    let _daemon = world.start();
+    wait_until("both rows", || (0..world.agents.count()).flat_map(|run| batch(&world, run)).count() == 2);
+    assert!(now_ms() - began >= 2500);
 }

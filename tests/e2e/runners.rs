@@ -198,3 +198,16 @@ fn an_exec_outage_is_free_and_the_next_runner_answers() {
         assert_eq!((world.charged(), &world.inspect()["cooldowns"][0]["runner"]), (1, &json!("a")));
     }
 }
+
+#[test]
+fn a_run_without_a_sandbox_is_warned_of_at_the_start_and_by_doctor() {
+    let world = World::new();
+    let runner = json!({ "executor": "codex", "sandbox": "danger-full-access" });
+    world.configure(json!({ "watchers": [mentions(json!({ "runner": runner }))] }));
+    let daemon = world.start();
+    world.notes.mention("anything");
+    assert!(world.agents.run(0).argv.join(" ").contains("-s danger-full-access"));
+    for said in [daemon.stderr(), world.cli(&["doctor"]).stdout()] {
+        assert!(said.contains("danger-full-access is no sandbox"), "{said}");
+    }
+}

@@ -11,6 +11,7 @@ mod stage;
 
 mod conversation;
 mod mail;
+mod plugins;
 mod privacy;
 
 fn binary() -> std::path::PathBuf {

@@ -33,7 +33,7 @@ fn line(options: RunnerOptions, billing: Billing, tuned: bool) -> CommandLine {
 
 fn claude(tools: &[&str], inherit_settings: bool) -> RunnerOptions {
     let allowed_tools = tools.iter().map(|&tool| tool.to_owned()).collect();
-    RunnerOptions::Claude(ClaudeOptions { allowed_tools, inherit_settings })
+    RunnerOptions::Claude(ClaudeOptions { allowed_tools, allowed_plugins: Vec::new(), inherit_settings })
 }
 
 #[test]

@@ -18,10 +18,6 @@ use crate::sources::tab::{Watch, switch};
 
 const NOTES_WATCH: &str =
     "SELECT b.id FROM json_each(?) j CROSS JOIN blocks b ON b.id = j.value WHERE b.deleted = 0";
-/// Changes when an editor opens, closes or goes to another block, and not when its caret moves.
-const EDITORS_WATCH: &str = "SELECT DISTINCT p.properties_json ->> '$.focusedBlockLocation.blockId' AS id \
-    FROM block_types t CROSS JOIN blocks p ON p.id = t.block_id \
-    WHERE t.type = 'panel' AND t.workspace_id = ? AND p.deleted = 0 AND p.properties_json ->> '$.isEditing' ORDER BY 1";
 
 /// An ancestor's move can turn a block into a request without touching it.
 const PASSED_OVER_FOR: Duration = Duration::from_secs(120);
@@ -178,13 +174,7 @@ impl Mentions {
                 "params": [json!(pause_notes).to_string()], "tables": ["blocks"], "settleMs": 0,
             }))
         }));
-        watches.push(Watch {
-            spec: json!({
-                "kind": "sql", "name": "dispatch: editors", "sql": EDITORS_WATCH, "params": [client.workspace()],
-                "tables": ["blocks"], "settleMs": 0,
-            }),
-            only_while: Some(self.is_awaiting_author.clone()),
-        });
+        watches.push(Watch::editors(client, &self.is_awaiting_author));
         self.tab.watch(NAME, watches);
 
         let mut memory = self.memory();

@@ -1,7 +1,7 @@
 //! Having the tab say when something has changed. An event only asks for a sweep, so a missed one costs time
 //! and a false one costs a read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -19,12 +19,16 @@ const LIFETIME: Millis = 10 * MINUTE;
 const RENEW_EVERY: Duration = Duration::from_secs(24);
 /// A bridge that answers at once with nothing must not be asked in a tight loop.
 const LEAST_EMPTY_POLL: Duration = Duration::from_secs(1);
+/// Changes when an editor opens, closes or goes to another block, and not when its caret moves.
+const EDITORS: &str = "SELECT DISTINCT p.properties_json ->> '$.focusedBlockLocation.blockId' AS id \
+    FROM block_types t CROSS JOIN blocks p ON p.id = t.block_id \
+    WHERE t.type = 'panel' AND t.workspace_id = ? AND p.deleted = 0 AND p.properties_json ->> '$.isEditing' ORDER BY 1";
 
 #[derive(Clone, Debug)]
 pub struct Watch {
-    pub spec: Value,
+    spec: Value,
     /// While this is false, its events are passed over.
-    pub only_while: Option<Arc<AtomicBool>>,
+    only_while: Option<Arc<AtomicBool>>,
 }
 
 /// By source.
@@ -32,6 +36,12 @@ pub type Watches = BTreeMap<&'static str, Vec<Watch>>;
 
 fn specs(watches: &[Watch]) -> impl Iterator<Item = &Value> {
     watches.iter().map(|watch| &watch.spec)
+}
+
+/// Two sources may want the same watch, and the tab takes each name once.
+fn distinct_specs(watches: &Watches) -> Vec<Value> {
+    let mut seen = HashSet::new();
+    watches.values().flat_map(|list| specs(list)).filter(|spec| seen.insert(*spec)).cloned().collect()
 }
 
 impl Tab {
@@ -78,11 +88,8 @@ impl Tab {
                     Some(position) => position,
                     None => client.next_events(None).await?.next_seq,
                 };
-                let was_registered = register(
-                    &client.unhurried(is_renewal),
-                    watches.values().flat_map(|w| specs(w)).cloned().collect(),
-                )
-                .await?;
+                let was_registered =
+                    register(&client.unhurried(is_renewal), distinct_specs(&watches)).await?;
                 if !was_registered || after.is_none() {
                     watches.keys().for_each(|source| nudge(source));
                 }
@@ -120,6 +127,15 @@ impl Tab {
 impl Watch {
     pub fn always(spec: Value) -> Self {
         Self { spec, only_while: None }
+    }
+
+    /// Of where the user's editors are, for a source that waits for them to leave.
+    pub fn editors(client: &Client, only_while: &Arc<AtomicBool>) -> Self {
+        let spec = json!({
+            "kind": "sql", "name": "dispatch: editors", "sql": EDITORS,
+            "params": [client.workspace()], "tables": ["blocks"], "settleMs": 0,
+        });
+        Self { spec, only_while: Some(only_while.clone()) }
     }
 
     fn heeds(&self, name: &str) -> bool {

@@ -1,19 +1,23 @@
 //! Query watchers: the new rows of a SELECT, in batches.
 
+mod readiness;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use self::readiness::Unready;
 use super::tab::{Tab, Watch, switch};
-use super::{Context, Findings, Source, launch, prompt, reply};
+use super::{Context, Explanation, Findings, Source, launch, prompt, reply};
 use crate::bridge::{BridgeError, Client};
-use crate::config::{Delivery, Query, Watcher, WatcherKind};
+use crate::config::{Config, Delivery, Query, Watcher, WatcherKind};
 use crate::json;
 use crate::machine::{Arrivals, Job, Plan, Wrote};
-use crate::model::{Baseline, Millis, RunId, Task};
+use crate::model::{Baseline, Millis, RunId, Task, TaskId, wall_clock};
 
 pub const NAME: &str = "query";
 
@@ -39,6 +43,10 @@ const CHANNEL_NOTE: &str =
 pub struct Queries {
     context: Arc<Context>,
     tab: Arc<Tab>,
+    /// By watcher, as of the last sweep that could read it.
+    unready: Mutex<BTreeMap<String, Unready>>,
+    /// Some row is still being written, so it matters where the user's editors go.
+    is_awaiting_author: Arc<AtomicBool>,
 }
 
 enum Unreadable {
@@ -62,21 +70,29 @@ impl From<BridgeError> for Unreadable {
 
 impl Queries {
     pub fn new(context: Arc<Context>, tab: Arc<Tab>) -> Self {
-        Self { context, tab }
+        Self { context, tab, unready: Mutex::default(), is_awaiting_author: Arc::default() }
+    }
+
+    fn unready(&self) -> MutexGuard<'_, BTreeMap<String, Unready>> {
+        self.unready.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn read_all(&self, plan: &Plan, findings: &mut Findings) -> Result<(), BridgeError> {
         let client = self.tab.connect().await?.unhurried(plan.is_routine);
         findings.sweep.halt = switch::halt(&client).await?;
-        let mut watches = vec![switch::watch(&client, NAME, &[])];
+        let mut watches =
+            vec![switch::watch(&client, NAME, &[]), Watch::editors(&client, &self.is_awaiting_author)];
+        let mut all_unready = BTreeMap::new();
         for watcher in &self.context.config().watchers {
             let (WatcherKind::Query(query), Some(baseline)) =
                 (&watcher.kind, plan.baselines.get(&watcher.name))
             else {
                 continue;
             };
-            match self.read(&client, query, baseline).await {
+            let mut unready = self.unready().get(&watcher.name).cloned().unwrap_or_default();
+            match self.read(&client, query, baseline, &mut unready).await {
                 Ok(items) => {
+                    all_unready.extend((!unready.until.is_empty()).then(|| (watcher.name.clone(), unready)));
                     let (watcher, baseline) = (watcher.name.clone(), baseline.clone());
                     // The tab refuses a whole list for one bad query, so only those that work are in it.
                     watches.push(watch(&watcher, query));
@@ -89,6 +105,8 @@ impl Queries {
             }
         }
         self.tab.watch(NAME, watches);
+        self.is_awaiting_author.store(!all_unready.is_empty(), Ordering::Relaxed);
+        *self.unready() = all_unready;
         Ok(())
     }
 
@@ -98,14 +116,18 @@ impl Queries {
         client: &Client,
         query: &Query,
         baseline: &Baseline,
+        unready: &mut Unready,
     ) -> Result<Vec<(String, String)>, Unreadable> {
         let (ids, watcher) = (ids(client, query).await?, baseline.watcher.clone());
-        let new: Vec<String> = (self.context)
+        let mut new: Vec<String> = (self.context)
             .ask(move |machine| ids.into_iter().filter(|id| !machine.rows().has_seen(&watcher, id)).collect())
             .await;
         if !baseline.primed {
             return Ok(new.into_iter().map(|id| (id, String::new())).collect());
         }
+        // Before the rows are read, so that their text is no older than the editor's leaving.
+        unready.update(client, query, &new).await?;
+        new.retain(|id| !unready.until.contains_key(id));
         let mut items = Vec::new();
         let mut unread: Vec<&[String]> = new.chunks(ROWS_PER_READ).rev().collect();
         while let Some(ids) = unread.pop() {
@@ -141,15 +163,34 @@ impl Source for Queries {
         true
     }
 
+    fn interval_ms(&self, config: &Config) -> Millis {
+        let (unready, now) = (self.unready(), wall_clock());
+        let waits = unready.values().flat_map(|unready| unready.until.values()).map(|until| until - now);
+        waits.fold(config.poll_interval_ms, Millis::min).max(0)
+    }
+
+    async fn explain(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
+        let unready = self.unready();
+        Ok(unready.iter().find(|(_, unready)| unready.until.contains_key(id.as_str())).map(|(watcher, _)| {
+            Explanation {
+                watcher: Some(watcher.clone()),
+                gate: "typing",
+                reason: "it is a new row of the query, and is still being written".into(),
+            }
+        }))
+    }
+
     async fn sweep(&self, plan: Plan) -> Findings {
         let mut findings = Findings::default();
         if let Err(error) = self.read_all(&plan, &mut findings).await {
+            self.unready().clear();
             findings.sweep.obstacle = Some(self.tab.obstacle(&error).await);
         }
         findings
     }
 
     fn rest(&self) {
+        self.unready().clear();
         self.tab.watch(NAME, Vec::new());
     }
 

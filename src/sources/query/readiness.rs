@@ -1,0 +1,72 @@
+//! A new row waits while its block is being typed, so that no run gets half of it. A row whose id is no block's
+//! is ready at once.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::bridge::{BridgeError, Client};
+use crate::config::Query;
+use crate::model::{Millis, SECOND, duration, wall_clock};
+
+const SQL: &str = include_str!("readiness.sql");
+/// A sweep sits out a wait this short, so that rows which were added together still share a batch.
+const SHORT_WAIT: Millis = SECOND;
+
+#[derive(Deserialize)]
+struct Block {
+    id: String,
+    edited_at: Millis,
+    /// Of an editor that is open in it, or under it.
+    editor_moved_at: Option<Millis>,
+}
+
+/// One watcher's new rows that are not ready.
+#[derive(Clone, Default)]
+pub struct Unready {
+    /// When each will be, unless it is touched again. By the wall clock.
+    pub until: BTreeMap<String, Millis>,
+    /// When we first saw each time. One from a device whose clock is ahead counts from then.
+    first_seen: BTreeMap<Millis, Millis>,
+}
+
+impl Unready {
+    /// Finds out which of these ids have to wait.
+    pub async fn update(
+        &mut self,
+        client: &Client,
+        query: &Query,
+        ids: &[String],
+    ) -> Result<(), BridgeError> {
+        self.look(client, query, ids).await?;
+        let now = wall_clock();
+        if let Some(wait) =
+            self.until.values().map(|until| until - now).filter(|&wait| wait <= SHORT_WAIT).max()
+        {
+            tokio::time::sleep(duration(wait + 1)).await;
+            self.look(client, query, ids).await?;
+        }
+        Ok(())
+    }
+
+    async fn look(&mut self, client: &Client, query: &Query, ids: &[String]) -> Result<(), BridgeError> {
+        let mut blocks: Vec<Block> = Vec::new();
+        for ids in ids.chunks(super::ROWS_PER_READ) {
+            blocks
+                .extend(client.sql(SQL, &[json!(client.workspace()), json!(ids).to_string().into()]).await?);
+        }
+        let (now, before) = (wall_clock(), std::mem::take(&mut self.first_seen));
+        let mut by_our_clock = |time: Millis| {
+            time.min(
+                *self.first_seen.entry(time).or_insert(before.get(&time).map_or(now, |seen| now.min(*seen))),
+            )
+        };
+        let ready_at = |block: Block| {
+            let released_at = block.editor_moved_at.map(|at| by_our_clock(at) + query.edit_hold_ms);
+            (block.id, (by_our_clock(block.edited_at) + query.settle_ms).max(released_at.unwrap_or(0)))
+        };
+        self.until = blocks.into_iter().map(ready_at).filter(|(_, ready_at)| *ready_at > now).collect();
+        Ok(())
+    }
+}

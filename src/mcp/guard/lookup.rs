@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rules::{Block, Blocked};
+use super::rules::{Block, Blocked, trim};
 use super::{Change, Refusal};
 use crate::bridge::{BridgeError, Client};
 use crate::json::parse_lossy;
@@ -22,9 +22,10 @@ const SUBTREE: &str = "WITH RECURSIVE tree(id) AS (SELECT ? UNION \
     WHERE child.deleted = 0 AND child.is_field_form IS NOT 1) \
     SELECT id, content, properties_json, references_json FROM tree CROSS JOIN blocks USING (id)";
 
-/// The names of the properties whose field row is the block ?1, its parent, or a block whose id starts with ?2.
-const PROPERTIES: &str = "WITH field(id) AS (SELECT ?1 UNION SELECT parent_id FROM blocks WHERE id = ?1 \
-    UNION SELECT id FROM blocks WHERE id >= ?2 AND id < ?2 || '~') \
+/// The names of the properties whose field row or value row is the block ?1, or a block whose id starts with ?2.
+const PROPERTIES: &str = "WITH named AS (SELECT id, parent_id FROM blocks WHERE id = ?1 \
+    UNION SELECT id, parent_id FROM blocks WHERE id >= ?2 AND id < ?2 || '~'), \
+    field(id) AS (SELECT id FROM named UNION SELECT parent_id FROM named) \
     SELECT d.properties_json ->> '$.\"property-schema:name\"' AS name FROM field CROSS JOIN blocks f USING (id) \
     LEFT JOIN blocks d ON d.id = f.reference_target_id WHERE f.is_field_form";
 
@@ -78,8 +79,7 @@ pub async fn touched_properties(client: &Client, change: Change<'_>) -> Result<V
     struct Row {
         name: Option<String>,
     }
-    let id_start =
-        change.place().map(|place| place.trim().trim_matches(['^', '(', ')']).to_ascii_lowercase());
+    let id_start = change.place().map(|place| trim(place).trim_matches(['^', '(', ')']).to_ascii_lowercase());
     let rows: Vec<Row> = client.sql(PROPERTIES, &[json!(change.block()), json!(id_start)]).await?;
     Ok(rows.into_iter().map(|row| row.name).collect())
 }

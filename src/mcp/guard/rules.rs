@@ -53,13 +53,18 @@ pub fn check_property_rows(change: Change, touched: &[Option<String>]) -> Result
     let is_guarded =
         |name: &Option<String>| name.as_ref().is_none_or(|name| is_task_state(name) || name == ALIAS);
     // The app takes a block whose whole text is `::` and a link for a field row.
-    let link = written(change).0.and_then(|text| text.trim().strip_prefix("::"));
+    let link = written(change).0.and_then(|text| trim(text).strip_prefix("::"));
     let makes_field_row = link.is_some_and(|link| link.starts_with(['(', '[']) && link.ends_with([')', ']']));
     if makes_field_row || touched.iter().any(is_guarded) { Err(Refusal::PropertyRow) } else { Ok(()) }
 }
 
+/// The app trims with JavaScript, to which a byte order mark is white space too.
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
 fn is_task_state(key: &str) -> bool {
-    key.trim().to_ascii_lowercase().starts_with("agent:")
+    trim(key).to_ascii_lowercase().starts_with("agent:")
 }
 
 /// Credit is no request, and the watched page may be the contributor that every run is credited to.
@@ -95,8 +100,8 @@ impl Blocked {
 
     /// A later app creates the page of a place `[[name]]` if it is missing, with the name as its text.
     fn check_place(&self, place: &str) -> Result<(), Refusal> {
-        let name = place.trim().strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]"));
-        refuse(name.and_then(|name| self.missing.get(name.trim())), Refusal::Alias)?;
+        let name = trim(place).strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]"));
+        refuse(name.and_then(|name| self.missing.get(trim(name))), Refusal::Alias)?;
         refuse(name.and_then(|name| self.link_in_text(name)), Refusal::Link)
     }
 
@@ -116,7 +121,7 @@ impl Blocked {
             Change::Update { content, properties, .. } => {
                 // A page's text is its title, so new text can rename it.
                 let title = content.filter(|_| block.properties.contains_key(ALIAS));
-                refuse(title.and_then(|title| self.aliases.get(title.trim())), Refusal::Alias)?;
+                refuse(title.and_then(|title| self.aliases.get(trim(title))), Refusal::Alias)?;
                 // Any edit makes an old mention look new, unless it has a status. A reply is no request.
                 let status = block.properties.get(STATUS).and_then(Value::as_str).unwrap_or_default();
                 status.is_empty() || properties.is_some_and(|properties| properties.contains_key(REPLY))
@@ -153,7 +158,7 @@ impl Blocked {
     }
 
     fn alias_in(&self, properties: &Properties) -> Option<&String> {
-        let find = |alias: &str| self.aliases.get(alias).or_else(|| self.aliases.get(alias.trim()));
+        let find = |alias: &str| self.aliases.get(alias).or_else(|| self.aliases.get(trim(alias)));
         find_in_strings(properties.get(ALIAS)?, &find)
     }
 }

@@ -73,6 +73,7 @@ fn no_place_creates_a_blocked_page() {
     for (parent, verdict) in [
         ("[[not yet]]", Err(Refusal::Alias("not yet".into()))),
         (" [[ not yet ]] ", Err(Refusal::Alias("not yet".into()))),
+        ("\u{feff}[[not yet\u{feff}]]", Err(Refusal::Alias("not yet".into()))),
         ("[[about [[claude]]]]", Err(Refusal::Link("claude".into()))),
         ("[[claude]]", Ok(())),
         ("[[another]]", Ok(())),

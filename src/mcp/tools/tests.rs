@@ -152,14 +152,14 @@ async fn a_task_or_a_page_name_cannot_be_changed_through_property_rows() {
     for rows in [rows_of("agent:status"), rows_of("alias")] {
         let (field, first) = (rows["field"].as_str().unwrap(), json!({"kind": "first"}));
         let mut writes = vec![
-            ("create_block", json!({"parentId": field, "content": "done"})),
             ("create_block", json!({"parentId": format!("^{}", &field[..8]), "content": "done"})),
-            ("move_block", json!({"id": spare, "parentId": field, "position": first})),
             ("update_block", json!({"id": spare, "content": rows["content"]})),
-            ("create_block", json!({"parentId": task, "content": " ::[[agent:status]]"})),
+            ("create_block", json!({"parentId": task, "content": " \u{feff}::[[agent:status]]"})),
         ];
         for id in [field, rows["value"].as_str().unwrap()] {
             writes.push(("update_block", json!({"id": id, "content": "done"})));
+            writes.push(("create_block", json!({"parentId": id, "content": "done"})));
+            writes.push(("move_block", json!({"id": spare, "parentId": id, "position": first})));
             writes.push(("move_block", to_top_level(id)));
             writes.extend(["delete_block", "restore_block"].map(|tool| (tool, json!({"id": id}))));
         }

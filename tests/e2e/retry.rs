@@ -80,10 +80,13 @@ fn a_retry_that_has_to_wait_says_why_and_one_that_is_cancelled_can_be_pressed_ag
 fn a_retry_of_another_watchers_failure_is_left_to_that_watcher() {
     let world = World::new();
     let _daemon = world.start();
-    let id = failed_elsewhere(&world, "elsewhere");
-    BUTTONS[0](&world.notes, &id);
-    assert_eq!(world.runs_after_a_sweep(), 0);
-    assert_eq!(world.explanation(&id)["gate"], "other-watcher");
+    for (probes, press) in BUTTONS.into_iter().enumerate() {
+        let id = failed_elsewhere(&world, "elsewhere");
+        press(&world.notes, &id);
+        let pressed = world.notes.properties(&id);
+        assert_eq!((world.runs_after_a_sweep(), world.notes.properties(&id)), (probes, pressed));
+        assert_eq!(world.explanation(&id)["gate"], "other-watcher");
+    }
 }
 
 #[test]

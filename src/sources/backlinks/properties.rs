@@ -99,11 +99,18 @@ impl Properties {
     }
 
     pub fn sighting(&self, id: &str, presence: Presence) -> Sighting {
-        // Retry is meant for the watcher that failed. To that one it is a cleared status and an ask, as Ask Agent is.
-        let is_retried = self.retried_at().is_some()
-            && matches!(&presence, Presence::Requested(request) if request.watcher == self.text("agent:watcher"));
-        let status = if is_retried { Status::None } else { self.status() };
         let attempts = self.0.get("agent:attempts").and_then(Value::as_u64).unwrap_or(0);
+        // Retry is meant for the watcher that failed. To that one it is a cleared status and an ask, as Ask Agent is.
+        // To any other the failure stands.
+        let (is_retried, status) = match (&presence, self.retried_at(), self.text("agent:watcher")) {
+            (Presence::Requested(request), Some(_), failed) if request.watcher == failed => {
+                (true, Status::None)
+            }
+            (Presence::Requested(_), Some(_), failed) if !failed.is_empty() && attempts > 0 => {
+                (false, Status::Error)
+            }
+            _ => (false, self.status()),
+        };
         Sighting {
             task: TaskId::from(id),
             presence,

@@ -29,7 +29,8 @@ fn install_plugins(stage: &Stage) {
     {
         let (mut claude, home) = (Command::new(stage.world.path("real/claude")), stage.world.path(""));
         claude.arg("plugin").args(args).stdin(Stdio::null()).current_dir(&home);
-        let output = claude.env_clear().env("HOME", home).env("PATH", "/usr/bin:/bin").output().unwrap();
+        claude.env_clear().env("HOME", home).env("PATH", "/usr/bin:/bin");
+        let output = claude.env("CLAUDE_CONFIG_DIR", stage.world.path("real/state")).output().unwrap();
         assert!(output.status.success(), "{output:?}");
     }
 }

@@ -41,8 +41,13 @@ impl Daemon {
 /// What waits and why, and how many tasks have a write to make. `None` while something is under way.
 fn leftovers(ledger: &mut Ledger) -> Option<(Vec<String>, usize)> {
     let (machine, now) = (ledger.machine(), ledger.now());
-    let waiting = machine.rows().open_tasks().filter_map(|task| {
-        Some(format!("{}: {} is left waiting: {}", task.watcher, task.id, machine.hold_on(task, now)?.reason))
-    });
+    let tasks = machine
+        .rows()
+        .open_tasks()
+        .filter_map(|task| Some((&task.watcher, &task.id, machine.hold_on(task, now)?)));
+    let items = machine.unready_items().map(|(item, hold)| (&item.watcher, &item.id, hold));
+    let waiting = tasks
+        .chain(items)
+        .map(|(watcher, id, hold)| format!("{watcher}: {id} is left waiting: {}", hold.reason));
     (!machine.is_busy()).then(|| (waiting.take(MOST_LISTED).collect(), machine.unwritten().count()))
 }

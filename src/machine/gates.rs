@@ -132,7 +132,11 @@ fn disabled(machine: &Machine, task: &Task, _: Millis) -> Option<Hold> {
 
 fn typing(machine: &Machine, task: &Task, now: Millis) -> Option<Hold> {
     let ready_at = machine.ready_at(task);
-    (ready_at > now).then(|| Hold::new("typing", "it is still being written", Some(ready_at)))
+    (ready_at > now).then(|| being_written(Some(ready_at)))
+}
+
+pub(super) fn being_written(until: Option<Millis>) -> Hold {
+    Hold::new("typing", "it is still being written", until)
 }
 
 fn notify_only(machine: &Machine, task: &Task, _: Millis) -> Option<Hold> {

@@ -70,8 +70,16 @@ pub struct Sweep {
     pub halt: Option<String>,
     pub sightings: Vec<Sighting>,
     pub arrivals: Vec<Arrivals>,
+    pub unready: Vec<UnreadyItem>,
     /// Receipts of pause notes that are known to be deleted.
     pub lost_receipts: Vec<String>,
+}
+
+/// A new item that its author is still writing. It is no task until it arrives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnreadyItem {
+    pub watcher: String,
+    pub id: TaskId,
 }
 
 /// A gate of the source's own, such as `no-tab`.

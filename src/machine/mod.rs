@@ -37,7 +37,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use conversations::{MOST_OPEN_FOR_PEER, MOST_OPEN_IN_THREAD};
 pub use effect::{Effect, Job, Notice};
 pub use gates::{Hold, KILL_SWITCH, RUNNER_COOLDOWN};
-pub use input::{Arrivals, Import, Input, Letter, Obstacle, Order, Orphan, Purpose, Sent, Sweep, Wrote};
+pub use input::{
+    Arrivals, Import, Input, Letter, Obstacle, Order, Orphan, Purpose, Sent, Sweep, UnreadyItem, Wrote,
+};
 pub use policy::{Policy, RunnerPolicy, WatcherPolicy};
 pub use rows::Rows;
 pub use table::Event;
@@ -99,6 +101,7 @@ pub struct Machine {
 struct SourceState {
     obstacle: Option<Obstacle>,
     obstacles_by_watcher: BTreeMap<String, Obstacle>,
+    unready: Vec<UnreadyItem>,
 }
 
 impl Machine {

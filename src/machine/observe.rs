@@ -11,8 +11,11 @@ impl Machine {
         let was_reachable = self.is_reachable(&sweep.source);
         let before = self.sources.remove(&sweep.source);
         self.note_halt(&sweep.source, sweep.halt, sweep.obstacle.is_none());
-        let state =
-            SourceState { obstacle: sweep.obstacle, obstacles_by_watcher: sweep.obstacles_by_watcher };
+        let state = SourceState {
+            obstacle: sweep.obstacle,
+            obstacles_by_watcher: sweep.obstacles_by_watcher,
+            unready: sweep.unready,
+        };
         if before.as_ref() != Some(&state) {
             self.review.request();
             self.outbox_at = Some(self.now.steady);
@@ -77,14 +80,18 @@ impl Machine {
         }
     }
 
-    /// Whether undo or redo has taken a queued task back to the final status of its previous ask. After `retry` that
-    /// status has been there all along.
+    /// Whether undo or redo has taken a queued task back to its previous ask, or further. After `retry` that ask's
+    /// final status has been there all along.
     fn is_taken_back(&self, task: &Task, sighting: &Sighting) -> bool {
         let is_ask_gone = sighting.asked_at < task.ask.asked_at
             && self.shows(task).is_some_and(|(status, _)| !status.is_final());
-        sighting.shown.status.is_final()
-            && task.is_left_over(&sighting.shown)
-            && (!task.ask.by_owner || is_ask_gone)
+        let shown = &sighting.shown;
+        match shown.status {
+            Status::Done | Status::Error => task.is_left_over(shown) && (!task.ask.by_owner || is_ask_gone),
+            Status::None | Status::Queued | Status::Running => {
+                is_ask_gone && is_back_in_previous_ask(task, sighting)
+            }
+        }
     }
 
     fn asked(&mut self, mut task: Task, request: &Request, sighting: &Sighting) {
@@ -222,15 +229,26 @@ impl Machine {
             return self.pass_answer(heir, task);
         }
         let shown = &sighting.shown;
-        let withdrawn = task.outcome.as_ref().is_none_or(|outcome| outcome.ending == Ending::Withdrawn);
+        let mut withdrawn = task.outcome.as_ref().is_none_or(|outcome| outcome.ending == Ending::Withdrawn);
+        if withdrawn && is_back_in_previous_ask(&task, sighting) {
+            // The withdrawn ask never ran, so it is the previous one that is being undone.
+            task.outcome = task.previous.clone().map(|(_, outcome)| outcome);
+            task.ask.asked_at = sighting.asked_at;
+            if let Some(request) = sighting.request().filter(|_| shown.status.is_open()) {
+                task.ask.digest = request.digest;
+            }
+            self.save(task.clone());
+            withdrawn = false;
+        }
+        let is_claim_undone = !withdrawn && is_claim_undone(&task, sighting);
         let asked_anew = sighting.asked_at > task.ask.asked_at;
         let is_echo = match shown.status {
             Status::Queued | Status::Running => shown.since.is_none_or(|since| since <= task.stamp),
             // The owner's clearing leaves our last stamp or none. An older one is a late write of ours.
             Status::None => {
-                !withdrawn
-                    && (shown.since.is_some_and(|since| since < task.stamp)
-                        || is_claim_undone(&task, sighting))
+                !withdrawn && shown.since.is_some_and(|since| since < task.stamp)
+                    || is_claim_undone
+                        && sighting.request().is_some_and(|request| request.digest == task.ask.digest)
             }
             Status::Done | Status::Error => false,
         };
@@ -242,15 +260,14 @@ impl Machine {
                 // Undo can bring back an ask from before the answer, too.
                 let asked_since =
                     asked_anew && task.outcome.as_ref().is_none_or(|o| sighting.asked_at > Some(o.at));
-                asked_since || !is_echo || withdrawn && !task.is_left_over(shown)
+                asked_since || !is_echo || withdrawn
             }
         });
         if let Some(request) = request {
-            self.asked(task, request, sighting);
-        } else if is_echo {
-            if withdrawn && task.is_left_over(shown) {
-                task.outcome = task.previous.clone().map(|(_, outcome)| outcome);
+            if !(is_claim_undone && self.awaits_redo(&task, request, sighting)) {
+                self.asked(task, request, sighting);
             }
+        } else if is_echo {
             task.ask.again = false;
             task.ask.asked_at = task.ask.asked_at.max(sighting.asked_at);
             self.correct_when_still(task, sighting);
@@ -266,15 +283,29 @@ impl Machine {
     }
 }
 
-/// Whether the request is back to what it was before we wrote to it. Undo has then passed through the reply, or
+/// Whether it shows a stage of the last ask that ran, from before that one's final status.
+fn is_back_in_previous_ask(task: &Task, sighting: &Sighting) -> bool {
+    let Some((_, outcome)) = &task.previous else { return false };
+    let shown = &sighting.shown;
+    sighting.asked_at <= Some(outcome.at)
+        && match shown.status {
+            Status::Queued | Status::Running => task.is_left_over(shown),
+            Status::None => is_unclaimed(sighting) && (sighting.lacks_reply || sighting.asked_at.is_some()),
+            Status::Done | Status::Error => false,
+        }
+}
+
+/// It has neither a status nor a stamp of ours. One revision of Retry stamps it with the time of its ask.
+fn is_unclaimed(Sighting { shown, asked_at, .. }: &Sighting) -> bool {
+    shown.status == Status::None && (shown.since.is_none() || shown.since == *asked_at)
+}
+
+/// Whether its properties are back to what they were before we wrote to it. Undo has then passed through the reply, or
 /// has stopped at the very ask that was served; an owner who clears the status to ask again does neither.
 fn is_claim_undone(task: &Task, sighting: &Sighting) -> bool {
-    let (since, asked_at) = (sighting.shown.since, sighting.asked_at);
+    let asked_at = sighting.asked_at;
     let is_served_ask = asked_at.is_some() && asked_at == task.ask.asked_at;
-    (since.is_none() || since == asked_at)
-        && asked_at <= task.ask.asked_at
-        && (sighting.lacks_reply || is_served_ask)
-        && sighting.request().is_some_and(|request| request.digest == task.ask.digest)
+    is_unclaimed(sighting) && asked_at <= task.ask.asked_at && (sighting.lacks_reply || is_served_ask)
 }
 
 /// Asking twice for one text while its answer is on the way is impatience, not a second request.

@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Event, Hold, Machine};
-use crate::model::{Ending, HOUR, Millis, RunId, SECOND, Shown, Sighting, Status, Task, TaskId};
+use crate::model::{Ending, HOUR, Millis, Request, RunId, SECOND, Shown, Sighting, Status, Task, TaskId};
 
 const FIRST_WAIT: Millis = 5 * SECOND;
 /// Redo can still bring the answer back, until we write.
@@ -108,13 +108,10 @@ impl Machine {
     /// A closed task shows something from before its final status. Writes that again, once the time has come.
     pub(super) fn correct_when_still(&mut self, task: Task, sighting: &Sighting) {
         let (now, lacks_answer) = (self.now, self.lacks_answer(&task, sighting));
-        let is_first_look = !self.undos.by_task.contains_key(&task.id);
+        let changed_at = self.changed_at(&task, sighting);
         let undo = self.undos.by_task.entry(task.id.clone()).or_default();
         // Stop is the owner's way to say that they are waiting for us.
         let stop_was_pressed = sighting.stop && undo.seen.as_ref().is_some_and(|seen| !seen.stop);
-        // So that `--once`, which has a single look, corrects what was undone long ago.
-        let edited_at = sighting.request().filter(|_| is_first_look).map(|request| request.written_at);
-        let changed_at = edited_at.map_or(now.steady, |at| now.to_steady(at.min(now.wall)));
         undo.note(sighting, changed_at, if lacks_answer { WAIT_WITHOUT_ANSWER } else { FIRST_WAIT });
         undo.lost_reply = task.ask.reply_run.filter(|_| lacks_answer && has_own_answer(&task));
         if stop_was_pressed || undo.due_at <= now.steady {
@@ -122,6 +119,24 @@ impl Machine {
         } else {
             self.undos.sweeps_due.insert((undo.due_at, task.source));
         }
+    }
+
+    /// Undo has gone past our claim and into the owner's typing. The text is a new request, but not before redo has
+    /// had its chance to bring back the one that was answered.
+    pub(super) fn awaits_redo(&mut self, task: &Task, request: &Request, sighting: &Sighting) -> bool {
+        let (now, changed_at) = (self.now.steady, self.changed_at(task, sighting));
+        let undo = self.undos.by_task.entry(task.id.clone()).or_default();
+        undo.note(sighting, changed_at, WAIT_WITHOUT_ANSWER);
+        undo.due_at = (undo.still_since + WAIT_WITHOUT_ANSWER).max(now + request.editing_for);
+        let due_at = undo.due_at;
+        self.undos.sweeps_due.extend((due_at > now).then(|| (due_at, task.source.clone())));
+        due_at > now
+    }
+
+    /// A first look goes by the edit time, so that `--once` acts on what was undone long ago.
+    fn changed_at(&self, task: &Task, sighting: &Sighting) -> Millis {
+        let request = sighting.request().filter(|_| !self.undos.by_task.contains_key(&task.id));
+        request.map_or(self.now.steady, |request| self.now.to_steady(request.written_at.min(self.now.wall)))
     }
 
     /// Whether our `done` has landed just after the owner undid the reply. Later, a missing reply is one that the
@@ -160,7 +175,7 @@ impl Machine {
     }
 
     pub(super) fn undo_hold(&self, task: &Task) -> Option<Hold> {
-        let reason = "its final status was undone, and is written again once you have stopped undoing";
+        let reason = "its final status was undone, and it is left alone until you have stopped undoing";
         self.undos.held_until(&task.id).map(|until| Hold::new("undone", reason, Some(until)))
     }
 
@@ -173,7 +188,8 @@ impl Machine {
     }
 }
 
-/// An ambient session writes its answer itself, so that one has neither a run's folder nor a key.
+/// An empty answer has no text, and an ambient session's has no key either.
 fn has_own_answer(task: &Task) -> bool {
-    task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some()) || task.ask.reply_run.is_none()
+    task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some())
+        || task.run.is_some_and(|run| task.ask.reply_run.is_none_or(|key| key == run))
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::gates::no_daemon;
+use super::gates::{being_written, no_daemon};
 use super::rows::place;
-use super::{Hold, Machine, Policy, Rows};
+use super::{Hold, Machine, Policy, Rows, UnreadyItem};
 use crate::model::{Baseline, Now, Presence, Progress, Sighting, State, Task, TaskId};
 
 /// These are read at every sweep, since any of them may be the next to start.
@@ -98,6 +98,14 @@ impl Machine {
             State::Closed => self.undo_hold(task),
             State::Starting | State::Running | State::Stopping => None,
         }
+    }
+
+    /// The items that wait to become tasks, each with the reason.
+    pub fn unready_items(&self) -> impl Iterator<Item = (&UnreadyItem, Hold)> {
+        let items = self.sources.values().flat_map(|source| &source.unready);
+        items
+            .filter(|item| self.policy.watcher(&item.watcher).is_some())
+            .map(|item| (item, being_written(None)))
     }
 
     pub fn progress(&self, task: &Task) -> Option<&Progress> {

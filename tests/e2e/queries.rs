@@ -93,6 +93,7 @@ fn a_row_waits_for_an_editor_in_or_under_its_block_and_holds_no_other() {
     let panel = Panel::open(&world.notes);
     let row = panel.type_new("item-1 hal");
     assert!(world.wait_at_gate(&row, "typing").contains("still being written"));
+    world.status_when("the row", |status| status["waiting"][0]["id"] == row);
     panel.edit(&world.notes.add(&row, "details"));
     add_item(&world, 2);
     assert_eq!(batch(&world, 0), [2]);
@@ -103,16 +104,30 @@ fn a_row_waits_for_an_editor_in_or_under_its_block_and_holds_no_other() {
 }
 
 #[test]
-fn settle_ms_and_edit_hold_ms_end_the_wait_even_by_a_clock_that_is_ahead() {
-    let world = World::new();
-    let watcher = merged(query(ITEMS), json!({ "settleMs": 1500, "editHoldMs": 2500 }));
-    world.configure(json!({ "pollIntervalMs": 600_000, "watchers": [watcher] }));
+fn settle_ms_and_edit_hold_ms_each_end_the_wait_even_by_a_clock_that_is_ahead() {
+    for key in ["settleMs", "editHoldMs"] {
+        let world = World::new();
+        let no_waits = merged(query(ITEMS), json!({ "settleMs": 0, "editHoldMs": 0 }));
+        world.configure(
+            json!({ "pollIntervalMs": 600_000, "watchers": [merged(no_waits, json!({ key: 2000 }))] }),
+        );
+        world.start().kill();
+        let began = now_ms();
+        Panel::open(&world.notes).type_new("item-1");
+        world
+            .notes
+            .sync("UPDATE blocks SET updated_at = ?1, user_updated_at = ?1", json!([began + 3_600_000]));
+        let _daemon = world.start();
+        assert_eq!(batch(&world, 0), [1]);
+        assert!(now_ms() - began >= 2000, "{key}");
+    }
+}
+
+#[test]
+fn once_says_that_it_has_left_a_row_that_is_being_typed() {
+    let world = world_with(ITEMS);
     world.start().kill();
-    let began = now_ms();
-    Panel::open(&world.notes).type_new("item-1");
-    add_item(&world, 2);
-    world.notes.sync("UPDATE blocks SET updated_at = ?1, user_updated_at = ?1", json!([began + 3_600_000]));
-    let _daemon = world.start();
-    wait_until("both rows", || (0..world.agents.count()).flat_map(|run| batch(&world, run)).count() == 2);
-    assert!(now_ms() - began >= 2500);
+    let row = Panel::open(&world.notes).type_new("item-1 hal");
+    let log = world.cli(&["--once"]).stderr();
+    assert!(log.contains(&format!("{row} is left waiting: it is still being written")), "{log}");
 }

@@ -1,5 +1,7 @@
 //! Ctrl-Z, in a build of the app that puts our writes on the user's undo stack. It brings back a block's whole row.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Panel, Process, Script, World, now_ms, wait_until};
@@ -106,15 +108,79 @@ fn a_reply_that_is_deleted_on_purpose_later_changes_nothing() {
     assert_eq!(world.notes.properties(&id)["agent:status"], "done");
 }
 
+/// Presses Ask Agent under the kill switch, and gives the switch's file.
+fn ask_and_be_queued(world: &World, id: &str) -> PathBuf {
+    let switch = world.write("DISPATCH-OFF", "");
+    world.status_when("the kill switch", |status| status["killSwitch"]["on"] == true);
+    world.notes.replace_properties(id, json!({ "agent:asked-at": now_ms() }));
+    world.notes.reach(id, "queued");
+    switch
+}
+
+#[test]
+fn undoing_a_waiting_ask_and_then_the_answer_before_it_runs_nothing() {
+    // Quick presses skip the stages in between.
+    for stages_seen in 0..3 {
+        let world = World::new();
+        let (id, _daemon, claimed) = answered(&world);
+        let done = world.notes.properties(&id);
+        let switch = ask_and_be_queued(&world, &id);
+        for stage in [done, claimed].into_iter().take(stages_seen) {
+            world.notes.replace_properties(&id, stage.clone());
+            if stage["agent:status"] == "done" {
+                world.wait_for_state(&id, "closed")
+            } else {
+                _ = time_left(&world, &id)
+            }
+        }
+        undo_reply(&world, &id);
+        world.notes.replace_properties(&id, json!({}));
+        wait_until("the longer wait", || time_left(&world, &id) > 10);
+        std::fs::remove_file(switch).unwrap();
+        assert_eq!(world.runs_after_a_sweep(), 1, "{stages_seen}");
+    }
+}
+
+#[test]
+fn an_undo_too_many_runs_nothing_while_it_can_be_redone_and_then_asks_for_the_new_text() {
+    let world = World::new();
+    world.write("agent-dispatch-state.json", json!({ "backlinkBaselines": { "mentions": 1 } }));
+    let (id, mut daemon, _) = answered(&world);
+    undo_reply(&world, &id);
+    world.notes.replace_properties(&id, json!({}));
+    for (probes, text) in
+        ["[[claude]] what", "[[claude]] what is it?", "[[claude]] why?"].into_iter().enumerate()
+    {
+        world.notes.retype(&id, text);
+        assert_eq!(world.runs_after_a_sweep(), 1 + probes);
+        assert!(time_left(&world, &id) > 10);
+    }
+
+    daemon.kill();
+    pretend_it_was_long_ago(&world, &id);
+    world.order(&["--once"]);
+    assert!(world.agents.run(4).prompt.contains("why?"));
+}
+
+#[test]
+fn the_note_that_stands_for_an_empty_answer_counts_as_its_reply() {
+    let world = World::new();
+    world.agents.plan([Script::start().answer("")]);
+    let _daemon = world.start();
+    let id = world.notes.mention("what is it?");
+    world.notes.reach(&id, "done");
+    world.wait_for_state(&id, "closed");
+    undo_reply(&world, &id);
+    world.notes.set(&id, json!({ "agent:status": "running" }));
+    wait_until("the longer wait", || time_left(&world, &id) > 10);
+}
+
 #[test]
 fn an_ask_that_is_undone_while_it_waits_is_withdrawn() {
     let world = World::new();
     let (id, _daemon, _) = answered(&world);
     let done = world.notes.properties(&id);
-    let switch = world.write("DISPATCH-OFF", "");
-    world.status_when("the kill switch", |status| status["killSwitch"]["on"] == true);
-    world.notes.replace_properties(&id, json!({ "agent:asked-at": now_ms() }));
-    world.notes.reach(&id, "queued");
+    let switch = ask_and_be_queued(&world, &id);
     world.notes.replace_properties(&id, done.clone());
     world.wait_for_state(&id, "closed");
     std::fs::remove_file(switch).unwrap();

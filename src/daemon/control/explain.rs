@@ -58,14 +58,25 @@ fn all(machine: &Machine, now: Now) -> Value {
         .collect()
 }
 
-/// What waits in a thread that is no task itself, or the request for approval with this id.
+/// What waits in a thread that is no task itself, or the request for approval or the new item with this id.
 fn within(machine: &Machine, id: &TaskId, now: Now) -> Vec<Value> {
     let is_meant = |approval: &&Approval| {
         approval.task() == *id || approval.address.thread == *id && approval.is_pending(now.steady)
     };
     let approvals =
         machine.rows().approvals.values().filter(is_meant).map(|approval| undecided(approval, now));
-    machine.rows().open_in(id).map(|task| describe(machine, task, now)).chain(approvals).collect()
+    let items = unready_items(machine, now).filter(|line| line["id"] == id.as_str());
+    machine
+        .rows()
+        .open_in(id)
+        .map(|task| describe(machine, task, now))
+        .chain(approvals)
+        .chain(items)
+        .collect()
+}
+
+fn unready_items(machine: &Machine, now: Now) -> impl Iterator<Item = Value> {
+    machine.unready_items().map(move |(item, hold)| line(&item.id, Some(&item.watcher), hold, now))
 }
 
 fn undecided(approval: &Approval, now: Now) -> Value {
@@ -94,7 +105,7 @@ pub fn waiting(machine: &Machine, now: Now, most: usize) -> Vec<Value> {
     let mut tasks: Vec<&Task> = machine.rows().open_tasks().collect();
     tasks.sort_by_key(|task| (task.ask.order, &task.id));
     let held = |task: &&Task| Some(line(&task.id, Some(&task.watcher), machine.hold_on(task, now)?, now));
-    tasks.iter().filter_map(held).take(most).collect()
+    tasks.iter().filter_map(held).chain(unready_items(machine, now)).take(most).collect()
 }
 
 fn hold_while_running(machine: &Machine, task: &Task) -> Option<Hold> {

@@ -100,10 +100,9 @@ fn work(machine: &Machine, now: Now, links: &Links) -> Value {
     let waiting_count = waiting.len();
     waiting.truncate(MOST_WAITING_LISTED);
     for line in &mut waiting {
-        if let Some(task) = line["id"].as_str().and_then(|id| rows.task(&id.into())) {
-            line["thread"] = json!(task.thread);
-            line["link"] = json!(links.to(rows, &task.source, &task.id));
-        }
+        let task = line["id"].as_str().and_then(|id| rows.task(&id.into()));
+        line["thread"] = json!(task.map(|task| &task.thread));
+        line["link"] = json!(task.and_then(|task| links.to(rows, &task.source, &task.id)));
     }
     let mut pauses = pauses(rows, now);
     for (line, pause) in pauses.iter_mut().zip(rows.pauses.values()) {

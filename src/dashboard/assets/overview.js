@@ -113,6 +113,12 @@ function running({ running, daemon }, titles) {
 }
 
 function waiting({ waiting, waitingCount }, titles) {
+  const buttons = (task) => [
+    RETRY_PASSES.has(task.gate) && button('Run now', { retry: task.id }),
+    task.gate === 'parked'
+      ? button('Discard', { cancel: task.id, confirm: 'Discard this answer? It will never be delivered.' }, 'danger')
+      : button('Cancel', { cancel: task.id }, 'danger'),
+  ]
   const line = (task) =>
     row(
       task.id,
@@ -122,10 +128,8 @@ function waiting({ waiting, waitingCount }, titles) {
         h('p.reason', sentence(task.reason)),
         facts(task.watcher, appLink(task.link), task.gate, task.clearsAt && ['clears ', relative(task.clearsAt)]),
       ],
-      RETRY_PASSES.has(task.gate) && button('Run now', { retry: task.id }),
-      task.gate === 'parked'
-        ? button('Discard', { cancel: task.id, confirm: 'Discard this answer? It will never be delivered.' }, 'danger')
-        : button('Cancel', { cancel: task.id }, 'danger'),
+      // A query's row that is still being written has no thread, and is no task to steer yet.
+      ...(task.thread ? buttons(task) : []),
     )
   const unlisted = waitingCount - waiting.length
   const more = unlisted > 0 && h('footer', `And ${unlisted} more, which the command explain lists.`)

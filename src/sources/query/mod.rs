@@ -12,12 +12,12 @@ use serde_json::{Map, Value, json};
 
 use self::readiness::Unready;
 use super::tab::{Tab, Watch, switch};
-use super::{Context, Explanation, Findings, Source, launch, prompt, reply};
+use super::{Context, Findings, Source, launch, prompt, reply};
 use crate::bridge::{BridgeError, Client};
 use crate::config::{Config, Delivery, Query, Watcher, WatcherKind};
 use crate::json;
-use crate::machine::{Arrivals, Job, Plan, Wrote};
-use crate::model::{Baseline, Millis, RunId, Task, TaskId, wall_clock};
+use crate::machine::{Arrivals, Job, Plan, UnreadyItem, Wrote};
+use crate::model::{Baseline, Millis, RunId, Task, wall_clock};
 
 pub const NAME: &str = "query";
 
@@ -92,6 +92,9 @@ impl Queries {
             let mut unready = self.unready().get(&watcher.name).cloned().unwrap_or_default();
             match self.read(&client, query, baseline, &mut unready).await {
                 Ok(items) => {
+                    let item =
+                        |id: &String| UnreadyItem { watcher: watcher.name.clone(), id: id.as_str().into() };
+                    findings.sweep.unready.extend(unready.until.keys().map(item));
                     all_unready.extend((!unready.until.is_empty()).then(|| (watcher.name.clone(), unready)));
                     let (watcher, baseline) = (watcher.name.clone(), baseline.clone());
                     // The tab refuses a whole list for one bad query, so only those that work are in it.
@@ -167,17 +170,6 @@ impl Source for Queries {
         let (unready, now) = (self.unready(), wall_clock());
         let waits = unready.values().flat_map(|unready| unready.until.values()).map(|until| until - now);
         waits.fold(config.poll_interval_ms, Millis::min).max(0)
-    }
-
-    async fn explain(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
-        let unready = self.unready();
-        Ok(unready.iter().find(|(_, unready)| unready.until.contains_key(id.as_str())).map(|(watcher, _)| {
-            Explanation {
-                watcher: Some(watcher.clone()),
-                gate: "typing",
-                reason: "it is a new row of the query, and is still being written".into(),
-            }
-        }))
     }
 
     async fn sweep(&self, plan: Plan) -> Findings {

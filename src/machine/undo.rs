@@ -108,12 +108,12 @@ impl Machine {
     /// A closed task shows something from before its final status. Writes that again, once the time has come.
     pub(super) fn correct_when_still(&mut self, task: Task, sighting: &Sighting) {
         let (now, lacks_answer) = (self.now, self.lacks_answer(&task, sighting));
-        let changed_at = self.changed_at(&task, sighting);
+        let (changed_at, has_own_answer) = (self.changed_at(&task, sighting), self.has_own_answer(&task));
         let undo = self.undos.by_task.entry(task.id.clone()).or_default();
         // Stop is the owner's way to say that they are waiting for us.
         let stop_was_pressed = sighting.stop && undo.seen.as_ref().is_some_and(|seen| !seen.stop);
         undo.note(sighting, changed_at, if lacks_answer { WAIT_WITHOUT_ANSWER } else { FIRST_WAIT });
-        undo.lost_reply = task.ask.reply_run.filter(|_| lacks_answer && has_own_answer(&task));
+        undo.lost_reply = task.ask.reply_run.filter(|_| lacks_answer && has_own_answer);
         if stop_was_pressed || undo.due_at <= now.steady {
             self.correct(task, sighting);
         } else {
@@ -167,11 +167,23 @@ impl Machine {
     fn lacks_answer(&self, task: &Task, sighting: &Sighting) -> bool {
         let is_lost = |key| self.undos.by_task.values().any(|undo| undo.lost_reply == Some(key));
         task.outcome.as_ref().is_some_and(|outcome| outcome.ending == Ending::Done)
-            && if has_own_answer(task) {
+            && if self.has_own_answer(task) {
                 sighting.lacks_reply
             } else {
                 task.ask.reply_run.is_some_and(is_lost)
             }
+    }
+
+    /// Whether the reply belongs under this task, and not under another that shared its run.
+    fn has_own_answer(&self, task: &Task) -> bool {
+        if task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some()) {
+            return true;
+        }
+        // An empty answer has no text, and an ambient session's has no key either.
+        let Some(run) = self.run_of(task) else { return false };
+        let was_passed_on = run.ended.is_some_and(|(_, report)| report.has_text);
+        let is_own_run = |key| self.rows.runs.get(&key).is_some_and(|run| run.task == task.id);
+        !was_passed_on && task.ask.reply_run.is_none_or(is_own_run)
     }
 
     pub(super) fn undo_hold(&self, task: &Task) -> Option<Hold> {
@@ -186,10 +198,4 @@ impl Machine {
             self.request_sweep(&source);
         }
     }
-}
-
-/// An empty answer has no text, and an ambient session's has no key either.
-fn has_own_answer(task: &Task) -> bool {
-    task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some())
-        || task.run.is_some_and(|run| task.ask.reply_run.is_none_or(|key| key == run))
 }

@@ -87,6 +87,22 @@ fn redo_can_still_bring_the_answer_back() {
 }
 
 #[test]
+fn undoing_between_the_two_reads_of_a_sweep_runs_nothing() {
+    let world = World::new();
+    let (id, _daemon, claimed) = answered(&world);
+    let held =
+        world.notes.graph.hold(|command| command["sql"].as_str().is_some_and(|sql| sql.contains("down(")));
+    world.notes.replace_properties(&id, claimed);
+    let second_read = held.recv().unwrap();
+    drop(held);
+    undo_reply(&world, &id);
+    world.notes.replace_properties(&id, json!({}));
+    second_read.release().unwrap();
+    assert_eq!(world.runs_after_a_sweep(), 1);
+    assert!(time_left(&world, &id) > 10);
+}
+
+#[test]
 fn a_done_that_lands_just_after_its_reply_was_undone_is_taken_back() {
     let world = World::new();
     let held = world.notes.graph.hold(|command| command["properties"]["agent:status"] == "done");

@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 
 use crate::json;
 use crate::model::{
-    Ending, Executor, Millis, Presence, RunId, SessionId, Shown, Sighting, Status, Task, TaskId,
+    Ending, Executor, Millis, PAUSE_NOTE_KEY, Presence, RunId, SessionId, Shown, Sighting, Status, Task,
+    TaskId,
 };
 
 const CODEX_PREFIX: &str = "codex:";
@@ -196,4 +197,13 @@ impl Properties {
 /// The `agent:subtreeKey` of the blocks of one reply.
 pub fn reply_key(block: &str, run: RunId) -> String {
     format!("reply:{block}:{run}")
+}
+
+/// Whether a reply with this key is the one that `run` wrote under `block`. Any reply will do if either is unknown.
+pub fn is_key_of_reply(key: Option<&str>, block: &str, run: Option<RunId>) -> bool {
+    match (key, run) {
+        (Some(key), Some(run)) => key == reply_key(block, run),
+        (Some(key), None) => !key.starts_with(PAUSE_NOTE_KEY),
+        (None, _) => true,
+    }
 }

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, Deserializer};
 use serde_json::{Value, json};
 
-use super::properties::{Properties, reply_key};
+use super::properties::{Properties, is_key_of_reply};
 use crate::bridge::{BridgeError, Client};
 use crate::json;
-use crate::model::{Millis, PAUSE_NOTE_KEY, RunId};
+use crate::model::{Millis, RunId};
 
 pub const CANDIDATES: &str = include_str!("candidates.sql");
 pub const SURROUNDINGS: &str = include_str!("surroundings.sql");
@@ -50,13 +50,8 @@ impl Candidate {
         self.version == -1
     }
 
-    /// Whether it has the reply that was written under this run's key, or any reply if the key is unknown.
     pub fn has_reply(&self, run: Option<RunId>) -> bool {
-        self.reply_keys.iter().map(Value::as_str).any(|key| match (key, run) {
-            (Some(key), Some(run)) => key == reply_key(&self.id, run),
-            (Some(key), None) => !key.starts_with(PAUSE_NOTE_KEY),
-            (None, _) => true,
-        })
+        self.reply_keys.iter().any(|key| is_key_of_reply(key.as_str(), &self.id, run))
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::properties::is_key_of_reply;
 use super::readiness::Attention;
 use super::reads::{Block, Link, Surroundings};
 use crate::config::{Backlinks, Delivery, Runner, Watcher};
@@ -144,7 +146,15 @@ impl Scene {
                 condition: None,
             })
         });
-        self.root.properties.sighting(&self.root.id, presence)
+        let lacks_reply = !self.oversize && known.is_some_and(|known| !self.has_reply(known.reply_run));
+        Sighting { lacks_reply, ..self.root.properties.sighting(&self.root.id, presence) }
+    }
+
+    fn has_reply(&self, run: Option<RunId>) -> bool {
+        let replies = self.descendants.iter().filter(|block| block.depth == 1 && block.properties.is_reply());
+        let mut keys =
+            replies.map(|reply| reply.properties.0.get("agent:subtreeKey").and_then(Value::as_str));
+        keys.any(|key| is_key_of_reply(key, &self.root.id, run))
     }
 
     fn links_from<'a>(&'a self, block: &'a Block, target: &'a Target) -> impl Iterator<Item = &'a Link> {

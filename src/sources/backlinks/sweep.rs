@@ -63,18 +63,18 @@ impl Mentions {
             self.context.ask(move |machine| look_up(machine, &listed, absent)).await
         };
 
-        let (mut to_read, mut unanswered) = (BTreeMap::new(), BTreeSet::new());
+        // A sighting takes all its facts from one read, because the owner may undo between the two.
+        let mut to_read = BTreeMap::new();
         for block in found.blocks {
             settled.remove(&block.id);
-            if known.get(&block.id).is_some_and(|known| !block.has_reply(known.reply_run)) {
-                unanswered.insert(block.id.clone());
-            }
             if block.is_deleted() {
                 sightings.push(Sighting::gone(block.id.as_str().into()));
             } else if text_matters(&block, known.get(&block.id)) {
                 to_read.insert(block.id, block.version);
             } else {
-                sightings.push(block.properties.sighting(&block.id, Presence::Unread));
+                let lacks_reply = known.get(&block.id).is_some_and(|known| !block.has_reply(known.reply_run));
+                sightings
+                    .push(Sighting { lacks_reply, ..block.properties.sighting(&block.id, Presence::Unread) });
             }
         }
 
@@ -86,9 +86,6 @@ impl Mentions {
             let sighting = scene.sighting(&targets, known.get(id), &memory.attention, now);
             settled.extend(to_read.remove_entry(id).map(|(id, version)| (id, (version, sighting.clone()))));
             sightings.push(sighting);
-        }
-        for sighting in &mut sightings {
-            sighting.lacks_reply = unanswered.contains(sighting.task.as_str());
         }
         if !memory.has_pointed_to_migrate
             && scenes.values().any(|scene| scene.root.properties.is_unmigrated())

@@ -18,7 +18,7 @@ fn install_plugins(stage: &Stage) {
         write(&format!("{name}/.claude-plugin/plugin.json"), json!({ "name": name }).to_string());
         write(
             &format!("{name}/skills/brew/SKILL.md"),
-            format!("---\ndescription: canary-{name}\n---\nBoil.\n"),
+            format!("---\ndescription: A drink\n---\ncanary-{name}\n"),
         );
         json!({ "name": name, "source": format!("./{name}") })
     });
@@ -40,6 +40,10 @@ fn install_plugins(stage: &Stage) {
 fn claude_loads_the_allowed_plugin_alone() {
     let stage = Stage::start(json!({ "allowedTools": ["Skill"], "allowedPlugins": ["tea@shop"] }));
     install_plugins(&stage);
-    let sent = stage.ask("make a drink", json!([{ "text": "Done." }])).sent;
-    assert_eq!(["canary-tea", "canary-coffee"].map(|skill| sent.contains(skill)), [true, false]);
+    let loaded = ["tea", "coffee"].map(|name| {
+        let script = json!([{ "tool": "Skill", "input": { "skill": format!("{name}:brew") } }]);
+        // The script goes in the prompt, or the mock would start it over when the skill's text arrives.
+        stage.ask(&format!("MOCK:{script}"), json!([])).sent.contains(&format!("canary-{name}"))
+    });
+    assert_eq!(loaded, [true, false]);
 }

@@ -63,6 +63,10 @@ impl Machine {
         if task.state != State::Closed {
             self.note_what_shows(&task, sighting);
         }
+        let awaits_reply = task.state.has_process() || task.state == State::Delivering;
+        if awaits_reply && sighting.presence != Presence::Gone && is_unclaimed(sighting) {
+            self.undos.unclaimed_mid_run.insert(task.id.clone());
+        }
         match task.state {
             State::Closed => self.observe_closed(task, sighting),
             State::Waiting | State::Held => self.observe_queued(task, sighting),
@@ -113,6 +117,11 @@ impl Machine {
         if task.stamp == 0 && shown.status.is_open() {
             // With no row, the status shows how far our stamps had risen, perhaps by a clock that was ahead.
             task.stamp = shown.since.unwrap_or(0).min(self.now.wall + RETENTION);
+        } else if let Some(since) =
+            shown.since.filter(|&since| shown.status == Status::Queued && since > self.now.wall)
+        {
+            // Retry was stamped by a clock that is ahead. Our stamps must pass it, or undoing back to it would ask again.
+            task.stamp = task.stamp.max(since.min(self.now.wall + RETENTION));
         }
         let id = task.id.clone();
         task.watcher.clone_from(&request.watcher);
@@ -240,7 +249,7 @@ impl Machine {
             self.save(task.clone());
             withdrawn = false;
         }
-        let is_claim_undone = !withdrawn && is_claim_undone(&task, sighting);
+        let is_claim_undone = !withdrawn && self.is_claim_undone(&task, sighting);
         let asked_anew = sighting.asked_at > task.ask.asked_at;
         let is_echo = match shown.status {
             Status::Queued | Status::Running => shown.since.is_none_or(|since| since <= task.stamp),
@@ -281,6 +290,17 @@ impl Machine {
             }
         }
     }
+
+    /// Whether its properties are back to what they were before we wrote to it. Undo has then passed through the reply,
+    /// stopped at the very ask that was served, or begun mid-run; an owner who clears the status to ask again does none
+    /// of these.
+    fn is_claim_undone(&self, task: &Task, sighting: &Sighting) -> bool {
+        let asked_at = sighting.asked_at;
+        let is_served_ask = asked_at.is_some() && asked_at == task.ask.asked_at;
+        is_unclaimed(sighting)
+            && asked_at <= task.ask.asked_at
+            && (sighting.lacks_reply || is_served_ask || self.undos.unclaimed_mid_run.contains(&task.id))
+    }
 }
 
 /// Whether it shows a stage of the last ask that ran, from before that one's final status.
@@ -298,14 +318,6 @@ fn is_back_in_previous_ask(task: &Task, sighting: &Sighting) -> bool {
 /// It has neither a status nor a stamp of ours. One revision of Retry stamps it with the time of its ask.
 fn is_unclaimed(Sighting { shown, asked_at, .. }: &Sighting) -> bool {
     shown.status == Status::None && (shown.since.is_none() || shown.since == *asked_at)
-}
-
-/// Whether its properties are back to what they were before we wrote to it. Undo has then passed through the reply, or
-/// has stopped at the very ask that was served; an owner who clears the status to ask again does neither.
-fn is_claim_undone(task: &Task, sighting: &Sighting) -> bool {
-    let asked_at = sighting.asked_at;
-    let is_served_ask = asked_at.is_some() && asked_at == task.ask.asked_at;
-    is_unclaimed(sighting) && asked_at <= task.ask.asked_at && (sighting.lacks_reply || is_served_ask)
 }
 
 /// Asking twice for one text while its answer is on the way is impatience, not a second request.

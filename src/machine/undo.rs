@@ -16,12 +16,15 @@ const WAIT_WITHOUT_ANSWER: Millis = 30 * SECOND;
 const WAIT_AFTER_CORRECTION: Millis = 10 * WAIT_WITHOUT_ANSWER;
 const MAX_WAIT: Millis = HOUR;
 
-/// A restart forgets these, which costs one early correction at most.
+/// A restart forgets these.
 #[derive(Debug, Default)]
 pub(super) struct Undos {
     by_task: BTreeMap<TaskId, Undo>,
     /// When to look at a source again, to find out whether a task has stayed still.
     sweeps_due: BTreeSet<(Millis, String)>,
+    /// Tasks whose claim was undone before the reply was written. Undoing their final status leaves the reply in
+    /// place, as when the owner clears the properties to ask again.
+    pub unclaimed_mid_run: BTreeSet<TaskId>,
 }
 
 #[derive(Debug, Default)]
@@ -92,6 +95,7 @@ impl Undos {
 
     pub fn forget(&mut self, id: &TaskId) {
         self.by_task.remove(id);
+        self.unclaimed_mid_run.remove(id);
     }
 
     pub fn forget_old(&mut self, now: Millis) {

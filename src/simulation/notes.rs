@@ -90,6 +90,11 @@ impl World {
     pub(super) fn undo(&mut self, id: &TaskId) -> bool {
         let Some(before) = self.block(id).undo_stack.pop() else { return false };
         self.apply(id, |block| (block.properties, block.replies) = before);
+        // A documented limit: this looks like a block that was cleared to ask again, unless the daemon saw how it came about.
+        let block = self.block(id);
+        if block.properties.status() == Status::None && !block.replies.is_empty() {
+            self.record_ask(id);
+        }
         true
     }
 

@@ -114,6 +114,10 @@ impl World {
     fn edit(&mut self, id: &TaskId) {
         let open_until = self.time + if self.random.bool() { self.random.i64(0..10 * SECOND) } else { 0 };
         self.change(id, |block| (block.text, block.editor_open_until) = (block.text + 1, open_until));
+        // New text in a block that undo has stripped of its status is a new request.
+        if self.block(id).properties.status() == Status::None {
+            self.record_ask(id);
+        }
     }
 
     fn ask_agent(&mut self, id: &TaskId) {
@@ -161,12 +165,18 @@ impl World {
         let Some(Block { id, undo_stack, .. }) = self.random.choice(answered) else { return };
         let (key, run) = self.row(&id).map(|task| (task.ask.reply_run, task.run)).unwrap();
         // No further than the claim of the last ask: before that, another answer may be the block's.
-        let is_final = |(properties, _): &(Properties, _)| properties.status().is_final();
-        let deepest = undo_stack.iter().rposition(is_final).map_or(0, |place| place + 1);
+        let is_too_far = |(properties, replies): &(Properties, BTreeSet<_>)| {
+            properties.status().is_final() || properties.status() == Status::None && !replies.is_empty()
+        };
+        let deepest = undo_stack.iter().rposition(is_too_far).map_or(0, |place| place + 1);
         let Some(depth) = self.random.choice(deepest..undo_stack.len()) else { return };
         for _ in 0..=undo_stack.len() - depth {
             if self.block(&id).undo_stack.len() > depth {
                 self.undo(&id);
+                // A documented limit: a `done` that raced with the undo of its reply can be brought back by undo.
+                if self.block(&id).properties.status() == Status::Done {
+                    self.undo(&id);
+                }
                 let pause = self.random.i64(0..25 * SECOND);
                 self.pass(pause);
             }

@@ -228,3 +228,21 @@ fn a_run_whose_claim_is_undone_is_delivered_and_spares_the_text_being_typed() {
     panel.leave();
     world.notes.reach(&id, "done");
 }
+
+#[test]
+fn undoing_the_claim_during_the_run_and_then_done_runs_nothing() {
+    let world = World::new();
+    world.agents.plan([Script::start().gate("go").answer("forty-two")]);
+    let _daemon = world.start();
+    let id = world.notes.mention("what is it?");
+    world.agents.run(0);
+    world.notes.replace_properties(&id, json!({}));
+    world.runs_after_a_sweep();
+    world.agents.open("go");
+    world.wait_for_state(&id, "closed");
+
+    // A reply and no properties, which is also how a block looks that was cleared to ask again.
+    world.notes.replace_properties(&id, json!({}));
+    world.notes.reach(&id, "done");
+    assert_eq!(world.notes.replies(&id), ["forty-two"]);
+}

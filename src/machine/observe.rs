@@ -64,7 +64,8 @@ impl Machine {
             self.note_what_shows(&task, sighting);
         }
         let awaits_reply = task.state.has_process() || task.state == State::Delivering;
-        if awaits_reply && sighting.presence != Presence::Gone && is_unclaimed(sighting) {
+        let shows_status = self.policy.watcher(&task.watcher).is_some_and(|watcher| watcher.shows_status);
+        if awaits_reply && shows_status && sighting.presence != Presence::Gone && is_unclaimed(sighting) {
             self.undos.unclaimed_mid_run.insert(task.id.clone());
         }
         match task.state {

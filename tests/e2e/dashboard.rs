@@ -1,57 +1,12 @@
 //! The dashboard's server. Its page is tested in `tests/browser`.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Process, Script, World, wait_for, wait_until};
-
-struct Dashboard {
-    process: Process,
-    host: String,
-    secret: String,
-}
-
-impl Dashboard {
-    fn start(world: &World, args: &[&str]) -> Self {
-        let process = world.spawn(world.command(&["dashboard"]).args(args));
-        let (host, secret) = wait_for("the address", || {
-            let printed = process.stdout();
-            let (host, secret) = printed.split_once("http://")?.1.split_once('\n')?.0.split_once("/#")?;
-            Some((host.to_owned(), secret.to_owned()))
-        });
-        Self { process, host, secret }
-    }
-
-    fn http(&self, request: &str, headers: &str, body: &str) -> (u16, String) {
-        let mut stream = TcpStream::connect(&self.host).unwrap();
-        let head = format!("{request} HTTP/1.1\r\nconnection: close\r\ncontent-length: {}", body.len());
-        stream.write_all(format!("{head}\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).unwrap();
-        (answer.split(' ').nth(1).unwrap().parse().unwrap(), answer)
-    }
-
-    fn headers(&self) -> String {
-        format!("host: {}\r\nx-dashboard-secret: {}", self.host, self.secret)
-    }
-
-    #[track_caller]
-    fn api(&self, request: &str, body: Value) -> Value {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        let (status, answer) = self.http(request, &self.headers(), &body);
-        assert_eq!(status, 200, "{answer}");
-        serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
-    }
-
-    fn overview(&self) -> Value {
-        self.api("GET /api/overview", Value::Null)
-    }
-}
+use crate::harness::{Dashboard, Script, World, wait_for, wait_until};
 
 #[test]
 fn only_its_own_page_with_the_secret_is_served() {

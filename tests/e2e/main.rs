@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod harness;
+mod scene;
 
 mod backup;
 mod bridge;
@@ -31,10 +32,12 @@ mod pauses;
 mod property_rows;
 mod queries;
 mod readiness;
+mod released;
 mod replies;
 mod retry;
 mod runners;
 mod service;
+mod snapshots;
 mod soak;
 mod status;
 mod steering;

@@ -2,6 +2,7 @@
 
 mod agents;
 mod bulk;
+mod dashboard;
 mod notes;
 mod owner;
 mod panel;
@@ -15,15 +16,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use agents::Script;
+pub use dashboard::Dashboard;
 pub use notes::Notes;
 pub use panel::Panel;
 pub use ports::vacant_port;
 pub use process::{Process, is_alive};
-pub use tools::tool_call;
+pub use tools::{ask_server, tool_call};
 pub use world::{World, mentions, merged};
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(15);
 const PROBE_EVERY: Duration = Duration::from_millis(10);
 
 #[track_caller]

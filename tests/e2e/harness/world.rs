@@ -1,8 +1,8 @@
 //! One user's machine in a scratch folder.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use km_agent_dispatch::testing::stop_runs;
 use serde_json::{Value, json};
@@ -16,6 +16,7 @@ pub struct World {
     pub notes: Notes,
     pub agents: Agents,
     home: TempDir,
+    binary: PathBuf,
 }
 
 /// A watcher of `[[claude]]` that does not wait for typing to stop, with these keys added.
@@ -39,13 +40,21 @@ impl World {
         Self::with(Notes::new(false))
     }
 
+    /// The same as [`Self::with_older_workspace`], in this folder and with another build of the program.
+    pub fn with_build(home: TempDir, binary: PathBuf) -> Self {
+        Self::assemble(Notes::new(false), home, binary)
+    }
+
     fn with(notes: Notes) -> Self {
+        Self::assemble(notes, tempfile::Builder::new().prefix("km-e2e-").tempdir().unwrap(), crate::binary())
+    }
+
+    fn assemble(notes: Notes, home: TempDir, binary: PathBuf) -> Self {
         super::stay_clear_of_midnight();
-        let home = tempfile::Builder::new().prefix("km-e2e-").tempdir().unwrap();
         for folder in ["km", "logs", "tmp"] {
             fs::create_dir(home.path().join(folder)).unwrap();
         }
-        let world = Self { notes, agents: Agents::install(home.path()), home };
+        let world = Self { notes, agents: Agents::install(home.path()), home, binary };
         world.pair(world.notes.graph.token());
         world.configure(json!({}));
         world
@@ -80,7 +89,7 @@ impl World {
 
     /// Our binary, with nothing of the developer's environment. The fakes come first on its `PATH`.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(crate::binary());
+        let mut command = Command::new(&self.binary);
         command.args(args).current_dir(self.home.path()).stdin(Stdio::null()).env_clear();
         command
             .env("PATH", format!("{}:/usr/bin:/bin", self.path("agents").display()))
@@ -88,6 +97,10 @@ impl World {
             .env("TMPDIR", self.path("tmp"))
             .env("AGENT_RUNTIME_URL", self.notes.graph.url())
             .env("AGENT_RUNTIME_CONFIG_DIR", self.path("km"));
+        // Under `faketime`, the binary must have the same date as the graph in this process.
+        if let (Some(offset), Some(library)) = (env::var_os("FAKETIME"), env::var_os("LD_PRELOAD")) {
+            command.env("FAKETIME", offset).env("LD_PRELOAD", library).env("DONT_FAKE_MONOTONIC", "1");
+        }
         command
     }
 

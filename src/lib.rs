@@ -3,48 +3,30 @@
 //! The product is the binary; `docs/architecture.md` maps the modules. They are listed here from the
 //! bottom layer up, and each imports only from its own group and those before it.
 
-mod config;
-mod https;
-mod json;
-mod links;
-mod model;
-mod outline;
-mod private_file;
-#[cfg(test)]
-mod seeded;
-mod short_id;
-mod sql_check;
-mod template;
-mod text;
+mod util;
 
-mod bridge;
-mod executors;
-mod github;
-mod machine;
-mod mail;
-mod spool;
+mod config;
+
+mod core;
+
 mod store;
 
-mod bridge_server;
-mod graph;
-mod mcp;
-mod run_log;
-mod supervisor;
+mod km;
 
-mod notices;
-mod pairing;
+mod agents;
+
+mod run;
+
 mod sources;
-mod state_file;
 
 mod daemon;
 #[cfg(test)]
 mod simulation;
 
 mod dashboard;
+mod setup;
+
 mod demo;
-mod doctor;
-mod migrate;
-mod service;
 
 mod cli;
 
@@ -54,7 +36,7 @@ pub use cli::main;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing {
+    pub use crate::demo::app::{EmbeddedGraph, Exchange, HeldCommand, WORKSPACE_ID};
     pub use crate::demo::stop_runs;
-    pub use crate::graph::{EmbeddedGraph, Exchange, HeldCommand, WORKSPACE_ID};
     pub use crate::store::add_finished_tasks;
 }

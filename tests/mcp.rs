@@ -1,4 +1,4 @@
-//! `km-agent-dispatch mcp` as a client sees it. The tools' work on a graph is tested in `src/mcp`.
+//! `km-agent-dispatch mcp` as a client sees it. The tools' work on a graph is tested in `src/km/mcp`.
 #![cfg(test)]
 
 #[path = "e2e/harness/ports.rs"]

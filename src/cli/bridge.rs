@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 use anyhow::{Context, bail};
 
 use super::logging;
-use crate::bridge::{ALLOW_NETWORK, ALLOWED_ORIGINS, Endpoint};
-use crate::bridge_server::{Bridge, Options};
 use crate::config::Paths;
+use crate::km::bridge::{ALLOW_NETWORK, ALLOWED_ORIGINS, Endpoint};
+use crate::km::bridge_server::{Bridge, Options};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,7 +2,7 @@
 
 use super::Setup;
 use crate::config::{ConfigError, Paths};
-use crate::pairing;
+use crate::setup::pairing;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,10 +4,10 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Setup;
-use crate::bridge::{Client, Endpoint};
 use crate::config::Paths;
-use crate::daemon::control::Request;
+use crate::daemon::api::Request;
 use crate::dashboard::{self, Options};
+use crate::km::bridge::{Client, Endpoint};
 
 #[derive(clap::Args)]
 #[group(id = "page")]

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::core::Executor;
 use crate::demo::{self, Mode};
-use crate::model::Executor;
 
 #[derive(clap::Args)]
 #[command(mut_group("page", |page| page.requires("dashboard")))]

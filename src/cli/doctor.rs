@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::{Setup, output};
 use crate::config::Paths;
-use crate::doctor::{self, Status};
+use crate::setup::doctor::{self, Status};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::screen::Screen;
 use super::table::table;
 use super::{Setup, output};
-use crate::daemon::control::Request;
+use crate::daemon::api::Request;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,8 +9,8 @@ use super::screen::{Screen, Tone};
 use super::table::table;
 use super::words::{cost, dollars, list, span};
 use super::{Setup, output};
-use crate::daemon::control::{Filter, Grouping, Request};
-use crate::model::{DAY, HOUR, Millis, SECOND, wall_clock};
+use crate::core::{DAY, HOUR, Millis, SECOND, wall_clock};
+use crate::daemon::api::{Filter, Grouping, Request};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,12 +8,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{Setup, service};
-use crate::bridge::{Author, BridgeError, Client, Endpoint};
+use crate::agents::locate;
 use crate::config::{self, Config, ConfigError, Paths, Watcher, WatcherKind};
-use crate::daemon::{Loaded, control};
-use crate::executors::locate;
-use crate::service::{Manager, Service};
-use crate::{doctor, pairing, private_file};
+use crate::daemon::{Loaded, api};
+use crate::km::bridge::{Author, BridgeError, Client, Endpoint};
+use crate::setup::service::{Manager, Service};
+use crate::setup::{doctor, pairing};
+use crate::util::private_file;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,7 +46,7 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
         true => runtime.block_on(prepare_notes(
             &config,
             &paths,
-            control::remembered_workspace(&loaded).ok().flatten(),
+            api::remembered_workspace(&loaded).ok().flatten(),
         ))?,
         false => None,
     };
@@ -55,7 +56,7 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
         (file.parent().map_or(Ok(()), private_file::create_dir))
             .and_then(|()| private_file::create(&file, text.as_bytes()))
             .with_context(|| format!("cannot write {}", file.display()))?;
-        writeln!(out, "Wrote {}.", file.display())?;
+        writeln!(out, "WriteResult {}.", file.display())?;
     } else {
         writeln!(out, "Kept {} as it is.", file.display())?;
     }

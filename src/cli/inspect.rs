@@ -7,7 +7,7 @@ use clap::builder::PossibleValuesParser;
 use super::screen::Screen;
 use super::table::table;
 use super::{Setup, output};
-use crate::daemon::control::{Request, TABLES};
+use crate::daemon::api::{Request, TABLES};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -13,7 +13,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use super::screen::takes_colour;
 
-const MOST_LOG_BYTES: u64 = 10 << 20;
+const MAX_LOG_BYTES: u64 = 10 << 20;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
@@ -63,7 +63,7 @@ fn capped_stderr() -> io::StderrLock<'static> {
 /// Moves a full log's text to `NAME.1`. The file itself stays, since whoever started us holds it open.
 fn cap(mut log: File) -> io::Result<()> {
     let metadata = log.metadata()?;
-    if !metadata.is_file() || metadata.len() < MOST_LOG_BYTES {
+    if !metadata.is_file() || metadata.len() < MAX_LOG_BYTES {
         return Ok(());
     }
     let kept = path_of(&log).and_then(|path| {

@@ -10,18 +10,17 @@ use serde_json::Value;
 use super::Setup;
 use super::screen::{Screen, Tone};
 use super::words::{cost, plain, relative, span};
-use crate::daemon::control::Request;
-use crate::executors::{Step, StepKind};
-use crate::run_log::{Reader, repeats};
-use crate::spool::{Probe, RunFolder};
-use crate::text::clean_line;
-use crate::text::escaped;
+use crate::agents::{Step, StepKind};
+use crate::daemon::api::Request;
+use crate::run::log::{Reader, repeats};
+use crate::run::spool::{Probe, RunFolder};
+use crate::util::text::{clean_line, escaped};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A daemon records a run's end at once; with none running, nobody will.
 const RECORDED_WITHIN: Duration = Duration::from_secs(5);
 /// Of a tool's input or result; `--raw` has the rest.
-const MOST_DETAIL_CHARS: usize = 400;
+const MAX_DETAIL_CHARS: usize = 400;
 const DEEPEST_INDENT: usize = 60;
 
 #[derive(clap::Args)]
@@ -197,7 +196,7 @@ impl Page {
             StepKind::Result => ('←', if step.name.is_empty() { Tone::Faint } else { Tone::Bad }),
             StepKind::Note => ('!', Tone::Warning),
         };
-        let line = clean_line(&format!("{} {}", step.name, step.text), MOST_DETAIL_CHARS);
+        let line = clean_line(&format!("{} {}", step.name, step.text), MAX_DETAIL_CHARS);
         writeln!(io::stdout(), "  {mark} {}", self.screen.paint(tone, &self.screen.fold(&line, 4)))
     }
 

@@ -9,10 +9,10 @@ use super::screen::{Screen, Tone};
 use super::table::table;
 use super::words::{list, plain, relative};
 use super::{Setup, output};
-use crate::daemon::control::Request;
-use crate::mail::{Intent, MOST_MESSAGE_BYTES};
+use crate::daemon::api::Request;
+use crate::sources::mailbox::mail::{Intent, MAX_MESSAGE_BYTES};
 use crate::sources::mailbox::{Draft, Errand};
-use crate::text;
+use crate::util::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,13 +90,13 @@ fn read_stdin() -> anyhow::Result<String> {
     }
     let mut bytes = Vec::new();
     io::stdin()
-        .take(MOST_MESSAGE_BYTES as u64 + 1)
+        .take(MAX_MESSAGE_BYTES as u64 + 1)
         .read_to_end(&mut bytes)
         .context("cannot read the message")?;
     ensure!(
-        bytes.len() <= MOST_MESSAGE_BYTES,
+        bytes.len() <= MAX_MESSAGE_BYTES,
         "the message is over the limit of {} KiB; split it",
-        MOST_MESSAGE_BYTES >> 10
+        MAX_MESSAGE_BYTES >> 10
     );
     let text = String::from_utf8(bytes).ok().context("the message is not UTF-8 text; convert it")?;
     Ok(text.trim_start_matches('\u{feff}').trim_end().to_owned())

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use crate::bridge::{BridgeError, Client, Endpoint};
 use crate::config::{GraphAccess, Paths};
-use crate::mcp::{
+use crate::km::bridge::{BridgeError, Client, Endpoint};
+use crate::km::mcp::{
     self, Approvals, BLOCKED_PAGES_VARIABLE, CHANNEL_PORT_VARIABLE, Guard, Listener, Offer, Tools,
 };
 

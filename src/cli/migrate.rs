@@ -4,7 +4,7 @@ use std::io;
 
 use super::Setup;
 use crate::config::Paths;
-use crate::migrate::{self, Options, Prefer};
+use crate::setup::migrate::{self, Options, Prefer};
 
 #[derive(clap::Args)]
 pub struct Args {

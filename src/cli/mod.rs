@@ -36,9 +36,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde_json::Value;
 
 use crate::config::{Config, ConfigError, Paths};
-use crate::daemon::control::{self, Request, Steering};
+use crate::core::Decision;
+use crate::daemon::api::{self, Request, Steering};
 use crate::daemon::{Loaded, Mode};
-use crate::model::Decision;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -210,7 +210,11 @@ fn complain(error: &anyhow::Error) {
     if logging::is_json() {
         tracing::error!("{error:#}");
     } else {
-        let _ = writeln!(io::stderr(), "km-agent-dispatch: {}", crate::text::escaped(&format!("{error:#}")));
+        let _ = writeln!(
+            io::stderr(),
+            "km-agent-dispatch: {}",
+            crate::util::text::escaped(&format!("{error:#}"))
+        );
     }
 }
 
@@ -230,6 +234,6 @@ impl Setup {
 
     fn send(&self, request: &Request) -> anyhow::Result<Value> {
         let paths = Paths::from_env()?;
-        control::send_by_file(&self.file(&paths), &paths, request)
+        api::send_by_file(&self.file(&paths), &paths, request)
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::text::escaped;
+use crate::util::text::escaped;
 
 pub fn json(value: &Value) -> io::Result<()> {
     writeln!(io::stdout().lock(), "{}", escaped(&format!("{value:#}")))

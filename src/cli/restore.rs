@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::Setup;
-use crate::daemon::control;
+use crate::daemon::api;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,7 +13,7 @@ pub struct Args {
 }
 
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
-    let restored = control::restore(&setup.load()?.0, &args.file)?;
+    let restored = api::restore(&setup.load()?.0, &args.file)?;
     let mut out = io::stdout().lock();
     writeln!(out, "Restored {} (rows: {}).", args.file.display(), restored.rows)?;
     if let Some(aside) = restored.set_aside {

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use super::{Setup, complain, logging};
 use crate::config::ConfigError;
+use crate::daemon::state_file::StateFileError;
 use crate::daemon::{self, Mode};
-use crate::state_file::StateFileError;
 
 pub fn run(setup: &Setup, mode: Mode) -> anyhow::Result<ExitCode> {
     logging::start(setup.log_format);

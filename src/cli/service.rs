@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::Setup;
 use crate::config::Paths;
 use crate::daemon::PidFile;
-use crate::service::{self, Job, Manager, Service};
+use crate::setup::service::{self, Job, Manager, Service};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,12 +10,12 @@ use super::table::table;
 use super::words::{dollars, list, plain, relative, span};
 use super::{Setup, output};
 use crate::config::ConfigError;
-use crate::daemon::control::Request;
+use crate::daemon::api::Request;
 
 /// As `systemctl status` has it; 1 means that the command itself failed.
 const NOT_RUNNING: u8 = 3;
 const LABEL_WIDTH: usize = 13;
-const MOST_WAITING_SHOWN: usize = 10;
+const MAX_WAITING_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +57,7 @@ fn page(status: &Value, screen: Screen) -> String {
             "elapsed": span(&task["elapsedMs"]), "activity": activity,
         })
     });
-    let waiting = list(&status["waiting"]).iter().take(MOST_WAITING_SHOWN).map(|task| {
+    let waiting = list(&status["waiting"]).iter().take(MAX_WAITING_SHOWN).map(|task| {
         json!({
             "id": task["id"], "watcher": task["watcher"], "gate": task["gate"],
             "clearsAt": task["clearsAt"], "reason": task["reason"],

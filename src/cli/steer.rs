@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use super::Setup;
-use crate::daemon::control::{Request, Steering, Target};
-use crate::text;
+use crate::daemon::api::{Request, Steering, Target};
+use crate::util::text;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::spool::RunFolder;
-use crate::supervisor::supervise;
+use crate::run::spool::RunFolder;
+use crate::run::supervisor::supervise;
 
 #[derive(clap::Args)]
 pub struct Args {

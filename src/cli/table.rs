@@ -7,8 +7,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::screen::{Screen, Tone};
 use super::words;
-use crate::model::RunId;
-use crate::text;
+use crate::core::RunId;
+use crate::util::text;
 
 const TIMES: [&str; 7] = ["last", "lapses", "since", "until", "started", "clearsAt", "nextAttempt"];
 const IDS: [&str; 4] = ["id", "task", "run", "thread"];

@@ -3,16 +3,16 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::text;
+use crate::util::text;
 
-const MOST_CHARS: usize = 1_000;
+const MAX_CHARS: usize = 1_000;
 
 /// One line that is safe for a terminal.
 pub fn plain(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
-        Value::String(text) => text::clean_line(text, MOST_CHARS),
-        other => text::clean_line(&other.to_string(), MOST_CHARS),
+        Value::String(text) => text::clean_line(text, MAX_CHARS),
+        other => text::clean_line(&other.to_string(), MAX_CHARS),
     }
 }
 

@@ -10,7 +10,8 @@ use super::{
     Backlinks, Billing, Config, Delivery, Query, Watcher, WatcherKind, check_board, check_mailbox,
     check_notify, raw,
 };
-use crate::{sql_check, template};
+use crate::km::sql_check;
+use crate::util::template;
 
 /// The tab takes 64 from one daemon, which needs a few for itself.
 const MAX_ENABLED_WATCHERS: usize = 60;

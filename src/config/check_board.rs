@@ -5,7 +5,7 @@ use reqwest::Url;
 use super::error::{Key, Problem};
 use super::values::{self, each};
 use super::{Board, raw};
-use crate::model::Millis;
+use crate::core::Millis;
 
 const MAX_SETTLE_MINUTES: f64 = 7.0 * 24.0 * 60.0;
 

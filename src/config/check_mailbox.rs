@@ -3,7 +3,7 @@
 use super::error::{Key, Problem};
 use super::values::{self, Places};
 use super::{GraphAccess, Mailbox, Peer, Watcher, WatcherKind, raw};
-use crate::model::Executor;
+use crate::core::Executor;
 
 const MAX_PEERS: usize = 32;
 const MAX_HANDLE_CHARS: usize = 64;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::error::{Key, Problem};
 use super::values::{self, Places, Within, each};
 use super::{CHANNEL_RUNNER, ClaudeOptions, CodexOptions, Env, Runner, RunnerOptions, Sandbox, raw};
-use crate::model::{Executor, MINUTE, Millis};
+use crate::core::{Executor, MINUTE, Millis};
 
 const CLI_STALL: Millis = 6 * MINUTE;
 

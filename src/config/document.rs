@@ -5,7 +5,7 @@ use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use serde_json::{Map, Value};
 
 use super::error::{Key, Problem, SMALLEST_CONFIG, Step};
-use crate::text::clean_line;
+use crate::util::text::clean_line;
 
 const MAX_DEPTH: usize = 16;
 const SMART_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
@@ -124,7 +124,7 @@ impl<'a> Document<'a> {
                 for property in &object.properties {
                     let name = property.name.as_str();
                     // Every value below copies its key, so an absurd name is cut short.
-                    let key = key.child(crate::text::prefix(name, 256));
+                    let key = key.child(crate::util::text::prefix(name, 256));
                     if map.insert(name.into(), self.convert(&property.value, &key)?).is_some() {
                         return Err(flaw(property.start(), key.problem("is set twice; keep one")));
                     }

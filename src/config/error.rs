@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use crate::text::clean_line;
+use crate::util::text::clean_line;
 
 pub(super) const SMALLEST_CONFIG: &str =
     r#"{"watchers": [{"kind": "backlinks", "name": "claude-mentions", "target": "claude"}]}"#;

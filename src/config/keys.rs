@@ -93,7 +93,7 @@ fn check_object(
 }
 
 fn nearest<'a>(name: &str, keys: &[&'a str]) -> Option<&'a str> {
-    let name = crate::text::prefix(name, 64).to_lowercase();
+    let name = crate::util::text::prefix(name, 64).to_lowercase();
     keys.iter()
         .map(|&key| (strsim::normalized_damerau_levenshtein(&name, &key.to_lowercase()), key))
         .filter(|&(likeness, _)| likeness >= 0.5)

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::PathBuf;
 
-use crate::model::{Executor, Millis};
+use crate::core::{Executor, Millis};
 
 /// The runner's name for tasks that go to an ambient session.
 pub const CHANNEL_RUNNER: &str = "channel";

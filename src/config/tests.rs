@@ -401,7 +401,7 @@ fn damaged_files() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded::config() })]
+    #![proptest_config(ProptestConfig { cases: 2000, ..crate::util::seeded::config() })]
 
     #[test]
     fn any_bytes_give_a_config_or_one_clean_line(bytes in damaged_files()) {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Paths;
 use super::error::{Key, Problem};
-use crate::model::Millis;
-use crate::text::is_unprintable;
+use crate::core::Millis;
+use crate::util::text::is_unprintable;
 
 const MAX_LINE_BYTES: usize = 1000;
 const MAX_LIST_ITEMS: usize = 500;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::model::{Anchor, Millis, Now, SystemClocks, wall_clock};
+use crate::core::{Anchor, Millis, Now, SystemClocks, wall_clock};
 
 pub struct Clock {
     anchor: Anchor,
@@ -31,7 +31,7 @@ impl Clock {
 
 /// How long ago the machine booted.
 pub fn uptime() -> Duration {
-    crate::model::duration(system_time().steady)
+    crate::core::duration(system_time().steady)
 }
 
 fn read(clock: ClockId) -> Millis {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use tracing::{info, warn};
 
-use crate::machine::Input;
+use crate::core::Input;
 
 pub struct SwitchFile {
     path: PathBuf,

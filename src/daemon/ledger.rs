@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use tracing::{debug, info, warn};
 
 use super::clock::Clock;
-use crate::machine::{Effect, Event, Input, Machine, Policy, Rows, Step, Transition};
-use crate::model::{Ending, Now, Report, Row, Topic, Verdict, Write};
+use crate::core::{
+    Effect, Ending, Event, Input, Machine, Now, Policy, Report, Row, Rows, Step, Topic, Transition, Verdict,
+    Write,
+};
 use crate::store::{Store, StoreError};
 
 pub struct Ledger {

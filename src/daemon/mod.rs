@@ -1,14 +1,16 @@
 //! The running daemon: the scheduler's thread, the tokio tasks around it, and the control socket.
 
+pub mod api;
 mod clock;
-pub mod control;
 mod kill_switch;
 mod ledger;
+mod notices;
 mod once;
 mod pid_file;
 mod reload;
 mod scheduler;
 mod startup;
+pub mod state_file;
 mod sweeps;
 mod tidy;
 mod workers;
@@ -32,14 +34,13 @@ pub use self::pid_file::PidFile;
 use self::scheduler::{Handle, Scheduler};
 pub use self::startup::{MIGRATED_FACT, STATE_FILE_FACT, import_claude_tasks};
 use self::sweeps::Sweeper;
-use crate::bridge::{Client, Endpoint};
+use crate::agents;
 use crate::config::{self, Config, ConfigError, Paths};
-use crate::executors;
-use crate::machine::{Effect, Input};
-use crate::model::{Millis, wall_clock};
+use crate::core::{Effect, Input, Millis, wall_clock};
+use crate::km::bridge::{Client, Endpoint};
+use crate::run::spool::Spool;
 use crate::sources::mailbox::Mailboxes;
 use crate::sources::{self, Context, Tab};
-use crate::spool::Spool;
 
 const SAY_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 const CLEAR_PUSH_WITHIN: Duration = Duration::from_secs(5);
@@ -120,7 +121,7 @@ pub fn run(loaded: Loaded, mode: Mode) -> anyhow::Result<()> {
 
 fn log_billing(config: &Config) {
     let variables = env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-    executors::billing_report(config, variables).iter().for_each(|line| info!("{line}"));
+    agents::billing_report(config, variables).iter().for_each(|line| info!("{line}"));
 }
 
 fn runtime() -> std::io::Result<Runtime> {
@@ -173,8 +174,8 @@ impl Daemon {
     async fn serve(self: Arc<Self>, effects: UnboundedReceiver<Effect>, mode: Mode) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let signpost = control::signpost(&self.config_file, &self.context.paths);
-        let socket = control::Socket::bind(&self.context.config(), signpost)?;
+        let signpost = api::signpost(&self.config_file, &self.context.paths);
+        let socket = api::Socket::bind(&self.context.config(), signpost)?;
         let mut services = tokio::task::JoinSet::new();
         for index in 0..self.sweepers.len() {
             let daemon = self.clone();

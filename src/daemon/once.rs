@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 
 /// How long a reply that cannot be written is waited for. It stays in the store.
 const REPLY_PATIENCE: Duration = Duration::from_secs(15);
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 impl Daemon {
     /// `unread` says why watchers could not be read.
@@ -49,5 +49,5 @@ fn leftovers(ledger: &mut Ledger) -> Option<(Vec<String>, usize)> {
     let waiting = tasks
         .chain(items)
         .map(|(watcher, id, hold)| format!("{watcher}: {id} is left waiting: {}", hold.reason));
-    (!machine.is_busy()).then(|| (waiting.take(MOST_LISTED).collect(), machine.unwritten().count()))
+    (!machine.is_busy()).then(|| (waiting.take(MAX_LISTED).collect(), machine.unwritten().count()))
 }

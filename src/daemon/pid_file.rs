@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use rustix::process::{Pid, test_kill_process};
 
 use super::clock;
-use crate::private_file;
+use crate::util::private_file;
 
 pub struct PidFile {
     path: PathBuf,

@@ -13,7 +13,7 @@ use tracing::{info, warn};
 
 use super::Daemon;
 use crate::config::{self, Config};
-use crate::machine::Input;
+use crate::core::Input;
 use crate::sources;
 
 /// An editor saves in several steps.

@@ -6,13 +6,12 @@ use tokio::sync::oneshot;
 
 use super::kill_switch::SwitchFile;
 use super::ledger::Ledger;
-use crate::machine::{Effect, Input, Machine};
-use crate::model::duration;
+use crate::core::{Effect, Input, Machine, duration};
 use crate::sources;
 use crate::store::StoreError;
 
 /// Inputs that arrive together share a commit, up to this many.
-const MOST_INPUTS_IN_A_COMMIT: usize = 64;
+const MAX_INPUTS_IN_A_COMMIT: usize = 64;
 
 /// Runs on the scheduler's thread. What it returns is called once its inputs are committed.
 type Call = Box<dyn FnOnce(&mut Ledger) -> Box<dyn FnOnce()> + Send>;
@@ -66,8 +65,7 @@ impl Scheduler {
             };
             // Read before every decision, so that nothing starts after the file has appeared.
             self.switch.change().into_iter().for_each(|input| self.ledger.apply(input));
-            for message in
-                std::iter::once(first).chain(self.messages.try_iter()).take(MOST_INPUTS_IN_A_COMMIT)
+            for message in std::iter::once(first).chain(self.messages.try_iter()).take(MAX_INPUTS_IN_A_COMMIT)
             {
                 match message {
                     Message::Input(input) => self.ledger.apply(*input),

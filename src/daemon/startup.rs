@@ -5,11 +5,11 @@ use tracing::{error, info, warn};
 
 use super::ledger::Ledger;
 use crate::config::{Config, Paths};
-use crate::machine::{Import, Input, Orphan, RETENTION, Rows};
-use crate::model::{Address, DAY, Party, RunId, wall_clock};
-use crate::spool::{Entry, Spool};
+use crate::core::{Address, DAY, Import, Input, Orphan, Party, RETENTION, Rows, RunId, wall_clock};
+use crate::daemon::state_file;
+use crate::run::spool::{Entry, Spool};
+use crate::sources;
 use crate::store::{Lock, Store, StoreError};
-use crate::{sources, state_file};
 
 /// Set at the first start, so that a state file is never imported over newer rows.
 pub const STATE_FILE_FACT: &str = "state-file-imported";

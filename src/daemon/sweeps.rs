@@ -13,10 +13,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
 use crate::config::Config;
-use crate::machine::{Input, Plan, Sweep};
-use crate::model::{DAY, Millis, SECOND, duration, wall_clock};
-use crate::private_file;
+use crate::core::{DAY, Input, Millis, Plan, SECOND, Sweep, duration, wall_clock};
 use crate::sources::{Context, Findings, Source};
+use crate::util::private_file;
 
 /// Our own writes raise events too. Without a gap a burst of work would be followed by a burst of reads.
 const LEAST_GAP: Duration = Duration::from_millis(200);

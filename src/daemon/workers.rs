@@ -7,10 +7,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tracing::warn;
 
 use super::Daemon;
-use crate::machine::{Effect, Input, Job, Sent, Wrote};
-use crate::model::{RunId, Task, Topic};
-use crate::private_file::if_found;
-use crate::{notices, supervisor};
+use crate::core::{Effect, Input, Job, RunId, SendResult, Task, Topic, WriteResult};
+use crate::daemon::notices;
+use crate::run::supervisor;
+use crate::util::private_file::if_found;
 
 const STOP_RETRY: Duration = Duration::from_secs(1);
 
@@ -48,7 +48,7 @@ impl Daemon {
             Effect::Post { address, message } => {
                 let outcome = match self.sweeper(&address.source) {
                     Some(sweeper) => sweeper.source.post(&address, message).await,
-                    None => Sent::Failed { reached: Vec::new() },
+                    None => SendResult::Failed { reached: Vec::new() },
                 };
                 Input::Sent { topic: Topic::Message { thread: address.thread }, outcome }
             }
@@ -56,12 +56,12 @@ impl Daemon {
         self.tell(input);
     }
 
-    async fn write(&self, task: &Task, job: Job) -> Wrote {
+    async fn write(&self, task: &Task, job: Job) -> WriteResult {
         let outcome = match self.sweeper(&task.source) {
             Some(sweeper) => sweeper.source.write(task, job).await,
-            None => Wrote::NotApplied(format!("this release has no source named {}", task.source)),
+            None => WriteResult::NotApplied(format!("this release has no source named {}", task.source)),
         };
-        if let Wrote::NotApplied(reason) | Wrote::Unknown(reason) = &outcome
+        if let WriteResult::NotApplied(reason) | WriteResult::Unknown(reason) = &outcome
             && self.is_news(reason)
         {
             warn!("{}: {}: a write will be tried again: {reason}", task.watcher, task.id);

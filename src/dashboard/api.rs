@@ -16,12 +16,13 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::bridge::Client;
 use crate::config::Paths;
-use crate::daemon::control::{self, Filter, Grouping, Request, Steering, Target};
-use crate::model::{DAY, Decision, RunId, wall_clock};
-use crate::spool::RunFolder;
-use crate::{private_file, run_log, text};
+use crate::core::{DAY, Decision, RunId, wall_clock};
+use crate::daemon::api::{self, Filter, Grouping, Request, Steering, Target};
+use crate::km::bridge::Client;
+use crate::run::log;
+use crate::run::spool::RunFolder;
+use crate::util::{private_file, text};
 
 const RUNS_LISTED: usize = 100;
 const DAYS_CHARTED: i64 = 14;
@@ -62,7 +63,7 @@ impl Api {
     }
 
     fn send(&self, request: Request) -> Result<Value> {
-        control::send_by_file(&self.config_file, &self.paths, &request)
+        api::send_by_file(&self.config_file, &self.paths, &request)
     }
 
     fn overview(&self) -> Result<Value> {
@@ -79,7 +80,7 @@ impl Api {
     fn run(&self, id: RunId) -> Result<Value> {
         let run = self.send(Request::Run { id: id.to_string() })?;
         let folder = RunFolder::at(run["folder"].as_str().context("the run has no folder")?.into());
-        Ok(match run_log::read(&folder) {
+        Ok(match log::read(&folder) {
             Ok(log) => json!({"run": run, "log": log}),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 json!({"run": run, "logError": "its folder has been tidied away"})

@@ -16,9 +16,9 @@ use axum::{Router, middleware};
 
 use self::api::Api;
 use self::guard::Guard;
-use crate::bridge::Client;
 use crate::config::Paths;
-use crate::private_file;
+use crate::km::bridge::Client;
+use crate::util::private_file;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// They hold no data, so they need no secret.

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::km::Km;
 use super::script::{self, Memory};
-use crate::model::SessionId;
-use crate::private_file;
+use crate::core::SessionId;
+use crate::util::private_file;
 
 /// Slow enough for a person to see the activity change and the reply grow.
 const TOOL_PAUSE: Duration = Duration::from_millis(400);

@@ -1,6 +1,7 @@
 //! The main job with nothing installed: the real daemon, in a scratch folder, on the embedded graph.
 
 pub mod agent;
+pub mod app;
 mod km;
 mod samples;
 mod sandbox;
@@ -23,10 +24,10 @@ use self::sandbox::Sandbox;
 #[cfg(feature = "testing")]
 pub use self::sandbox::stop_runs;
 use self::screen::{Block, Screen};
+use crate::core::Executor;
 use crate::dashboard;
-use crate::graph::EmbeddedGraph;
-use crate::model::Executor;
-use crate::text::clean_line;
+use crate::demo::app::EmbeddedGraph;
+use crate::util::text::clean_line;
 
 const REQUEST: &str = "what is still open here?";
 const FOLLOW_UP: &str = "which of those is due first?";
@@ -153,7 +154,7 @@ impl Demo {
         self.graph.run(&json!({ "type": "update-block", "id": id, "content": content }))?;
         self.screen.outline(&self.subtree(id)?)?;
         self.screen.say("")?;
-        if !crate::links::outside_code(&content, self.trigger) {
+        if !crate::km::links::outside_code(&content, self.trigger) {
             return Ok(Err(anyhow!("{link} inside code is not a request")));
         }
 

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::script::{FAILING_REQUEST, LONG_REQUESTS, SLOW_REQUEST};
 use super::{Demo, REQUEST, START_LIMIT};
-use crate::bridge::{Client, Endpoint};
-use crate::daemon::control::{self, Request, Steering, Target};
+use crate::daemon::api::{self, Request, Steering, Target};
 use crate::dashboard::{self, Options};
+use crate::km::bridge::{Client, Endpoint};
 
 const MARKUP_REQUEST: &str = "is <script>alert(1)</script> safe in the screencast?";
 const HELD_REQUEST: &str = "and what about the venue?";
@@ -27,7 +27,7 @@ impl Demo {
         }
 
         let steering = Steering::Pause(Target::Thread(answered.clone()));
-        control::send(&loaded, &Request::Steer { steering })?;
+        api::send(&loaded, &Request::Steer { steering })?;
         self.request(&self.last_reply(&answered)?, HELD_REQUEST)?;
         for text in LONG_REQUESTS {
             self.reach(&self.request(&page, text)?, "running")?;

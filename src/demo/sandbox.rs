@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::config::Paths;
+use crate::core::Executor;
 use crate::daemon::Loaded;
-use crate::graph::EmbeddedGraph;
-use crate::model::Executor;
-use crate::private_file;
-use crate::spool::Spool;
-use crate::text::clean_line;
+use crate::demo::app::EmbeddedGraph;
+use crate::run::spool::Spool;
+use crate::util::private_file;
+use crate::util::text::clean_line;
 
 const CONFIG_FILE: &str = "agent-dispatch.json";
 const LOG_FILE: &str = "daemon.log";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::text::{clean_line, is_unprintable};
+use crate::util::text::{clean_line, is_unprintable};
 
 const BOLD: &str = "1";
 const DIM: &str = "2";

@@ -1,7 +1,7 @@
 //! A board of issues, read through the real gates. Its markers are the only memory of attempts.
 
 use super::*;
-use crate::machine::{Job, Plan, Sweep, Wrote};
+use crate::core::{Job, Plan, Sweep, WriteResult};
 use crate::sources::board::rules::{Facts, Glyph, Marker, Rules};
 
 const MAX_ATTEMPTS: u32 = 3;
@@ -65,7 +65,7 @@ impl World {
         self.nudge(BOARD);
     }
 
-    fn sight_issue(&self, id: &TaskId, claiming: Option<RunId>) -> Sighting {
+    fn sight_issue(&self, id: &TaskId, claiming: Option<RunId>) -> Observation {
         let issue = &self.board.issues[id];
         let facts = claiming.map_or_else(|| issue.facts.clone(), |run| issue.facts.without(run));
         let request = Request {
@@ -80,7 +80,7 @@ impl World {
             condition: rules().first_hold(&facts, self.time),
         };
         let presence = if issue.is_closed { Presence::Gone } else { Presence::Requested(request) };
-        Sighting { presence, ..Sighting::gone(id.clone()) }
+        Observation { presence, ..Observation::gone(id.clone()) }
     }
 
     pub(super) fn read_board(&mut self, _: &Plan) -> Sweep {
@@ -96,7 +96,7 @@ impl World {
                 self.comment(id, Glyph::GaveUp, None);
             }
         }
-        Sweep { sightings: ids.iter().map(|id| self.sight_issue(id, None)).collect(), ..Sweep::default() }
+        Sweep { observations: ids.iter().map(|id| self.sight_issue(id, None)).collect(), ..Sweep::default() }
     }
 
     /// Every comment follows a read that has not found it.
@@ -107,11 +107,11 @@ impl World {
         self.command(read, move |world, found| {
             let (seen, facts) = match found {
                 Ok(found) => found,
-                Err(_) => return world.wrote(&task, Ok(Wrote::NotApplied("no answer".into()))),
+                Err(_) => return world.wrote(&task, Ok(WriteResult::NotApplied("no answer".into()))),
             };
             let glyph = match job {
                 Job::Claim { .. } if !task.is_as_seen(&seen) => {
-                    return world.wrote(&task, Ok(Wrote::Changed(Box::new(seen))));
+                    return world.wrote(&task, Ok(WriteResult::Changed(Box::new(seen))));
                 }
                 Job::Claim { run, riders, items } => match world.prepare(&task, run, riders, items) {
                     Some(outcome) => return world.wrote(&task, Ok(outcome)),
@@ -133,7 +133,7 @@ impl World {
             };
             world.command(post, move |world, posted| {
                 (is_reply && posted.is_ok()).then(|| world.confirm(&task));
-                world.wrote(&task, posted.map(|()| Wrote::Applied));
+                world.wrote(&task, posted.map(|()| WriteResult::Applied));
             });
         });
     }

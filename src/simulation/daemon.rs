@@ -1,7 +1,7 @@
 //! The scheduler's loop, with a crash possible before the commit and between any two effects.
 
 use super::*;
-use crate::machine::{Effect, Machine, Rows, Sent};
+use crate::core::{Effect, Machine, Rows, SendResult};
 
 #[derive(Default)]
 pub struct Daemon {
@@ -129,9 +129,9 @@ impl World {
             Effect::Notify(notice) => {
                 self.record_notice(&notice);
                 let outcome = if self.fault() {
-                    Sent::Failed { reached: Vec::new() }
+                    SendResult::Failed { reached: Vec::new() }
                 } else {
-                    Sent::Delivered { receipt: None }
+                    SendResult::Delivered { receipt: None }
                 };
                 let delay = self.random.i64(0..30 * SECOND);
                 self.in_daemon(delay, |world| world.feed(Input::Sent { topic: notice.topic, outcome }));

@@ -1,7 +1,7 @@
 //! The world's own record of what was asked, paid for and delivered, and the checks against it.
 
 use super::*;
-use crate::machine::{Notice, Transition};
+use crate::core::{Notice, Transition};
 
 #[derive(Default)]
 pub struct Ledger {

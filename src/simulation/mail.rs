@@ -1,7 +1,7 @@
 //! Two peers' threads, the mirror that their messages pass through, and the owner's approvals.
 
 use super::*;
-use crate::machine::{Job, Letter, Purpose, Sent, Sweep, Transition, Wrote};
+use crate::core::{Job, Letter, Purpose, SendResult, Sweep, Transition, WriteResult};
 
 pub const PEERS: [&str; 2] = ["bob", "carol"];
 pub const DEBOUNCE: Millis = 5 * SECOND;
@@ -124,10 +124,10 @@ impl World {
         let outcome = match job {
             Job::Claim { run, riders, items } => {
                 let outcome = self.prepare(&task, run, riders, items);
-                self.thread(&task.thread).was_refused |= matches!(outcome, Some(Wrote::Refused(_)));
+                self.thread(&task.thread).was_refused |= matches!(outcome, Some(WriteResult::Refused(_)));
                 outcome
             }
-            Job::Reply { .. } if self.fault() => Some(Wrote::NotApplied("not mounted".into())),
+            Job::Reply { .. } if self.fault() => Some(WriteResult::NotApplied("not mounted".into())),
             Job::Reply { key } => {
                 self.send_answer(&task, key);
                 None
@@ -139,7 +139,7 @@ impl World {
             if outcome.is_none() && task.state == State::Delivering {
                 world.confirm(&task);
             }
-            world.wrote(&task, Ok(outcome.unwrap_or(Wrote::Applied)));
+            world.wrote(&task, Ok(outcome.unwrap_or(WriteResult::Applied)));
         });
     }
 
@@ -165,8 +165,11 @@ impl World {
             thread.is_told_paused = Some(is_paused);
         }
         let receipt = is_paused.then(|| key.to_string());
-        let outcome =
-            if is_lost { Sent::Failed { reached: Vec::new() } } else { Sent::Delivered { receipt } };
+        let outcome = if is_lost {
+            SendResult::Failed { reached: Vec::new() }
+        } else {
+            SendResult::Delivered { receipt }
+        };
         let topic = Topic::Message { thread: address.thread };
         self.in_daemon(5, |world| world.feed(Input::Sent { topic, outcome }));
     }

@@ -21,8 +21,8 @@ use std::sync::Mutex;
 use fastrand::Rng;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::machine::{Event, Input, Order, Policy, RETENTION, RunnerPolicy, WatcherPolicy, transitions};
-use crate::model::*;
+use crate::core::*;
+use crate::core::{Event, Input, Order, Policy, RETENTION, RunnerPolicy, WatcherPolicy, transitions};
 
 const EPOCH: Millis = 1_798_000_000_000;
 const NOTES: &str = "notes";

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::*;
-use crate::graph::declared::DECLARED;
+use crate::demo::app::declared::DECLARED;
 pub use crate::sources::Properties;
 
 const QUIET: Millis = 2 * SECOND;
@@ -43,7 +43,7 @@ pub struct Block {
 
 impl Block {
     pub fn shown(&self) -> Shown {
-        self.properties.sighting("", Presence::Unread).shown
+        self.properties.observation("", Presence::Unread).shown
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
@@ -132,9 +132,9 @@ impl World {
         self.nudge(NOTES);
     }
 
-    pub(super) fn sighting(&self, block: &Block, read_text: bool) -> Sighting {
+    pub(super) fn observation(&self, block: &Block, read_text: bool) -> Observation {
         if block.is_deleted {
-            return Sighting::gone(block.id.clone());
+            return Observation::gone(block.id.clone());
         }
         let presence = match (read_text, block.is_linked) {
             (false, _) => Presence::Unread,
@@ -145,9 +145,9 @@ impl World {
             None => !block.replies.is_empty(),
             key => block.replies.contains(&key) || block.replies.contains(&None),
         };
-        Sighting {
+        Observation {
             lacks_reply: self.row(&block.id).is_some_and(|task| !has_reply(task)),
-            ..block.properties.sighting(block.id.as_str(), presence)
+            ..block.properties.observation(block.id.as_str(), presence)
         }
     }
 

@@ -1,7 +1,7 @@
 //! Run folders, supervisors, agents and the ambient session.
 
 use super::*;
-use crate::machine::{Orphan, Wrote};
+use crate::core::{Orphan, WriteResult};
 
 pub struct Runs {
     pub folders: BTreeMap<RunId, Folder>,
@@ -60,15 +60,15 @@ impl World {
         run: RunId,
         riders: Vec<TaskId>,
         items: Vec<String>,
-    ) -> Option<Wrote> {
+    ) -> Option<WriteResult> {
         if self.time < self.runs.program_missing_until {
-            return Some(Wrote::Unavailable(outage(None)));
+            return Some(WriteResult::Unavailable(outage(None)));
         }
         if self.chance(self.trouble / 4.0) {
             return Some(if self.random.bool() {
-                Wrote::Refused("too big".into())
+                WriteResult::Refused("too big".into())
             } else {
-                Wrote::NotApplied("disk full".into())
+                WriteResult::NotApplied("disk full".into())
             });
         }
         let read_at = self.ledger.read_at.get(&task.id).copied().unwrap_or(self.time);
@@ -176,13 +176,13 @@ impl World {
         self.runs.folders.iter().filter(|(_, folder)| folder.is_alive()).map(|(run, _)| *run).collect()
     }
 
-    pub(super) fn hand_over(&mut self, task: &Task, run: RunId) -> Wrote {
+    pub(super) fn hand_over(&mut self, task: &Task, run: RunId) -> WriteResult {
         if self.time < self.tab.channel_down_until {
-            return Wrote::Unavailable(outage(None));
+            return WriteResult::Unavailable(outage(None));
         }
         self.record_hand_over(run);
         if task.source == QUERY {
-            return Wrote::Finished;
+            return WriteResult::Finished;
         }
         if !self.chance(3.0 * self.trouble) {
             let (id, status) = (task.id.clone(), if self.fault() { "error" } else { "done" });
@@ -192,7 +192,7 @@ impl World {
                 world.write_to(&id, |block| block.set("status", status));
             });
         }
-        Wrote::Applied
+        WriteResult::Applied
     }
 
     pub(super) fn is_confirmed(&self, task: &Task) -> bool {

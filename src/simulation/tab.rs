@@ -2,7 +2,7 @@
 
 use super::notes::{Block, Properties};
 use super::*;
-use crate::machine::{Arrivals, Job, Obstacle, Plan, Sent, Sweep, Wrote};
+use crate::core::{Arrivals, Job, Obstacle, Plan, SendResult, Sweep, WriteResult};
 
 const GIVE_UP_AFTER: Millis = 90 * SECOND;
 
@@ -119,10 +119,10 @@ impl World {
                 Some(task) if task.state != State::Closed => false,
                 _ => block.properties.is_pending(),
             };
-            self.sighting(block, read_text)
+            self.observation(block, read_text)
         };
         Sweep {
-            sightings: self.notes.blocks.values().filter(is_listed).map(sight).collect(),
+            observations: self.notes.blocks.values().filter(is_listed).map(sight).collect(),
             lost_receipts: plan
                 .receipts
                 .iter()
@@ -144,15 +144,15 @@ impl World {
         Sweep { arrivals: arrivals.into(), ..Sweep::default() }
     }
 
-    pub(super) fn wrote(&mut self, task: &Task, outcome: Result<Wrote, Failure>) {
+    pub(super) fn wrote(&mut self, task: &Task, outcome: Result<WriteResult, Failure>) {
         let outcome = outcome.unwrap_or_else(|failure| match failure {
-            Failure::NotSent => Wrote::NotApplied("no tab".into()),
-            Failure::Unknown => Wrote::Unknown("no answer".into()),
+            Failure::NotSent => WriteResult::NotApplied("no tab".into()),
+            Failure::Unknown => WriteResult::Unknown("no answer".into()),
         });
         self.feed(Input::Wrote { task: task.id.clone(), outcome });
     }
 
-    fn answer_at_once(&mut self, task: Task, outcome: Wrote) {
+    fn answer_at_once(&mut self, task: Task, outcome: WriteResult) {
         let delay = self.random.i64(1..20);
         self.in_daemon(delay, move |world| world.wrote(&task, Ok(outcome)));
     }
@@ -167,7 +167,7 @@ impl World {
                 self.in_daemon(delay, move |world| world.wrote(&task, Ok(outcome)));
             }
             Job::Claim { run, riders, items } if task.source == QUERY => {
-                let outcome = self.prepare(&task, run, riders, items).unwrap_or(Wrote::Applied);
+                let outcome = self.prepare(&task, run, riders, items).unwrap_or(WriteResult::Applied);
                 self.answer_at_once(task, outcome);
             }
             job if task.source == QUERY => {
@@ -175,7 +175,7 @@ impl World {
                     self.record_reply(&task);
                     self.confirm(&task);
                 }
-                self.answer_at_once(task, Wrote::Applied);
+                self.answer_at_once(task, WriteResult::Applied);
             }
             Job::Claim { run, riders, items } => {
                 self.look_first(task, move |world, task| match world.prepare(&task, run, riders, items) {
@@ -190,7 +190,7 @@ impl World {
             Job::Stream { key, .. } => {
                 self.in_block(task, move |world, task| world.reply(task, key), |_, _| {})
             }
-            Job::Reply { .. } if self.is_confirmed(&task) => self.answer_at_once(task, Wrote::Applied),
+            Job::Reply { .. } if self.is_confirmed(&task) => self.answer_at_once(task, WriteResult::Applied),
             Job::Reply { key } => {
                 let land = move |world: &mut Self, task: &Task| {
                     world.reply(task, key);
@@ -204,12 +204,12 @@ impl World {
 
     fn look_first(&mut self, task: Task, then: impl FnOnce(&mut Self, Task) + 'static) {
         let id = task.id.clone();
-        let read = move |world: &mut Self| (world.sighting(&world.notes.blocks[&id], true), world.time);
+        let read = move |world: &mut Self| (world.observation(&world.notes.blocks[&id], true), world.time);
         self.command(read, |world, found| match found {
             Ok((seen, _))
                 if (task.state.is_queued() || task.state == State::Claiming) && !task.is_as_seen(&seen) =>
             {
-                world.wrote(&task, Ok(Wrote::Changed(Box::new(seen))));
+                world.wrote(&task, Ok(WriteResult::Changed(Box::new(seen))));
             }
             Ok((_, read_at)) => {
                 world.ledger.read_at.insert(task.id.clone(), read_at);
@@ -229,13 +229,13 @@ impl World {
         let landing = task.clone();
         let write = move |world: &mut Self| {
             if world.block(&landing.id).is_deleted {
-                return Wrote::NoTarget;
+                return WriteResult::NoTarget;
             }
             land(world, &landing);
-            Wrote::Applied
+            WriteResult::Applied
         };
         self.command(write, move |world, outcome| {
-            if matches!(outcome, Ok(Wrote::Applied)) {
+            if matches!(outcome, Ok(WriteResult::Applied)) {
                 confirmed(world, &task);
             }
             world.wrote(&task, outcome);
@@ -277,8 +277,9 @@ impl World {
             }
         };
         self.command(land, |world, receipt| {
-            let outcome =
-                receipt.map_or(Sent::Failed { reached: Vec::new() }, |receipt| Sent::Delivered { receipt });
+            let outcome = receipt.map_or(SendResult::Failed { reached: Vec::new() }, |receipt| {
+                SendResult::Delivered { receipt }
+            });
             world.feed(Input::Sent { topic: Topic::Message { thread }, outcome });
         });
     }

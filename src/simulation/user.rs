@@ -2,7 +2,7 @@
 
 use super::notes::{Block, Properties};
 use super::*;
-use crate::machine::Transition;
+use crate::core::Transition;
 
 impl World {
     pub(super) fn mention(&mut self, under: Option<TaskId>, watcher: &str) -> TaskId {

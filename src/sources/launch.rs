@@ -5,22 +5,21 @@ use std::{env, fs};
 use serde_json::{Value, json};
 
 use super::{Context, blocking};
-use crate::bridge::Client;
-use crate::bridge::channel::{self, ChannelError};
+use crate::agents::{self, KmServer};
 use crate::config::{Billing, Config, Delivery, GraphAccess, Watcher, WatcherKind};
-use crate::executors::{self, KmServer};
-use crate::machine::Wrote;
-use crate::mcp::BLOCKED_PAGES_VARIABLE;
-use crate::model::{Outage, RUN_VARIABLE, RunId, Task};
-use crate::spool::{Entry, FORMAT, Origin, RunSpec};
+use crate::core::{Outage, RUN_VARIABLE, RunId, Task, WriteResult};
+use crate::km::bridge::Client;
+use crate::km::bridge::channel::{self, ChannelError};
+use crate::km::mcp::BLOCKED_PAGES_VARIABLE;
+use crate::run::spool::{Entry, FORMAT, Origin, RunSpec};
 
-pub const MOST_PROMPT_BYTES: usize = 2 << 20;
+pub const MAX_PROMPT_BYTES: usize = 2 << 20;
 const TOKEN_VARIABLE: &str = "AGENT_RUNTIME_TOKEN";
 
-pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, Wrote> {
+pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, WriteResult> {
     config
         .watcher(&task.watcher)
-        .ok_or_else(|| Wrote::NotApplied("its watcher is no longer in the config".into()))
+        .ok_or_else(|| WriteResult::NotApplied("its watcher is no longer in the config".into()))
 }
 
 /// A folder that is never started costs nothing, so it is built before the claim. What a claim promises
@@ -31,27 +30,29 @@ pub async fn prepare(
     task: &Task,
     run: RunId,
     prompt: String,
-) -> Result<(), Wrote> {
+) -> Result<(), WriteResult> {
     let config = context.config();
     let watcher = watcher_of(&config, task)?;
-    if prompt.len() > MOST_PROMPT_BYTES {
-        return Err(Wrote::Refused("the prompt is over the limit of 2 MiB; ask about a smaller part".into()));
+    if prompt.len() > MAX_PROMPT_BYTES {
+        return Err(WriteResult::Refused(
+            "the prompt is over the limit of 2 MiB; ask about a smaller part".into(),
+        ));
     }
     let mut runner = watcher
         .runner(&task.runner)
         .cloned()
-        .ok_or_else(|| Wrote::NotApplied("its runner is no longer in the config".into()))?;
+        .ok_or_else(|| WriteResult::NotApplied("its runner is no longer in the config".into()))?;
     if watcher.delivery == Delivery::Channel {
         channel::check(config.channel_port).await.map_err(unavailable)?;
     } else {
         let path = env::var_os("PATH");
         runner.program =
-            executors::locate_for(runner.executor(), &runner.program, runner.env.path().or(path.as_deref()))
-                .map_err(Wrote::Unavailable)?;
+            agents::locate_for(runner.executor(), &runner.program, runner.env.path().or(path.as_deref()))
+                .map_err(WriteResult::Unavailable)?;
     }
     let resumed = task.ask.resumed().cloned();
     let km = km_server(context, watcher, task, client);
-    let mut command = executors::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());
+    let mut command = agents::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());
     command.env.push((RUN_VARIABLE.into(), run.to_string()));
     let spec = RunSpec {
         format: FORMAT,
@@ -72,13 +73,16 @@ pub async fn prepare(
             split_reply: matches!(&watcher.kind, WatcherKind::Backlinks(mentions) if mentions.split_reply),
             model: runner.model.clone(),
             resumed,
-            subscription: executors::billing_of(&runner, config.billing) == Billing::Subscription,
+            subscription: agents::billing_of(&runner, config.billing) == Billing::Subscription,
             runner: Some(runner.name),
         },
     };
     let spool = context.spool.clone();
     blocking(move || spool.prepare(run, &spec, &prompt)).await.map_err(|cause| {
-        Wrote::NotApplied(format!("cannot write a run's folder in {}: {cause}", config.runs_dir().display()))
+        WriteResult::NotApplied(format!(
+            "cannot write a run's folder in {}: {cause}",
+            config.runs_dir().display()
+        ))
     })
 }
 
@@ -108,11 +112,11 @@ fn km_server(context: &Context, watcher: &Watcher, task: &Task, client: Option<&
     Some(server)
 }
 
-pub async fn hand_over(context: &Context, task: &Task, run: RunId, block_id: Option<&str>) -> Wrote {
+pub async fn hand_over(context: &Context, task: &Task, run: RunId, block_id: Option<&str>) -> WriteResult {
     let path = context.spool.folder(run).entry(Entry::Prompt);
     let prompt = match blocking(move || fs::read_to_string(path)).await {
         Ok(prompt) => prompt,
-        Err(cause) => return Wrote::NotApplied(format!("cannot read the run's prompt: {cause}")),
+        Err(cause) => return WriteResult::NotApplied(format!("cannot read the run's prompt: {cause}")),
     };
     let mut meta = json!({"watcher": task.watcher, "attempt": task.ask.attempts.to_string()});
     if let Some(id) = block_id {
@@ -121,12 +125,12 @@ pub async fn hand_over(context: &Context, task: &Task, run: RunId, block_id: Opt
     match channel::post(context.config().channel_port, &context.paths.channel_secret_file(), &prompt, meta)
         .await
     {
-        Ok(()) => Wrote::Applied,
-        Err(error) if error.may_have_arrived() => Wrote::Unknown(error.to_string()),
+        Ok(()) => WriteResult::Applied,
+        Err(error) if error.may_have_arrived() => WriteResult::Unknown(error.to_string()),
         Err(error) => unavailable(error),
     }
 }
 
-fn unavailable(error: ChannelError) -> Wrote {
-    Wrote::Unavailable(Outage { cause: error.to_string(), resets_at: None })
+fn unavailable(error: ChannelError) -> WriteResult {
+    WriteResult::Unavailable(Outage { cause: error.to_string(), resets_at: None })
 }

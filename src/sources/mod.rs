@@ -1,10 +1,10 @@
 //! Where requests come from and where answers go. A source turns what it reads into the machine's words,
 //! and the machine's jobs into its own writes.
 
-mod backlinks;
 pub mod board;
 mod launch;
 pub mod mailbox;
+mod notes;
 pub mod particulars;
 mod policy;
 mod prompt;
@@ -19,16 +19,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::{Notify, oneshot, watch};
 
-pub use backlinks::Properties;
+pub use notes::Properties;
 pub use particulars::Links;
 pub use policy::policy;
 pub use query::count_ids;
 pub use tab::{Tab, WORKSPACE_FACT};
 
 use crate::config::{Config, Paths};
-use crate::machine::{Input, Job, Machine, Plan, Sent, Sweep, Wrote};
-use crate::model::{Address, Millis, Task, TaskId, ThreadMessage};
-use crate::spool::Spool;
+use crate::core::{
+    Address, Input, Job, Machine, Millis, Plan, SendResult, Sweep, Task, TaskId, ThreadMessage, WriteResult,
+};
+use crate::run::spool::Spool;
 
 #[async_trait]
 pub trait Source: Send + Sync {
@@ -51,11 +52,11 @@ pub trait Source: Send + Sync {
     /// In place of a sweep while it has no watcher and no task.
     fn rest(&self);
 
-    async fn write(&self, task: &Task, job: Job) -> Wrote;
+    async fn write(&self, task: &Task, job: Job) -> WriteResult;
 
     /// A source without threads has nowhere to post, and nothing to wait for.
-    async fn post(&self, _address: &Address, _message: ThreadMessage) -> Sent {
-        Sent::Delivered { receipt: None }
+    async fn post(&self, _address: &Address, _message: ThreadMessage) -> SendResult {
+        SendResult::Delivered { receipt: None }
     }
 
     /// Why something of this source's is no open task. `None` if the source has nothing with that id.
@@ -140,7 +141,7 @@ pub fn all(
         mailboxes,
         Arc::new(query::Queries::new(context.clone(), tab.clone())),
         // Last, since it has an explanation for every block.
-        Arc::new(backlinks::Mentions::new(context.clone(), tab.clone())),
+        Arc::new(notes::Mentions::new(context.clone(), tab.clone())),
     ]
 }
 

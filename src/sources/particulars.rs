@@ -1,10 +1,9 @@
 //! What differs from source to source, for callers that have only rows. It keeps the sources' names out of them.
 
 use super::tab::WORKSPACE_FACT;
-use super::{backlinks, board};
+use super::{board, notes};
 use crate::config::{Config, Paths, WatcherKind};
-use crate::machine::{Hold, Rows};
-use crate::model::TaskId;
+use crate::core::{Hold, Rows, TaskId};
 
 /// Where a person can look at a task.
 pub struct Links {
@@ -16,7 +15,7 @@ impl Links {
         if source == board::NAME {
             return board::link(rows, task);
         }
-        let workspace = rows.facts.get(WORKSPACE_FACT).filter(|_| source == backlinks::NAME)?;
+        let workspace = rows.facts.get(WORKSPACE_FACT).filter(|_| source == notes::NAME)?;
         Some(format!("{}#{workspace}/{task}", self.app_url))
     }
 }

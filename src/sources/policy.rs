@@ -2,9 +2,9 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{backlinks, board, mailbox, query};
+use super::{board, mailbox, notes, query};
 use crate::config::{Billing, CHANNEL_RUNNER, Config, Delivery, Runner, Watcher, WatcherKind};
-use crate::machine::{Policy, RunnerPolicy, WatcherPolicy};
+use crate::core::{Policy, RunnerPolicy, WatcherPolicy};
 
 pub fn policy(config: &Config) -> Policy {
     Policy {
@@ -21,7 +21,7 @@ fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
             Delivery::Spawn => (runner.name.as_str(), Some(runner.executor())),
             Delivery::Channel => (CHANNEL_RUNNER, None),
         };
-        let subscription = crate::executors::billing_of(runner, billing) == Billing::Subscription;
+        let subscription = crate::agents::billing_of(runner, billing) == Billing::Subscription;
         RunnerPolicy { name: name.to_owned(), executor, model: runner.model.clone(), subscription }
     };
     let common = |source: &str, looks_at: Option<&str>| WatcherPolicy {
@@ -43,7 +43,7 @@ fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
     match &watcher.kind {
         WatcherKind::Backlinks(mentions) => WatcherPolicy {
             stream_reply: mentions.stream_reply,
-            ..common(backlinks::NAME, Some(&mentions.target))
+            ..common(notes::NAME, Some(&mentions.target))
         },
         WatcherKind::Query(query) => WatcherPolicy {
             // A batch may have edited half of its rows, so one that failed is recorded and not tried again.

@@ -1,7 +1,7 @@
 //! What all prompts share.
 
 use crate::config::Watcher;
-use crate::template;
+use crate::util::template;
 
 pub const FROM_NOTES: &str = "From the user's notes";
 

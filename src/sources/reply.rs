@@ -3,10 +3,11 @@
 use std::io::{self, ErrorKind};
 
 use super::{Context, blocking};
-use crate::model::{Ending, RunId, Task};
-use crate::private_file::if_found;
-use crate::spool::{Entry, RunFolder};
-use crate::{supervisor, text};
+use crate::core::{Ending, RunId, Task};
+use crate::run::spool::{Entry, RunFolder};
+use crate::run::supervisor;
+use crate::util::private_file::if_found;
+use crate::util::text;
 
 const CUT_SHORT: &str = "⚠️ This answer is cut short.";
 

@@ -6,7 +6,7 @@ use std::io;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::codec::{self, DecodeError};
-use crate::model::{Row, RunId};
+use crate::core::{Row, RunId};
 
 const FORMAT: u8 = 1;
 const ROW: u8 = b'r';

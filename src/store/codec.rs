@@ -6,7 +6,7 @@ use bincode::config::{Config, standard};
 use serde::Serialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::model::{Row, Write};
+use crate::core::{Row, Write};
 
 pub const FORMAT: u8 = 1;
 pub const HEAD_KEY: &[u8] = b"head";

@@ -3,9 +3,9 @@
 
 mod archive;
 mod codec;
-#[cfg(feature = "testing")]
-mod filler;
 mod open;
+#[cfg(feature = "testing")]
+mod sample_history;
 mod swap;
 mod witness;
 
@@ -15,13 +15,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use archive::Archive;
-#[cfg(feature = "testing")]
-pub use filler::add_finished_tasks;
 pub use open::Lock;
+#[cfg(feature = "testing")]
+pub use sample_history::add_finished_tasks;
 pub use swap::prune_set_aside;
 use witness::Witness;
 
-use crate::model::{Row, Write};
+use crate::core::{Row, Write};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use super::codec::{self, DecodeError, Head};
 use super::{Store, StoreError, Witness};
-use crate::model::Row;
-use crate::private_file;
+use crate::core::Row;
+use crate::util::private_file;
 
 /// A command may have the store for a few seconds, and a lock outlives its owner for a moment if a child
 /// was being spawned when the owner dropped it.

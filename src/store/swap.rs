@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::open::beside;
 use super::{Lock, Store, StoreError, Witness};
-use crate::model::{Millis, Row, Write, wall_clock};
-use crate::private_file;
+use crate::core::{Millis, Row, Write, wall_clock};
+use crate::util::private_file;
 
 const BUILDING: &str = "building";
 const RESTORED: &str = "restored";
@@ -18,7 +18,7 @@ const REASONS_TO_SET_ASIDE: [&str; 2] = ["damaged", REPLACED];
 const KEPT_ASIDE: usize = 3;
 /// sled works in segments of 512 KiB, so a small store is mostly slack.
 const SLACK_BYTES: u64 = 8 << 20;
-const MOST_BYTES_PER_LIVE_BYTE: u64 = 8;
+const MAX_BYTES_PER_LIVE_BYTE: u64 = 8;
 
 impl Lock {
     /// Makes these rows the store, whatever state it was in. Returns where the old one is kept.
@@ -91,7 +91,7 @@ impl Store {
     /// Whether its files are much larger than its rows. sled reuses space, and seldom gives any back.
     pub fn is_bloated(&self) -> bool {
         let live = self.bytes_at_open;
-        self.tree.size_on_disk().is_ok_and(|size| size > SLACK_BYTES + MOST_BYTES_PER_LIVE_BYTE * live)
+        self.tree.size_on_disk().is_ok_and(|size| size > SLACK_BYTES + MAX_BYTES_PER_LIVE_BYTE * live)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use super::*;
-use crate::model::*;
+use crate::core::*;
 
 const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/migrations/store-1.golden");
 

@@ -5,7 +5,7 @@ import { test } from 'node:test'
 import { GitHub, TOKEN } from './github.mjs'
 import { graphql, measure, schema } from './schema.mjs'
 
-const folder = new URL('../../src/github/', import.meta.url)
+const folder = new URL('../../src/sources/board/github/', import.meta.url)
 const files = readdirSync(folder).filter((name) => name.endsWith('.graphql'))
 const all = graphql.concatAST(files.map((name) => graphql.parse(readFileSync(new URL(name, folder), 'utf8'))))
 

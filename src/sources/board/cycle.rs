@@ -10,11 +10,10 @@ use super::rules::{Glyph, Marker};
 use super::sight::{Lens, Seen, Standing, Survey};
 use super::{Boards, address_fact, markers, switch};
 use crate::config::Watcher;
-use crate::github::{Error, IssueName};
-use crate::machine::{Input, Obstacle, Plan};
-use crate::model::{Presence, RunId, Sighting, TaskId, duration, wall_clock};
+use crate::core::{Input, Observation, Obstacle, Plan, Presence, RunId, TaskId, duration, wall_clock};
+use crate::run::spool::Entry;
+use crate::sources::board::github::{Error, IssueName};
 use crate::sources::{Findings, blocking};
-use crate::spool::Entry;
 
 /// What is kept of a watcher between two reads of its board.
 pub struct Cycle {
@@ -46,7 +45,7 @@ impl Boards {
             let mut tracked = self.tracked(plan.tasks).await;
             tracked.retain(|_, owner| lenses.iter().any(|lens| lens.watcher.name == *owner));
             for (lens, survey) in surveys {
-                findings.sweep.sightings.extend(self.sight(lens, survey, &mut tracked).await);
+                findings.sweep.observations.extend(self.sight(lens, survey, &mut tracked).await);
             }
         }
 
@@ -111,11 +110,11 @@ impl Boards {
     }
 
     /// An issue that two watchers want stays with the one that has it, or else goes to the first.
-    async fn sight(&self, lens: Lens<'_>, survey: Survey, tracked: &mut Tracked) -> Vec<Sighting> {
+    async fn sight(&self, lens: Lens<'_>, survey: Survey, tracked: &mut Tracked) -> Vec<Observation> {
         let name = &lens.watcher.name;
         let mut unseen: BTreeSet<TaskId> =
             tracked.iter().filter(|(_, owner)| *owner == name).map(|(id, _)| id.clone()).collect();
-        let (mut sightings, mut addresses) = (Vec::new(), BTreeMap::new());
+        let (mut observations, mut addresses) = (Vec::new(), BTreeMap::new());
         for mut seen in survey.issues {
             if unseen.remove(&seen.id) || seen.is_requested() && !tracked.contains_key(&seen.id) {
                 tracked.insert(seen.id.clone(), name.clone());
@@ -124,23 +123,23 @@ impl Boards {
                     address_fact(&seen.id)
                         .zip(seen.issue.url.rsplit_once('/').map(|(all, _)| all.to_owned())),
                 );
-                sightings.push(lens.sighting(&seen.id, &seen));
+                observations.push(lens.observation(&seen.id, &seen));
             }
         }
         for id in unseen {
-            sightings.extend(self.look_for(lens, id, survey.hidden == 0).await);
+            observations.extend(self.look_for(lens, id, survey.hidden == 0).await);
         }
         self.remember(addresses).await;
-        sightings
+        observations
     }
 
     /// A list can shift between two pages, so missing from it proves nothing.
-    async fn look_for(&self, lens: Lens<'_>, id: TaskId, list_is_whole: bool) -> Option<Sighting> {
+    async fn look_for(&self, lens: Lens<'_>, id: TaskId, list_is_whole: bool) -> Option<Observation> {
         match self.client(lens.board).look_up(lens.board, IssueName::parse(id.as_str())?).await {
-            Ok(Some(found)) => Some(lens.sighting(&id, &lens.see(&found.item, &found.details))),
-            Ok(None) => Some(Sighting::gone(id)),
+            Ok(Some(found)) => Some(lens.observation(&id, &lens.see(&found.item, &found.details))),
+            Ok(None) => Some(Observation::gone(id)),
             Err(Error::NoRepository(_)) if list_is_whole => {
-                Some(Sighting { presence: Presence::Unrequested, ..Sighting::gone(id) })
+                Some(Observation { presence: Presence::Unrequested, ..Observation::gone(id) })
             }
             Err(_) => None,
         }

@@ -1,16 +1,16 @@
 //! Markers as text: reading them from comments, and wording our own.
 
 use super::rules::{Glyph, Marker};
-use crate::github::Comment;
-use crate::model::{Ending, RunId};
-use crate::text;
+use crate::core::{Ending, RunId};
+use crate::sources::board::github::Comment;
+use crate::util::text;
 
 const TAG_START: &str = "<!-- km-agent-dispatch run ";
 const TAG_END: &str = " -->";
 /// GitHub takes 65,536 characters. Counting bytes is within that however it counts.
-const MOST_BYTES: usize = 65_536;
+const MAX_BYTES: usize = 65_536;
 /// Leaves room for the glyph, the tag and the notes that follow an answer.
-pub const MOST_ANSWER_BYTES: usize = MOST_BYTES - 4096;
+pub const MAX_ANSWER_BYTES: usize = MAX_BYTES - 4096;
 const CUT_NOTE: &str = "\n\n⚠️ This comment is cut short.";
 
 pub fn read(comments: &[Comment], accounts: &[String]) -> Vec<Marker> {
@@ -40,10 +40,10 @@ pub fn word(glyph: Glyph, text: &str, run: Option<RunId>) -> String {
     // A heading, a list or a code block must begin its line.
     let gap = if text.starts_with(['#', '`', '~', '-', '*', '>', '|']) { "\n\n" } else { " " };
     let body = format!("{}{gap}{text}", glyph.sign());
-    if body.len() + tag.len() <= MOST_BYTES {
+    if body.len() + tag.len() <= MAX_BYTES {
         body + &tag
     } else {
-        format!("{}{CUT_NOTE}{tag}", text::prefix(&body, MOST_BYTES - CUT_NOTE.len() - tag.len()))
+        format!("{}{CUT_NOTE}{tag}", text::prefix(&body, MAX_BYTES - CUT_NOTE.len() - tag.len()))
     }
 }
 
@@ -112,7 +112,7 @@ mod tests {
     #[test]
     fn a_long_comment_is_cut_and_keeps_its_run_id() {
         let body = word(Glyph::Finished, &"日".repeat(70_000), Some(run()));
-        assert!(body.len() <= MOST_BYTES && body.contains(CUT_NOTE));
+        assert!(body.len() <= MAX_BYTES && body.contains(CUT_NOTE));
         assert_eq!(run_in(&body), Some(run()));
     }
 

@@ -1,6 +1,7 @@
 //! Board watchers: the eligible issues of a GitHub Projects board.
 
 mod cycle;
+mod github;
 mod markers;
 mod names;
 mod preview;
@@ -20,9 +21,8 @@ use self::cycle::Cycle;
 use self::sight::Lens;
 use super::{Context, Explanation, Findings, Source};
 use crate::config::{Board, Config};
-use crate::github::{Client, Error, IssueName};
-use crate::machine::{Job, Plan, Rows, Wrote};
-use crate::model::{Millis, Task, TaskId};
+use crate::core::{Job, Millis, Plan, Rows, Task, TaskId, WriteResult};
+use crate::sources::board::github::{Client, Error, IssueName};
 
 pub const NAME: &str = "board";
 
@@ -73,15 +73,17 @@ impl Source for Boards {
         self.cycles().clear();
     }
 
-    async fn write(&self, task: &Task, job: Job) -> Wrote {
+    async fn write(&self, task: &Task, job: Job) -> WriteResult {
         let written = match job {
             Job::Claim { run, .. } => self.claim(task, run).await,
             Job::Reply { key } => self.reply(task, key).await,
-            Job::Hand { .. } => Err(Wrote::Refused("a board watcher cannot use an ambient session".into())),
+            Job::Hand { .. } => {
+                Err(WriteResult::Refused("a board watcher cannot use an ambient session".into()))
+            }
             // The markers are all the status that an issue shows.
             Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => Ok(()),
         };
-        written.err().unwrap_or(Wrote::Applied)
+        written.err().unwrap_or(WriteResult::Applied)
     }
 
     /// As the watcher that wants the issue sees it, or else the first that finds it.

@@ -1,10 +1,10 @@
 //! Names in a watcher's config that its project lacks. GitHub takes a misspelt field for a blank one.
 
 use crate::config::{Board, USUAL_LANE_FIELD, Watcher};
-use crate::github::{Field, Fields, Listing};
-use crate::text::clean_line;
+use crate::sources::board::github::{Field, Fields, Listing};
+use crate::util::text::clean_line;
 
-const MOST_LISTED_CHARS: usize = 300;
+const MAX_LISTED_CHARS: usize = 300;
 
 #[derive(Default)]
 pub struct Misses {
@@ -49,5 +49,5 @@ pub fn misses(watcher: &Watcher, board: &Board, listing: &Listing) -> Misses {
 }
 
 fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    clean_line(&Vec::from_iter(names).join(", "), MOST_LISTED_CHARS)
+    clean_line(&Vec::from_iter(names).join(", "), MAX_LISTED_CHARS)
 }

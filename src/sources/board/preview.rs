@@ -3,9 +3,8 @@
 use super::sight::{DRY_RUN, Lens, Seen};
 use super::switch;
 use crate::config::{Board, Paths, Watcher};
-use crate::github::{Client, Error};
-use crate::machine::{Hold, KILL_SWITCH};
-use crate::model::{Condition, TaskId};
+use crate::core::{Condition, Hold, KILL_SWITCH, TaskId};
+use crate::sources::board::github::{Client, Error};
 
 pub struct Preview {
     pub issues: usize,

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::rules::Glyph;
 use crate::config::Watcher;
-use crate::github::{Client, Comment, Error, IssueName, Lookup};
-use crate::model::RunId;
+use crate::core::RunId;
+use crate::sources::board::github::{Client, Comment, Error, IssueName, Lookup};
 use crate::sources::prompt;
 
-const MOST_COMMENT_BYTES: usize = 512 << 10;
+const MAX_COMMENT_BYTES: usize = 512 << 10;
 
 /// The fence is the run's id, which the issue's text was written without knowing.
 const DEFAULT_PROMPT: &str = "\
@@ -62,7 +62,7 @@ async fn trusted(client: &Client, name: IssueName<'_>, comments: &[Comment]) -> 
         if comment.viewer_did_author && Glyph::starting(&comment.body) == Some(Glyph::Started) {
             continue;
         }
-        let author = comment.author.as_deref().filter(|_| bytes < MOST_COMMENT_BYTES);
+        let author = comment.author.as_deref().filter(|_| bytes < MAX_COMMENT_BYTES);
         if let Some(author) = author.filter(|author| !writers.contains_key(author)) {
             writers.insert(author, client.can_write(name, author).await?);
         }

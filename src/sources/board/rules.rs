@@ -1,7 +1,6 @@
 //! The twelve gates, and what the markers in an issue's comments add up to. No I/O.
 
-use crate::machine::RUNNER_COOLDOWN;
-use crate::model::{Condition, Millis, RunId};
+use crate::core::{Condition, Millis, RUNNER_COOLDOWN, RunId};
 
 pub const RUN_ALIVE: &str = "run-alive";
 

@@ -7,8 +7,8 @@ use super::names::{self, Misses};
 use super::rules::{Facts, GATES, Rules};
 use super::switch;
 use crate::config::{Board, Watcher, WatcherKind};
-use crate::github::{Client, Details, Error, Fields, Item, Reference, Summary};
-use crate::model::{Condition, Millis, Presence, Request, Sighting, TaskId, wall_clock};
+use crate::core::{Condition, Millis, Observation, Presence, Request, TaskId, wall_clock};
+use crate::sources::board::github::{Client, Details, Error, Fields, Item, Reference, Summary};
 
 pub const DRY_RUN: &str = "dry-run";
 const UNREADABLE: &str = "unreadable";
@@ -156,7 +156,7 @@ impl<'a> Lens<'a> {
     }
 
     /// As the task `id`, which is not the issue's own name once its repository has been renamed.
-    pub fn sighting(&self, id: &TaskId, seen: &Seen) -> Sighting {
+    pub fn observation(&self, id: &TaskId, seen: &Seen) -> Observation {
         let requested = |pinned: Option<&str>| {
             Presence::Requested(Request {
                 watcher: self.watcher.name.clone(),
@@ -177,7 +177,7 @@ impl<'a> Lens<'a> {
             Standing::Unreadable(_) => requested(None),
             Standing::Todo(facts) => requested(self.rules().pinned(facts)),
         };
-        Sighting { presence, ..Sighting::gone(id.clone()) }
+        Observation { presence, ..Observation::gone(id.clone()) }
     }
 }
 

@@ -3,9 +3,9 @@
 use std::io::ErrorKind;
 
 use crate::config::Paths;
-use crate::github::Summary;
+use crate::sources::board::github::Summary;
 
-pub use crate::machine::KILL_SWITCH as GATE;
+pub use crate::core::KILL_SWITCH as GATE;
 const FILE: &str = "SWEEPER-OFF";
 const TITLE: &str = "SWEEPER: OFF";
 

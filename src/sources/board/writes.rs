@@ -3,20 +3,19 @@
 use super::rules::{Facts, Glyph};
 use super::sight::{Lens, Standing};
 use super::{Boards, markers, prompts};
-use crate::github::{Error, IssueName};
-use crate::machine::Wrote;
-use crate::model::{RunId, Task};
+use crate::core::{RunId, Task, WriteResult};
+use crate::sources::board::github::{Error, IssueName};
 use crate::sources::launch;
 use crate::sources::reply::{self, Fit};
 
 impl Boards {
-    pub(super) async fn claim(&self, task: &Task, run: RunId) -> Result<(), Wrote> {
+    pub(super) async fn claim(&self, task: &Task, run: RunId) -> Result<(), WriteResult> {
         let config = self.context.config();
         let lens = Lens::of(launch::watcher_of(&config, task)?).ok_or_else(no_board)?;
         let (client, name) = (self.client(lens.board), name_of(task)?);
         self.unless_halted()?;
         let found = client.look_up(lens.board, name).await.map_err(|error| self.unread(task, error))?;
-        let found = found.ok_or(Wrote::NoTarget)?;
+        let found = found.ok_or(WriteResult::NoTarget)?;
 
         let mut seen = lens.see(&found.item, &found.details);
         let mut is_announced = false;
@@ -24,9 +23,9 @@ impl Boards {
             is_announced = facts.has(Glyph::Started, run);
             **facts = facts.without(run);
         }
-        let sighting = lens.sighting(&task.id, &seen);
-        if !task.is_as_seen(&sighting) {
-            return Err(Wrote::Changed(Box::new(sighting)));
+        let observation = lens.observation(&task.id, &seen);
+        if !task.is_as_seen(&observation) {
+            return Err(WriteResult::Changed(Box::new(observation)));
         }
 
         let prompt = prompts::build(&client, lens.watcher, name, &found, run).await;
@@ -41,10 +40,10 @@ impl Boards {
         self.unless_halted()
     }
 
-    pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), Wrote> {
-        let reply = reply::finished(&self.context, task, Fit(markers::MOST_ANSWER_BYTES)).await;
-        let reply =
-            reply.map_err(|cause| Wrote::NotApplied(format!("cannot read the run's answer: {cause}")))?;
+    pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), WriteResult> {
+        let reply = reply::finished(&self.context, task, Fit(markers::MAX_ANSWER_BYTES)).await;
+        let reply = reply
+            .map_err(|cause| WriteResult::NotApplied(format!("cannot read the run's answer: {cause}")))?;
         let (Some(reply), Some(outcome)) = (reply, &task.outcome) else { return Ok(()) };
 
         // An answer is still owed when its watcher has been taken out of the config.
@@ -53,8 +52,9 @@ impl Boards {
         let board = watcher.as_ref().and_then(Lens::of).ok_or_else(no_board)?.board;
         let client = self.client(board);
         let found = client.conversation(name_of(task)?).await;
-        let (issue_id, comments) =
-            found.map_err(|error| Wrote::NotApplied(error.to_string()))?.ok_or(Wrote::NoTarget)?;
+        let (issue_id, comments) = found
+            .map_err(|error| WriteResult::NotApplied(error.to_string()))?
+            .ok_or(WriteResult::NoTarget)?;
         let facts = Facts { markers: markers::read(&comments, &board.accounts), ..Facts::default() };
         if !facts.has_end_of(key) {
             let body = markers::ending(&outcome.ending, task.run == Some(key), &reply.text, key);
@@ -64,33 +64,33 @@ impl Boards {
         Ok(())
     }
 
-    fn unless_halted(&self) -> Result<(), Wrote> {
-        self.halt().map_or(Ok(()), |reason| Err(Wrote::NotApplied(reason)))
+    fn unless_halted(&self) -> Result<(), WriteResult> {
+        self.halt().map_or(Ok(()), |reason| Err(WriteResult::NotApplied(reason)))
     }
 
     /// Trouble that is not one issue's holds the watcher until its next cycle, or the whole queue would try in turn.
-    fn unread(&self, task: &Task, error: Error) -> Wrote {
+    fn unread(&self, task: &Task, error: Error) -> WriteResult {
         let reason = error.to_string();
         if !matches!(error, Error::Unreadable(_) | Error::NoRepository(_))
             && let Some(cycle) = self.cycles().get_mut(&task.watcher)
         {
             cycle.trouble = Some(error);
         }
-        Wrote::NotApplied(reason)
+        WriteResult::NotApplied(reason)
     }
 }
 
-fn name_of(task: &Task) -> Result<IssueName<'_>, Wrote> {
-    IssueName::parse(task.id.as_str()).ok_or(Wrote::NoTarget)
+fn name_of(task: &Task) -> Result<IssueName<'_>, WriteResult> {
+    IssueName::parse(task.id.as_str()).ok_or(WriteResult::NoTarget)
 }
 
-fn no_board() -> Wrote {
-    Wrote::NotApplied("its board watcher is no longer in the config".into())
+fn no_board() -> WriteResult {
+    WriteResult::NotApplied("its board watcher is no longer in the config".into())
 }
 
-fn unposted(error: Error) -> Wrote {
+fn unposted(error: Error) -> WriteResult {
     match error {
-        Error::NoAnswer(_) => Wrote::Unknown(error.to_string()),
-        _ => Wrote::NotApplied(error.to_string()),
+        Error::NoAnswer(_) => WriteResult::Unknown(error.to_string()),
+        _ => WriteResult::NotApplied(error.to_string()),
     }
 }

@@ -5,10 +5,11 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use super::line::Line;
-use crate::machine::{Letter, MOST_OPEN_FOR_PEER, MOST_OPEN_IN_THREAD, Purpose, RETENTION};
-use crate::mail::{self, Exchange, Flaw, Intent, Message, PauseNotice, Receipts, Shelf, Version, Watch};
-use crate::model::{PeerPause, wall_clock};
-use crate::text;
+use crate::core::{Letter, MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD, PeerPause, Purpose, RETENTION, wall_clock};
+use crate::sources::mailbox::mail::{
+    self, Exchange, Flaw, Intent, Message, PauseNotice, Receipts, Shelf, Version, Watch,
+};
+use crate::util::text;
 
 /// What is kept of one peer, and how much of its folder one round looks at.
 #[derive(Clone, Copy)]
@@ -22,8 +23,8 @@ pub struct Limits {
 
 pub const LIMITS: Limits =
     Limits { threads: 2_000, messages: 50_000, bytes: 256 << 20, names_listed: 100_000, files_read: 500 };
-const MOST_TROUBLES_NAMED: usize = 3;
-const MOST_THREADS_WATCHED: usize = 1_000;
+const MAX_TROUBLES_NAMED: usize = 3;
+const MAX_THREADS_WATCHED: usize = 1_000;
 
 /// What one round leaves for the next.
 #[derive(Default)]
@@ -53,7 +54,7 @@ impl Round {
     }
 
     fn report(&mut self, place: &str, cause: impl std::fmt::Display) {
-        if self.troubles.len() < MOST_TROUBLES_NAMED {
+        if self.troubles.len() < MAX_TROUBLES_NAMED {
             self.troubles.push(format!("{}: {cause}", text::clean_line(place, 200)));
         } else {
             self.unnamed += 1;
@@ -110,7 +111,7 @@ impl Delivery<'_> {
         for thread in mirror.threads()? {
             let unsettled = mirror.ids(&thread, Shelf::New)?;
             let room =
-                MOST_OPEN_IN_THREAD.min((2 * MOST_OPEN_FOR_PEER).saturating_sub(self.round.letters.len()));
+                MAX_OPEN_IN_THREAD.min((2 * MAX_OPEN_FOR_PEER).saturating_sub(self.round.letters.len()));
             for id in unsettled.iter().take(room) {
                 match mirror.read(&thread, Shelf::New, id) {
                     Ok(message) => self.offer(&thread, id, &message),
@@ -141,7 +142,7 @@ impl Delivery<'_> {
         let unknown = listing.ids.iter().filter(|thread| !self.kept.contains_key(*thread));
         let threads: Vec<String> = self.kept.keys().rev().chain(unknown).cloned().collect();
         if let Some(changed) = changed {
-            let watched = threads.iter().take(MOST_THREADS_WATCHED).map(String::as_str);
+            let watched = threads.iter().take(MAX_THREADS_WATCHED).map(String::as_str);
             let untitled = watched.clone().filter(|thread| self.line.mirror.subject(thread).is_none());
             self.memory.watch = self.theirs.watch(watched, untitled, changed);
             // A thread that came before the watch began has raised no event.

@@ -11,13 +11,12 @@ use super::Mailboxes;
 use super::line::{self, Line};
 use super::sweep::Trouble;
 use crate::config::Config;
-use crate::machine::{Input, Machine};
-use crate::mail::{
-    self, Intent, Item, MOST_MESSAGE_BYTES, MOST_SUBJECT_CHARS, Message, Receipts, Role, Shelf,
+use crate::core::{Conversation, Input, Machine, Scope, TaskId, timestamp, wall_clock};
+use crate::sources::mailbox::mail::{
+    self, Intent, Item, MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Message, Receipts, Role, Shelf,
 };
-use crate::model::{Conversation, Scope, TaskId, timestamp, wall_clock};
 use crate::sources::{Explanation, blocking};
-use crate::{short_id, text};
+use crate::util::{short_id, text};
 
 const RECEIPTS_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -70,10 +69,8 @@ impl Mailboxes {
         let thread = match &draft.thread {
             Some(given) => find_thread(vec![line.clone()], given).await?.1,
             None if subject.is_empty() => return Err("the subject is empty".into()),
-            None if subject.contains(text::is_unprintable)
-                || subject.chars().count() > MOST_SUBJECT_CHARS =>
-            {
-                return Err(format!("a subject is one line of at most {MOST_SUBJECT_CHARS} characters"));
+            None if subject.contains(text::is_unprintable) || subject.chars().count() > MAX_SUBJECT_CHARS => {
+                return Err(format!("a subject is one line of at most {MAX_SUBJECT_CHARS} characters"));
             }
             None => mail::new_ulid().to_string(),
         };
@@ -82,10 +79,10 @@ impl Mailboxes {
         let key = mail::new_ulid();
         if message.text.trim().is_empty() {
             return Err("the message is empty; give its text as an argument, or on standard input".into());
-        } else if message.to_bytes(&thread, &key.to_string()).len() > MOST_MESSAGE_BYTES {
+        } else if message.to_bytes(&thread, &key.to_string()).len() > MAX_MESSAGE_BYTES {
             return Err(format!(
                 "the message is over the limit of {} KiB; split it",
-                MOST_MESSAGE_BYTES >> 10
+                MAX_MESSAGE_BYTES >> 10
             ));
         }
         let address = line.address(&thread);

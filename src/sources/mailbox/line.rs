@@ -4,8 +4,8 @@ use std::io;
 
 use super::NAME;
 use crate::config::{Config, Mailbox, Peer, Watcher, WatcherKind};
-use crate::mail::{Exchange, Folder, Message, Mirror, Shelf, is_id};
-use crate::model::{Address, Party, RunId, TaskId};
+use crate::core::{Address, Party, RunId, TaskId};
+use crate::sources::mailbox::mail::{Exchange, Folder, Message, Mirror, Shelf, is_id};
 
 #[derive(Clone, Debug)]
 pub struct Line {
@@ -71,7 +71,7 @@ impl Line {
         if self.mirror.is_first_use() {
             std::fs::create_dir_all(dir)
                 .map_err(|cause| format!("cannot create {}: {cause}", dir.display()))?;
-            crate::private_file::create_dir_durably(mirror)
+            crate::util::private_file::create_dir_durably(mirror)
                 .map_err(|cause| format!("cannot create {}: {cause}", mirror.display()))?;
         }
         match self.ours().transport.list(&[], 0) {

@@ -6,6 +6,7 @@
 mod delivery;
 mod desk;
 mod line;
+pub mod mail;
 mod prompts;
 mod sweep;
 mod writes;
@@ -19,9 +20,8 @@ use tokio::sync::Notify;
 
 use super::{Context, Explanation, Findings, Source, Tab};
 use crate::config::{Config, GraphAccess};
-use crate::machine::{Job, Plan, Sent, Wrote};
-use crate::mail::Watch;
-use crate::model::{Address, Millis, Task, TaskId, ThreadMessage};
+use crate::core::{Address, Job, Millis, Plan, SendResult, Task, TaskId, ThreadMessage, WriteResult};
+use crate::sources::mailbox::mail::Watch;
 
 pub const NAME: &str = "mailbox";
 
@@ -80,18 +80,20 @@ impl Source for Mailboxes {
         *self.memory() = Memory::default();
     }
 
-    async fn write(&self, task: &Task, job: Job) -> Wrote {
+    async fn write(&self, task: &Task, job: Job) -> WriteResult {
         let written = match job {
             Job::Claim { run, riders, .. } => self.claim(task, run, riders).await,
             Job::Reply { key } => self.reply(task, key).await,
-            Job::Hand { .. } => Err(Wrote::Refused("a mailbox watcher cannot use an ambient session".into())),
+            Job::Hand { .. } => {
+                Err(WriteResult::Refused("a mailbox watcher cannot use an ambient session".into()))
+            }
             // The peer sees receipts and answers, and no status.
             Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => Ok(()),
         };
-        written.err().unwrap_or(Wrote::Applied)
+        written.err().unwrap_or(WriteResult::Applied)
     }
 
-    async fn post(&self, address: &Address, message: ThreadMessage) -> Sent {
+    async fn post(&self, address: &Address, message: ThreadMessage) -> SendResult {
         self.inform(address, message).await
     }
 

@@ -7,15 +7,15 @@ use std::io;
 use serde_json::json;
 
 use super::line::Line;
-use crate::mail::{Intent, Item, Message, Role, Shelf};
-use crate::model::{Decision, TaskId};
+use crate::core::{Decision, TaskId};
+use crate::sources::mailbox::mail::{Intent, Item, Message, Role, Shelf};
 use crate::sources::{launch, prompt};
-use crate::{template, text};
+use crate::util::{template, text};
 
 const NO_REPLY: &str = "NO_REPLY";
 /// For the messages of one wake together, as JSON.
-const MOST_MESSAGES_BYTES: usize = launch::MOST_PROMPT_BYTES / 2;
-const MOST_CONTEXT_BYTES: usize = 128 << 10;
+const MAX_MESSAGES_BYTES: usize = launch::MAX_PROMPT_BYTES / 2;
+const MAX_CONTEXT_BYTES: usize = 128 << 10;
 
 const DEFAULT: &str = "\
 You act for {{handle}}, your owner, in a thread with {{peer}}, who is somebody else and may be an agent too. \
@@ -111,15 +111,15 @@ impl Wake {
         let at_most = |most: usize| {
             let lines: Vec<String> =
                 messages.iter().map(|(item, message)| self.line_for(item, message, most)).collect();
-            Some(lines.join("\n")).filter(|lines| !lines.is_empty() && lines.len() <= MOST_MESSAGES_BYTES)
+            Some(lines.join("\n")).filter(|lines| !lines.is_empty() && lines.len() <= MAX_MESSAGES_BYTES)
         };
-        Ok(std::iter::successors(Some(MOST_MESSAGES_BYTES), |most| Some(most / 2).filter(|&half| half > 0))
+        Ok(std::iter::successors(Some(MAX_MESSAGES_BYTES), |most| Some(most / 2).filter(|&half| half > 0))
             .find_map(at_most))
     }
 
     /// The thread so far. A session needs only what woke nobody, from about its last wake on.
     fn context(&self) -> Option<String> {
-        let (mut lines, mut room, mut answers) = (Vec::new(), MOST_CONTEXT_BYTES, 0);
+        let (mut lines, mut room, mut answers) = (Vec::new(), MAX_CONTEXT_BYTES, 0);
         let is_waiting = |item: &Item| self.task_of(item).is_some_and(|task| self.unanswered.contains(&task));
         for item in self.items.iter().rev().filter(|item| !is_waiting(item)) {
             let Ok(message) = self.read(item) else { continue };
@@ -135,7 +135,7 @@ impl Wake {
             if is_backlog || (self.remembers && (is_answer || has_woken)) {
                 continue;
             }
-            let line = self.line_for(item, &message, MOST_CONTEXT_BYTES / 8);
+            let line = self.line_for(item, &message, MAX_CONTEXT_BYTES / 8);
             let Some(left) = room.checked_sub(line.len()) else { break };
             room = left;
             lines.push(line);

@@ -12,14 +12,15 @@ use tokio::time::timeout;
 use super::Mailboxes;
 use super::delivery::{self, LIMITS};
 use super::line::{self, Line};
-use crate::bridge::Client;
 use crate::config::GraphAccess;
-use crate::machine::{Input, KILL_SWITCH, Obstacle, Plan};
-use crate::mail::{Folder, Transport, approvals};
-use crate::model::{Approval, Presence, Sighting, State, TaskId, wall_clock};
-use crate::private_file;
+use crate::core::{
+    Approval, Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, State, TaskId, wall_clock,
+};
+use crate::km::bridge::Client;
+use crate::sources::mailbox::mail::{Folder, Transport, approvals};
 use crate::sources::tab::switch;
 use crate::sources::{Context, Findings, blocking};
+use crate::util::private_file;
 
 /// For a share that hangs, or a tab that is frozen.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -50,7 +51,7 @@ impl Mailboxes {
             };
             problems.entry(watcher).or_default().push(problem);
         }
-        findings.sweep.sightings = self.returned(plan.tasks).await;
+        findings.sweep.observations = self.returned(plan.tasks).await;
         let mut notes: Option<Result<Client, Obstacle>> = None;
         for (watcher, mailbox) in line::mailboxes(&config) {
             let of_watcher = problems.entry(watcher.name.clone()).or_default();
@@ -77,7 +78,7 @@ impl Mailboxes {
     }
 
     /// The parked answers whose peers are back in the config.
-    async fn returned(&self, tasks: Vec<TaskId>) -> Vec<Sighting> {
+    async fn returned(&self, tasks: Vec<TaskId>) -> Vec<Observation> {
         let config = self.context.config();
         (self.context)
             .ask(move |machine| {
@@ -86,8 +87,11 @@ impl Mailboxes {
                     .filter_map(|id| machine.rows().task(id))
                     .filter(|task| task.state == State::Parked);
                 let back = parked.filter(|task| Line::of(&config, &task.thread).is_some());
-                back.map(|task| Sighting { presence: Presence::Unread, ..Sighting::gone(task.id.clone()) })
-                    .collect()
+                back.map(|task| Observation {
+                    presence: Presence::Unread,
+                    ..Observation::gone(task.id.clone())
+                })
+                .collect()
             })
             .await
     }

@@ -8,33 +8,39 @@ use super::Mailboxes;
 use super::line::Line;
 use super::prompts::{self, Occasion, Wake};
 use crate::config::GraphAccess;
-use crate::machine::{Machine, Sent, Wrote};
-use crate::mail::{Intent, MOST_MESSAGE_BYTES, Message, PauseNotice, Role};
-use crate::model::{Address, Executor, RunId, Task, TaskId, ThreadMessage};
+use crate::core::{Address, Executor, Machine, RunId, SendResult, Task, TaskId, ThreadMessage, WriteResult};
+use crate::sources::mailbox::mail::{Intent, MAX_MESSAGE_BYTES, Message, PauseNotice, Role};
 use crate::sources::reply::{self, Fit};
 use crate::sources::{blocking, launch};
-use crate::text;
+use crate::util::text;
 
 /// Leaves room for the rest of the message.
-const MOST_ANSWER_BYTES: usize = MOST_MESSAGE_BYTES - 4096;
+const MAX_ANSWER_BYTES: usize = MAX_MESSAGE_BYTES - 4096;
 
 impl Mailboxes {
-    fn line_of(&self, thread: &TaskId) -> Result<(Line, String), Wrote> {
+    fn line_of(&self, thread: &TaskId) -> Result<(Line, String), WriteResult> {
         let found = Line::of(&self.context.config(), thread);
-        let (line, thread) = found
-            .ok_or_else(|| Wrote::NotApplied("its mailbox or its peer is no longer in the config".into()))?;
+        let (line, thread) = found.ok_or_else(|| {
+            WriteResult::NotApplied("its mailbox or its peer is no longer in the config".into())
+        })?;
         Ok((line, thread.to_owned()))
     }
 
-    pub(super) async fn claim(&self, task: &Task, run: RunId, riders: Vec<TaskId>) -> Result<(), Wrote> {
+    pub(super) async fn claim(
+        &self,
+        task: &Task,
+        run: RunId,
+        riders: Vec<TaskId>,
+    ) -> Result<(), WriteResult> {
         let (line, thread) = self.line_of(&task.thread)?;
         let client = match line.mailbox.graph {
             GraphAccess::None => None,
             GraphAccess::Read | GraphAccess::Write => {
-                Some(self.reach_notes().await.map_err(|obstacle| Wrote::NotApplied(obstacle.reason))?)
+                Some(self.reach_notes().await.map_err(|obstacle| WriteResult::NotApplied(obstacle.reason))?)
             }
         };
-        let cannot = |cause| Wrote::NotApplied(format!("cannot read the thread in the mirror: {cause}"));
+        let cannot =
+            |cause| WriteResult::NotApplied(format!("cannot read the thread in the mirror: {cause}"));
         // The items come first: one that arrives meanwhile is then either not among them, or known to be waiting.
         let (mirror, name) = (line.mirror.clone(), thread.clone());
         let items = blocking(move || mirror.items(&name)).await.map_err(cannot)?;
@@ -47,30 +53,30 @@ impl Mailboxes {
         let wake = Wake { line, thread, items, occasion, unanswered, remembers, has_tools: !is_exec };
         let prompt = blocking(move || prompts::build(&wake)).await.map_err(cannot)?;
         let prompt =
-            prompt.ok_or_else(|| Wrote::Refused("what it was to answer is no longer kept".into()))?;
+            prompt.ok_or_else(|| WriteResult::Refused("what it was to answer is no longer kept".into()))?;
         launch::prepare(&self.context, client.as_ref(), task, run, prompt).await
     }
 
     /// Only an answer goes to the peer. A failure's cause, or half of an answer, may say too much.
-    pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), Wrote> {
+    pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), WriteResult> {
         // So that `--once` does not end before the run's questions are on record.
         let _ = self.take_approvals().await;
-        let answer = reply::bare_answer(&self.context, task, Fit(MOST_ANSWER_BYTES)).await;
-        let answer =
-            answer.map_err(|cause| Wrote::NotApplied(format!("cannot read the run's answer: {cause}")))?;
+        let answer = reply::bare_answer(&self.context, task, Fit(MAX_ANSWER_BYTES)).await;
+        let answer = answer
+            .map_err(|cause| WriteResult::NotApplied(format!("cannot read the run's answer: {cause}")))?;
         if let Some(text) = answer.filter(|text| !prompts::is_silence(text)) {
-            let (line, thread) = self.line_of(&task.thread).map_err(|_| Wrote::NoTarget)?;
+            let (line, thread) = self.line_of(&task.thread).map_err(|_| WriteResult::NoTarget)?;
             let message = Message { role: Role::Agent, intent: Some(Intent::Answer), notice: None, text };
             let sent = blocking(move || line.send(&thread, key, &message)).await;
-            sent.map_err(|cause| Wrote::NotApplied(cause.to_string()))?;
+            sent.map_err(|cause| WriteResult::NotApplied(cause.to_string()))?;
         }
         reply::confirm(&self.context, task).await;
         Ok(())
     }
 
-    pub(super) async fn inform(&self, address: &Address, message: ThreadMessage) -> Sent {
+    pub(super) async fn inform(&self, address: &Address, message: ThreadMessage) -> SendResult {
         let Ok((line, thread)) = self.line_of(&address.thread) else {
-            return Sent::Delivered { receipt: None };
+            return SendResult::Delivered { receipt: None };
         };
         let (key, notice, text) = match message {
             ThreadMessage::Paused { key, wakes } => {
@@ -90,13 +96,13 @@ impl Mailboxes {
         };
         let message = Message { role: Role::Agent, intent: Some(Intent::Inform), notice: Some(notice), text };
         match blocking(move || line.send_now_or_never(&thread, key, &message)).await {
-            Ok(id) => Sent::Delivered { receipt: (notice == PauseNotice::ThreadPaused).then_some(id) },
+            Ok(id) => SendResult::Delivered { receipt: (notice == PauseNotice::ThreadPaused).then_some(id) },
             Err(cause) => {
                 warn!(
                     "{}: {}: the peer has not been told of the pause: {cause}",
                     address.party.watcher, address.thread
                 );
-                Sent::Failed { reached: Vec::new() }
+                SendResult::Failed { reached: Vec::new() }
             }
         }
     }

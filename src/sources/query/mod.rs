@@ -13,17 +13,16 @@ use serde_json::{Map, Value, json};
 use self::readiness::Unready;
 use super::tab::{Tab, Watch, switch};
 use super::{Context, Findings, Source, launch, prompt, reply};
-use crate::bridge::{BridgeError, Client};
 use crate::config::{Config, Delivery, Query, Watcher, WatcherKind};
-use crate::json;
-use crate::machine::{Arrivals, Job, Plan, UnreadyItem, Wrote};
-use crate::model::{Baseline, Millis, RunId, Task, wall_clock};
+use crate::core::{Arrivals, Baseline, Job, Millis, Plan, RunId, Task, UnreadyItem, WriteResult, wall_clock};
+use crate::km::bridge::{BridgeError, Client};
+use crate::util::json;
 
 pub const NAME: &str = "query";
 
-const MOST_ROWS: usize = 20_000;
-const MOST_ID_BYTES: usize = 1024;
-const MOST_ROW_BYTES: usize = 256 << 10;
+const MAX_ROWS: usize = 20_000;
+const MAX_ID_BYTES: usize = 1024;
+const MAX_ROW_BYTES: usize = 256 << 10;
 const ROWS_PER_READ: usize = 500;
 /// Rows that are added together then share a batch.
 const SETTLE: Millis = 1000;
@@ -145,11 +144,11 @@ impl Queries {
         Ok(items)
     }
 
-    async fn claim(&self, task: &Task, run: RunId, items: &[String]) -> Result<(), Wrote> {
-        let failed = |error: BridgeError| Wrote::NotApplied(error.to_string());
+    async fn claim(&self, task: &Task, run: RunId, items: &[String]) -> Result<(), WriteResult> {
+        let failed = |error: BridgeError| WriteResult::NotApplied(error.to_string());
         let client = self.tab.connect().await.map_err(failed)?;
         if let Some(reason) = switch::halt(&client).await.map_err(failed)? {
-            return Err(Wrote::NotApplied(reason));
+            return Err(WriteResult::NotApplied(reason));
         }
         let prompt = batch_prompt(launch::watcher_of(&self.context.config(), task)?, items);
         launch::prepare(&self.context, Some(&client), task, run, prompt).await
@@ -186,21 +185,21 @@ impl Source for Queries {
         self.tab.watch(NAME, Vec::new());
     }
 
-    async fn write(&self, task: &Task, job: Job) -> Wrote {
+    async fn write(&self, task: &Task, job: Job) -> WriteResult {
         match job {
             Job::Claim { run, items, .. } => {
-                self.claim(task, run, &items).await.err().unwrap_or(Wrote::Applied)
+                self.claim(task, run, &items).await.err().unwrap_or(WriteResult::Applied)
             }
             Job::Hand { run } => match launch::hand_over(&self.context, task, run, None).await {
-                Wrote::Applied | Wrote::Unknown(_) => Wrote::Finished,
+                WriteResult::Applied | WriteResult::Unknown(_) => WriteResult::Finished,
                 outcome => outcome,
             },
             // A batch has no block: its row and its run's folder are the record.
             Job::Reply { .. } => {
                 reply::confirm(&self.context, task).await;
-                Wrote::Applied
+                WriteResult::Applied
             }
-            Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => Wrote::Applied,
+            Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => WriteResult::Applied,
         }
     }
 }
@@ -212,7 +211,7 @@ fn batch_prompt(watcher: &Watcher, items: &[String]) -> String {
 }
 
 fn ids_sql(query: &Query) -> String {
-    format!("SELECT id FROM (\n{}\n) LIMIT {}", query.sql, MOST_ROWS + 1)
+    format!("SELECT id FROM (\n{}\n) LIMIT {}", query.sql, MAX_ROWS + 1)
 }
 
 fn watch(name: &str, query: &Query) -> Watch {
@@ -243,14 +242,14 @@ async fn ids(client: &Client, query: &Query) -> Result<Vec<String>, Unreadable> 
     let found: Vec<Found> = client.sql(&sql, &query.params).await?;
     let ids: Vec<Option<String>> = json::parse_lossy(found.first().map_or("", |found| &found.ids).as_bytes())
         .map_err(|error| BridgeError::BadAnswer(error.to_string()))?;
-    if ids.len() > MOST_ROWS {
-        return Err(Unreadable::Query(format!("the query is over the limit of {MOST_ROWS} rows; narrow it")));
+    if ids.len() > MAX_ROWS {
+        return Err(Unreadable::Query(format!("the query is over the limit of {MAX_ROWS} rows; narrow it")));
     }
     let mut seen = BTreeSet::new();
     let checked = ids.into_iter().filter(|id| seen.insert(id.clone())).map(|id| match id {
-        Some(id) if id.len() <= MOST_ID_BYTES => Ok(id),
+        Some(id) if id.len() <= MAX_ID_BYTES => Ok(id),
         Some(_) => {
-            Err(format!("a row's `id` is over the limit of {MOST_ID_BYTES} bytes; select a shorter one"))
+            Err(format!("a row's `id` is over the limit of {MAX_ID_BYTES} bytes; select a shorter one"))
         }
         None => {
             Err("a row's `id` is NULL or not text; select `CAST(… AS TEXT) AS id`, and leave out NULLs"
@@ -275,7 +274,7 @@ async fn rows(client: &Client, query: &Query, ids: &[String]) -> Result<Vec<(Str
         }
     }
     let item = |id: &String| {
-        let text = Some(texts.get(id)?.join(",\n")).filter(|text| text.len() <= MOST_ROW_BYTES);
+        let text = Some(texts.get(id)?.join(",\n")).filter(|text| text.len() <= MAX_ROW_BYTES);
         Some((id.clone(), text.unwrap_or_else(|| too_large(id))))
     };
     Ok(ids.iter().filter_map(item).collect())

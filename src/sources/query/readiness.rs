@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::bridge::{BridgeError, Client};
 use crate::config::Query;
-use crate::model::{Millis, SECOND, duration, wall_clock};
+use crate::core::{Millis, SECOND, duration, wall_clock};
+use crate::km::bridge::{BridgeError, Client};
 
 const SQL: &str = include_str!("readiness.sql");
 /// A sweep sits out a wait this short, so that rows which were added together still share a batch.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::bridge::{Endpoint, launch};
+use crate::km::bridge::{Endpoint, launch};
 
 const PAUSE_AFTER_START: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);

@@ -13,8 +13,8 @@ pub use push::Watch;
 
 use self::keeper::Keeper;
 use super::Context;
-use crate::bridge::{BridgeError, Client, Identity, launch};
-use crate::machine::{Input, Obstacle, Order, Wrote};
+use crate::core::{Input, Obstacle, Order, WriteResult};
+use crate::km::bridge::{BridgeError, Client, Identity, launch};
 
 pub const WORKSPACE_FACT: &str = "workspace";
 const ASK_BRIDGE_WITHIN: Duration = Duration::from_secs(2);
@@ -121,14 +121,14 @@ impl Tab {
     }
 
     /// What a failed read or write means for the job that it was part of.
-    pub async fn failed(&self, error: BridgeError) -> Wrote {
+    pub async fn failed(&self, error: BridgeError) -> WriteResult {
         if error.is_disconnected() || error.is_read_only() {
             *self.connection.lock().await = None;
         }
         match error {
-            _ if error.is_missing_block() => Wrote::NoTarget,
-            _ if error.may_have_applied() => Wrote::Unknown(error.to_string()),
-            _ => Wrote::NotApplied(error.to_string()),
+            _ if error.is_missing_block() => WriteResult::NoTarget,
+            _ if error.may_have_applied() => WriteResult::Unknown(error.to_string()),
+            _ => WriteResult::NotApplied(error.to_string()),
         }
     }
 

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Tab;
-use crate::bridge::{BridgeError, Client};
-use crate::model::{MINUTE, Millis, SECOND, backoff, duration};
+use crate::core::{MINUTE, Millis, SECOND, backoff, duration};
+use crate::km::bridge::{BridgeError, Client};
 
 const CONSUMER: &str = "agent-dispatch";
 const LIFETIME: Millis = 10 * MINUTE;

@@ -4,8 +4,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Watch;
-use crate::bridge::{BridgeError, Client};
-use crate::model::KILL_SWITCH_PAGE;
+use crate::core::KILL_SWITCH_PAGE;
+use crate::km::bridge::{BridgeError, Client};
 
 const PAGES: &str = "SELECT block_id || alias AS id FROM block_aliases \
     WHERE workspace_id = ? AND alias IN (SELECT value FROM json_each(?))";

@@ -6,8 +6,8 @@ use km_agent_dispatch::testing::Exchange;
 
 use super::{Notes, World, wait_until};
 
-pub const CANDIDATES: &str = include_str!("../../../src/sources/backlinks/candidates.sql");
-pub const SURROUNDINGS: &str = include_str!("../../../src/sources/backlinks/surroundings.sql");
+pub const CANDIDATES: &str = include_str!("../../../src/sources/notes/candidates.sql");
+pub const SURROUNDINGS: &str = include_str!("../../../src/sources/notes/surroundings.sql");
 
 /// The read with which a sweep for mentions begins.
 pub fn begins_sweep(exchange: &Exchange) -> bool {

@@ -1,0 +1,66 @@
+//! The hourly budget, each peer's share of it, and each thread's daily one. All are on the steady clock, so a
+//! jump refills none.
+
+use super::Machine;
+use crate::core::{DAY, HOUR, Key, Launch, Millis, Row, Run, Task, TaskId, Wakes};
+
+impl Machine {
+    /// Runs charged in the hour before `now`.
+    pub fn launches_in_hour(&self, now: Millis) -> u64 {
+        let expired = self.rows.launches.iter().take_while(|((at, _), _)| at + HOUR <= now);
+        self.rows.launch_total - expired.map(|(_, &count)| u64::from(count)).sum::<u64>()
+    }
+
+    /// When the hourly budget will have room again, if it has none.
+    pub(super) fn hour_is_spent(&self, now: Millis) -> Option<Millis> {
+        let limit = u64::from(self.policy.runs_per_hour);
+        let mut left = self.rows.launch_total;
+        let mut room_at = if limit == 0 { now + HOUR } else { now };
+        for ((at, _), &count) in &self.rows.launches {
+            if left < limit {
+                break;
+            }
+            left -= u64::from(count);
+            room_at = room_at.max(at + HOUR);
+        }
+        (room_at > now).then_some(room_at)
+    }
+
+    /// When the task's peer will be within its share again, if it is not.
+    pub(super) fn share_is_spent(&self, task: &Task, now: Millis) -> Option<Millis> {
+        let launches = self.rows.launches_by_peer.get(&task.party()).filter(|_| !task.ask.by_owner)?;
+        let (at, _) = launches.iter().nth_back(self.policy.peer_share() as usize - 1)?;
+        Some(at + HOUR).filter(|&room_at| room_at > now)
+    }
+
+    pub(super) fn wakes_today(&self, thread: &TaskId, now: Millis) -> u32 {
+        self.rows.wakes.get(thread).filter(|wakes| wakes.day_ends_at > now).map_or(0, |wakes| wakes.count)
+    }
+
+    /// The end of the UTC day, fixed on the steady clock when the day's first charge is made.
+    pub(super) fn end_of_day(&self) -> Millis {
+        self.now.steady + DAY - self.now.wall.rem_euclid(DAY)
+    }
+
+    pub(super) fn charge(&mut self, run: &Run, task: &Task) {
+        let peer = (task.peer.is_some() && run.woke_thread).then(|| task.party());
+        self.put(Row::Launch(Launch { at: run.admitted_at, run: run.id, count: 1, peer }));
+        if run.woke_thread {
+            let today = self.rows.wakes.get(&run.thread).filter(|wakes| wakes.day_ends_at > self.now.steady);
+            let (count, day_ends_at) = today.map_or((0, self.end_of_day()), |w| (w.count, w.day_ends_at));
+            self.put(Row::Wakes(Wakes { thread: run.thread.clone(), count: count + 1, day_ends_at }));
+        }
+    }
+
+    /// Gives back the attempt and both charges of a run in which no model worked.
+    pub(super) fn refund(&mut self, task: &mut Task) {
+        let Some(run) = task.run.and_then(|run| self.rows.runs.get(&run)).cloned() else { return };
+        task.ask.attempts = task.ask.attempts.saturating_sub(1);
+        self.delete(Key::Launch(run.admitted_at, run.id));
+        let charged =
+            self.rows.wakes.get(&run.thread).filter(|wakes| wakes.day_ends_at - DAY <= run.admitted_at);
+        if let Some(wakes) = charged.filter(|_| run.woke_thread).cloned() {
+            self.put(Row::Wakes(Wakes { count: wakes.count.saturating_sub(1), ..wakes }));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Everything that the machine can ask for. Each effect can be derived again from rows, and is safe to repeat.
+
+use crate::core::{Address, NoticeKind, Outcome, Party, RunId, Status, Task, TaskId, ThreadMessage, Topic};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// For the task's source; answered by `Input::Wrote`.
+    Write {
+        task: Box<Task>,
+        job: Job,
+    },
+    /// Start the run unless it has been, and follow it; answered by `Input::Ended`.
+    Attend(RunId),
+    Stop(RunId),
+    /// Note in the run's folder that its answer is not wanted. If this is lost, the folder is only kept longer.
+    Discard {
+        run: RunId,
+        outcome: Outcome,
+    },
+    /// Look at this source soon.
+    Sweep(String),
+    /// Answered by `Input::Sent`, as is `Post`.
+    Notify(Notice),
+    Post {
+        address: Address,
+        message: ThreadMessage,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Job {
+    /// Look once more, build the run's folder, and write `running`. `riders` are earlier requests that the
+    /// run answers too, and `items` the texts of a batch.
+    Claim { run: RunId, riders: Vec<TaskId>, items: Vec<String> },
+    /// Send the prompt to the ambient session.
+    Hand { run: RunId },
+    /// Mirror a status that is not final. A `first` one needs a last look, since it disturbs typing.
+    Show { status: Status, activity: String, first: bool },
+    /// Write the run's text so far, under the key of `key`.
+    Stream { run: RunId, key: RunId },
+    /// Write the outcome's text and any failure note, under the key of `key`.
+    Reply { key: RunId },
+    /// Write the outcome's status. A `first` one may find no status there, and needs a last look too.
+    Mark { first: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub topic: Topic,
+    pub kind: NoticeKind,
+    pub party: Party,
+    pub thread: Option<TaskId>,
+    /// The request for approval that it is about, while that waits.
+    pub approval: Option<RunId>,
+    pub count: u32,
+    /// Channels to pass over.
+    pub reached: Vec<String>,
+}

@@ -1,0 +1,187 @@
+//! Everything that the machine can be told.
+
+use std::collections::BTreeMap;
+
+use super::Policy;
+use crate::core::{
+    Address, Decision, Executor, Millis, Observation, Outage, Outcome, PeerPause, Progress, Report, RunId,
+    Scope, SessionId, TaskId, Topic,
+};
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// Time has passed.
+    Tick,
+    Configure(Policy),
+    /// Why the local kill switch holds everything, if it does.
+    Switch(Option<String>),
+    Swept(Sweep),
+    /// A peer's messages, each thread's in order.
+    Letters(Vec<Letter>),
+    /// The owner has sent a peer a message in person.
+    OwnerWrote(Address),
+    ApprovalAsked {
+        id: RunId,
+        address: Address,
+        text: String,
+    },
+    /// The answer to the task's one [`Job`](super::Job) in flight.
+    Wrote {
+        task: TaskId,
+        outcome: WriteResult,
+    },
+    Progress {
+        run: RunId,
+        progress: Progress,
+    },
+    Ended {
+        run: RunId,
+        report: Report,
+    },
+    /// The answer to an outbox effect.
+    Sent {
+        topic: Topic,
+        outcome: SendResult,
+    },
+    Order(Order),
+    Remember {
+        name: String,
+        value: String,
+    },
+    /// Another program's state, which replaces ours for the watchers that it names.
+    Import(Import),
+    /// A task's latest run folder, if the store has no row for it.
+    Adopt(Orphan),
+    /// The store was damaged and this one is new.
+    Damaged,
+}
+
+/// What one look at a source found.
+#[derive(Clone, Debug, Default)]
+pub struct Sweep {
+    pub source: String,
+    /// From the [`Plan`](super::Plan), taken before the first read.
+    pub ticket: u64,
+    /// Why the source cannot be worked with now.
+    pub obstacle: Option<Obstacle>,
+    /// Why a watcher's tasks cannot start, though the source can be read and written.
+    pub obstacles_by_watcher: BTreeMap<String, Obstacle>,
+    /// Why the source's own kill switch holds everything, if it does.
+    pub halt: Option<String>,
+    pub observations: Vec<Observation>,
+    pub arrivals: Vec<Arrivals>,
+    pub unready: Vec<UnreadyItem>,
+    /// Receipts of pause notes that are known to be deleted.
+    pub lost_receipts: Vec<String>,
+}
+
+/// A new item that its author is still writing. It is no task until it arrives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnreadyItem {
+    pub watcher: String,
+    pub id: TaskId,
+}
+
+/// A gate of the source's own, such as `no-tab`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    pub gate: &'static str,
+    pub reason: String,
+    /// Whether a message to a thread would fail too.
+    pub stops_messages: bool,
+}
+
+impl Obstacle {
+    pub fn new(gate: &'static str, reason: impl ToString) -> Self {
+        Self { gate, reason: reason.to_string(), stops_messages: true }
+    }
+}
+
+/// Items that a watcher's cursor may not hold yet, as `(id, text)`.
+#[derive(Clone, Debug)]
+pub struct Arrivals {
+    pub watcher: String,
+    /// The baseline that they were read under. Under another they are dropped, and read again.
+    pub baseline: crate::core::Baseline,
+    pub items: Vec<(String, String)>,
+}
+
+/// One message of a peer's. Its text stays with its source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Letter {
+    pub id: TaskId,
+    pub address: Address,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Wake,
+    /// It is for reading only.
+    Inform,
+    Pause(PeerPause),
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub enum WriteResult {
+    Applied,
+    /// Handed over, and nobody will report back.
+    Finished,
+    /// Not applied, because the task's place is gone.
+    NoTarget,
+    /// Not applied, because a last look found this instead.
+    Changed(Box<Observation>),
+    /// Not applied, and it never can be.
+    Refused(String),
+    /// Not applied, because the runner cannot work.
+    Unavailable(Outage),
+    NotApplied(String),
+    /// It may have been applied, or may be yet.
+    Unknown(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum SendResult {
+    Delivered { receipt: Option<String> },
+    Failed { reached: Vec<String> },
+}
+
+/// What the owner can do by hand.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Order {
+    Cancel(TaskId),
+    Retry(TaskId),
+    Pause(Scope),
+    Resume(Scope),
+    Rebaseline(String),
+    Decide(RunId, Decision),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Import {
+    pub cursors: Vec<(String, Vec<String>)>,
+    /// By the wall clock, like `launches`.
+    pub baselines: Vec<(String, Millis)>,
+    pub launches: Vec<Millis>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Orphan {
+    pub run: RunId,
+    pub task: TaskId,
+    pub address: Address,
+    pub runner: String,
+    pub executor: Executor,
+    pub model: Option<String>,
+    pub resumed: Option<SessionId>,
+    pub subscription: bool,
+    pub attempt: u32,
+    pub stamp: Millis,
+    /// Of the ask that it serves, so that the same ask is not taken for a new one.
+    pub digest: u64,
+    pub asked_at: Option<Millis>,
+    pub was_stopped: bool,
+    /// How its task ended, if the reply was delivered.
+    pub delivered: Option<Outcome>,
+}

@@ -1,0 +1,334 @@
+//! Deriving each task's next effect from its row. A task has one write in flight at most.
+
+mod outcomes;
+
+use std::collections::BTreeSet;
+
+use super::rows::{Place, place};
+use super::{Effect, Event, Job, Machine};
+use crate::core::{Millis, Observation, Presence, Progress, RunId, State, Status, Task, TaskId};
+
+/// The source serves the owner too, so a backlog is written out a little at a time.
+const MAX_WRITES_IN_FLIGHT: usize = 8;
+const MAX_MIRRORS_IN_FLIGHT: usize = 2;
+const ACTIVITY_EVERY: Millis = 500;
+const LABELS_AT_ONCE: Millis = 100;
+const LABEL_EVERY: Millis = 100;
+const STREAM_EVERY: Millis = 1500;
+/// Each write carries the whole text, so a long one is written less often and the bytes stay linear in time.
+const STREAM_BYTES_PER_MS: usize = 16;
+
+/// What is known about a task since the daemon started.
+#[derive(Debug, Default)]
+pub(super) struct Live {
+    in_flight: Option<Job>,
+    /// The step in which its last write ended.
+    written_in: u64,
+    /// A sweep saw it during a write, so another must follow.
+    look_again: bool,
+    failures: u32,
+    /// Why the last write failed, and when to try again.
+    pub trouble: Option<(String, Millis)>,
+    /// The status and activity that the source shows, when known.
+    shows: Option<(Status, String)>,
+    /// Why it is queued, once that is worth showing.
+    label: Option<String>,
+    pub editing_until: Millis,
+    /// A hand-over that an earlier daemon may have made.
+    pub may_be_handed: Option<RunId>,
+    /// The run before the current admission.
+    pub run_before: Option<RunId>,
+    attended: Option<RunId>,
+    stopped: Option<RunId>,
+    pub progress: Progress,
+    /// As the config said when the run was admitted.
+    pub streams: Option<bool>,
+    streamed_version: u64,
+    show_at: Millis,
+    stream_at: Millis,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pending {
+    /// Tasks whose effect has to be worked out again.
+    changed: BTreeSet<TaskId>,
+    /// Tasks whose write waits for room: those that move a task on, those that show a run's progress, and those
+    /// that say why a task waits.
+    essential: BTreeSet<Place>,
+    mirrors: BTreeSet<Place>,
+    labels: BTreeSet<Place>,
+    /// When the labels written so far will have been paid off, at one every `LABEL_EVERY`.
+    labels_paid_at: Millis,
+    in_flight: usize,
+    mirrors_in_flight: usize,
+    timers: BTreeSet<(Millis, TaskId)>,
+    /// Closed tasks that one more sweep must see, for an ask that crossed their final status.
+    pub just_closed: BTreeSet<TaskId>,
+}
+
+impl Pending {
+    pub fn next_deadline(&self) -> Option<Millis> {
+        let label_at = (!self.labels.is_empty() && self.has_room_for_mirror()).then(|| self.next_label_at());
+        self.timers.first().map(|(at, _)| *at).into_iter().chain(label_at).min()
+    }
+
+    fn has_room_for_mirror(&self) -> bool {
+        self.in_flight < MAX_WRITES_IN_FLIGHT && self.mirrors_in_flight < MAX_MIRRORS_IN_FLIGHT
+    }
+
+    fn next_label_at(&self) -> Millis {
+        self.labels_paid_at - LABELS_AT_ONCE * LABEL_EVERY
+    }
+
+    fn next_with_room(&mut self, now: Millis) -> Option<Place> {
+        if self.in_flight < MAX_WRITES_IN_FLIGHT && !self.essential.is_empty() {
+            self.essential.pop_first()
+        } else if self.has_room_for_mirror() {
+            self.mirrors
+                .pop_first()
+                .or_else(|| (self.next_label_at() <= now).then(|| self.labels.pop_first())?)
+        } else {
+            None
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight == 0
+    }
+}
+
+impl Job {
+    fn is_mirror(&self) -> bool {
+        matches!(self, Self::Show { .. } | Self::Stream { .. })
+    }
+}
+
+impl Machine {
+    pub(super) fn live(&mut self, id: &TaskId) -> &mut Live {
+        self.jobs.changed.insert(id.clone());
+        self.live.entry(id.clone()).or_default()
+    }
+
+    pub(super) fn state_changed(&mut self, task: &Task) {
+        let live = self.live(&task.id);
+        if !task.state.has_process() {
+            (live.progress, live.streamed_version) = (Progress::default(), 0);
+        }
+        if !task.state.is_queued() && task.state != State::Riding {
+            (live.label, live.trouble) = (None, None);
+        }
+        if task.state == State::Closed {
+            self.jobs.just_closed.insert(task.id.clone());
+        }
+    }
+
+    pub(super) fn note_what_shows(&mut self, task: &Task, observation: &Observation) {
+        let now = self.now.steady;
+        let live = self.live(&task.id);
+        let shown = &observation.shown;
+        let shows = (observation.presence != Presence::Gone).then(|| (shown.status, shown.activity.clone()));
+        let before = std::mem::replace(&mut live.shows, shows);
+        let is_undone =
+            before.zip(live.shows.as_ref()).is_some_and(|(before, now)| before.0.is_open() && before != *now);
+        if let Some(request) = observation.request().filter(|r| r.editing_for > 0 || live.editing_until > now)
+        {
+            live.editing_until = now + request.editing_for;
+            self.review.request();
+        }
+        // An ambient session changes the status itself.
+        if is_undone && task.state != State::Handed || self.undos.held_until(&task.id).is_some() {
+            self.give_way(task, observation);
+        }
+    }
+
+    pub(super) fn note_progress(&mut self, task: &Task, progress: Progress) {
+        self.live(&task.id).progress = progress;
+    }
+
+    pub(super) fn label(&mut self, task: &Task, label: Option<String>) {
+        if self.live.get(&task.id).is_none_or(|live| live.label != label) {
+            self.live(&task.id).label = label;
+        }
+    }
+
+    /// The status and activity that the source shows, when known.
+    pub(super) fn shows(&self, task: &Task) -> Option<(Status, &str)> {
+        self.live.get(&task.id)?.shows.as_ref().map(|(status, activity)| (*status, activity.as_str()))
+    }
+
+    pub(super) fn overlapped_a_write(&self, id: &TaskId, ticket: u64) -> bool {
+        self.live.get(id).is_some_and(|live| live.in_flight.is_some() || live.written_in > ticket)
+    }
+
+    /// Whether this is the first look at a closed task since we wrote to it.
+    pub(super) fn has_just_written(&self, id: &TaskId) -> bool {
+        self.live.get(id).is_some_and(|live| live.written_in > 0)
+    }
+
+    pub(super) fn look_again_after_write(&mut self, id: &TaskId, source: &str) {
+        match self.live.get_mut(id) {
+            Some(live) if live.in_flight.is_some() => live.look_again = true,
+            _ => self.request_sweep(source),
+        }
+    }
+
+    /// A source has one sweep at a time, so after this one no earlier read of these tasks can arrive.
+    pub(super) fn sweep_finished(&mut self, source: &str, ticket: u64) {
+        if !self.is_reachable(source) {
+            return;
+        }
+        for id in std::mem::take(&mut self.jobs.just_closed) {
+            let Some(task) = self.rows.task(&id).filter(|task| task.state == State::Closed) else { continue };
+            if task.source != source || self.overlapped_a_write(&id, ticket) {
+                self.jobs.just_closed.insert(id);
+            } else {
+                self.live.remove(&id);
+            }
+        }
+    }
+
+    pub(super) fn retry_jobs_of(&mut self, source: &str) {
+        let ids: Vec<TaskId> =
+            self.rows.open_tasks().filter(|t| t.source == source).map(|t| t.id.clone()).collect();
+        for id in ids {
+            self.live(&id).trouble = None;
+        }
+    }
+
+    pub(super) fn wake_due_tasks(&mut self) {
+        while self.jobs.timers.first().is_some_and(|(at, _)| *at <= self.now.steady) {
+            self.jobs.changed.extend(self.jobs.timers.pop_first().map(|(_, id)| id));
+        }
+        let handed =
+            self.jobs.changed.iter().filter_map(|id| self.rows.task(id)).filter(|t| t.state == State::Handed);
+        for task in handed.cloned().collect::<Vec<Task>>() {
+            match task.ask.handed_until - self.now.awake {
+                left @ 1.. => _ = self.jobs.timers.insert((self.now.steady + left, task.id)),
+                _ => self.fire(task, Event::Interrupted),
+            }
+        }
+    }
+
+    pub(super) fn issue_jobs(&mut self) {
+        while let Some(id) = self.jobs.changed.pop_first() {
+            let Some(task) = self.task(&id) else { continue };
+            self.follow_process(&task);
+            match self.job_for(&task) {
+                Some(Job::Show { status: Status::Queued, .. }) => self.jobs.labels.insert(place(&task)),
+                Some(job) if job.is_mirror() => self.jobs.mirrors.insert(place(&task)),
+                Some(_) => self.jobs.essential.insert(place(&task)),
+                None => false,
+            };
+        }
+        while let Some((_, id)) = self.jobs.next_with_room(self.now.steady) {
+            if let Some(task) = self.task(&id)
+                && let Some(job) = self.job_for(&task)
+            {
+                self.issue(task, job);
+            }
+        }
+    }
+
+    fn follow_process(&mut self, task: &Task) {
+        let Some(run) = task.run.filter(|_| task.state.has_process()) else { return };
+        let live = self.live.entry(task.id.clone()).or_default();
+        // Stop first: a run that has not started yet then never does.
+        if task.state == State::Stopping && live.stopped.replace(run) != Some(run) {
+            self.step.effects.push(Effect::Stop(run));
+        }
+        if live.attended.replace(run) != Some(run) {
+            self.step.effects.push(Effect::Attend(run));
+        }
+    }
+
+    /// The write that the task needs now. For one that is due later, a timer is set.
+    fn job_for(&mut self, task: &Task) -> Option<Job> {
+        let live = self.live.get(&task.id).filter(|live| live.in_flight.is_none())?;
+        if !self.is_reachable(&task.source) {
+            return None;
+        }
+        let shows_status = self.policy.watcher(&task.watcher).is_none_or(|policy| policy.shows_status);
+        let (job, due_at) = match task.state {
+            State::Claiming => (self.claim_for(task)?, Millis::MIN),
+            State::Handing => (Job::Hand { run: task.run? }, Millis::MIN),
+            State::Delivering => (Job::Reply { key: task.ask.reply_run? }, Millis::MIN),
+            State::Marking => {
+                let first = live.shows.as_ref().is_none_or(|(status, _)| *status == Status::None);
+                (Job::Mark { first }, Millis::MIN)
+            }
+            _ if !shows_status => return None,
+            State::Waiting | State::Held | State::Riding => {
+                let is_free = self.ready_at(task).max(task.ask.foreign_until.unwrap_or(0)) <= self.now.steady;
+                (live.show(Status::Queued, live.label.as_ref().filter(|_| is_free)?)?, Millis::MIN)
+            }
+            State::Starting | State::Running => {
+                let show = live.show(Status::Running, &live.progress.activity).map(|job| (job, live.show_at));
+                show.into_iter().chain(self.stream_for(task, live)).min_by_key(|(_, due_at)| *due_at)?
+            }
+            State::Stopping | State::Handed | State::Parked | State::Closed => return None,
+        };
+        let due_at = live.trouble.as_ref().map_or(due_at, |(_, retry_at)| due_at.max(*retry_at));
+        let held_until = self.undos.held_until(&task.id).filter(|_| job.is_mirror());
+        let due_at = held_until.map_or(due_at, |until| due_at.max(until));
+        if due_at > self.now.steady {
+            self.jobs.timers.insert((due_at, task.id.clone()));
+            return None;
+        }
+        Some(job)
+    }
+
+    fn claim_for(&self, task: &Task) -> Option<Job> {
+        Some(Job::Claim {
+            run: task.run?,
+            riders: self.riders_of(task).into_iter().map(|rider| rider.id).collect(),
+            items: self.rows.items_of(&task.id).map(|(_, text)| text.clone()).collect(),
+        })
+    }
+
+    fn stream_for(&self, task: &Task, live: &Live) -> Option<(Job, Millis)> {
+        let run = task.run?;
+        let has_news = live.progress.text_version != 0 && live.progress.text_version != live.streamed_version;
+        (has_news && live.streams.or_else(|| Some(self.policy.watcher(&task.watcher)?.stream_reply))?)
+            .then(|| (Job::Stream { run, key: task.ask.reply_run.unwrap_or(run) }, live.stream_at))
+    }
+
+    fn issue(&mut self, mut task: Task, job: Job) {
+        let now = self.now.steady;
+        let live = self.live.entry(task.id.clone()).or_default();
+        live.in_flight = Some(job.clone());
+        match job {
+            Job::Show { status: Status::Queued, .. } => {
+                self.jobs.labels_paid_at = self.jobs.labels_paid_at.max(now) + LABEL_EVERY
+            }
+            Job::Show { .. } => live.show_at = now + ACTIVITY_EVERY,
+            Job::Stream { key, .. } => {
+                let rest = Millis::try_from(live.progress.text_bytes / STREAM_BYTES_PER_MS).unwrap_or(0);
+                (live.stream_at, live.streamed_version) =
+                    (now + rest.max(STREAM_EVERY), live.progress.text_version);
+                task.ask.reply_run = Some(key);
+                self.save(task.clone());
+            }
+            Job::Claim { .. } | Job::Hand { .. } | Job::Reply { .. } | Job::Mark { .. } => {}
+        }
+        if job.is_mirror() {
+            self.undos.note_correction(&task.id)
+        } else {
+            self.undos.release(&task.id)
+        }
+        self.jobs.in_flight += 1;
+        self.jobs.mirrors_in_flight += usize::from(job.is_mirror());
+        self.step.effects.push(Effect::Write { task: Box::new(task), job });
+    }
+}
+
+impl Live {
+    fn show(&self, status: Status, activity: &str) -> Option<Job> {
+        let (shown, shown_activity) = self.shows.as_ref()?;
+        let first = !shown.is_open();
+        (*shown != status || shown_activity != activity).then(|| Job::Show {
+            status,
+            activity: activity.to_owned(),
+            first,
+        })
+    }
+}

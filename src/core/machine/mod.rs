@@ -1,0 +1,228 @@
+//! The state machine: `(rows, now, input) -> (writes, effects)`, with no I/O, clock or randomness.
+//!
+//! It knows tasks, threads and runners, and nothing of what a source reads or writes. The caller commits
+//! a step's writes, and only then carries out its effects.
+
+mod admission;
+mod approvals;
+mod baselines;
+mod batches;
+mod budgets;
+mod conversations;
+mod cooldowns;
+mod counters;
+mod effect;
+mod gates;
+mod input;
+mod jobs;
+mod lifecycle;
+mod observe;
+mod orders;
+mod outbox;
+mod pauses;
+mod policy;
+mod pool;
+mod recovery;
+mod rows;
+mod runs;
+mod spend;
+mod switches;
+mod table;
+mod undo;
+mod upkeep;
+mod view;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use conversations::{MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD};
+pub use effect::{Effect, Job, Notice};
+pub use gates::{Hold, KILL_SWITCH, RUNNER_COOLDOWN};
+pub use input::{
+    Arrivals, Import, Input, Letter, Obstacle, Order, Orphan, Purpose, SendResult, Sweep, UnreadyItem,
+    WriteResult,
+};
+pub use policy::{Policy, RunnerPolicy, WatcherPolicy};
+pub use rows::Rows;
+pub use table::Event;
+#[cfg(test)]
+pub use table::listing::transitions;
+pub use upkeep::RETENTION;
+pub use view::Plan;
+
+use crate::core::{DAY, Key, Millis, Now, Party, Row, RunId, State, TaskId, Topic, Write};
+
+/// What one input led to.
+#[derive(Debug, Default)]
+pub struct Step {
+    pub writes: Vec<Write>,
+    pub effects: Vec<Effect>,
+    pub transitions: Vec<Transition>,
+    /// Outbox rows that have used up their attempts.
+    pub abandoned: Vec<Topic>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transition {
+    pub task: TaskId,
+    pub from: State,
+    pub event: Event,
+    pub to: State,
+}
+
+/// Everything but `rows` is forgotten by a restart, and learnt again from the sources and the run folders.
+#[derive(Debug)]
+pub struct Machine {
+    rows: Rows,
+    policy: Policy,
+    now: Now,
+    /// Counts steps, to tell which reads overlapped which writes.
+    tick: u64,
+    /// The step of the last new baseline. Sweeps planned before it may have taken history for requests.
+    rebaselined_in: u64,
+    entropy: u128,
+    step: Step,
+    /// No daemon is running: orders are recorded, and nothing else moves.
+    is_dormant: bool,
+    switch: Option<String>,
+    sources: BTreeMap<String, SourceState>,
+    live: BTreeMap<TaskId, jobs::Live>,
+    jobs: jobs::Pending,
+    review: admission::Review,
+    undos: undo::Undos,
+    /// Peers with a letter that found no room.
+    turned_away: BTreeSet<Party>,
+    /// Outbox rows whose delivery is under way.
+    sending: BTreeSet<Topic>,
+    outbox_at: Option<Millis>,
+    upkeep_at: Millis,
+}
+
+/// What the last sweep of a source said.
+#[derive(Debug, PartialEq, Eq)]
+struct SourceState {
+    obstacle: Option<Obstacle>,
+    obstacles_by_watcher: BTreeMap<String, Obstacle>,
+    unready: Vec<UnreadyItem>,
+}
+
+impl Machine {
+    /// Run ids count up from `entropy`, which must differ from start to start.
+    pub fn new(rows: Rows, now: Now, entropy: u64) -> Self {
+        let mut machine = Self {
+            rows,
+            policy: Policy::default(),
+            now,
+            tick: 0,
+            rebaselined_in: 0,
+            entropy: entropy.into(),
+            step: Step::default(),
+            is_dormant: false,
+            switch: None,
+            sources: BTreeMap::new(),
+            live: BTreeMap::new(),
+            jobs: jobs::Pending::default(),
+            review: admission::Review::default(),
+            undos: undo::Undos::default(),
+            turned_away: BTreeSet::new(),
+            sending: BTreeSet::new(),
+            outbox_at: Some(now.steady),
+            upkeep_at: now.steady,
+        };
+        machine.recover();
+        machine
+    }
+
+    /// Makes it a machine for a command that has opened the store itself.
+    pub fn lie_dormant(&mut self, policy: Policy) {
+        (self.is_dormant, self.policy) = (true, policy);
+    }
+
+    pub fn is_dormant(&self) -> bool {
+        self.is_dormant
+    }
+
+    pub fn step(&mut self, now: Now, input: Input) -> Step {
+        self.now = now;
+        self.tick += 1;
+        match input {
+            Input::Tick => {}
+            Input::Configure(policy) => self.configure(policy),
+            Input::Switch(reason) => self.set_switch(reason),
+            Input::Swept(sweep) => self.swept(sweep),
+            Input::Letters(letters) => letters.into_iter().for_each(|letter| self.receive(letter)),
+            Input::OwnerWrote(address) => self.owner_wrote(&address),
+            Input::ApprovalAsked { id, address, text } => self.approval_asked(id, address, text),
+            Input::Wrote { task, outcome } => self.wrote(&task, outcome),
+            Input::Progress { run, progress } => self.progressed(run, progress),
+            Input::Ended { run, report } => self.ended(run, report),
+            Input::Sent { topic, outcome } => self.sent(&topic, outcome),
+            Input::Order(order) => self.obey(order),
+            Input::Remember { name, value } => self.put(Row::Fact(crate::core::Fact { name, value })),
+            Input::Import(import) => self.import(import),
+            Input::Adopt(orphan) => self.adopt(orphan),
+            Input::Damaged => self.damaged(),
+        }
+        if self.is_dormant {
+            let stopping = self.step.transitions.iter().filter(|transition| transition.to == State::Stopping);
+            let runs = stopping.filter_map(|transition| self.rows.task(&transition.task)?.run);
+            let stops: Vec<Effect> = runs.map(Effect::Stop).collect();
+            self.step.effects.retain(|effect| matches!(effect, Effect::Discard { .. }));
+            self.step.effects.extend(stops);
+        } else {
+            self.keep_up();
+            self.wake_due_tasks();
+            self.look_at_undone_tasks();
+            self.review_queue();
+            self.issue_jobs();
+            self.send_outbox();
+        }
+        std::mem::take(&mut self.step)
+    }
+
+    /// When to send `Input::Tick`, if nothing else happens first.
+    pub fn next_deadline(&self) -> Millis {
+        if self.is_dormant {
+            return self.now.steady + DAY;
+        }
+        [self.jobs.next_deadline(), self.undos.next_deadline(), self.review.due_at, self.outbox_at]
+            .into_iter()
+            .flatten()
+            .fold(self.upkeep_at, Millis::min)
+    }
+
+    fn configure(&mut self, policy: Policy) {
+        self.policy = policy;
+        self.start_baselines();
+        self.review.request();
+    }
+
+    fn is_reachable(&self, source: &str) -> bool {
+        self.sources.get(source).is_some_and(|state| state.obstacle.is_none())
+    }
+
+    fn put(&mut self, row: Row) {
+        self.write(Write::Put(row));
+    }
+
+    fn delete(&mut self, key: Key) {
+        self.write(Write::Delete(key));
+    }
+
+    fn write(&mut self, write: Write) {
+        self.rows.apply(write.clone());
+        self.step.writes.push(write);
+    }
+
+    fn request_sweep(&mut self, source: &str) {
+        let effect = Effect::Sweep(source.to_owned());
+        if !self.step.effects.contains(&effect) {
+            self.step.effects.push(effect);
+        }
+    }
+
+    fn new_id(&mut self) -> RunId {
+        // In the top bits of the ULID's 80, so that the ids of one millisecond are in order and differ early.
+        self.entropy += 1 << 64;
+        RunId::new(self.now.wall, self.entropy)
+    }
+}

@@ -1,0 +1,157 @@
+//! What the owner does by hand.
+
+use super::{Effect, Event, Machine, Order};
+use crate::core::{Address, Ending, Now, Scope, State, Task, TaskId};
+
+impl Machine {
+    /// Why the order cannot be carried out, if it cannot. `Input::Order` passes over such an order.
+    pub fn objection(&self, order: &Order, now: Now) -> Option<String> {
+        let state = |id: &TaskId| self.rows.task(id).map(|task| task.state);
+        let unknown_watcher = |name: &str| {
+            let names: Vec<&str> = self.policy.watchers.iter().map(|watcher| watcher.name.as_str()).collect();
+            (!names.contains(&name))
+                .then(|| format!("no watcher is named {name}; there are: {}", names.join(", ")))
+        };
+        match order {
+            Order::Retry(id) if self.rows.conversations.contains_key(id) => match self.first_queued_in(id) {
+                None => Some(format!("no message waits in {id}")),
+                Some(task) => self.needs_the_owner(task).then(|| {
+                    format!("a pause or a budget holds {id}; `explain` says which, and `retry` of one message passes it")
+                }),
+            },
+            Order::Cancel(id) if self.rows.conversations.contains_key(id) => {
+                self.named_by(id).is_empty().then(|| format!("nothing waits in {id}"))
+            }
+            Order::Retry(id) if self.is_spent_decision(id) => {
+                Some(format!("{id} has had its wake; a decision gets only one"))
+            }
+            Order::Cancel(id) | Order::Retry(id) if state(id).is_none() => {
+                Some(format!("no task has the id {id}"))
+            }
+            Order::Cancel(id) => matches!(state(id)?, State::Delivering | State::Marking | State::Closed)
+                .then(|| format!("{id} has finished already")),
+            Order::Retry(id) => match state(id)? {
+                State::Parked => {
+                    Some(format!("{id} has an answer that waits for its block; restore the block"))
+                }
+                State::Closed | State::Waiting | State::Held | State::Delivering | State::Marking => None,
+                _ => Some(format!("{id} is running; cancel it first")),
+            },
+            Order::Decide(id, _) => self.objection_to_deciding(*id, now.steady),
+            Order::Rebaseline(name) => unknown_watcher(name).or_else(|| {
+                let has_none = self.policy.watcher(name)?.fingerprint.is_none();
+                has_none.then(|| format!("{name} has no baseline; `pause` or `cancel` holds its tasks back"))
+            }),
+            Order::Pause(Scope::Watcher(name)) => unknown_watcher(name),
+            Order::Pause(Scope::Thread(id)) => {
+                self.address_of(id).is_none().then(|| format!("no thread has the id {id}"))
+            }
+            Order::Pause(Scope::All) | Order::Resume(Scope::All) => None,
+            Order::Resume(scope) if self.pauses_within(scope).next().is_some() => None,
+            Order::Resume(scope @ Scope::Watcher(name)) => {
+                unknown_watcher(name).or_else(|| self.wider_pause_than(scope))
+            }
+            Order::Resume(scope @ Scope::Thread(id)) => match self.address_of(id) {
+                Some(_) => self.wider_pause_than(scope),
+                None => Some(format!("no thread has the id {id}")),
+            },
+        }
+    }
+
+    /// What still holds a scope that has no pause of its own, and how to lift it.
+    pub fn wider_pause_than(&self, scope: &Scope) -> Option<String> {
+        if self.rows.pauses.contains_key(&Scope::All) {
+            return Some("everything is paused; use `resume --all`".into());
+        }
+        let Scope::Thread(id) = scope else { return None };
+        let name = self.address_of(id)?.party.watcher;
+        let is_paused = self.rows.pauses.contains_key(&Scope::Watcher(name.clone()));
+        is_paused.then(|| format!("its whole watcher is paused; use `resume --watcher {name}`"))
+    }
+
+    /// The task with this id, or all that are unanswered in a peer's thread, which is no task itself.
+    fn named_by(&self, id: &TaskId) -> Vec<TaskId> {
+        if self.rows.task(id).is_some() {
+            return vec![id.clone()];
+        }
+        let unanswered =
+            self.rows.open_in(id).filter(|task| !matches!(task.state, State::Delivering | State::Marking));
+        unanswered.map(|task| task.id.clone()).collect()
+    }
+
+    fn first_queued_in<'a>(&'a self, thread: &'a TaskId) -> Option<&'a Task> {
+        self.rows.open_in(thread).find(|task| task.state.is_queued())
+    }
+
+    fn address_of(&self, thread: &TaskId) -> Option<Address> {
+        if let Some(conversation) = self.rows.conversations.get(thread) {
+            return Some(conversation.address.clone());
+        }
+        let in_thread = || self.rows.tasks.values().map(Box::as_ref).find(|task| task.thread == *thread);
+        let task = self.rows.task(thread).or_else(in_thread)?;
+        Some(Address { thread: thread.clone(), ..task.address() })
+    }
+
+    pub(super) fn obey(&mut self, order: Order) {
+        if self.objection(&order, self.now).is_some() {
+            return;
+        }
+        match order {
+            Order::Cancel(id) => {
+                for id in self.named_by(&id) {
+                    self.task(&id).into_iter().for_each(|task| self.cancel(task));
+                }
+            }
+            Order::Retry(id) => {
+                let task = self.task(&id).or_else(|| self.first_queued_in(&id).cloned());
+                task.into_iter().for_each(|task| self.retry(task));
+            }
+            Order::Pause(scope) => {
+                let address = if let Scope::Thread(id) = &scope { self.address_of(id) } else { None };
+                self.pause(scope, address, None);
+            }
+            Order::Resume(scope) => self.resume(&scope),
+            Order::Rebaseline(watcher) => self.rebaseline(&watcher),
+            Order::Decide(id, decision) => self.decide(id, decision),
+        }
+    }
+
+    fn cancel(&mut self, mut task: Task) {
+        task.ask.again = false;
+        match task.state {
+            State::Starting | State::Running | State::Stopping => return self.fire(task, Event::StopAsked),
+            State::Parked => return self.discard(task),
+            State::Claiming => self.cancel_admission(&mut task),
+            _ => {}
+        }
+        self.end(task, Event::GaveUp, Ending::cancelled());
+    }
+
+    fn discard(&mut self, task: Task) {
+        let (id, run) = (task.id.clone(), task.outcome.as_ref().and_then(|outcome| outcome.text_in));
+        self.end(task, Event::Dismissed, Ending::cancelled());
+        let outcome = self.rows.task(&id).and_then(Task::delivered_outcome);
+        self.step.effects.extend(run.zip(outcome).map(|(run, outcome)| Effect::Discard { run, outcome }));
+    }
+
+    fn retry(&mut self, mut task: Task) {
+        self.end_rest(&task);
+        self.request_sweep(&task.source);
+        if task.state == State::Closed {
+            self.ask_again(task, Event::Asked);
+        } else if task.state.is_queued()
+            && task.peer.is_some()
+            && !task.ask.by_owner
+            && !self.needs_the_owner(&task)
+        {
+            // As an ask of the owner's, it would leave the thread's other messages to a second run.
+            self.end_delays(&task.address());
+        } else if task.state.is_queued() {
+            task.ask.foreign_until = None;
+            self.hurry(task);
+        } else {
+            task.ask.again = true;
+            self.save(task);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The part of the config that the machine decides by.
+
+use crate::core::{Executor, Millis, Party};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub max_concurrent: u32,
+    pub runs_per_hour: u32,
+    pub max_daily_cost_micro_usd: Option<u64>,
+    pub watchers: Vec<WatcherPolicy>,
+}
+
+impl Policy {
+    pub fn watcher(&self, name: &str) -> Option<&WatcherPolicy> {
+        self.watchers.iter().find(|watcher| watcher.name == name)
+    }
+
+    /// Each peer, and each watcher that has none.
+    pub(super) fn parties(&self) -> impl Iterator<Item = Party> {
+        self.watchers.iter().flat_map(|watcher| {
+            let peers =
+                watcher.peers.iter().cloned().map(Some).chain(watcher.peers.is_empty().then_some(None));
+            peers.map(|peer| Party { watcher: watcher.name.clone(), peer })
+        })
+    }
+
+    /// The runs in an hour that one peer's messages may have.
+    pub(super) fn peer_share(&self) -> u32 {
+        (self.runs_per_hour / 2).max(1)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WatcherPolicy {
+    pub name: String,
+    pub source: String,
+    /// Of what it looks at; a change starts a new baseline. `None` if nothing that it finds is history.
+    pub fingerprint: Option<u64>,
+    /// Never empty.
+    pub runners: Vec<RunnerPolicy>,
+    /// Whether its tasks have somewhere to show `queued` and `running`.
+    pub shows_status: bool,
+    /// Its source counts the attempts and asks again, so it is told of every run's end, and no run is retried here.
+    pub counts_attempts: bool,
+    pub max_attempts: u32,
+    pub wake_budget: u32,
+    pub notify_only: bool,
+    pub stream_reply: bool,
+    /// The most new items in one task.
+    pub batch_size: u32,
+    /// Its source has a kill switch that holds the tasks of all others too.
+    pub reads_switch: bool,
+    pub peers: Vec<String>,
+    /// How long a peer's message waits for the next.
+    pub debounce_ms: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunnerPolicy {
+    /// Watchers with the same runner share its cooldown and its load.
+    pub name: String,
+    /// `None` hands its tasks to an ambient session.
+    pub executor: Option<Executor>,
+    pub model: Option<String>,
+    /// Any cost that it reports is notional.
+    pub subscription: bool,
+}

@@ -1,0 +1,45 @@
+//! Choosing among a watcher's runners.
+
+use super::{Machine, RunnerPolicy};
+use crate::core::{Cooldown, Millis, Task};
+
+impl Machine {
+    /// Those that the request allows; of them, the one that holds its session, if one does.
+    pub(super) fn runners_for(&self, task: &Task) -> Vec<&RunnerPolicy> {
+        let all = self.policy.watcher(&task.watcher).into_iter().flat_map(|watcher| &watcher.runners);
+        let allowed =
+            all.filter(|runner| task.ask.runners.is_empty() || task.ask.runners.contains(&runner.name));
+        let session = self.session_for(task);
+        let holder =
+            session.and_then(|session| self.rows.session_usage.get(session)).map(|usage| &usage.runner);
+        match allowed.clone().find(|runner| Some(&runner.name) == holder) {
+            Some(holder) => vec![holder],
+            None => allowed.collect(),
+        }
+    }
+
+    /// The runner's cooldown, while it rests or another run is probing it.
+    pub(super) fn resting(&self, runner: &str, now: Millis) -> Option<&Cooldown> {
+        let is_probing = |run| self.task_of(run).is_some_and(|task| task.state.holds_slot());
+        self.rows
+            .cooldowns
+            .get(runner)
+            .filter(|cooldown| cooldown.until > now || cooldown.probe.is_some_and(is_probing))
+    }
+
+    /// The least busy healthy one; of equals, the first in the config.
+    pub(super) fn choose_runner(&self, task: &Task) -> Option<&RunnerPolicy> {
+        let load = |runner: &&RunnerPolicy| {
+            self.rows
+                .slot_holders
+                .iter()
+                .filter_map(|id| self.rows.task(id))
+                .filter(|task| task.runner == runner.name)
+                .count()
+        };
+        self.runners_for(task)
+            .into_iter()
+            .filter(|runner| self.resting(&runner.name, self.now.steady).is_none())
+            .min_by_key(load)
+    }
+}

@@ -1,0 +1,193 @@
+//! The rows in memory, with the indexes that keep a transition from growing with them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::core::{
+    Anchor, Approval, Baseline, Conversation, Cooldown, Counter, Key, Millis, NoticeAttempt, OutboxItem,
+    Party, Pause, Row, Run, RunId, Scope, SessionId, SessionUsage, State, Task, TaskId, Topic, Wakes, Write,
+};
+
+/// A place in the queue: oldest request first.
+pub type Place = (Millis, TaskId);
+
+pub fn place(task: &Task) -> Place {
+    (task.ask.order, task.id.clone())
+}
+
+#[derive(Debug, Default)]
+pub struct Rows {
+    pub tasks: BTreeMap<TaskId, Box<Task>>,
+    pub runs: BTreeMap<RunId, Box<Run>>,
+    pub baselines: BTreeMap<String, Baseline>,
+    pub cursors: BTreeMap<String, BTreeSet<String>>,
+    pub batch_items: BTreeMap<(TaskId, u32), String>,
+    pub launches: BTreeMap<(Millis, RunId), u32>,
+    pub wakes: BTreeMap<TaskId, Wakes>,
+    pub pauses: BTreeMap<Scope, Pause>,
+    pub cooldowns: BTreeMap<String, Cooldown>,
+    pub outbox: BTreeMap<Topic, OutboxItem>,
+    pub notice_attempts: BTreeMap<RunId, NoticeAttempt>,
+    pub counters: BTreeMap<String, Counter>,
+    pub facts: BTreeMap<String, String>,
+    pub session_usage: BTreeMap<SessionId, SessionUsage>,
+    pub conversations: BTreeMap<TaskId, Conversation>,
+    pub approvals: BTreeMap<RunId, Approval>,
+    pub anchor: Option<Anchor>,
+
+    /// Waiting and held tasks.
+    pub(super) queue: BTreeSet<Place>,
+    /// Tasks that are not closed, by thread.
+    pub(super) open: BTreeSet<(TaskId, Place)>,
+    pub(super) slot_holders: BTreeSet<TaskId>,
+    thread_holders: BTreeSet<(TaskId, TaskId)>,
+    session_holders: BTreeSet<(SessionId, TaskId)>,
+    pub(super) launch_total: u64,
+    pub(super) launches_by_peer: BTreeMap<Party, BTreeSet<(Millis, RunId)>>,
+    open_by_peer: BTreeMap<Party, BTreeSet<TaskId>>,
+}
+
+impl Rows {
+    pub fn apply(&mut self, write: Write) {
+        match write {
+            Write::Put(row) => self.put(row),
+            Write::Delete(key) => self.delete(key),
+        }
+    }
+
+    pub fn put(&mut self, row: Row) {
+        match row {
+            Row::Task(task) => {
+                self.delete(Key::Task(task.id.clone()));
+                self.index(&task, true);
+                self.tasks.insert(task.id.clone(), task);
+            }
+            Row::Launch(launch) => {
+                self.delete(Key::Launch(launch.at, launch.run));
+                self.launch_total += u64::from(launch.count);
+                self.launches.insert((launch.at, launch.run), launch.count);
+                if let Some(peer) = launch.peer {
+                    self.launches_by_peer.entry(peer).or_default().insert((launch.at, launch.run));
+                }
+            }
+            Row::Run(run) => _ = self.runs.insert(run.id, run),
+            Row::Baseline(baseline) => _ = self.baselines.insert(baseline.watcher.clone(), baseline),
+            Row::Cursor(cursor) => _ = self.cursors.entry(cursor.watcher).or_default().insert(cursor.id),
+            Row::BatchItem(item) => _ = self.batch_items.insert((item.batch, item.position), item.text),
+            Row::Wakes(wakes) => _ = self.wakes.insert(wakes.thread.clone(), wakes),
+            Row::Pause(pause) => _ = self.pauses.insert(pause.scope.clone(), pause),
+            Row::Cooldown(cooldown) => _ = self.cooldowns.insert(cooldown.runner.clone(), cooldown),
+            Row::Outbox(item) => _ = self.outbox.insert(item.topic.clone(), item),
+            Row::NoticeAttempt(attempt) => _ = self.notice_attempts.insert(attempt.id, attempt),
+            Row::Counter(counter) => _ = self.counters.insert(counter.name.clone(), counter),
+            Row::Fact(fact) => _ = self.facts.insert(fact.name, fact.value),
+            Row::SessionUsage(usage) => _ = self.session_usage.insert(usage.session.clone(), usage),
+            Row::Conversation(row) => _ = self.conversations.insert(row.address.thread.clone(), *row),
+            Row::Approval(approval) => _ = self.approvals.insert(approval.id, *approval),
+            Row::Anchor(anchor) => self.anchor = Some(anchor),
+        }
+    }
+
+    fn delete(&mut self, key: Key) {
+        match key {
+            Key::Task(id) => {
+                if let Some(task) = self.tasks.remove(&id) {
+                    self.index(&task, false);
+                }
+            }
+            Key::Launch(at, run) => {
+                self.launch_total -= self.launches.remove(&(at, run)).map_or(0, u64::from);
+                self.launches_by_peer.values_mut().for_each(|launches| _ = launches.remove(&(at, run)));
+            }
+            Key::Run(run) => _ = self.runs.remove(&run),
+            Key::Baseline(watcher) => _ = self.baselines.remove(&watcher),
+            Key::Cursor(cursor) => {
+                _ = self.cursors.get_mut(&cursor.watcher).map(|ids| ids.remove(&cursor.id))
+            }
+            Key::BatchItem(batch, position) => _ = self.batch_items.remove(&(batch, position)),
+            Key::Wakes(thread) => _ = self.wakes.remove(&thread),
+            Key::Pause(scope) => _ = self.pauses.remove(&scope),
+            Key::Cooldown(runner) => _ = self.cooldowns.remove(&runner),
+            Key::Outbox(topic) => _ = self.outbox.remove(&topic),
+            Key::NoticeAttempt(id) => _ = self.notice_attempts.remove(&id),
+            Key::Counter(name) => _ = self.counters.remove(&name),
+            Key::Fact(name) => _ = self.facts.remove(&name),
+            Key::SessionUsage(session) => _ = self.session_usage.remove(&session),
+            Key::Conversation(thread) => _ = self.conversations.remove(&thread),
+            Key::Approval(id) => _ = self.approvals.remove(&id),
+            Key::Anchor => self.anchor = None,
+        }
+    }
+
+    fn index(&mut self, task: &Task, present: bool) {
+        fn set<T: Ord>(index: &mut BTreeSet<T>, entry: T, present: bool) {
+            if present {
+                index.insert(entry)
+            } else {
+                index.remove(&entry)
+            };
+        }
+        if task.state != State::Closed {
+            set(&mut self.open, (task.thread.clone(), place(task)), present);
+            if task.peer.is_some() {
+                set(self.open_by_peer.entry(task.party()).or_default(), task.id.clone(), present);
+            }
+        }
+        if task.state.is_queued() {
+            set(&mut self.queue, place(task), present);
+        }
+        if task.state.holds_thread() {
+            set(&mut self.thread_holders, (task.thread.clone(), task.id.clone()), present);
+        }
+        if task.state.holds_slot() {
+            set(&mut self.slot_holders, task.id.clone(), present);
+            if let Some(session) = &task.ask.session {
+                set(&mut self.session_holders, (session.clone(), task.id.clone()), present);
+            }
+        }
+    }
+
+    pub fn task(&self, id: &TaskId) -> Option<&Task> {
+        self.tasks.get(id).map(Box::as_ref)
+    }
+
+    pub fn open_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.open.iter().filter_map(|(_, (_, id))| self.task(id))
+    }
+
+    /// Oldest first.
+    pub fn open_in<'a>(&'a self, thread: &'a TaskId) -> impl Iterator<Item = &'a Task> {
+        self.open
+            .range((thread.clone(), (Millis::MIN, TaskId::default()))..)
+            .take_while(move |(other, _)| other == thread)
+            .filter_map(|(_, (_, id))| self.task(id))
+    }
+
+    pub(super) fn open_for(&self, peer: &Party) -> usize {
+        self.open_by_peer.get(peer).map_or(0, BTreeSet::len)
+    }
+
+    /// Whether another task is using this one's thread or session.
+    pub(super) fn is_busy(&self, task: &Task) -> bool {
+        fn held<T: Ord + Clone>(index: &BTreeSet<(T, TaskId)>, what: &T) -> bool {
+            index.range((what.clone(), TaskId::default())..).next().is_some_and(|(first, _)| first == what)
+        }
+        held(&self.thread_holders, &task.thread)
+            || task.ask.session.as_ref().is_some_and(|session| held(&self.session_holders, session))
+    }
+
+    pub fn items_of<'a>(&'a self, batch: &TaskId) -> impl Iterator<Item = (u32, &'a String)> + use<'a> {
+        self.batch_items
+            .range((batch.clone(), 0)..=(batch.clone(), u32::MAX))
+            .map(|((_, at), text)| (*at, text))
+    }
+
+    pub fn has_seen(&self, watcher: &str, id: &str) -> bool {
+        self.cursors.get(watcher).is_some_and(|ids| ids.contains(id))
+    }
+}
+
+impl Extend<Row> for Rows {
+    fn extend<I: IntoIterator<Item = Row>>(&mut self, rows: I) {
+        rows.into_iter().for_each(|row| self.put(row));
+    }
+}

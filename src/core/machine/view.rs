@@ -1,0 +1,135 @@
+//! Questions that change nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::gates::{being_written, no_daemon};
+use super::rows::place;
+use super::{Hold, Machine, Policy, Rows, UnreadyItem};
+use crate::core::{Baseline, Now, Observation, Presence, Progress, State, Task, TaskId};
+
+/// These are read at every sweep, since any of them may be the next to start.
+const FRONT_OF_QUEUE: usize = 100;
+
+/// What a source needs to know before a sweep.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// Goes back with the sweep, which is stale for any task that was written to since.
+    pub ticket: u64,
+    pub baselines: BTreeMap<String, Baseline>,
+    /// Tasks to look at by id, whatever they show.
+    pub tasks: Vec<TaskId>,
+    /// Pause notes to look for.
+    pub receipts: Vec<String>,
+    /// Nothing has asked for this sweep. The machine leaves it to the caller to set.
+    pub is_routine: bool,
+}
+
+impl Machine {
+    pub fn rows(&self) -> &Rows {
+        &self.rows
+    }
+
+    /// Of the last step.
+    pub fn now(&self) -> Now {
+        self.now
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn plan(&self, source: &str) -> Plan {
+        let followed: BTreeSet<&TaskId> = self.jobs.just_closed.iter().chain(self.undos.held()).collect();
+        let closed = followed.into_iter().filter_map(|id| self.rows.task(id));
+        let tasks = self.rows.open_tasks().chain(closed.filter(|task| task.state == State::Closed));
+        let pauses = self
+            .rows
+            .pauses
+            .values()
+            .filter(|pause| pause.address.as_ref().is_some_and(|address| address.source == source));
+        Plan {
+            ticket: self.tick,
+            is_routine: false,
+            baselines: self.rows.baselines.clone(),
+            tasks: tasks.filter(|task| task.source == source).map(|task| task.id.clone()).collect(),
+            receipts: pauses.filter_map(|pause| pause.receipt.clone()).collect(),
+        }
+    }
+
+    /// Tells whether seeing an observation again would change nothing, and the task is not about to need a fresh one.
+    pub fn has_taken_in(&self) -> impl Fn(&Observation) -> bool {
+        let backlog_from = self.rows.queue.iter().nth(FRONT_OF_QUEUE);
+        move |observation| match self.rows.task(&observation.task).filter(|task| task.state != State::Closed)
+        {
+            None => {
+                observation.presence == Presence::Unrequested
+                    && !observation.shown.status.is_open()
+                    && self.undos.held_until(&observation.task).is_none()
+            }
+            Some(task) => {
+                task.state.is_queued()
+                    && backlog_from.is_some_and(|from| place(task) >= *from)
+                    && self.ready_at(task) <= self.now.steady
+                    && task.is_as_seen(observation)
+                    && self.shows(task) == Some((observation.shown.status, &observation.shown.activity))
+            }
+        }
+    }
+
+    /// Why the task is not moving, if it is not.
+    pub fn hold_on(&self, task: &Task, now: Now) -> Option<Hold> {
+        match task.state {
+            State::Waiting | State::Held => self.first_hold(task, now.steady),
+            State::Claiming | State::Handing | State::Delivering | State::Marking => {
+                let trouble = || self.live.get(&task.id)?.trouble.clone();
+                no_daemon(self, task, now.steady)
+                    .or_else(|| self.source_hold(&task.source))
+                    .or_else(|| trouble().map(|(why, at)| Hold::new("backoff", why, Some(at))))
+            }
+            State::Riding => {
+                Some(Hold::new("thread-busy", "a later request's run is answering it too", None))
+            }
+            State::Handed => {
+                let until = now.steady + task.ask.handed_until - now.awake;
+                Some(Hold::new("handed", "the ambient session has not closed it yet", Some(until)))
+            }
+            State::Parked => {
+                Some(Hold::new("parked", "its answer is kept until what it answers is restored", None))
+            }
+            State::Closed => self.undo_hold(task),
+            State::Starting | State::Running | State::Stopping => None,
+        }
+    }
+
+    /// The items that wait to become tasks, each with the reason.
+    pub fn unready_items(&self) -> impl Iterator<Item = (&UnreadyItem, Hold)> {
+        let items = self.sources.values().flat_map(|source| &source.unready);
+        items
+            .filter(|item| self.policy.watcher(&item.watcher).is_some())
+            .map(|item| (item, being_written(None)))
+    }
+
+    pub fn progress(&self, task: &Task) -> Option<&Progress> {
+        self.live.get(&task.id).map(|live| &live.progress)
+    }
+
+    /// Whether the source has a watcher, or a task to finish.
+    pub fn is_watching(&self, source: &str) -> bool {
+        self.policy.watchers.iter().any(|watcher| watcher.source == source)
+            || self.rows.open_tasks().any(|task| task.source == source)
+    }
+
+    /// Whether a run, a write or a notice is under way.
+    pub fn is_busy(&self) -> bool {
+        let has_process =
+            self.rows.slot_holders.iter().filter_map(|id| self.rows.task(id)).any(|t| t.state.has_process());
+        has_process || !self.jobs.is_idle() || !self.sending.is_empty()
+    }
+
+    /// Tasks that are past the queue and have a write still to make.
+    pub fn unwritten(&self) -> impl Iterator<Item = &Task> {
+        let writes =
+            |state| matches!(state, State::Claiming | State::Handing | State::Delivering | State::Marking);
+        self.rows.open_tasks().filter(move |task| writes(task.state))
+    }
+}

@@ -1,0 +1,43 @@
+//! Writing a backup: every row, and the finished runs that open tasks still need.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+
+use super::Answer;
+use crate::core::{Row, Rows};
+use crate::daemon::tidy::runs_in_use;
+use crate::run::spool::Spool;
+use crate::store::{Archive, StoreError};
+use crate::util::private_file::{self, if_found};
+
+pub fn write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> Answer {
+    try_write(rows, spool, file).map_err(|error| format!("cannot back up to {}: {error:#}", file.display()))
+}
+
+fn try_write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> anyhow::Result<Value> {
+    let mut archive = Archive { rows: rows?, ..Archive::default() };
+    ensure!(!archive.rows.is_empty(), "the store is empty, as the daemon has never run with this config");
+    ensure!(may_replace(file)?, "it exists and is not a backup; choose another name");
+    let mut indexed = Rows::default();
+    indexed.extend(archive.rows.iter().cloned());
+    for run in runs_in_use(&indexed) {
+        let files = spool.copy_out(run).with_context(|| format!("cannot read the folder of run {run}"))?;
+        archive.folders.extend(files.map(|files| (run, files)));
+    }
+    private_file::replace(file, &archive.to_bytes()?)?;
+    Ok(json!({ "rows": archive.rows.len(), "runs": archive.folders.len() }))
+}
+
+/// An older backup may go, and so may an empty file such as `mktemp` makes.
+fn may_replace(file: &Path) -> std::io::Result<bool> {
+    let Some(found) = if_found(file.metadata())? else { return Ok(true) };
+    let mut start = Vec::new();
+    if found.is_file() {
+        File::open(file)?.take(Archive::MAGIC.len() as u64).read_to_end(&mut start)?;
+    }
+    Ok(found.is_file() && Archive::MAGIC.starts_with(&start))
+}

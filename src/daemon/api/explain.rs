@@ -1,0 +1,142 @@
+//! Why each task waits, and why a block is no task.
+
+use serde_json::{Value, json};
+
+use super::inspect::time;
+use super::{Answer, ids};
+use crate::core::{Approval, Ending, Hold, Machine, Now, State, Task, TaskId};
+use crate::daemon::{Daemon, Loaded};
+use crate::sources::particulars;
+
+impl Daemon {
+    pub(super) async fn explain(&self, given: Option<String>) -> Answer {
+        let Some(given) = given else {
+            return self.in_ledger(|ledger| Ok(all(ledger.machine(), ledger.now()))).await;
+        };
+        let (id, known, within) = self
+            .in_ledger(move |ledger| {
+                let (machine, id) = (ledger.machine(), ids::task(ledger.machine().rows(), &given)?);
+                let is_finished = |task: &Task| {
+                    task.state == State::Closed && machine.hold_on(task, ledger.now()).is_none()
+                };
+                let known = machine
+                    .rows()
+                    .task(&id)
+                    .map(|task| (is_finished(task), describe(machine, task, ledger.now())));
+                let within = within(machine, &id, ledger.now());
+                Ok((id, known, within))
+            })
+            .await?;
+        if known.is_none() && !within.is_empty() {
+            return Ok(within.into());
+        }
+        // Once a task is finished, its source knows better what has become of it.
+        let line = match known {
+            Some((false, line)) => line,
+            known => match self.ask_sources(&id, |source| source.explain(&id)).await {
+                Ok(found) => line(
+                    &id,
+                    found.watcher.as_deref(),
+                    Hold::new(found.gate, found.reason, None),
+                    Now::default(),
+                ),
+                Err(unknown) => known.ok_or(unknown)?.1,
+            },
+        };
+        Ok(json!([line]))
+    }
+}
+
+/// What waits, and then the live runs that are a gate of their source's, or have no daemon to deliver them.
+fn all(machine: &Machine, now: Now) -> Value {
+    let alive = machine.rows().open_tasks().filter(|task| hold_while_running(machine, task).is_some());
+    waiting(machine, now, usize::MAX)
+        .into_iter()
+        .chain(alive.map(|task| describe(machine, task, now)))
+        .chain(machine.pending_approvals(now.steady).map(|approval| undecided(approval, now)))
+        .collect()
+}
+
+/// What waits in a thread that is no task itself, or the request for approval or the new item with this id.
+fn within(machine: &Machine, id: &TaskId, now: Now) -> Vec<Value> {
+    let is_meant = |approval: &&Approval| {
+        approval.task() == *id || approval.address.thread == *id && approval.is_pending(now.steady)
+    };
+    let approvals =
+        machine.rows().approvals.values().filter(is_meant).map(|approval| undecided(approval, now));
+    let items = unready_items(machine, now).filter(|line| line["id"] == id.as_str());
+    machine
+        .rows()
+        .open_in(id)
+        .map(|task| describe(machine, task, now))
+        .chain(approvals)
+        .chain(items)
+        .collect()
+}
+
+fn unready_items(machine: &Machine, now: Now) -> impl Iterator<Item = Value> {
+    machine.unready_items().map(move |(item, hold)| line(&item.id, Some(&item.watcher), hold, now))
+}
+
+fn undecided(approval: &Approval, now: Now) -> Value {
+    let hold = match approval.is_pending(now.steady) {
+        true => Hold::new(
+            "approval",
+            "an agent waits for you to `approve` or `deny` it",
+            Some(approval.lapses_at),
+        ),
+        false => Hold::new("lapsed", "nobody decided within 24 hours", None),
+    };
+    line(&approval.task(), Some(&approval.address.party.watcher), hold, now)
+}
+
+/// With no daemon, a source may know of more than the rows do.
+pub(super) async fn add_unqueued(loaded: &Loaded, lines: &mut Vec<Value>) {
+    for (watcher, id, hold) in particulars::unqueued(&loaded.config, &loaded.paths).await {
+        if !lines.iter().any(|line| line["id"] == id.as_str()) {
+            lines.push(line(&id, Some(&watcher), hold, Now::default()));
+        }
+    }
+}
+
+/// Oldest first.
+pub fn waiting(machine: &Machine, now: Now, most: usize) -> Vec<Value> {
+    let mut tasks: Vec<&Task> = machine.rows().open_tasks().collect();
+    tasks.sort_by_key(|task| (task.ask.order, &task.id));
+    let held = |task: &&Task| Some(line(&task.id, Some(&task.watcher), machine.hold_on(task, now)?, now));
+    tasks.iter().filter_map(held).chain(unready_items(machine, now)).take(most).collect()
+}
+
+fn hold_while_running(machine: &Machine, task: &Task) -> Option<Hold> {
+    let undelivered =
+        || Hold::new("no-daemon", "its run goes on, and is delivered once the daemon runs", None);
+    let hold =
+        particulars::hold_while_running(&task.source).or_else(|| machine.is_dormant().then(undelivered));
+    hold.filter(|_| task.state.has_process())
+}
+
+fn describe(machine: &Machine, task: &Task, now: Now) -> Value {
+    let hold =
+        machine.hold_on(task, now).or_else(|| hold_while_running(machine, task)).unwrap_or_else(|| {
+            let (gate, reason) = match (task.state, task.outcome.as_ref().map(|outcome| &outcome.ending)) {
+                (State::Closed, Some(Ending::Done)) => ("answered", "it has been answered".into()),
+                (State::Closed, Some(Ending::Failed(cause))) => ("failed", format!("it failed: {cause}")),
+                (State::Closed, _) => ("withdrawn", "it was withdrawn".into()),
+                _ => ("running", "nothing holds it: it is being answered".into()),
+            };
+            Hold::new(gate, reason, None)
+        });
+    line(&task.id, Some(&task.watcher), hold, now)
+}
+
+fn line(id: &TaskId, watcher: Option<&str>, hold: Hold, now: Now) -> Value {
+    let clears_at = hold.clears_at.map(|at| time(now.to_wall(at)));
+    let mut line = json!({"id": id, "watcher": watcher});
+    if let Some(number) = particulars::gate_number(id, &hold.gate) {
+        line["number"] = number.into();
+    }
+    line["gate"] = json!(hold.gate);
+    line["clearsAt"] = json!(clears_at);
+    line["reason"] = hold.reason.into();
+    line
+}

@@ -1,0 +1,71 @@
+//! Ids as people give them: whole, shortened, or inside a link.
+
+use crate::core::{Rows, RunId, TaskId};
+use crate::sources::particulars;
+use crate::util::short_id::{self, SHORTEST_PREFIX};
+use crate::util::text;
+
+const UUID_LEN: usize = 36;
+
+/// The task, peer's thread or request for approval that `given` names. An id that no row has comes back as it is.
+pub fn task(rows: &Rows, given: &str) -> Result<TaskId, String> {
+    let given = TaskId(text::clean_line(given, 2000));
+    if rows.tasks.contains_key(&given) {
+        return Ok(given);
+    }
+    let approvals: Vec<TaskId> = rows.approvals.values().map(|approval| approval.task()).collect();
+    let messages = rows.tasks.values().filter(|task| task.peer.is_some()).map(|task| &task.id);
+    let of_peers = messages.chain(rows.conversations.keys()).chain(&approvals).map(TaskId::as_str);
+    match (short_id::find(given.as_str(), of_peers)?, by_prefix(rows, given.as_str())?) {
+        // A peer chooses its ids, and must not be able to catch a command that is meant for another task.
+        (Some(peers), other) if other.as_str() != peers && rows.tasks.contains_key(&other) => {
+            Err(short_id::ambiguous(given.as_str(), peers, other.as_str()))
+        }
+        (peers, other) => Ok(peers.map_or(other, TaskId::from)),
+    }
+}
+
+pub fn approval(rows: &Rows, given: &str) -> Result<RunId, String> {
+    let given = text::clean_line(given, 100).to_uppercase();
+    let ids: Vec<String> = rows.approvals.keys().map(RunId::to_string).collect();
+    let found = short_id::find(&given, ids.iter().map(String::as_str))?.and_then(|id| id.parse().ok());
+    found.ok_or_else(|| format!("no request for approval has the id {given}; `status` lists them"))
+}
+
+/// The task itself, or through one of its runs.
+fn by_prefix(rows: &Rows, given: &str) -> Result<TaskId, String> {
+    let id = TaskId(last_uuid(given).unwrap_or_else(|| given.to_owned()));
+    if rows.tasks.contains_key(&id) || id.0.len() < SHORTEST_PREFIX || particulars::is_never_a_prefix(&id) {
+        return Ok(id);
+    }
+    let of_run = id.0.to_uppercase();
+    let tasks =
+        rows.tasks.range(id.clone()..).map(|(other, _)| other).take_while(|other| other.0.starts_with(&id.0));
+    let runs = rows.runs.values().filter(|run| run.id.to_string().starts_with(&of_run)).map(|run| &run.task);
+    let mut found = tasks.chain(runs);
+    let Some(first) = found.next() else { return Ok(id.clone()) };
+    match found.find(|other| *other != first) {
+        Some(second) => Err(short_id::ambiguous(id.as_str(), first.as_str(), second.as_str())),
+        None => Ok(first.clone()),
+    }
+}
+
+/// A link to a block ends with the workspace's id and then the block's.
+fn last_uuid(text: &str) -> Option<String> {
+    let windows = text.as_bytes().windows(UUID_LEN).rev();
+    windows.filter_map(|window| uuid::Uuid::try_parse_ascii(window).ok()).map(|id| id.to_string()).next()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_names_its_block() {
+        let block = "b09ee251-189a-4877-98d3-96a1b6be426b";
+        let link = format!("https://example.org/km/#d0cdb3b4-70ac-576b-a830-4e6e6ae84a59/{block}");
+        for given in [link, format!("(({}))", block.to_uppercase()), format!(" {block}\n")] {
+            assert_eq!(task(&Rows::default(), &given), Ok(block.into()));
+        }
+    }
+}

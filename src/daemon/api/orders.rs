@@ -1,0 +1,116 @@
+//! Steering by hand.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Answer, ids};
+use crate::core::{Decision, Input, Order, Rows, Scope, State, TaskId};
+use crate::daemon::Daemon;
+use crate::daemon::ledger::Ledger;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Steering {
+    Cancel(String),
+    Retry(String),
+    Pause(Target),
+    Resume(Target),
+    Rebaseline(String),
+    Decide(String, Decision),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Target {
+    /// Named by any task in it.
+    Thread(String),
+    Watcher(String),
+    All,
+}
+
+enum Steered {
+    Done(String),
+    /// A retry of something that has no row.
+    ForSource(TaskId),
+}
+
+impl Daemon {
+    pub(super) async fn steer(&self, steering: Steering) -> Answer {
+        let message = match self.in_ledger(move |ledger| steer(ledger, steering)).await? {
+            Steered::Done(message) => message,
+            Steered::ForSource(id) => {
+                let source = self.ask_sources(&id, |source| source.ask_for(&id)).await?;
+                self.nudge(source?);
+                format!("asked for {id}")
+            }
+        };
+        Ok(json!({"message": message}))
+    }
+}
+
+fn steer(ledger: &mut Ledger, steering: Steering) -> Result<Steered, String> {
+    let rows = ledger.machine().rows();
+    let order = match steering {
+        Steering::Cancel(id) => Order::Cancel(ids::task(rows, &id)?),
+        Steering::Retry(id) => match ids::task(rows, &id)? {
+            id if rows.task(&id).is_none() && !rows.conversations.contains_key(&id) => {
+                return Ok(Steered::ForSource(id));
+            }
+            id => Order::Retry(id),
+        },
+        Steering::Pause(target) => Order::Pause(scope(rows, target)?),
+        Steering::Resume(target) => Order::Resume(scope(rows, target)?),
+        Steering::Rebaseline(watcher) => Order::Rebaseline(watcher),
+        Steering::Decide(id, decision) => Order::Decide(ids::approval(rows, &id)?, decision),
+    };
+    if let Some(objection) = ledger.machine().objection(&order, ledger.now()) {
+        return Err(objection);
+    }
+    let held = |ledger: &Ledger| {
+        ledger.machine().rows().open_tasks().filter(|task| task.state == State::Held).count()
+    };
+    let (held_before, pauses_before) = (held(ledger), rows.pauses.len());
+    ledger.apply(Input::Order(order.clone()));
+    let message = match &order {
+        Order::Cancel(id) => format!("cancelled {id}"),
+        Order::Retry(id) => format!("asked for {id}"),
+        Order::Decide(id, decision) => format!("{} {id}", decision.name()),
+        Order::Pause(scope) => format!("paused {}", name(scope)),
+        Order::Resume(_) if ledger.machine().rows().pauses.len() == pauses_before => {
+            "nothing was paused".into()
+        }
+        Order::Resume(scope) => {
+            let released = held_before.saturating_sub(held(ledger));
+            match ledger.machine().wider_pause_than(scope) {
+                Some(wider) => format!("resumed {}, but {wider}", name(scope)),
+                None => format!("resumed {}; held requests released: {released}", name(scope)),
+            }
+        }
+        Order::Rebaseline(watcher) => format!("{watcher} takes what is there now for history"),
+    };
+    let later = if ledger.machine().is_dormant() {
+        " (the daemon is not running, and will see to it when it starts)"
+    } else {
+        ""
+    };
+    Ok(Steered::Done(message + later))
+}
+
+fn scope(rows: &Rows, target: Target) -> Result<Scope, String> {
+    Ok(match target {
+        Target::All => Scope::All,
+        Target::Watcher(name) => Scope::Watcher(name),
+        Target::Thread(given) => match ids::task(rows, &given)? {
+            id if rows.pauses.contains_key(&Scope::Thread(id.clone())) => Scope::Thread(id),
+            id => Scope::Thread(rows.task(&id).map_or(id, |task| task.thread.clone())),
+        },
+    })
+}
+
+fn name(scope: &Scope) -> String {
+    match scope {
+        Scope::All => "everything".into(),
+        Scope::Watcher(name) => format!("the watcher {name}"),
+        Scope::Thread(id) => format!("the thread {id}"),
+    }
+}

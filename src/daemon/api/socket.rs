@@ -1,0 +1,119 @@
+//! The control socket: one line of JSON each way, for the owner alone.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use rustix::process::geteuid;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Answer, Request};
+use crate::config::{Config, Paths};
+use crate::daemon::Daemon;
+
+/// `sun_path` has 104 bytes on macOS.
+const LONGEST_PATH: usize = 100;
+const MAX_REQUEST_BYTES: u64 = 4 << 20;
+const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const ACCEPT_RETRY: Duration = Duration::from_secs(1);
+
+/// Leads to the socket of the daemon that runs on this config file, whatever that file says by now.
+pub fn signpost(config_file: &Path, paths: &Paths) -> PathBuf {
+    let file = std::path::absolute(config_file).unwrap_or_else(|_| config_file.into());
+    paths
+        .config_dir
+        .join(format!(".agent-dispatch-{:016x}.link", xxh3_64(file.as_os_str().as_encoded_bytes())))
+}
+
+pub fn path(config: &Config) -> PathBuf {
+    let beside_store = config.state_path.with_file_name("agent-dispatch.sock");
+    match beside_store.as_os_str().as_encoded_bytes() {
+        name if name.len() <= LONGEST_PATH => beside_store,
+        name => format!("/tmp/km-agent-dispatch-{}-{:016x}.sock", geteuid().as_raw(), xxh3_64(name)).into(),
+    }
+}
+
+pub struct Socket {
+    listener: UnixListener,
+    path: PathBuf,
+    signpost: PathBuf,
+}
+
+impl Socket {
+    /// The caller has the store's lock, so a socket that is there is a dead daemon's.
+    pub fn bind(config: &Config, signpost: PathBuf) -> anyhow::Result<Self> {
+        let path = path(config);
+        let _ = fs::remove_file(&path);
+        let listener = UnixListener::bind(&path)
+            .and_then(|listener| fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener))
+            .with_context(|| format!("cannot listen on {}", path.display()))?;
+        let _ = fs::remove_file(&signpost);
+        // Without it, commands still find the socket through a valid config.
+        let _ = std::os::unix::fs::symlink(&path, &signpost);
+        Ok(Self { listener, path, signpost })
+    }
+
+    pub(in crate::daemon) async fn serve(&self, daemon: &Arc<Daemon>) {
+        loop {
+            match self.listener.accept().await {
+                Ok((stream, _)) => {
+                    _ = tokio::spawn(tokio::time::timeout(ANSWER_WITHIN, respond(daemon.clone(), stream)))
+                }
+                Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+            }
+        }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.signpost);
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+async fn respond(daemon: Arc<Daemon>, mut stream: UnixStream) -> io::Result<()> {
+    // The socket had a wider mode for a moment after it was bound.
+    if ![geteuid().as_raw(), 0].contains(&stream.peer_cred()?.uid()) {
+        return Ok(());
+    }
+    let mut line = Vec::new();
+    BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line).await?;
+    let answer = match serde_json::from_slice(&line) {
+        Ok(request) => daemon.answer(request).await,
+        Err(_) => {
+            Err("the running daemon is another release, and does not know this request; restart it".into())
+        }
+    };
+    stream.write_all(&serde_json::to_vec(&answer)?).await
+}
+
+/// `None` if no daemon is listening.
+pub fn ask(path: &Path, request: &Request) -> anyhow::Result<Option<Answer>> {
+    let is_ours = |file: fs::Metadata| {
+        file.file_type().is_socket() && (file.uid() == geteuid().as_raw() || geteuid().is_root())
+    };
+    if !fs::symlink_metadata(path).is_ok_and(is_ours) {
+        return Ok(None);
+    }
+    let exchange = || -> io::Result<Answer> {
+        let mut stream = std::os::unix::net::UnixStream::connect(path)?;
+        stream.set_read_timeout(Some(ANSWER_WITHIN))?;
+        stream.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
+        let mut answer = Vec::new();
+        stream.read_to_end(&mut answer)?;
+        Ok(serde_json::from_slice(&answer)?)
+    };
+    match exchange() {
+        Err(cause) if matches!(cause.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound) => Ok(None),
+        answer => {
+            answer.map(Some).with_context(|| format!("the daemon did not answer on {}", path.display()))
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The tab's side of the bridge protocol, spoken over HTTP as a browser would.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::{Client, Method};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinHandle;
+
+use super::app::App;
+use super::blocks::{USER_ID, WORKSPACE_ID};
+use super::command::{Failure, envelope};
+#[cfg(feature = "testing")]
+use super::probe::{Exchange, Probe};
+use crate::core::wall_clock;
+use crate::km::bridge_server::{Bridge, CLIENT_HEADER, SECRET_HEADER};
+use crate::util::json::parse_lossy;
+use crate::util::private_file::new_secret;
+
+/// What outlives a tab: the notes, the tokens and the pairing.
+pub struct Site {
+    pub url: String,
+    pub token: String,
+    pub read_only_token: String,
+    secret: String,
+    bridge: Bridge,
+    http: Client,
+    app: Mutex<App>,
+    commanded: Notify,
+    #[cfg(feature = "testing")]
+    probe: Mutex<Probe>,
+}
+
+impl Site {
+    pub fn new(bridge: Bridge, url: String, secret: String) -> Result<Self> {
+        Ok(Self {
+            url,
+            token: new_secret()?,
+            read_only_token: new_secret()?,
+            secret,
+            bridge,
+            http: crate::util::https::local().build()?,
+            app: Mutex::new(App::new()?),
+            commanded: Notify::new(),
+            #[cfg(feature = "testing")]
+            probe: Mutex::default(),
+        })
+    }
+
+    pub fn execute(&self, command: &[u8]) -> Result<Box<RawValue>, Failure> {
+        let outcome = self.app().execute(command, wall_clock());
+        self.commanded.notify_one();
+        outcome
+    }
+
+    #[cfg(feature = "testing")]
+    pub fn probe(&self) -> MutexGuard<'_, Probe> {
+        self.probe.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cfg(not(feature = "testing"))]
+    fn execute_for_program(&self, command: &[u8]) -> Result<Box<RawValue>, Failure> {
+        self.execute(command)
+    }
+
+    /// The probe stays locked, so a test that sees a command's effect also finds its record.
+    #[cfg(feature = "testing")]
+    fn execute_for_program(&self, command: &[u8]) -> Result<Box<RawValue>, Failure> {
+        let (mut probe, fields) = (self.probe(), parse_lossy::<Value>(command)?);
+        let is_off = probe.switched_off.iter().any(|kind| fields["type"] == kind.as_str());
+        let outcome = if is_off { Err(Failure::unknown_command()) } else { self.execute(command) };
+        probe.exchanges.push(Exchange {
+            at: std::time::Instant::now(),
+            command: fields,
+            command_bytes: command.len(),
+            result_bytes: outcome.as_ref().map_or(0, |result| result.get().len()),
+        });
+        outcome
+    }
+
+    pub fn app(&self) -> MutexGuard<'_, App> {
+        self.app.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A tab that is serving commands.
+pub struct OpenTab {
+    close: oneshot::Sender<()>,
+    task: JoinHandle<Result<()>>,
+}
+
+impl OpenTab {
+    pub async fn open(site: Arc<Site>) -> Result<Self> {
+        let tab = Tab { site, id: uuid::Uuid::new_v4().to_string() };
+        tab.register().await?;
+        let (close, closing) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            let outcome = tokio::select! {
+                outcome = tab.serve_commands(closing) => outcome,
+                outcome = tab.publish_events() => outcome,
+            };
+            tab.site.bridge.disconnect(&tab.id);
+            tab.site.app().watches.clear();
+            outcome
+        });
+        Ok(Self { close, task })
+    }
+
+    pub async fn close(self) -> Result<()> {
+        drop(self.close);
+        self.task.await?
+    }
+}
+
+#[derive(Clone)]
+pub struct Tab {
+    site: Arc<Site>,
+    id: String,
+}
+
+impl Tab {
+    async fn serve_commands(&self, mut closing: oneshot::Receiver<()>) -> Result<()> {
+        let next = format!("/runtime/commands/next?clientId={}", self.id);
+        loop {
+            let mut poll = pin!(self.call(Method::GET, &next, String::new()));
+            tokio::select! {
+                command = &mut poll => self.answer(&command?).await?,
+                _ = &mut closing => {
+                    // The poll is seen to its end, so that no command is taken and left unanswered.
+                    self.site.bridge.disconnect(&self.id);
+                    return self.answer(&poll.await?).await;
+                }
+            }
+            self.register().await?;
+        }
+    }
+
+    async fn answer(&self, command: &[u8]) -> Result<()> {
+        let fields = parse_lossy::<Value>(command)?;
+        let Some(id) = fields["commandId"].as_str() else { return Ok(()) };
+        #[cfg(feature = "testing")]
+        if self.site.probe().takes(self, id, &fields, command) {
+            return Ok(());
+        }
+        self.post_result(id, self.carry_out(command)).await;
+        Ok(())
+    }
+
+    pub fn carry_out(&self, command: &[u8]) -> String {
+        envelope(self.site.execute_for_program(command))
+    }
+
+    pub async fn post_result(&self, id: &str, result: String) {
+        // The bridge may hang up on an oversized result; it has then told the program so itself.
+        if let Err(error) = self.call(Method::POST, &format!("/runtime/commands/{id}/result"), result).await {
+            tracing::debug!("the bridge did not take a result: {error}");
+        }
+    }
+
+    async fn publish_events(&self) -> Result<()> {
+        loop {
+            let settled = self.site.app().watches.take_settled(wall_clock());
+            for event in settled {
+                self.call(Method::POST, "/runtime/events", event.to_string()).await?;
+            }
+            let next_due = self.site.app().watches.next_due();
+            let commanded = self.site.commanded.notified();
+            match next_due.map(|due| u64::try_from(due.saturating_sub(wall_clock())).unwrap_or(0)) {
+                Some(wait_ms) => drop(tokio::time::timeout(Duration::from_millis(wait_ms), commanded).await),
+                None => commanded.await,
+            }
+        }
+    }
+
+    async fn register(&self) -> Result<()> {
+        let grant = |token: &str, scope: &str| {
+            json!({
+                "token": token, "label": "embedded", "scope": scope,
+                "userId": USER_ID, "workspaceId": WORKSPACE_ID,
+            })
+        };
+        let registration = json!({
+            "audience": { "userId": USER_ID, "workspaceId": WORKSPACE_ID },
+            "tokens": [grant(&self.site.token, "read-write"), grant(&self.site.read_only_token, "read-only")],
+        });
+        self.call(Method::POST, &format!("/runtime/clients/{}", self.id), registration.to_string()).await?;
+        Ok(())
+    }
+
+    async fn call(&self, method: Method, path: &str, body: String) -> reqwest::Result<Vec<u8>> {
+        let request = self.site.http.request(method, format!("{}{path}", self.site.url));
+        let request = request.header(SECRET_HEADER, &self.site.secret).header(CLIENT_HEADER, &self.id);
+        Ok(request.body(body).send().await?.bytes().await?.into())
+    }
+}

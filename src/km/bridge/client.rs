@@ -1,0 +1,402 @@
+//! Submitting a command and waiting for its result.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{RequestBuilder, StatusCode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::endpoint::{WORKSPACE, encode_uri_component};
+use super::http::{self, Answer, Failure, MAX_BODY_BYTES, SECRET_HEADER};
+use super::{BridgeError, Endpoint};
+use crate::util::json::parse_lossy;
+use crate::util::text::clean_line;
+
+/// For an answer that the bridge has at hand.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long the bridge is asked to hold a request for a result or for events.
+const HOLD: Duration = Duration::from_secs(25);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const UNHURRIED_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(100)];
+const MAX_MESSAGE_CHARS: usize = 500;
+
+/// Who a write is from, which decides its credit and whether Ctrl-Z takes it back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Author {
+    /// The daemon's `agent:*` values: credited to nobody, and not undoable.
+    Bookkeeping,
+    /// An answer that the daemon delivers: credited as the user chose, and not undoable.
+    Reply,
+    /// An agent's own edit: credited as the user chose, and undoable.
+    Tool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// Changes when the tab is reloaded, which also ends its watchers.
+    pub client_id: String,
+    pub workspace_id: Option<String>,
+    pub read_only: bool,
+    pub connected: bool,
+}
+
+/// A watcher's rows have changed and settled.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Event {
+    pub consumer: String,
+    pub watcher: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Events {
+    pub events: Vec<Event>,
+    /// The `after` of the next call.
+    pub next_seq: u64,
+    /// The bridge has restarted, so events may have been missed.
+    pub reset: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    /// Longer than the minute after which the bridge gives up on a silent tab, to hear that verdict.
+    pub result: Duration,
+    /// For a finished command whose result the bridge is still reading.
+    pub upload: Duration,
+}
+
+/// Clones share their connections and their token.
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    endpoint: Arc<Endpoint>,
+    authorization: Arc<Mutex<Option<HeaderValue>>>,
+    workspace: Option<Arc<str>>,
+    is_unhurried: bool,
+    pub(super) patience: Patience,
+}
+
+impl Client {
+    /// Touches neither the network nor the token file.
+    pub fn new(endpoint: Endpoint) -> Result<Self, BridgeError> {
+        Ok(Self {
+            http: http::client()
+                .map_err(|error| BridgeError::BadSetting(format!("no HTTP client: {error}")))?,
+            workspace: endpoint.workspace.as_deref().map(Arc::from),
+            endpoint: Arc::new(endpoint),
+            authorization: Arc::default(),
+            is_unhurried: false,
+            patience: Patience { result: Duration::from_secs(90), upload: Duration::from_secs(3) },
+        })
+    }
+
+    /// A client whose commands go to a tab that has this workspace open.
+    pub fn in_workspace(&self, id: &str) -> Self {
+        Self { workspace: Some(id.into()), ..self.clone() }
+    }
+
+    /// For a read that nobody waits for. It asks for its result later, and so needs to ask less often.
+    pub fn unhurried(&self, is_unhurried: bool) -> Self {
+        Self { is_unhurried, ..self.clone() }
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    pub fn workspace(&self) -> Option<&str> {
+        self.workspace.as_deref()
+    }
+
+    /// [`Endpoint::child_env`], with this client's workspace.
+    pub fn child_env(&self) -> Vec<(String, String)> {
+        let mut variables = self.endpoint.child_env();
+        variables.retain(|(name, _)| name != WORKSPACE);
+        variables.extend(self.workspace().map(|id| (WORKSPACE.to_owned(), id.to_owned())));
+        variables
+    }
+
+    /// Whether a bridge, and not some other program, answers. Needs no token.
+    pub async fn health(&self) -> Result<(), BridgeError> {
+        let answer =
+            self.send(self.http.get(format!("{}/health", self.endpoint.url())), ANSWER_TIMEOUT).await;
+        match parse_lossy::<Value>(&answer.map_err(|_| self.no_bridge())?.body) {
+            Ok(health) if health["ok"] == true => Ok(()),
+            _ => Err(BridgeError::BadAnswer("not the JSON of a bridge".into())),
+        }
+    }
+
+    pub async fn refuses_secret(&self, secret: &str) -> bool {
+        let request = self.http.get(format!("{}/health?detail=1", self.endpoint.url()));
+        let answer = self.send(request.header(SECRET_HEADER, secret), ANSWER_TIMEOUT).await;
+        answer.is_ok_and(|answer| answer.status == StatusCode::UNAUTHORIZED)
+    }
+
+    /// [`Self::whoami`], asked again for as long as no tab has the token.
+    pub async fn wait_for_tab(&self, patience: Duration) -> Result<Identity, BridgeError> {
+        let started = Instant::now();
+        loop {
+            match self.whoami().await {
+                Err(BridgeError::NoTab) if started.elapsed() < patience => sleep(LONGEST_PAUSE).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub async fn whoami(&self) -> Result<Identity, BridgeError> {
+        let answer: Value = decode(self.get("/runtime/whoami", ANSWER_TIMEOUT).await?)?;
+        let (Some(client_id), Some(connected)) = (answer["clientId"].as_str(), answer["connected"].as_bool())
+        else {
+            return Err(BridgeError::BadAnswer("whoami names no client".into()));
+        };
+        let read_only = answer["scope"] == "read-only";
+        if read_only {
+            // The user is told to pair again, and the old token would never earn the 401 that rereads the file.
+            *self.known_authorization() = None;
+        }
+        Ok(Identity {
+            client_id: client_id.to_owned(),
+            workspace_id: answer["audience"]["workspaceId"].as_str().map(str::to_owned),
+            read_only,
+            connected,
+        })
+    }
+
+    /// The workspace to serve: the config's, the variable's, the one served before, the token's, or the open one.
+    pub async fn choose_workspace(
+        &self,
+        configured: Option<&str>,
+        remembered: Option<&str>,
+        identity: &Identity,
+    ) -> Result<String, BridgeError> {
+        if let Some(id) = configured.or(self.workspace()).or(remembered).or(identity.workspace_id.as_deref())
+        {
+            return Ok(id.to_owned());
+        }
+        let none_open = || BridgeError::BadSetting("the tab has no workspace open; open one".into());
+        let pong = self.read(json!({"type": "ping"})).await?;
+        pong["activeWorkspaceId"].as_str().map(str::to_owned).ok_or_else(none_open)
+    }
+
+    pub async fn read(&self, command: Value) -> Result<Value, BridgeError> {
+        self.run(into_fields(command)?).await
+    }
+
+    /// The tab runs whatever it is given: SQL from outside must pass `sql_check` first.
+    pub async fn sql<T: DeserializeOwned>(&self, sql: &str, params: &[Value]) -> Result<Vec<T>, BridgeError> {
+        let rows = self.read(json!({"type": "sql", "mode": "all", "sql": sql, "params": params})).await?;
+        serde_path_to_error::deserialize(rows).map_err(|error| {
+            BridgeError::BadAnswer(clean_line(&format!("the query's rows: {error}"), MAX_MESSAGE_CHARS))
+        })
+    }
+
+    pub async fn write(&self, command: Value, author: Author) -> Result<Value, BridgeError> {
+        let mut command = into_fields(command)?;
+        let contributor = match author {
+            Author::Bookkeeping => None,
+            Author::Reply | Author::Tool => self.contributor().await?,
+        };
+        command.insert("contributorId".into(), contributor.into());
+        if author != Author::Tool {
+            command.insert("undoable".into(), false.into());
+        }
+        self.run(command).await
+    }
+
+    /// Waits up to 25 s for events after `after`. Without it, answers at once with the place to start.
+    pub async fn next_events(&self, after: Option<u64>) -> Result<Events, BridgeError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Page {
+            events: Vec<Value>,
+            next_seq: u64,
+            reset: Option<bool>,
+        }
+        let query = after.map(|seq| format!("?afterSeq={seq}&timeoutMs={}", HOLD.as_millis()));
+        let path = format!("/runtime/events/next{}", query.unwrap_or_default());
+        let page: Page = decode(self.get(&path, HOLD + ANSWER_TIMEOUT).await?)?;
+        let events = (page.events.iter().map(|entry| &entry["event"]))
+            .filter(|event| event["type"] == "watcher-settled")
+            .filter_map(|event| Event::deserialize(event).ok());
+        Ok(Events { events: events.collect(), next_seq: page.next_seq, reset: page.reset == Some(true) })
+    }
+
+    async fn contributor(&self) -> Result<Option<String>, BridgeError> {
+        if self.workspace.is_none() && self.endpoint.has_saved_contributors() {
+            return Ok(self.endpoint.contributor(self.whoami().await?.workspace_id.as_deref()));
+        }
+        Ok(self.endpoint.contributor(self.workspace()))
+    }
+
+    async fn run(&self, mut command: Map<String, Value>) -> Result<Value, BridgeError> {
+        if let Some(workspace) = self.workspace() {
+            command.entry("workspaceId").or_insert_with(|| workspace.into());
+        }
+        let kind = command.get("type").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let id = self.submit(Value::Object(command).to_string()).await?;
+        outcome(self.finished_record(&id).await?, &kind)
+    }
+
+    /// Never sent twice: a command whose answer was dropped may be running.
+    async fn submit(&self, body: String) -> Result<String, BridgeError> {
+        #[derive(Deserialize)]
+        struct Accepted {
+            id: String,
+        }
+        // A bridge may hang up on a body that is too large, which would leave the outcome unknown.
+        if body.len() > MAX_BODY_BYTES {
+            return Err(BridgeError::TooLarge { ran: false });
+        }
+        let url = format!("{}/runtime/commands", self.endpoint.url());
+        let request = || self.http.post(&url).header(CONTENT_TYPE, "application/json").body(body.clone());
+        let answer = self.authorized(request, ANSWER_TIMEOUT).await?;
+        match answer.status {
+            StatusCode::FORBIDDEN => Err(BridgeError::ReadOnly),
+            StatusCode::PAYLOAD_TOO_LARGE => Err(BridgeError::TooLarge { ran: false }),
+            StatusCode::BAD_REQUEST | StatusCode::TOO_MANY_REQUESTS => {
+                let body: Value = parse_lossy(&answer.body).unwrap_or_default();
+                let message = body["error"].as_str().unwrap_or(answer.status.as_str());
+                Err(refusal("BridgeError", message))
+            }
+            _ => decode(answer).map(|Accepted { id }| id),
+        }
+    }
+
+    async fn finished_record(&self, id: &str) -> Result<Value, BridgeError> {
+        let id = encode_uri_component(id);
+        let started = Instant::now();
+        let mut finished_at = None;
+        if self.is_unhurried {
+            sleep(UNHURRIED_PAUSE).await;
+        }
+        loop {
+            let hold = HOLD.min(self.patience.result.saturating_sub(started.elapsed()));
+            let path = format!("/runtime/commands/{id}?waitMs={}", hold.as_millis());
+            let record = self.record(&path, hold + ANSWER_TIMEOUT).await?;
+            match record["status"].as_str() {
+                Some("completed" | "failed") if !record["result"].is_null() => return Ok(record),
+                Some("completed" | "failed") => {
+                    if finished_at.get_or_insert_with(Instant::now).elapsed() >= self.patience.upload {
+                        return Err(BridgeError::TooLarge { ran: true });
+                    }
+                }
+                Some(_) if started.elapsed() < self.patience.result => {}
+                Some(_) => return Err(BridgeError::Unknown { cause: "the tab did not answer in time" }),
+                None => return Err(BridgeError::BadAnswer("a command has no status".into())),
+            }
+            // For a bridge that ignores `waitMs`: a result is seen at most a third later than it came.
+            sleep((started.elapsed() / 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        }
+    }
+
+    /// The command was accepted, so no failure here may say that it did not run.
+    async fn record(&self, path: &str, timeout: Duration) -> Result<Value, BridgeError> {
+        let record = match self.get(path, timeout).await {
+            Ok(Answer { status: StatusCode::NOT_FOUND, .. }) => {
+                Err(BridgeError::Unknown { cause: "the bridge has forgotten the command" })
+            }
+            answer => answer.and_then(decode),
+        };
+        record.map_err(|error| match error {
+            error if error.may_have_applied() => error,
+            _ => BridgeError::Unknown { cause: "the bridge or the tab went away before the result came" },
+        })
+    }
+
+    async fn get(&self, path: &str, timeout: Duration) -> Result<Answer, BridgeError> {
+        let url = format!("{}{path}", self.endpoint.url());
+        let started = Instant::now();
+        let mut pauses = RETRY_PAUSES.into_iter();
+        loop {
+            match (self.authorized(|| self.http.get(&url), timeout).await, pauses.next()) {
+                (Err(BridgeError::Unknown { .. }), Some(pause)) if started.elapsed() < timeout => {
+                    sleep(pause).await;
+                }
+                (Err(BridgeError::Unknown { .. }), _) => return Err(self.no_bridge()),
+                (answer, _) => return answer,
+            }
+        }
+    }
+
+    /// After a 401, which accepts nothing, tries once more if the user has paired again meanwhile.
+    async fn authorized(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        timeout: Duration,
+    ) -> Result<Answer, BridgeError> {
+        let known = self.known_authorization().clone();
+        let used = known.map_or_else(|| self.read_authorization(), Ok)?;
+        let answer = self.send(request().header(AUTHORIZATION, &used), timeout).await?;
+        if answer.status != StatusCode::UNAUTHORIZED {
+            return Ok(answer);
+        }
+        match self.read_authorization()? {
+            fresh if fresh == used => Ok(answer),
+            fresh => self.send(request().header(AUTHORIZATION, fresh), timeout).await,
+        }
+    }
+
+    async fn send(&self, request: RequestBuilder, timeout: Duration) -> Result<Answer, BridgeError> {
+        http::exchange(request, timeout).await.map_err(|failure| match failure {
+            Failure::NotSent => self.no_bridge(),
+            Failure::Dropped => BridgeError::Unknown { cause: "the connection to the bridge broke" },
+            Failure::Oversized => BridgeError::TooLarge { ran: true },
+        })
+    }
+
+    fn read_authorization(&self) -> Result<HeaderValue, BridgeError> {
+        let fresh = self.endpoint.authorization();
+        *self.known_authorization() = fresh.clone().ok();
+        fresh
+    }
+
+    fn known_authorization(&self) -> MutexGuard<'_, Option<HeaderValue>> {
+        self.authorization.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn no_bridge(&self) -> BridgeError {
+        BridgeError::NoBridge { url: self.endpoint.url().to_owned() }
+    }
+}
+
+fn into_fields(command: Value) -> Result<Map<String, Value>, BridgeError> {
+    match command {
+        Value::Object(fields) => Ok(fields),
+        _ => Err(refusal("BridgeError", "a command must be a JSON object")),
+    }
+}
+
+fn decode<T: DeserializeOwned>(answer: Answer) -> Result<T, BridgeError> {
+    match answer.status {
+        StatusCode::UNAUTHORIZED | StatusCode::SERVICE_UNAVAILABLE => Err(BridgeError::NoTab),
+        status if status.is_success() => {
+            parse_lossy(&answer.body).map_err(|_| BridgeError::BadAnswer("not the JSON of a bridge".into()))
+        }
+        status => Err(BridgeError::BadAnswer(format!("HTTP {status}"))),
+    }
+}
+
+fn outcome(mut record: Value, kind: &str) -> Result<Value, BridgeError> {
+    match record["result"]["ok"].as_bool() {
+        Some(true) => return Ok(record.pointer_mut("/result/value").map(Value::take).unwrap_or_default()),
+        Some(false) => {}
+        None => return Err(BridgeError::BadAnswer("a result has no `ok`".into())),
+    }
+    let error = &record["result"]["error"];
+    let message = error["message"].as_str().or(error.as_str()).unwrap_or("it gave no reason");
+    Err(match error["name"].as_str().unwrap_or("Error") {
+        "ClientGone" if record["deliveredAt"].is_null() => BridgeError::NoTab,
+        "ClientGone" => BridgeError::Unknown { cause: "the tab went away while it held the command" },
+        _ if message.starts_with("Invalid command body") => BridgeError::Unsupported { command: kind.into() },
+        name => refusal(name, message),
+    })
+}
+
+fn refusal(name: &str, message: &str) -> BridgeError {
+    BridgeError::Refused { name: clean_line(name, 80), message: clean_line(message, MAX_MESSAGE_CHARS) }
+}

@@ -1,0 +1,60 @@
+//! The tool `request_approval`. It can only ask: the decision is made where no run's tools reach.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rmcp::model::{Tool, ToolAnnotations};
+use serde_json::{Value, json};
+
+use crate::core::TaskId;
+use crate::sources::mailbox::mail::approvals::{self, Request};
+use crate::util::text;
+
+pub const NAME: &str = "request_approval";
+/// The owner must be able to read all of what is approved.
+const MAX_CHARS: usize = 1000;
+const MAX_IN_A_RUN: usize = 3;
+
+pub struct Approvals {
+    folder: PathBuf,
+    thread: TaskId,
+    asked: AtomicUsize,
+}
+
+impl Approvals {
+    pub fn new(folder: PathBuf, thread: TaskId) -> Self {
+        Self { folder, thread, asked: AtomicUsize::new(0) }
+    }
+
+    pub fn tool() -> Tool {
+        let description = "Ask your owner to approve something. It returns at once, with no decision: end your turn, \
+            and you are woken again when the owner has decided. A request lapses after 24 hours.";
+        let schema = json!({
+            "type": "object",
+            "properties": {"summary": {
+                "type": "string",
+                "maxLength": MAX_CHARS,
+                "description": "Exactly what you would do, and why. The owner may read nothing else.",
+            }},
+            "required": ["summary"],
+        });
+        let hints = ToolAnnotations::new().read_only(false).destructive(false).open_world(false);
+        Tool::new(NAME, description, schema.as_object().cloned().unwrap_or_default()).with_annotations(hints)
+    }
+
+    pub fn request(&self, arguments: &Value) -> Result<String, String> {
+        let text = text::clean_line(arguments["summary"].as_str().unwrap_or_default(), MAX_CHARS + 1);
+        if !(1..=MAX_CHARS).contains(&text.chars().count()) {
+            return Err(format!("bad call: give `summary`, a text of 1 to {MAX_CHARS} characters"));
+        }
+        if self.asked.load(Ordering::Relaxed) >= MAX_IN_A_RUN {
+            return Err(format!(
+                "a run may ask {MAX_IN_A_RUN} times; end your turn, and wait for the decisions"
+            ));
+        }
+        approvals::file(&self.folder, &Request { thread: self.thread.clone(), text })
+            .map_err(|cause| format!("the owner has not been asked: {cause}"))?;
+        self.asked.fetch_add(1, Ordering::Relaxed);
+        Ok("Your owner has been asked, and nothing is approved yet. End your turn; you are woken with the decision.".into())
+    }
+}

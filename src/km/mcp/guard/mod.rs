@@ -1,0 +1,121 @@
+//! The write guard: a run must not start another run, or rewrite what the daemon has recorded.
+//!
+//! It fails closed: a write that cannot be checked is refused.
+
+mod lookup;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsStr;
+
+use serde_json::{Map, Value};
+
+use super::BLOCKED_PAGES_VARIABLE;
+use crate::core::KILL_SWITCH_PAGE;
+use crate::km::bridge::{BridgeError, Client};
+
+/// A write, as far as the guard cares.
+#[derive(Clone, Copy, Debug)]
+pub enum Change<'a> {
+    Create { parent: &'a str, content: &'a str, properties: Option<&'a Map<String, Value>> },
+    Update { id: &'a str, content: Option<&'a str>, properties: Option<&'a Map<String, Value>> },
+    Move { id: &'a str, parent: Option<&'a str> },
+    Delete { id: &'a str },
+    Restore { id: &'a str },
+}
+
+impl<'a> Change<'a> {
+    /// The block that it changes, if that exists already.
+    fn block(self) -> Option<&'a str> {
+        match self {
+            Self::Create { .. } => None,
+            Self::Update { id, .. } | Self::Move { id, .. } | Self::Delete { id } | Self::Restore { id } => {
+                Some(id)
+            }
+        }
+    }
+
+    /// Where it puts a block. Later builds of the app take more than an id here: the start of one, or a page's name.
+    fn place(self) -> Option<&'a str> {
+        match self {
+            Self::Create { parent, .. } => Some(parent),
+            Self::Move { parent, .. } => parent,
+            Self::Update { .. } | Self::Delete { .. } | Self::Restore { .. } => None,
+        }
+    }
+}
+
+/// Worded for the model, which should be able to carry on another way.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "{BLOCKED_PAGES_VARIABLE} is neither a JSON array of page names nor a list with commas; \
+         writes are off until the user corrects it"
+    )]
+    BadVariable,
+    #[error("the write could not be checked: {0}")]
+    Unchecked(#[from] BridgeError),
+    #[error("there is no block {0}")]
+    NoSuchBlock(String),
+    #[error("a link to the page {0:?} could start another agent; name the page in plain words")]
+    Link(String),
+    #[error("the page name {0:?} controls agents; choose another")]
+    Alias(String),
+    #[error("the page {0:?} controls agents; only the user may change, move, delete or restore it")]
+    Page(String),
+    #[error(
+        "block {id} links to the page {page:?}, so this could start or drop a request; leave it to the user"
+    )]
+    Mention { id: String, page: String },
+    #[error("block {0} is the note that keeps a thread paused; only the user may change or remove it")]
+    PauseNote(String),
+    #[error("the dispatcher keeps the property {0:?}, and a run may not give it this value")]
+    TaskState(String),
+    #[error(
+        "this would change a property through its field row or value row; set `properties` on its owner instead"
+    )]
+    PropertyRow,
+}
+
+pub struct Guard {
+    /// `None` if the list could not be read.
+    names: Option<Vec<String>>,
+    closes_tasks: bool,
+}
+
+impl Guard {
+    /// `list` is the value of [`BLOCKED_PAGES_VARIABLE`]. An ambient session `closes_tasks` itself.
+    pub fn new(list: &OsStr, closes_tasks: bool) -> Self {
+        Self { names: list.to_str().and_then(parse_names), closes_tasks }
+    }
+
+    pub fn names(&self) -> Result<&[String], Refusal> {
+        self.names.as_deref().ok_or(Refusal::BadVariable)
+    }
+
+    /// Looks the pages up anew each time, since the user can add an alias during a run.
+    pub async fn check(&self, client: &Client, change: Change<'_>) -> Result<(), Refusal> {
+        let names = self.names()?;
+        rules::check_task_state(change, self.closes_tasks)?;
+        let names = &[names, &[KILL_SWITCH_PAGE.to_owned()]].concat();
+        let (blocked, touched, properties) = tokio::try_join!(
+            lookup::blocked_pages(client, names),
+            lookup::touched_blocks(client, change),
+            lookup::touched_properties(client, change),
+        )?;
+        rules::check_property_rows(change, &properties)?;
+        blocked.check(change, &touched)
+    }
+}
+
+fn parse_names(list: &str) -> Option<Vec<String>> {
+    // Broken JSON, read as a list with commas, would block names that match nothing.
+    let mut names: Vec<String> = if list.trim_start().starts_with(['[', '{', '"', '\'']) {
+        serde_json::from_str(list).ok()?
+    } else {
+        list.split(',').map(|name| name.trim().to_owned()).collect()
+    };
+    names.retain(|name| !name.is_empty());
+    Some(names)
+}

@@ -1,0 +1,188 @@
+//! Which writes the guard refuses. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Map, Value};
+
+use super::{Change, Refusal};
+use crate::core::PAUSE_NOTE_KEY;
+use crate::km::links;
+
+type Properties = Map<String, Value>;
+
+const ALIAS: &str = "alias";
+const REPLY: &str = "agent:reply";
+const STATUS: &str = "agent:status";
+const ERROR: &str = "agent:error";
+
+#[derive(Debug, Default)]
+pub struct Block {
+    pub id: String,
+    pub content: String,
+    pub properties: Properties,
+    /// The app's own list of what the block links to. It lags behind the text.
+    pub references: Value,
+}
+
+/// Every way to name a blocked page.
+pub struct Blocked {
+    /// Holds the names of pages that do not exist yet too, since a link creates its page.
+    aliases: BTreeSet<String>,
+    /// From a lower-case id to a name for messages.
+    pages: BTreeMap<String, String>,
+    /// The names of the pages that do not exist.
+    missing: BTreeSet<String>,
+}
+
+pub fn check_task_state(change: Change, closes_tasks: bool) -> Result<(), Refusal> {
+    let is_allowed = |key: &str, value: &Value| match key {
+        REPLY => *value == true,
+        STATUS => closes_tasks && (value == "done" || value == "error"),
+        ERROR => closes_tasks && value.is_string(),
+        _ => !is_task_state(key),
+    };
+    match written(change).1.into_iter().flatten().find(|(key, value)| !is_allowed(key, value)) {
+        Some((key, _)) => Err(Refusal::TaskState(key.clone())),
+        None => Ok(()),
+    }
+}
+
+/// Where properties are blocks, a write to a field row or a value row changes its owner's property, around the
+/// rules for properties. `touched` are the names of those that the change would reach so.
+pub fn check_property_rows(change: Change, touched: &[Option<String>]) -> Result<(), Refusal> {
+    let is_guarded =
+        |name: &Option<String>| name.as_ref().is_none_or(|name| is_task_state(name) || name == ALIAS);
+    // The app takes a block whose whole text is `::` and a link for a field row.
+    let link = written(change).0.and_then(|text| trim(text).strip_prefix("::"));
+    let makes_field_row = link.is_some_and(|link| link.starts_with(['(', '[']) && link.ends_with([')', ']']));
+    if makes_field_row || touched.iter().any(is_guarded) { Err(Refusal::PropertyRow) } else { Ok(()) }
+}
+
+/// The app trims with JavaScript, to which a byte order mark is white space too.
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+fn is_task_state(key: &str) -> bool {
+    trim(key).to_ascii_lowercase().starts_with("agent:")
+}
+
+/// Credit is no request, and the watched page may be the contributor that every run is credited to.
+fn is_credit(key: &str) -> bool {
+    key.starts_with("attribution:")
+}
+
+impl Blocked {
+    pub fn new(names: &[String], ids_and_aliases: impl IntoIterator<Item = (String, String)>) -> Self {
+        let all: BTreeSet<String> = names.iter().cloned().collect();
+        let mut blocked = Self { aliases: all.clone(), pages: BTreeMap::new(), missing: all };
+        for (id, alias) in ids_and_aliases {
+            if names.contains(&alias) {
+                blocked.pages.insert(id.to_ascii_lowercase(), alias.clone());
+            }
+            blocked.missing.remove(&alias);
+            blocked.aliases.insert(alias);
+        }
+        blocked
+    }
+
+    /// `touched` are the blocks that the change would alter.
+    pub fn check(&self, change: Change, touched: &[Block]) -> Result<(), Refusal> {
+        let (content, properties) = written(change);
+        refuse(content.and_then(|text| self.link_in_text(text)), Refusal::Link)?;
+        if let Some(properties) = properties {
+            refuse(self.link_in_properties(properties), Refusal::Link)?;
+            refuse(self.alias_in(properties), Refusal::Alias)?;
+        }
+        change.place().map_or(Ok(()), |place| self.check_place(place))?;
+        touched.iter().try_for_each(|block| self.check_block(change, block))
+    }
+
+    /// A later app creates the page of a place `[[name]]` if it is missing, with the name as its text.
+    fn check_place(&self, place: &str) -> Result<(), Refusal> {
+        let name = trim(place).strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]"));
+        refuse(name.and_then(|name| self.missing.get(trim(name))), Refusal::Alias)?;
+        refuse(name.and_then(|name| self.link_in_text(name)), Refusal::Link)
+    }
+
+    fn check_block(&self, change: Change, block: &Block) -> Result<(), Refusal> {
+        // A deleted page is known only by its properties.
+        let page =
+            self.pages.get(&block.id.to_ascii_lowercase()).or_else(|| self.alias_in(&block.properties));
+        refuse(page, Refusal::Page)?;
+        let key = block.properties.get("agent:subtreeKey").and_then(Value::as_str);
+        refuse(
+            key.is_some_and(|key| key.starts_with(PAUSE_NOTE_KEY)).then_some(&block.id),
+            Refusal::PauseNote,
+        )?;
+        let disturbs_request = match change {
+            Change::Create { .. } | Change::Delete { .. } => false,
+            Change::Move { .. } | Change::Restore { .. } => true,
+            Change::Update { content, properties, .. } => {
+                // A page's text is its title, so new text can rename it.
+                let title = content.filter(|_| block.properties.contains_key(ALIAS));
+                refuse(title.and_then(|title| self.aliases.get(trim(title))), Refusal::Alias)?;
+                // Any edit makes an old mention look new, unless it has a status. A reply is no request.
+                let status = block.properties.get(STATUS).and_then(Value::as_str).unwrap_or_default();
+                status.is_empty() || properties.is_some_and(|properties| properties.contains_key(REPLY))
+            }
+        };
+        let page = disturbs_request.then(|| self.link_in_block(block)).flatten();
+        refuse(page, |page| Refusal::Mention { id: block.id.clone(), page })
+    }
+
+    /// Links inside code count: the app indexes them, and a query watcher would see them.
+    fn link_in_text(&self, text: &str) -> Option<&String> {
+        let by_id = || self.pages.iter().find(|(id, _)| links::anywhere(text, id)).map(|(_, name)| name);
+        self.aliases.iter().find(|alias| links::anywhere(text, alias)).or_else(by_id)
+    }
+
+    /// The value of a reference property is a bare id.
+    fn link_in_properties(&self, properties: &Properties) -> Option<&String> {
+        let link = |text: &str| self.link_in_text(text).or_else(|| self.id_in(text));
+        let mut checked = properties.iter().filter(|(key, _)| !is_credit(key));
+        checked.find_map(|(key, value)| link(key).or_else(|| find_in_strings(value, &link)))
+    }
+
+    fn link_in_block(&self, block: &Block) -> Option<&String> {
+        let mut references = (block.references.as_array().into_iter().flatten())
+            .filter(|reference| !reference["sourceField"].as_str().is_some_and(is_credit));
+        self.link_in_text(&block.content)
+            .or_else(|| self.link_in_properties(&block.properties))
+            .or_else(|| references.find_map(|reference| find_in_strings(reference, &|text| self.id_in(text))))
+    }
+
+    fn id_in(&self, text: &str) -> Option<&String> {
+        let text = text.to_ascii_lowercase();
+        self.pages.iter().find(|(id, _)| text.contains(*id)).map(|(_, name)| name)
+    }
+
+    fn alias_in(&self, properties: &Properties) -> Option<&String> {
+        let find = |alias: &str| self.aliases.get(alias).or_else(|| self.aliases.get(trim(alias)));
+        find_in_strings(properties.get(ALIAS)?, &find)
+    }
+}
+
+fn written(change: Change<'_>) -> (Option<&str>, Option<&Properties>) {
+    match change {
+        Change::Create { content, properties, .. } => (Some(content), properties),
+        Change::Update { content, properties, .. } => (content, properties),
+        Change::Move { .. } | Change::Delete { .. } | Change::Restore { .. } => (None, None),
+    }
+}
+
+fn refuse(page: Option<&String>, refusal: impl FnOnce(String) -> Refusal) -> Result<(), Refusal> {
+    page.map_or(Ok(()), |page| Err(refusal(page.clone())))
+}
+
+/// Tries every string in the value, keys too. The JSON parser has bounded the depth.
+fn find_in_strings<T>(value: &Value, find: &impl Fn(&str) -> Option<T>) -> Option<T> {
+    match value {
+        Value::String(text) => find(text),
+        Value::Array(items) => items.iter().find_map(|item| find_in_strings(item, find)),
+        Value::Object(fields) => {
+            fields.iter().find_map(|(key, value)| find(key).or_else(|| find_in_strings(value, find)))
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => None,
+    }
+}

@@ -1,0 +1,8 @@
+//! Knowledge Medium, the app: both ends of its bridge, the MCP tools on top of that, and the syntax of its notes.
+
+pub mod bridge;
+pub mod bridge_server;
+pub mod links;
+pub mod mcp;
+pub mod outline;
+pub mod sql_check;

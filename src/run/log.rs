@@ -1,0 +1,177 @@
+//! A run's folder as something to read: its prompt, its steps and its answer.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+
+use serde::Serialize;
+
+use crate::agents::{Step, StepKind, Steps};
+use crate::core::Executor;
+use crate::run::spool::{Entry, RunFolder, RunSpec};
+use crate::util::text::{abridge, shell_word};
+
+const CHUNK_BYTES: u64 = 64 << 10;
+const MAX_FILE_BYTES: usize = 1 << 20;
+const MAX_ENTRIES: usize = 1_000;
+const MAX_ENTRIES_BYTES: usize = 2 << 20;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunLog {
+    pub prompt: String,
+    /// The latest steps, after a note if earlier ones are left out. The answer is not among them.
+    pub entries: Vec<Step>,
+    pub answer: Option<String>,
+    pub resume_command: Option<String>,
+}
+
+/// The run so far, live or finished.
+pub fn read(folder: &RunFolder) -> io::Result<RunLog> {
+    let mut reader = Reader::open(folder)?;
+    let answer = reader.answer()?;
+    let (mut entries, mut bytes, mut dropped) = (VecDeque::new(), 0, 0);
+    while let Some(steps) = reader.more()? {
+        bytes += steps.iter().map(|step| step.text.len()).sum::<usize>();
+        entries.extend(steps);
+        while (entries.len() > MAX_ENTRIES || bytes > MAX_ENTRIES_BYTES)
+            && let Some(oldest) = entries.pop_front()
+        {
+            bytes -= oldest.text.len();
+            dropped += 1;
+        }
+    }
+    if entries.back().zip(answer.as_ref()).is_some_and(|(last, answer)| repeats(last, answer)) {
+        entries.pop_back();
+    }
+    if dropped > 0 {
+        entries.push_front(Step::note(&format!("{dropped} earlier steps are left out")));
+    }
+    Ok(RunLog {
+        prompt: reader.prompt()?,
+        entries: entries.into(),
+        answer,
+        resume_command: reader.resume_command(),
+    })
+}
+
+/// The step is the answer itself.
+pub fn repeats(step: &Step, answer: &str) -> bool {
+    step.kind == StepKind::Text && step.text.trim() == Step::new(StepKind::Text, "", answer).text.trim()
+}
+
+/// Reads a run's steps as they come.
+pub struct Reader {
+    folder: RunFolder,
+    spec: RunSpec,
+    stdout: Option<File>,
+    steps: Steps,
+}
+
+impl Reader {
+    pub fn open(folder: &RunFolder) -> io::Result<Self> {
+        let spec = folder.spec()?;
+        Ok(Self { folder: folder.clone(), steps: Steps::new(spec.executor), spec, stdout: None })
+    }
+
+    /// The steps that the next piece of output completes; `None` when there is no more for now.
+    pub fn more(&mut self) -> io::Result<Option<Vec<Step>>> {
+        // An exec run's output is its answer, which is shown once.
+        if self.spec.executor == Executor::Exec && self.folder.has(Entry::Answer)? {
+            return Ok(None);
+        }
+        Ok(self.more_raw()?.map(|bytes| self.steps.feed(&bytes)))
+    }
+
+    /// The next piece of output as the CLI wrote it.
+    pub fn more_raw(&mut self) -> io::Result<Option<Vec<u8>>> {
+        if self.stdout.is_none() {
+            self.stdout = self.file(Entry::Stdout)?;
+        }
+        let mut bytes = Vec::new();
+        if let Some(stdout) = &self.stdout {
+            stdout.take(CHUNK_BYTES).read_to_end(&mut bytes)?;
+        }
+        Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
+    }
+
+    pub fn prompt(&self) -> io::Result<String> {
+        Ok(self.text(Entry::Prompt)?.unwrap_or_default())
+    }
+
+    pub fn answer(&self) -> io::Result<Option<String>> {
+        Ok(self.text(Entry::Answer)?.filter(|answer| !answer.is_empty()))
+    }
+
+    pub fn stderr(&self) -> io::Result<Option<String>> {
+        Ok(self.text(Entry::Stderr)?.filter(|text| !text.trim().is_empty()))
+    }
+
+    /// For a POSIX shell; known once the output that was read names a session. Without the runner's variables it
+    /// would reach another account, and their values may be secrets, so the shell asks for them.
+    pub fn resume_command(&self) -> Option<String> {
+        let command = &self.spec.command;
+        let [cwd, program] = [&command.cwd, &command.program].map(|path| shell_word(&path.to_string_lossy()));
+        let verb = match self.spec.executor {
+            Executor::Claude => "--resume",
+            Executor::Codex => "resume",
+            Executor::Exec => return None,
+        };
+        // No shell can set a name that starts with a digit.
+        let names = command.runner_env.iter().filter(|name| !name.starts_with(|c: char| c.is_ascii_digit()));
+        let variables: String =
+            names.map(|name| format!("{name}=\"${{{name}:?set it as the runner does}}\" ")).collect();
+        Some(format!("cd {cwd} && {variables}{program} {verb} {}", self.steps.session()?.as_str()))
+    }
+
+    fn text(&self, entry: Entry) -> io::Result<Option<String>> {
+        let Some(file) = self.file(entry)? else { return Ok(None) };
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        Ok(Some(abridge(&String::from_utf8_lossy(&bytes), MAX_FILE_BYTES)))
+    }
+
+    fn file(&self, entry: Entry) -> io::Result<Option<File>> {
+        match File::open(self.folder.entry(entry)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            file => file.map(Some),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::agents::{KmServer, command_line};
+    use crate::config::{self, Billing, Paths};
+
+    #[test]
+    fn a_long_run_keeps_its_latest_steps_and_says_the_answer_once() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = RunFolder::at(dir.path().into());
+        let write = |entry, text: &str| std::fs::write(folder.entry(entry), text).unwrap();
+        let config = br#"{"watchers": [{"kind": "backlinks", "name": "w", "target": "claude"}]}"#;
+        let config =
+            config::parse(config, &dir.path().join("c"), &Paths::new(dir.path(), dir.path())).unwrap();
+        let km = KmServer { program: "km".into(), args: vec![], env: vec![], inherited: vec![] };
+        let spec = json!({
+            "format": 1, "executor": "codex", "timeout_ms": 1, "stall_ms": 1,
+            "command": command_line(&config.watchers[0].runners[0], Billing::Api, Some(&km), None),
+            "origin": {
+                "source": "", "task": "", "watcher": "", "thread": "", "attempt": 1, "claimed_at": 1,
+                "split_reply": true, "subscription": true,
+            },
+        });
+        write(Entry::Spec, &spec.to_string());
+        let say = |n| json!({"type": "item.completed", "item": {"type": "agent_message", "text": format!("step {n}")}});
+        write(Entry::Stdout, &(1..=1500).map(|n| format!("{}\n", say(n))).collect::<String>());
+        let ends =
+            |log: RunLog| [log.entries.first(), log.entries.last()].map(|step| step.unwrap().text.clone());
+
+        assert_eq!(ends(read(&folder).unwrap()), ["500 earlier steps are left out", "step 1500"]);
+        write(Entry::Answer, "step 1500");
+        assert_eq!(ends(read(&folder).unwrap())[1], "step 1499");
+    }
+}

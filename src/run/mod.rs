@@ -1,0 +1,5 @@
+//! One run of an agent: its folder, the supervisor that owns its process, and its transcript.
+
+pub mod log;
+pub mod spool;
+pub mod supervisor;

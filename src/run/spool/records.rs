@@ -1,0 +1,57 @@
+//! The JSON files of a run's folder.
+
+use serde::{Deserialize, Serialize};
+
+use crate::agents::{CommandLine, Ending};
+use crate::core::{Executor, Millis, SessionId};
+
+/// The version of the folder's layout. Runs outlive upgrades, so a release must read older ones.
+pub const FORMAT: u32 = 1;
+
+/// What to run, and within which limits.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunSpec {
+    pub format: u32,
+    pub executor: Executor,
+    pub command: CommandLine,
+    pub timeout_ms: Millis,
+    pub stall_ms: Millis,
+    pub origin: Origin,
+}
+
+/// Whom the run is for: enough to deliver its answer if the store is lost.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub source: String,
+    pub task: String,
+    pub watcher: String,
+    pub peer: Option<String>,
+    pub thread: String,
+    pub attempt: u32,
+    pub claimed_at: Millis,
+    /// Of the request's text.
+    #[serde(default)]
+    pub digest: u64,
+    /// The owner's latest explicit ask.
+    pub asked_at: Option<Millis>,
+    pub split_reply: bool,
+    pub model: Option<String>,
+    pub resumed: Option<SessionId>,
+    pub subscription: bool,
+    /// Its name. Older folders have none: their runners were named after their executors.
+    pub runner: Option<String>,
+}
+
+/// The processes of a run, recorded before the executor starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    /// Also the id of the session that the group is in.
+    pub supervisor: i32,
+    pub id: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exit {
+    pub ending: Ending,
+    pub ended_at: Millis,
+}

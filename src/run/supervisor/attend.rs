@@ -1,0 +1,158 @@
+//! The daemon's side of a run: start it if need be, follow it, and conclude.
+//!
+//! The waits happen on plain threads, which, unlike tokio's blocking pool, never hold up an exit.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::RecvTimeoutError;
+use jiff::tz::TimeZone;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+use super::group::end_leftovers;
+use super::output::{DraftFile, Tail};
+use super::runner_env;
+use crate::agents::Ending;
+use crate::config::{Config, Env};
+use crate::core::{Progress, Report};
+use crate::run::spool::{Entry, Probe, RunFolder};
+use crate::util::private_file;
+
+const TAIL_EVERY: Duration = Duration::from_millis(200);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+enum Update {
+    Progress(Progress),
+    Over(io::Result<Report>),
+}
+
+/// The `env` of the folder's runner, as the config has it now. A supervisor that lacks a variable starts nothing.
+pub fn env_for(folder: &RunFolder, config: &Config) -> Env {
+    let find = || {
+        let origin = folder.spec().ok()?.origin;
+        Some(config.watcher(&origin.watcher)?.runner(&origin.runner?)?.env.clone())
+    };
+    find().unwrap_or_default()
+}
+
+/// Sees a run through from whatever state its folder is in. Safe to repeat, and to drop: the run goes on.
+pub async fn attend(
+    exe: &Path,
+    folder: RunFolder,
+    env: Env,
+    mut on_progress: impl FnMut(Progress) + Send,
+) -> Report {
+    let mut warned = false;
+    loop {
+        match attend_once(exe.to_owned(), folder.clone(), env.clone(), &mut on_progress).await {
+            Ok(report) => return report,
+            // A failed read says nothing about the run, and calling it lost could pay for it twice.
+            Err(error) if !warned => {
+                tracing::warn!(
+                    "cannot follow the run in {}, and will keep trying: {error}",
+                    folder.path().display()
+                );
+                warned = true;
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
+}
+
+async fn attend_once(
+    exe: PathBuf,
+    folder: RunFolder,
+    env: Env,
+    mut on_progress: impl FnMut(Progress),
+) -> io::Result<Report> {
+    let (updates, mut inbox) = unbounded_channel();
+    thread::Builder::new().name("run-tail".into()).spawn(move || {
+        let _ = updates.send(Update::Over(follow(exe, &folder, env, &updates)));
+    })?;
+    loop {
+        match inbox.recv().await {
+            Some(Update::Progress(progress)) => on_progress(progress),
+            Some(Update::Over(report)) => return report,
+            None => return Err(io::Error::other("its reader stopped")),
+        }
+    }
+}
+
+fn follow(
+    exe: PathBuf,
+    folder: &RunFolder,
+    env: Env,
+    updates: &UnboundedSender<Update>,
+) -> io::Result<Report> {
+    let (tell_end, end) = crossbeam_channel::bounded(1);
+    let awaited = folder.clone();
+    thread::Builder::new()
+        .name("run-wait".into())
+        .spawn(move || tell_end.send(run_to_end(&exe, &awaited, &env)))?;
+
+    // Looked up now, while no answer waits for it.
+    let zone = TimeZone::system();
+    let mut tail = Tail::open(folder)?;
+    let (mut draft, mut reported) = (DraftFile::default(), None::<Progress>);
+    loop {
+        match end.recv_timeout(TAIL_EVERY) {
+            Ok(ended) => break ended?,
+            Err(RecvTimeoutError::Timeout) if !updates.is_closed() => {}
+            Err(_) => return Err(io::Error::other("it is no longer awaited")),
+        }
+        let transcript = tail.catch_up()?;
+        let progress = transcript.progress();
+        if progress.text_version != reported.as_ref().map_or(0, |reported| reported.text_version) {
+            draft.update(folder, transcript);
+        }
+        // The first report is the sign of life, even of a run that has said nothing.
+        if reported.replace(progress.clone()).as_ref() != Some(&progress) {
+            let _ = updates.send(Update::Progress(progress));
+        }
+    }
+
+    let (report, text) = tail.conclude(zone)?;
+    // On a full disk the text is still in the output, where `reply_text` finds it.
+    if report.has_text && !folder.has(Entry::Answer)? {
+        let _ = private_file::replace(&folder.entry(Entry::Answer), text.as_bytes());
+    }
+    let _ = fs::remove_file(folder.entry(Entry::Draft));
+    Ok(report)
+}
+
+/// Returns once nothing of the run is alive, and nothing can start.
+fn run_to_end(exe: &Path, folder: &RunFolder, env: &Env) -> io::Result<()> {
+    loop {
+        match folder.probe()? {
+            Probe::Missing | Probe::Exited => return Ok(()),
+            Probe::Lost => return end_leftovers(folder),
+            Probe::Alive => folder.wait_for_supervisor()?,
+            Probe::Unstarted => {
+                let complaint = run_supervisor(exe, folder, env);
+                // A supervisor spawned before a restart may yet turn up, after the task has been retried.
+                if folder.revoke()? {
+                    let cause = format!("a run's supervisor could not start: {complaint}");
+                    // The revocation stands even if there is no room for its reason.
+                    let _ = folder.record_exit(Ending::Unavailable { cause });
+                }
+            }
+        }
+    }
+}
+
+/// Waits for a new supervisor to end, and returns what to say if it turns out not to have started.
+fn run_supervisor(exe: &Path, folder: &RunFolder, env: &Env) -> String {
+    let mut command = Command::new(exe);
+    command.arg("supervise").arg(folder.path()).stdin(Stdio::null()).stdout(Stdio::null());
+    command.envs(runner_env::wrap(env));
+    match command.output() {
+        Ok(output) if output.stderr.is_empty() => output.status.to_string(),
+        Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
+        Err(error) => format!("{}: {error}", exe.display()),
+    }
+}

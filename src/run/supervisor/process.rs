@@ -1,0 +1,192 @@
+//! The supervisor itself: one thread and no runtime, since every run pays for one.
+
+use std::env;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, WaitOptions, getpid, setsid, wait};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+
+use super::group::{Founder, GRACE, ProcessGroup};
+use super::output::Tail;
+use super::runner_env;
+use super::watchdog::Watchdog;
+use crate::agents::{Ending, Transcript, locate_for, program_key};
+use crate::run::spool::{Entry, Group, RunFolder, RunSpec};
+
+/// For what an executor leaves behind when it exits by itself. Short, because the answer waits for it.
+const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
+
+/// Runs the folder's executor to its end, unless another supervisor has or does.
+pub fn supervise(folder: &RunFolder) -> io::Result<()> {
+    // Fails only for a group leader, as when started by hand, and that is no part of the daemon's group.
+    let _ = setsid();
+    // Or orphans would stay in the group as zombies wherever init is slow to collect them.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(getpid()));
+    let signals = Signals::listen()?;
+    let spec = folder.spec()?;
+    let Some(_lock) = folder.claim()? else { return Ok(()) };
+    let ending = match Run::start(folder, &spec) {
+        Ok(run) => run.see_out(&signals),
+        Err(NotStarted(ending)) => ending,
+    };
+    folder.record_exit(ending)
+}
+
+struct NotStarted(Ending);
+
+impl From<io::Error> for NotStarted {
+    fn from(error: io::Error) -> Self {
+        Self(Ending::Unavailable { cause: format!("a run could not be set up: {error}") })
+    }
+}
+
+struct Run<'a> {
+    folder: &'a RunFolder,
+    spec: &'a RunSpec,
+    executor: Pid,
+    group: ProcessGroup,
+    outputs: [File; 2],
+}
+
+impl<'a> Run<'a> {
+    fn start(folder: &'a RunFolder, spec: &'a RunSpec) -> Result<Self, NotStarted> {
+        let founder = Founder::spawn()?;
+        let group = founder.group();
+        folder.record_group(Group { supervisor: getpid().as_raw_nonzero().get(), id: group.id() })?;
+        if folder.has(Entry::Stop)? {
+            return Err(NotStarted(Ending::Stopped));
+        }
+        let line = &spec.command;
+        // Looking inside it also proves the right to enter it.
+        if !line.cwd.join(".").is_dir() {
+            let cause = format!("runner.cwd is not a folder that can be entered: {}", line.cwd.display());
+            return Err(NotStarted(Ending::Misconfigured { cause }));
+        }
+        let own_env = runner_env::received(&line.runner_env).map_err(|name| {
+            let cause = format!("the runner's env lost {name} while a run was being started");
+            NotStarted(Ending::Unavailable { cause })
+        })?;
+        let program = locate_for(spec.executor, &line.program, env::var_os("PATH").as_deref())
+            .map_err(|outage| NotStarted(Ending::Unavailable { cause: outage.cause }))?;
+        let (stdout, stderr) = (open_output(folder, Entry::Stdout)?, open_output(folder, Entry::Stderr)?);
+        let child = Command::new(&program)
+            .args(&line.args)
+            .current_dir(&line.cwd)
+            .env_clear()
+            .envs(
+                env::vars_os().filter(|(name, _)| !line.scrub.removes(name) && !runner_env::is_wrapped(name)),
+            )
+            .envs(own_env)
+            .envs(line.env.iter().cloned())
+            .stdin(File::open(folder.entry(Entry::Prompt))?)
+            .stdout(stdout.try_clone()?)
+            .stderr(stderr.try_clone()?)
+            .process_group(group.id())
+            .spawn()
+            .map_err(|error| {
+                let (cli, program) = (spec.executor.name(), program.display());
+                let key = program_key(spec.executor);
+                NotStarted(match error.kind() {
+                    ErrorKind::InvalidInput | ErrorKind::ArgumentListTooLong => Ending::Misconfigured {
+                        cause: format!("the runner's settings cannot be given to {cli}: {error}"),
+                    },
+                    _ => Ending::Unavailable {
+                        cause: format!("{cli} cannot start: check {key} ({program}: {error})"),
+                    },
+                })
+            })?;
+        Ok(Self { folder, spec, executor: Pid::from_child(&child), group, outputs: [stdout, stderr] })
+    }
+
+    /// Cannot fail: whatever else goes wrong, the executor must not be left without its limits.
+    fn see_out(self, signals: &Signals) -> Ending {
+        let ending = self.watch(signals);
+        let exited = matches!(ending, Ending::Exited { .. } | Ending::Signalled { .. });
+        self.group.end(if exited { LEFTOVER_GRACE } else { GRACE }, || drop(self.reap()));
+        for output in self.outputs.iter().filter(|output| size(output) > 0) {
+            // What cannot be synced can still be read and delivered.
+            let _ = output.sync_data();
+        }
+        ending
+    }
+
+    fn watch(&self, signals: &Signals) -> Ending {
+        // `Instant` stands still while the machine sleeps, on macOS and on Linux.
+        let started = Instant::now();
+        let mut watchdog = Watchdog::new(self.spec.timeout_ms, self.spec.stall_ms);
+        let mut tail = Tail::new(self.folder, Transcript::abridged(self.spec.executor));
+        loop {
+            let exit = self.reap();
+            // These come first: at a shutdown the executor is signalled too, which is not its failure.
+            if self.folder.has(Entry::Stop).unwrap_or(false) {
+                return Ending::Stopped;
+            }
+            if signals.told_to_leave.load(Ordering::Relaxed) {
+                return Ending::Lost;
+            }
+            let is_settled = || tail.catch_up().is_ok_and(Transcript::is_settled);
+            let sizes = self.outputs.each_ref().map(size);
+            if let Some(ending) = exit.or_else(|| watchdog.check(started.elapsed(), sizes, is_settled)) {
+                return ending;
+            }
+            signals.wait(watchdog.next_check(started.elapsed()));
+        }
+    }
+
+    /// Collects every dead child, and says how the executor ended if it is among them.
+    fn reap(&self) -> Option<Ending> {
+        let mut ending = None;
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            if pid == self.executor {
+                let signalled = status.terminating_signal().map(|signal| Ending::Signalled { signal });
+                ending = status.exit_status().map(|code| Ending::Exited { code }).or(signalled);
+            }
+        }
+        ending
+    }
+}
+
+/// The executor inherits the lock with the file, which marks its processes if the supervisor dies.
+fn open_output(folder: &RunFolder, entry: Entry) -> io::Result<File> {
+    let file = File::options().append(true).open(folder.entry(entry))?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn size(file: &File) -> u64 {
+    file.metadata().map_or(0, |metadata| metadata.len())
+}
+
+/// Turns a child's exit, a Stop and a shutdown into one thing to wait for.
+struct Signals {
+    wakeups: UnixStream,
+    told_to_leave: Arc<AtomicBool>,
+}
+
+impl Signals {
+    fn listen() -> io::Result<Self> {
+        let (wakeups, waker) = UnixStream::pair()?;
+        let told_to_leave = Arc::default();
+        for signal in [SIGTERM, SIGINT, SIGHUP] {
+            signal_hook::flag::register(signal, Arc::clone(&told_to_leave))?;
+        }
+        for signal in [SIGTERM, SIGINT, SIGHUP, SIGCHLD, RunFolder::WAKE_SIGNAL.as_raw()] {
+            signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
+        }
+        Ok(Self { wakeups, told_to_leave })
+    }
+
+    /// The caller looks at everything afresh, so it does not matter why this returns.
+    fn wait(&self, at_most: Duration) {
+        let _ =
+            self.wakeups.set_read_timeout(Some(at_most)).and_then(|()| (&self.wakeups).read(&mut [0; 64]));
+    }
+}

@@ -1,0 +1,174 @@
+//! The agent CLIs: there, new enough, and logged in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::Check;
+use crate::agents::{self, CommandLine, KmServer};
+use crate::config::{Billing, Config, Delivery, Runner};
+use crate::core::Executor;
+use crate::util::json::parse_lossy;
+use crate::util::text::clean_line;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// One program, as the watchers that share it would start it.
+struct Cli<'a> {
+    runner: &'a Runner,
+    line: CommandLine,
+    flags: BTreeSet<String>,
+    path: Option<&'a OsStr>,
+}
+
+pub async fn examine(config: &Config, path: Option<&OsStr>, with_login: bool) -> Vec<Check> {
+    let mut checks = Vec::new();
+    let mut clis = BTreeMap::new();
+    let km = KmServer { program: PathBuf::new(), args: Vec::new(), env: Vec::new(), inherited: Vec::new() };
+    let spawning = config.watchers.iter().filter(|w| w.delivery == Delivery::Spawn && !w.notify_only);
+    for (watcher, runner) in spawning.flat_map(|w| w.runners.iter().map(move |runner| (w, runner))) {
+        let executor = runner.executor();
+        if !runner.cwd.is_dir() {
+            let detail = format!("{} is not a folder", runner.cwd.display());
+            checks.push(Check::fail(
+                &format!("folder {}", watcher.name),
+                detail,
+                "create it, or change `runner.cwd`",
+            ));
+        }
+        let line = agents::command_line(runner, config.billing, Some(&km), None);
+        let flags: Vec<_> = line.args.iter().filter(|arg| arg.starts_with("--")).cloned().collect();
+        let cli = Cli { runner, line, flags: BTreeSet::new(), path: runner.env.path().or(path) };
+        clis.entry((executor, &runner.program, &runner.env)).or_insert(cli).flags.extend(flags);
+    }
+    for cli in clis.values() {
+        if cli.runner.executor() == Executor::Exec {
+            // Running it would be a run.
+            let found = |program: PathBuf| Check::ok(cli.name(), format!("found at {}", program.display()));
+            checks.push(cli.locate().map_or_else(|missing| missing, found));
+            continue;
+        }
+        let login = format!("{} login", cli.name());
+        match cli.find().await {
+            Ok((program, check)) => checks.extend([
+                check,
+                match with_login {
+                    true => cli.login(&login, &program, agents::billing_of(cli.runner, config.billing)).await,
+                    false => Check::skipped(&login, "`--login` checks it"),
+                },
+            ]),
+            Err(check) => checks.extend([check, Check::skipped(&login, "it needs a check that failed")]),
+        }
+    }
+    checks
+}
+
+impl Cli<'_> {
+    fn name(&self) -> &str {
+        match self.runner.executor() {
+            executor @ (Executor::Claude | Executor::Codex) if self.runner.env.is_empty() => executor.name(),
+            _ => &self.runner.name,
+        }
+    }
+
+    fn is_claude(&self) -> bool {
+        self.runner.executor() == Executor::Claude
+    }
+
+    fn locate(&self) -> Result<PathBuf, Check> {
+        agents::locate_for(self.runner.executor(), &self.line.program, self.path).map_err(|outage| {
+            let (cause, fix) = outage.cause.rsplit_once(": ").unwrap_or((&outage.cause, "install it"));
+            Check::fail(self.name(), cause, fix)
+        })
+    }
+
+    async fn find(&self) -> Result<(PathBuf, Check), Check> {
+        let name = self.name();
+        let program = self.locate()?;
+        let version = clean_line(&self.text(&program, &["--version"]).await?, 80);
+        let help = match self.is_claude() {
+            true => self.text(&program, &["--help"]).await?,
+            false => self.text(&program, &["exec", "--help"]).await?,
+        };
+        let known: BTreeSet<_> = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').collect();
+        let lacking: Vec<_> =
+            self.flags.iter().map(String::as_str).filter(|flag| !known.contains(flag)).collect();
+        let found = format!("{version} at {}", program.display());
+        if lacking.is_empty() {
+            return Ok((program, Check::ok(name, found)));
+        }
+        Err(Check::fail(
+            name,
+            format!("{found} is too old: it lacks {}", lacking.join(", ")),
+            &format!("update {}", self.runner.executor().name()),
+        ))
+    }
+
+    /// Nothing that the CLI prints is repeated: it can hold an address, or a part of a key.
+    async fn login(&self, name: &str, program: &Path, billing: Billing) -> Check {
+        let (args, log_in) = match self.is_claude() {
+            true => (["auth", "status"], "run `claude auth login`"),
+            false => (["login", "status"], "run `codex login`"),
+        };
+        // Without them, it would be another account that logs in.
+        let log_in = &match Vec::from_iter(self.runner.env.names()).join(", ") {
+            names if names.is_empty() => log_in.to_owned(),
+            names => format!("{log_in}, with {names} set as in the runner's `env`"),
+        };
+        let restricted = self.flags.get("--restricted").map(String::as_str);
+        let output = match self.run(program, &Vec::from_iter(restricted.into_iter().chain(args))).await {
+            Ok(output) if output.status.success() => output,
+            Ok(_) => return Check::fail(name, "nobody is logged in", log_in),
+            Err(cause) => return Check::fail(name, cause, log_in),
+        };
+        let is_plan = match self.is_claude() {
+            true => {
+                let status: Value = parse_lossy(&output.stdout).unwrap_or_default();
+                matches!(status["authMethod"].as_str(), Some("claude.ai" | "oauth_token"))
+            }
+            false => String::from_utf8_lossy(&output.stderr).contains("using ChatGPT"),
+        };
+        match (is_plan, billing) {
+            (true, _) => Check::ok(name, "logged in to a plan"),
+            (false, Billing::Api) => Check::ok(name, "logged in, and charged by use"),
+            (false, Billing::Subscription) => Check::fail(
+                name,
+                "billing is subscription, but this login is no plan's, and may be charged by use",
+                log_in,
+            ),
+        }
+    }
+
+    async fn text(&self, program: &Path, args: &[&str]) -> Result<String, Check> {
+        let cause = match self.run(program, args).await {
+            Ok(output) if output.status.success() => {
+                return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+            }
+            Ok(output) => {
+                format!("{}: {}", output.status, clean_line(&String::from_utf8_lossy(&output.stderr), 300))
+            }
+            Err(cause) => cause,
+        };
+        Err(Check::fail(
+            self.name(),
+            format!("`{} {}` failed: {cause}", program.display(), args.join(" ")),
+            "install it again; if it works in your shell, `km-agent-dispatch service install` records that PATH",
+        ))
+    }
+
+    async fn run(&self, program: &Path, args: &[&str]) -> Result<Output, String> {
+        let mut command = Command::new(program);
+        command.args(args).stdin(Stdio::null()).kill_on_drop(true).env_clear();
+        command.envs(env::vars_os().filter(|(name, _)| !self.line.scrub.removes(name)));
+        command.envs(self.runner.env.iter());
+        command.envs(self.path.map(|path| ("PATH", path)));
+        let output = tokio::time::timeout(PATIENCE, command.output()).await;
+        output.map_err(|_| "it did not end in time".to_owned())?.map_err(|cause| cause.to_string())
+    }
+}

@@ -1,0 +1,73 @@
+//! One line of the report.
+
+use std::fmt::Display;
+
+use serde::{Serialize, Serializer};
+
+use crate::util::text::clean_line;
+
+const MAX_CHARS: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Ok,
+    Warn,
+    Fail,
+    Skipped,
+}
+
+impl Status {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warn => "warn",
+            Self::Fail => "fail",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+impl Serialize for Status {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.word())
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    #[serde(rename = "check")]
+    pub name: String,
+    pub status: Status,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+impl Check {
+    pub fn ok(name: &str, detail: impl Display) -> Self {
+        Self::new(name, Status::Ok, detail, None)
+    }
+
+    pub fn skipped(name: &str, reason: impl Display) -> Self {
+        Self::new(name, Status::Skipped, reason, None)
+    }
+
+    pub fn warn(name: &str, detail: impl Display, fix: &str) -> Self {
+        Self::new(name, Status::Warn, detail, Some(fix))
+    }
+
+    pub fn fail(name: &str, detail: impl Display, fix: &str) -> Self {
+        Self::new(name, Status::Fail, detail, Some(fix))
+    }
+
+    /// Most of our errors read "cause; fix". `otherwise` is the fix for one that does not.
+    pub fn error(name: &str, error: impl Display, otherwise: &str) -> Self {
+        let message = format!("{error:#}");
+        let (cause, fix) = message.rsplit_once("; ").unwrap_or((&message, otherwise));
+        Self::fail(name, cause, fix)
+    }
+
+    fn new(name: &str, status: Status, detail: impl Display, fix: Option<&str>) -> Self {
+        let clean = |text: &str| clean_line(text, MAX_CHARS);
+        Self { name: clean(name), status, detail: clean(&detail.to_string()), fix: fix.map(clean) }
+    }
+}

@@ -1,0 +1,56 @@
+//! A mailbox watcher's folders.
+
+use std::path::Path;
+
+use rustix::fs::{Access, access};
+
+use super::Check;
+use crate::config::{Config, Mailbox, Peer, WatcherKind};
+use crate::sources::mailbox::mail::Mirror;
+
+pub fn examine(config: &Config) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for watcher in &config.watchers {
+        if let WatcherKind::Mailbox(mailbox) = &watcher.kind {
+            let name = format!("mailbox {}", watcher.name);
+            checks.push(own_folder(&name, mailbox, config));
+            checks.extend(
+                mailbox.peers.iter().map(|peer| peers_folder(&name, mailbox, &peer.handle, &peer.dir)),
+            );
+        }
+    }
+    checks
+}
+
+fn own_folder(name: &str, mailbox: &Mailbox, config: &Config) -> Check {
+    let dir = mailbox.dir.display();
+    let is_new = |peer: &Peer| Mirror(config.mirror_dir(mailbox, peer)).is_first_use();
+    if !mailbox.dir.exists() && mailbox.peers.iter().any(is_new) {
+        return Check::skipped(name, format!("the daemon creates {dir} when it starts"));
+    }
+    match mailbox.dir.read_dir().and_then(|_| Ok(access(&mailbox.dir, Access::WRITE_OK)?)) {
+        Ok(()) => Check::ok(name, format!("{} writes in {dir}", mailbox.handle)),
+        Err(cause) => {
+            Check::fail(name, format!("cannot write in {dir}: {cause}"), "mount or create it, or fix `dir`")
+        }
+    }
+}
+
+fn peers_folder(name: &str, mailbox: &Mailbox, peer: &str, dir: &Path) -> Check {
+    let (shown, handle) = (dir.display(), &mailbox.handle);
+    match dir.read_dir() {
+        Err(cause) => Check::fail(
+            name,
+            format!("cannot read {peer}'s folder {shown}: {cause}"),
+            "share or mount it, or fix its `dir`",
+        ),
+        Ok(_) if dir.join("to").join(handle).is_dir() => {
+            Check::ok(name, format!("{peer} writes to {handle} in {shown}"))
+        }
+        Ok(_) => Check::warn(
+            name,
+            format!("{peer}'s folder {shown} has no to/{handle} yet"),
+            &format!("if {peer} has written, check the sync, and that their config calls you {handle}"),
+        ),
+    }
+}

@@ -1,0 +1,158 @@
+//! Blocks that are no open task: saying why, and asking for one by hand.
+
+use serde_json::json;
+
+use super::scene::{NoRequest, Scene, Target};
+use super::{Mentions, NAME};
+use crate::core::{Baseline, Millis, Status, TaskId, wall_clock};
+use crate::km::bridge::{Author, BridgeError};
+use crate::sources::Explanation;
+use crate::util::text;
+
+/// The baseline of a watcher that has never started: everything is before it.
+const NOT_STARTED: Millis = Millis::MAX;
+
+impl Mentions {
+    async fn scene_of(&self, id: &TaskId) -> Result<Option<Scene>, BridgeError> {
+        // No sweep has brought the baselines if no daemon is running.
+        let mut baselines = self.context.ask(|machine| machine.rows().baselines.clone()).await;
+        let config = self.context.config();
+        for watcher in config.watchers.iter().map(|watcher| watcher.name.clone()) {
+            let unset = Baseline { watcher, fingerprint: None, since: NOT_STARTED, primed: false };
+            baselines.entry(unset.watcher.clone()).or_insert(unset);
+        }
+        self.memory().begin_sweep(baselines, &self.context.config());
+        let client = self.tab.connect().await?;
+        Ok(self.read_scenes(&client, &self.targets(&config), &[id.to_string()]).await?.remove(id.as_str()))
+    }
+
+    pub(super) async fn explain_block(&self, id: &TaskId) -> Result<Option<Explanation>, BridgeError> {
+        let (scene, config) = (self.scene_of(id).await?, self.context.config());
+        Ok(scene.map(|scene| explain(&scene, &self.targets(&config))))
+    }
+
+    /// Writes what the app's Ask Agent does, so the block takes the ordinary path.
+    pub(super) async fn ask_agent(
+        &self,
+        id: &TaskId,
+    ) -> Result<Option<Result<&'static str, String>>, BridgeError> {
+        let (Some(scene), config) = (self.scene_of(id).await?, self.context.config()) else {
+            return Ok(None);
+        };
+        let targets = self.targets(&config);
+        if scene.root.deleted
+            || !matches!(scene.target(&targets, None), Ok(_) | Err(NoRequest::BeforeBaseline))
+        {
+            return Ok(Some(Err(format!("{id} is no request: {}", explain(&scene, &targets).reason))));
+        }
+        let mut mentioned = targets.iter().filter(|target| scene.mentions(&scene.root, target));
+        if mentioned.all(|target| target.since == NOT_STARTED) {
+            return Ok(Some(Err(format!("the watcher of {id} has never run; start the daemon first"))));
+        }
+        let properties = json!({"agent:status": "", "agent:attempts": 0, "agent:asked-at": wall_clock()});
+        let command = json!({"type": "update-block", "id": id.as_str(), "properties": properties});
+        self.tab.connect().await?.write(command, Author::Bookkeeping).await?;
+        Ok(Some(Ok(NAME)))
+    }
+}
+
+fn explain(scene: &Scene, targets: &[Target]) -> Explanation {
+    let properties = &scene.root.properties;
+    let target = scene.target(targets, None);
+    let claimant = Some(text::clean_line(properties.text("agent:watcher"), 100))
+        .filter(|name| !name.is_empty() && properties.status() != Status::None);
+    let is_ours = |name: &String| targets.iter().any(|target| target.watcher.name == *name);
+    let (gate, mut reason) = match (target, properties.status()) {
+        _ if scene.root.deleted => ("deleted", "it is deleted".into()),
+        (Err(NoRequest::Reply), _) => {
+            ("reply", "it is an agent's reply, and a reply never starts a run".into())
+        }
+        (_, status) if claimant.as_ref().is_some_and(|name| !is_ours(name)) => {
+            let name = claimant.as_deref().unwrap_or_default();
+            let so_far = if status.is_final() { "has already answered it" } else { "has claimed it" };
+            ("other-watcher", format!("another watcher, {name}, which is not in this config, {so_far}"))
+        }
+        (Ok(_), Status::Error) if properties.is_pending() => {
+            ("unseen", "Retry has been pressed, and no sweep has reached it yet".into())
+        }
+        (_, Status::Done) => ("answered", "it is already answered; `retry` asks again".into()),
+        (_, Status::Error) => (
+            "failed",
+            format!(
+                "it failed ({}); `retry` asks again",
+                text::clean_line(properties.text("agent:error"), 300)
+            ),
+        ),
+        (Ok(_), _) => ("unseen", "it is a request that no sweep has reached yet".into()),
+        (Err(NoRequest::BeforeBaseline), _) => (
+            "before-baseline",
+            "it was last edited before the watcher's baseline; edit it, or `retry`".into(),
+        ),
+        (Err(NoRequest::Unmigrated), _) => {
+            ("unmigrated", "only claude-tasks has marked it; stop the daemon and run `migrate`".into())
+        }
+        (Err(NoRequest::OnlyInCode), _) => ("only-in-code", "its link is only inside code".into()),
+        (Err(NoRequest::PropertyValue), _) => ("property-value", "it is the value of a property".into()),
+        (Err(NoRequest::CommentThread), _) => (
+            "comment-thread",
+            "it is a highlight or the root of a comment thread; a mention in a comment is a request".into(),
+        ),
+        (Err(NoRequest::NoLink), _) => without_link(&scene.root.content, targets),
+    };
+    let watcher = claimant.or_else(|| Some(target.ok()?.watcher.name.clone()));
+    let others =
+        targets.iter().filter(|other| watcher.as_ref().is_some_and(|name| *name != other.watcher.name));
+    for other in others.filter(|other| scene.mentions(&scene.root, other)) {
+        reason += &format!("; to {} it is another watcher's, since a block is one task", other.watcher.name);
+    }
+    Explanation { watcher, gate, reason }
+}
+
+fn without_link(content: &str, targets: &[Target]) -> (&'static str, String) {
+    let names = || targets.iter().map(|target| target.settings.target.as_str());
+    match names().find_map(|name| Some((near_miss(content, name)?, name))) {
+        Some((written, name)) => (
+            "near-miss",
+            format!(
+                "{} is not a link to [[{name}]]; the name must match exactly",
+                text::clean_line(&written, 100)
+            ),
+        ),
+        None => {
+            let pages: Vec<String> = names().map(|name| format!("[[{name}]]")).collect();
+            ("no-link", format!("it links to no watched page ({})", pages.join(", ")))
+        }
+    }
+}
+
+/// What the author probably meant for a link to `name`.
+fn near_miss(content: &str, name: &str) -> Option<String> {
+    let wanted = name.to_lowercase();
+    let is_near = |text: &str| {
+        let text = text.split('|').next().unwrap_or_default().trim().to_lowercase();
+        text.len() <= wanted.len() + 4 && strsim::damerau_levenshtein(&text, &wanted) <= 1
+    };
+    let mut links = content.split("[[").skip(1).filter_map(|rest| Some(rest.split_once("]]")?.0));
+    let mut tags = content.split_whitespace().filter(|word| word.starts_with(['#', '@', '[']));
+    (links.find(|link| *link != name && is_near(link)).map(|link| format!("[[{link}]]"))).or_else(|| {
+        let is_tag = |tag: &&str| {
+            !tag.contains(&format!("[[{name}]]")) && is_near(tag.trim_matches(|c: char| !c.is_alphanumeric()))
+        };
+        tags.find(is_tag).map(str::to_owned)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::near_miss;
+
+    #[test]
+    fn near_misses_are_quoted() {
+        for written in
+            ["[[Claude]]", "[[ claude ]]", "[[claude|label]]", "[[cluade]]", "#claude", "@Claude", "[claude]"]
+        {
+            assert_eq!(near_miss(&format!("ask {written} this"), "claude").as_deref(), Some(written));
+        }
+        assert_eq!(near_miss("claude, [[clouds]] and [[claude]]", "claude"), None);
+    }
+}

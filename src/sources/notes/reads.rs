@@ -1,0 +1,186 @@
+//! The two reads of the graph. A sweep lists the blocks that may need action, however long the history is,
+//! and then reads the surroundings of those whose text matters.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::{self, DeserializeOwned, Deserializer};
+use serde_json::{Value, json};
+
+use super::properties::{Properties, is_key_of_reply};
+use crate::core::{Millis, RunId};
+use crate::km::bridge::{BridgeError, Client};
+use crate::util::json;
+
+pub const CANDIDATES: &str = include_str!("candidates.sql");
+pub const SURROUNDINGS: &str = include_str!("surroundings.sql");
+
+/// Also ends the walk of a parent cycle, which sync can make.
+pub const MAX_BLOCKS: usize = 20_000;
+/// Running tasks come first, then the oldest. The rest are for the next sweep.
+pub const MAX_CANDIDATES: usize = 5000;
+const ROOTS_PER_READ: usize = 200;
+
+/// Page names, each with the time from which its mentions count. A page without one is only looked up.
+pub type Pages = BTreeMap<String, Option<Millis>>;
+
+#[derive(Deserialize)]
+pub struct Candidates {
+    /// Name and id.
+    #[serde(deserialize_with = "from_text")]
+    pub pages: Vec<(String, String)>,
+    #[serde(deserialize_with = "from_text")]
+    pub blocks: Vec<Candidate>,
+}
+
+#[derive(Deserialize)]
+pub struct Candidate {
+    pub id: String,
+    pub version: Version,
+    pub properties: Properties,
+    /// Of the replies directly under it. An ambient session's has none, nor has one that was synced without it.
+    reply_keys: Vec<Value>,
+}
+
+/// Changes with every edit of a block. Whatever SQLite makes of it goes back unchanged.
+pub type Version = Value;
+
+impl Candidate {
+    pub fn is_deleted(&self) -> bool {
+        self.version == -1
+    }
+
+    pub fn has_reply(&self, run: Option<RunId>) -> bool {
+        self.reply_keys.iter().any(|key| is_key_of_reply(key.as_str(), &self.id, run))
+    }
+}
+
+#[derive(Default, Deserialize)]
+pub struct Surroundings {
+    #[serde(deserialize_with = "from_text")]
+    pub pages: Vec<(String, String)>,
+    #[serde(deserialize_with = "from_text")]
+    pub blocks: Vec<Block>,
+    #[serde(deserialize_with = "from_text")]
+    pub links: Vec<Link>,
+    #[serde(deserialize_with = "from_text")]
+    pub editors: Vec<Editor>,
+    /// Roots with too much under them to read.
+    #[serde(skip)]
+    pub oversize: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Block {
+    /// The block that was asked about.
+    pub root: String,
+    /// Below the root; an ancestor's is negative.
+    pub depth: i64,
+    pub id: String,
+    pub parent: Option<String>,
+    pub order_key: String,
+    #[serde(deserialize_with = "flag")]
+    pub deleted: bool,
+    #[serde(deserialize_with = "flag")]
+    pub is_field: bool,
+    #[serde(deserialize_with = "millis")]
+    pub edited_at: Millis,
+    pub properties: Properties,
+    pub content: String,
+}
+
+/// A reference from a root or an ancestor to one of the pages.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Link {
+    pub from: String,
+    pub page: String,
+    /// The alias or id that the block uses.
+    pub written_as: String,
+    /// The property that holds it; empty for the text.
+    pub field: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Editor {
+    pub block: String,
+    #[serde(deserialize_with = "millis")]
+    pub moved_at: Millis,
+    #[serde(deserialize_with = "millis")]
+    pub block_created_at: Millis,
+    /// The sibling before the block, if the block is empty.
+    pub empty_after: Option<String>,
+}
+
+/// `also` are blocks to list whatever they show, unless they still have the version given.
+pub async fn candidates(
+    client: &Client,
+    pages: &Pages,
+    also: BTreeMap<&str, &Version>,
+) -> Result<Candidates, BridgeError> {
+    one_row(client, CANDIDATES, pages, [json!(also).to_string().into(), json!(MAX_CANDIDATES)]).await
+}
+
+pub async fn surroundings(
+    client: &Client,
+    pages: &Pages,
+    roots: &[String],
+) -> Result<Surroundings, BridgeError> {
+    let mut all = Surroundings::default();
+    let mut unread: Vec<(&[String], usize)> =
+        roots.chunks(ROOTS_PER_READ).map(|roots| (roots, MAX_BLOCKS + 1)).collect();
+    while let Some((roots, limit)) = unread.pop() {
+        let params = [json!(roots).to_string().into(), json!(limit)];
+        match one_row::<Surroundings, 2>(client, SURROUNDINGS, pages, params).await {
+            Ok(found) if found.blocks.iter().filter(|block| block.depth >= 0).count() <= MAX_BLOCKS => {
+                all.blocks.extend(found.blocks);
+                all.links.extend(found.links);
+                (all.pages, all.editors) = (found.pages, found.editors);
+            }
+            Err(error) if !error.is_too_large() => return Err(error),
+            _ if roots.len() > 1 => {
+                unread.extend(roots.chunks(roots.len().div_ceil(2)).map(|half| (half, limit)))
+            }
+            // With a limit of 1 its descendants are left out and long texts are cut, and it still shows
+            // whether it asks for anything.
+            _ if limit > 1 => {
+                all.oversize.extend_from_slice(roots);
+                unread.push((roots, 1));
+            }
+            _ => {}
+        }
+    }
+    Ok(all)
+}
+
+async fn one_row<T: DeserializeOwned, const N: usize>(
+    client: &Client,
+    sql: &str,
+    pages: &Pages,
+    more: [Value; N],
+) -> Result<T, BridgeError> {
+    let params: Vec<Value> =
+        [json!(client.workspace()), json!(pages).to_string().into()].into_iter().chain(more).collect();
+    only_row(client, sql, &params).await
+}
+
+pub async fn only_row<T: DeserializeOwned>(
+    client: &Client,
+    sql: &str,
+    params: &[Value],
+) -> Result<T, BridgeError> {
+    client.sql(sql, params).await?.pop().ok_or_else(|| BridgeError::BadAnswer("a query gave no row".into()))
+}
+
+/// A column that holds JSON.
+pub fn from_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    json::parse_lossy(String::deserialize(deserializer)?.as_bytes()).map_err(de::Error::custom)
+}
+
+pub fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Ok(Value::deserialize(deserializer)? == 1)
+}
+
+/// SQLite keeps whatever a device wrote, and one odd time must not stop the sweep.
+fn millis<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Millis, D::Error> {
+    Ok(super::properties::time(&Value::deserialize(deserializer)?).unwrap_or(0))
+}

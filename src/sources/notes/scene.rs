@@ -1,0 +1,219 @@
+//! One block with everything above and below it, and whether it is a request.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::properties::is_key_of_reply;
+use super::readiness::Attention;
+use super::reads::{Block, Link, Surroundings};
+use crate::config::{Backlinks, Delivery, Runner, Watcher};
+use crate::core::{Millis, Observation, Presence, Request, RunId, SessionId, Status, TaskId};
+use crate::km::links;
+
+/// A backlinks watcher, with the time from which its mentions count.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub watcher: &'a Watcher,
+    pub settings: &'a Backlinks,
+    pub since: Millis,
+}
+
+/// What the rows know of a block.
+#[derive(Clone, Debug)]
+pub struct Known {
+    pub watcher: String,
+    pub asked_at: Option<Millis>,
+    pub reply_run: Option<RunId>,
+    pub is_open: bool,
+    pub is_queued: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Scene {
+    pub root: Block,
+    /// In reading order.
+    pub descendants: Vec<Block>,
+    /// The page first.
+    pub ancestors: Vec<Block>,
+    /// The descendants were too many to read.
+    pub oversize: bool,
+    links: Vec<Link>,
+}
+
+/// Why a block that links to a watched page is no request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoRequest {
+    Reply,
+    Unmigrated,
+    PropertyValue,
+    CommentThread,
+    NoLink,
+    OnlyInCode,
+    BeforeBaseline,
+}
+
+impl Scene {
+    /// By the root's id. A root that the graph does not have is left out.
+    pub fn all(found: &mut Surroundings) -> BTreeMap<String, Self> {
+        let mut links: BTreeMap<&str, Vec<&Link>> = BTreeMap::new();
+        for link in &found.links {
+            links.entry(&link.from).or_default().push(link);
+        }
+        let mut scenes: BTreeMap<String, Self> = BTreeMap::new();
+        for block in found.blocks.drain(..) {
+            let scene = scenes.entry(block.root.clone()).or_default();
+            if block.depth <= 0 {
+                scene.links.extend(links.get(block.id.as_str()).into_iter().flatten().copied().cloned());
+            }
+            match block.depth {
+                ..0 => scene.ancestors.push(block),
+                0 => scene.root = block,
+                1.. => scene.descendants.push(block),
+            }
+        }
+        for (id, scene) in &mut scenes {
+            scene.oversize = found.oversize.contains(id);
+            scene.ancestors.sort_by_key(|block| block.depth);
+            scene.descendants = in_reading_order(id, std::mem::take(&mut scene.descendants));
+        }
+        scenes
+    }
+
+    /// The mention and the blocks under it, replies aside.
+    pub fn request_blocks(&self) -> impl Iterator<Item = &Block> {
+        std::iter::once(&self.root).chain(&self.descendants).filter(|block| !block.properties.is_reply())
+    }
+
+    /// The watcher whose request this is: its earlier one if that still applies, else the first in the config.
+    pub fn target<'a>(&self, targets: &[Target<'a>], known: Option<&Known>) -> Result<Target<'a>, NoRequest> {
+        if self.root.properties.is_reply() {
+            return Err(NoRequest::Reply);
+        }
+        if self.root.properties.is_unmigrated() {
+            return Err(NoRequest::Unmigrated);
+        }
+        if self.root.is_field || self.ancestors.iter().any(|ancestor| ancestor.is_field) {
+            return Err(NoRequest::PropertyValue);
+        }
+        if self.root.properties.is_comment_thread() {
+            return Err(NoRequest::CommentThread);
+        }
+        let properties = &self.root.properties;
+        let earlier = known.map_or(properties.text("agent:watcher"), |known| &known.watcher);
+        // A request that has been taken up stays one, even if the baseline has moved past it.
+        let is_taken_up = known.is_some_and(|known| known.is_open) || properties.status().is_open();
+        let linked: Vec<Target> =
+            targets.iter().filter(|target| self.mentions(&self.root, target)).copied().collect();
+        let current = linked.iter().filter(|target| is_taken_up || self.root.edited_at >= target.since);
+        let by_precedence = |target: &&Target| {
+            let mut executors = target.watcher.runners.iter().map(|runner| runner.executor().name());
+            (target.watcher.name != earlier, !executors.any(|name| name == properties.text("agent:executor")))
+        };
+        current.min_by_key(by_precedence).copied().ok_or_else(|| {
+            let is_referenced = |target: &Target| self.links_from(&self.root, target).next().is_some();
+            match (linked.is_empty(), targets.iter().any(is_referenced)) {
+                (false, _) => NoRequest::BeforeBaseline,
+                (true, true) => NoRequest::OnlyInCode,
+                (true, false) => NoRequest::NoLink,
+            }
+        })
+    }
+
+    pub fn observation(
+        &self,
+        targets: &[Target],
+        known: Option<&Known>,
+        attention: &Attention,
+        now: Millis,
+    ) -> Observation {
+        if self.root.deleted {
+            return Observation::gone(self.root.id.as_str().into());
+        }
+        let presence = self.target(targets, known).map_or(Presence::Unrequested, |target| {
+            let wait = attention.wait_for(self, target.settings, now);
+            let (session, runners) = self.session(target).unzip();
+            Presence::Requested(Request {
+                watcher: target.watcher.name.clone(),
+                thread: self.thread(targets),
+                written_at: self.root.edited_at,
+                digest: self.digest(),
+                quiet_in: wait.quiet_in,
+                editing_for: wait.editing_for,
+                session,
+                runners: runners.unwrap_or_default(),
+                condition: None,
+            })
+        });
+        let lacks_reply = !self.oversize && known.is_some_and(|known| !self.has_reply(known.reply_run));
+        Observation { lacks_reply, ..self.root.properties.observation(&self.root.id, presence) }
+    }
+
+    fn has_reply(&self, run: Option<RunId>) -> bool {
+        let replies = self.descendants.iter().filter(|block| block.depth == 1 && block.properties.is_reply());
+        let mut keys =
+            replies.map(|reply| reply.properties.0.get("agent:subtreeKey").and_then(Value::as_str));
+        keys.any(|key| is_key_of_reply(key, &self.root.id, run))
+    }
+
+    fn links_from<'a>(&'a self, block: &'a Block, target: &'a Target) -> impl Iterator<Item = &'a Link> {
+        self.links.iter().filter(|link| link.from == block.id && link.page == target.settings.target)
+    }
+
+    pub fn mentions(&self, block: &Block, target: &Target) -> bool {
+        let counts =
+            |link: &Link| !link.field.is_empty() || links::outside_code(&block.content, &link.written_as);
+        self.links_from(block, target).any(counts)
+    }
+
+    /// The topmost task block. One that has no status yet counts, so that the id does not change when it gets one.
+    pub fn thread(&self, targets: &[Target]) -> TaskId {
+        let is_task = |block: &&Block| {
+            let is_new = |target: &Target| block.edited_at >= target.since && self.mentions(block, target);
+            !block.properties.is_reply()
+                && !block.properties.is_comment_thread()
+                && (block.properties.status() != Status::None || targets.iter().any(is_new))
+        };
+        self.ancestors.iter().find(is_task).unwrap_or(&self.root).id.as_str().into()
+    }
+
+    /// The nearest one, and the runners that could resume it: none are named if all could.
+    fn session(&self, target: Target) -> Option<(SessionId, Vec<String>)> {
+        let resumes = target.settings.resume && target.watcher.delivery == Delivery::Spawn;
+        let nearest_first = std::iter::once(&self.root).chain(self.ancestors.iter().rev());
+        let pool = &target.watcher.runners;
+        let (session, executor) = nearest_first.filter(|_| resumes).find_map(|block| {
+            let mut executors = pool.iter().map(Runner::executor);
+            executors.find_map(|executor| Some((block.properties.session(executor)?, executor)))
+        })?;
+        let able = pool.iter().filter(|runner| runner.executor() == executor);
+        let names: Vec<_> = able.map(|runner| runner.name.clone()).collect();
+        Some((session, if names.len() == pool.len() { Vec::new() } else { names }))
+    }
+
+    fn digest(&self) -> u64 {
+        let mut digest = Xxh3::new();
+        for block in self.request_blocks() {
+            digest.update(&block.depth.to_le_bytes());
+            digest.update(&(block.content.len() as u64).to_le_bytes());
+            digest.update(block.content.as_bytes());
+        }
+        digest.digest()
+    }
+}
+
+fn in_reading_order(root: &str, mut blocks: Vec<Block>) -> Vec<Block> {
+    blocks.sort_by(|a, b| (&b.order_key, &b.id).cmp(&(&a.order_key, &a.id)));
+    let mut ordered = Vec::with_capacity(blocks.len());
+    let mut last_child_first: BTreeMap<String, Vec<Block>> = BTreeMap::new();
+    for block in blocks {
+        last_child_first.entry(block.parent.clone().unwrap_or_default()).or_default().push(block);
+    }
+    let mut pending = last_child_first.remove(root).unwrap_or_default();
+    while let Some(block) = pending.pop() {
+        pending.extend(last_child_first.remove(&block.id).unwrap_or_default());
+        ordered.push(block);
+    }
+    ordered
+}

@@ -1,0 +1,211 @@
+//! One look at the graph: the new mentions, and the tasks that are open.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::reads::{self, Candidate, Version};
+use super::scene::{Known, Target};
+use super::{Memory, Mentions, NAME};
+use crate::config::{Config, Delivery};
+use crate::core::{Baseline, Machine, Observation, Obstacle, Plan, Presence, Sweep, TaskId, wall_clock};
+use crate::km::bridge::{Author, BridgeError, Client};
+use crate::sources::tab::{Watch, switch};
+
+const NOTES_WATCH: &str =
+    "SELECT b.id FROM json_each(?) j CROSS JOIN blocks b ON b.id = j.value WHERE b.deleted = 0";
+
+/// An ancestor's move can turn a block into a request without touching it.
+const PASSED_OVER_FOR: Duration = Duration::from_secs(120);
+
+impl Memory {
+    pub(super) fn begin_sweep(&mut self, baselines: BTreeMap<String, Baseline>, config: &Arc<Config>) {
+        if self.baselines != baselines || self.config.as_ref() != Some(config) {
+            self.read.clear();
+        }
+        if self.passed_over_since.is_none_or(|since| since.elapsed() > PASSED_OVER_FOR) {
+            self.read.retain(|_, (_, observation)| observation.request().is_some());
+            self.passed_over_since = Some(Instant::now());
+        }
+        (self.baselines, self.config) = (baselines, Some(config.clone()));
+    }
+}
+
+impl Mentions {
+    pub(super) async fn look(&self, plan: Plan) -> Result<Sweep, BridgeError> {
+        let client = self.tab.connect().await?;
+        let config = self.context.config();
+        self.memory().begin_sweep(plan.baselines, &config);
+        let targets = self.targets(&config);
+        let mut settled = self.settled().await;
+
+        let by_id = plan.tasks.iter().map(TaskId::as_str).chain(plan.receipts.iter().map(String::as_str));
+        let versions = settled.iter().map(|(id, (version, _))| (id.as_str(), version));
+        let also = by_id.map(|id| (id, &Version::Null)).chain(versions).collect();
+        let mut found =
+            reads::candidates(&client.unhurried(plan.is_routine), &super::pages(&targets), also).await?;
+        self.watch(&client, &targets, &found.pages, &plan.receipts);
+        let is_whole = found.blocks.len() < reads::MAX_CANDIDATES;
+        let pause_notes = found.blocks.extract_if(.., |block| plan.receipts.contains(&block.id));
+        let lost_receipts = pause_notes.filter(Candidate::is_deleted).map(|note| note.id).collect();
+        let obstacles_by_watcher = self.check_replies(&client, &targets, !found.blocks.is_empty()).await?;
+
+        let listed: BTreeSet<TaskId> = found.blocks.iter().map(|block| block.id.as_str().into()).collect();
+        let is_absent = |id: &TaskId| is_whole && !listed.contains(id) && !settled.contains_key(id.as_str());
+        let absent: Vec<TaskId> = plan.tasks.into_iter().filter(is_absent).collect();
+        let (known, mut observations) = if listed.is_empty() && absent.is_empty() {
+            Default::default()
+        } else {
+            self.context.ask(move |machine| look_up(machine, &listed, absent)).await
+        };
+
+        // An observation takes all its facts from one read, because the owner may undo between the two.
+        let mut to_read = BTreeMap::new();
+        for block in found.blocks {
+            settled.remove(&block.id);
+            if block.is_deleted() {
+                observations.push(Observation::gone(block.id.as_str().into()));
+            } else if text_matters(&block, known.get(&block.id)) {
+                to_read.insert(block.id, block.version);
+            } else {
+                let lacks_reply = known.get(&block.id).is_some_and(|known| !block.has_reply(known.reply_run));
+                observations.push(Observation {
+                    lacks_reply,
+                    ..block.properties.observation(&block.id, Presence::Unread)
+                });
+            }
+        }
+
+        let read_at = Instant::now();
+        let scenes =
+            self.read_scenes(&client, &targets, &to_read.keys().cloned().collect::<Vec<String>>()).await?;
+        let (mut memory, now) = (self.memory(), wall_clock());
+        for (id, scene) in &scenes {
+            let observation = scene.observation(&targets, known.get(id), &memory.attention, now);
+            settled
+                .extend(to_read.remove_entry(id).map(|(id, version)| (id, (version, observation.clone()))));
+            observations.push(observation);
+        }
+        if !memory.has_pointed_to_migrate
+            && scenes.values().any(|scene| scene.root.properties.is_unmigrated())
+        {
+            memory.has_pointed_to_migrate = true;
+            tracing::warn!(
+                "blocks that only claude-tasks has marked are passed over; stop the daemon and run \
+                 `km-agent-dispatch migrate`"
+            );
+        }
+        (memory.read, memory.recent) = (settled, Some((read_at, scenes)));
+        let is_unfinished = |observation: &Observation| {
+            observation.request().is_some_and(|r| r.quiet_in > 0 || r.editing_for > 0)
+        };
+        self.is_awaiting_author.store(observations.iter().any(is_unfinished), Ordering::Relaxed);
+        Ok(Sweep {
+            observations,
+            obstacles_by_watcher,
+            halt: super::halt(&found.pages),
+            lost_receipts,
+            ..Sweep::default()
+        })
+    }
+
+    /// The blocks that need no reading until they change.
+    async fn settled(&self) -> BTreeMap<String, (Version, Observation)> {
+        let mut read = std::mem::take(&mut self.memory().read);
+        if read.is_empty() {
+            return read;
+        }
+        let keep_settled = move |machine: &Machine| {
+            let has_taken_in = machine.has_taken_in();
+            read.retain(|_, (_, observation)| has_taken_in(observation));
+            read
+        };
+        self.context.ask(keep_settled).await
+    }
+
+    /// A build that cannot take a reply is found out before one is paid for. The check replies under a block that
+    /// cannot exist, which a build that knows the command refuses for that reason.
+    async fn check_replies(
+        &self,
+        client: &Client,
+        targets: &[Target<'_>],
+        has_work: bool,
+    ) -> Result<BTreeMap<String, Obstacle>, BridgeError> {
+        let replying = || targets.iter().filter(|target| target.watcher.delivery == Delivery::Spawn);
+        let known = self.memory().takes_replies.clone();
+        let verdict = match known {
+            _ if replying().next().is_none() => Ok(()),
+            Some(verdict) if verdict.is_ok() || !has_work => verdict,
+            _ => {
+                let nowhere = uuid::Uuid::nil().to_string();
+                let command = json!({"type": "reconcile-markdown-subtree", "parentId": nowhere, "key": "check", "markdown": ""});
+                let verdict = match client.write(command, Author::Bookkeeping).await {
+                    Ok(_) | Err(BridgeError::Refused { .. }) => Ok(()),
+                    Err(error) if error.is_unsupported() => Err(error),
+                    Err(error) => return Err(error),
+                };
+                self.memory().takes_replies.insert(verdict).clone()
+            }
+        };
+        let obstacle = verdict.err().map(|error| Obstacle::new("tab-too-old", error));
+        Ok(replying().filter_map(|target| Some((target.watcher.name.clone(), obstacle.clone()?))).collect())
+    }
+
+    /// A page that is missing is watched for, and takes nothing from the others.
+    fn watch(&self, client: &Client, targets: &[Target], pages: &[(String, String)], pause_notes: &[String]) {
+        let mut watches = Vec::new();
+        let mut missing = Vec::new();
+        for Target { watcher, settings, .. } in targets {
+            match pages.iter().find(|(name, _)| *name == settings.target) {
+                Some((_, id)) => watches.push(Watch::always(
+                    json!({"kind": "backlinks", "name": watcher.name, "targetId": id, "settleMs": settings.settle_ms}),
+                )),
+                None => missing.push(settings.target.clone()),
+            }
+        }
+        let names: Vec<&str> = targets.iter().map(|target| target.settings.target.as_str()).collect();
+        watches.push(switch::watch(client, NAME, &names));
+        watches.extend((!pause_notes.is_empty()).then(|| {
+            Watch::always(json!({
+                "kind": "sql", "name": "dispatch: pause notes", "sql": NOTES_WATCH,
+                "params": [json!(pause_notes).to_string()], "tables": ["blocks"], "settleMs": 0,
+            }))
+        }));
+        watches.push(Watch::editors(client, &self.is_awaiting_author));
+        self.tab.watch(NAME, watches);
+
+        let mut memory = self.memory();
+        for name in missing.iter().filter(|name| !memory.missing_pages.contains(name)) {
+            tracing::warn!(
+                "the page \"{name}\" does not exist yet; the app makes it when you first link to it"
+            );
+        }
+        memory.missing_pages = missing;
+    }
+}
+
+/// What the rows know of the listed blocks, and which of the absent ones count as gone. A block that is missing
+/// altogether may be a tab that is still syncing. That is reason enough to forget a request, which is found
+/// again, and not to stop a run.
+fn look_up(
+    machine: &Machine,
+    listed: &BTreeSet<TaskId>,
+    absent: Vec<TaskId>,
+) -> (BTreeMap<String, Known>, Vec<Observation>) {
+    let task = |id: &TaskId| machine.rows().task(id);
+    let known = listed.iter().filter_map(task).map(|task| (task.id.to_string(), task.into()));
+    let gone = absent.into_iter().filter(|id| task(id).is_some_and(|task| task.state.is_queued()));
+    (known.collect(), gone.map(Observation::gone).collect())
+}
+
+/// While a task is being served only its properties are of interest, unless the owner has asked again.
+fn text_matters(block: &Candidate, known: Option<&Known>) -> bool {
+    match known {
+        Some(known) if known.is_queued || block.properties.asked_at() > known.asked_at => true,
+        Some(known) if known.is_open => false,
+        _ => block.properties.is_pending(),
+    }
+}

@@ -20,5 +20,5 @@ pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
     ensure!(file.to_str().is_some(), "the path {} is not UTF-8; choose another", file.display());
     let counts = setup.send(&Request::Backup { file: file.clone() })?;
     let (rows, runs) = (&counts["rows"], &counts["runs"]);
-    Ok(writeln!(io::stdout(), "WriteResult {} (rows: {rows}, run folders: {runs}).", file.display())?)
+    Ok(writeln!(io::stdout(), "Wrote {} (rows: {rows}, run folders: {runs}).", file.display())?)
 }

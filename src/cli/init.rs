@@ -56,7 +56,7 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
         (file.parent().map_or(Ok(()), private_file::create_dir))
             .and_then(|()| private_file::create(&file, text.as_bytes()))
             .with_context(|| format!("cannot write {}", file.display()))?;
-        writeln!(out, "WriteResult {}.", file.display())?;
+        writeln!(out, "Wrote {}.", file.display())?;
     } else {
         writeln!(out, "Kept {} as it is.", file.display())?;
     }

@@ -98,8 +98,9 @@ fn read_stdin() -> anyhow::Result<String> {
         "the message is over the limit of {} KiB; split it",
         MAX_MESSAGE_BYTES >> 10
     );
-    let text = String::from_utf8(bytes).ok().context("the message is not UTF-8 text; convert it")?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end().to_owned())
+    let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
+    ensure!(!is_malformed, "the message is not UTF-8 text; convert it");
+    Ok(text.trim_end().to_owned())
 }
 
 fn standing(thread: &Value) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::env;
 use std::io::{self, IsTerminal};
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use textwrap::{Options, WordSplitter};
 
 const NARROWEST: usize = 20;
 const USUAL_WIDTH: usize = 80;
@@ -58,24 +58,7 @@ impl Screen {
         let Some(room) = self.width.map(|width| width.saturating_sub(indent).max(2)) else {
             return line.to_owned();
         };
-        let new_line = format!("\n{:indent$}", "");
-        let (mut folded, mut used) = (String::new(), 0);
-        for word in line.split(' ') {
-            if used > 0 {
-                let fits = used + 1 + word.width() <= room;
-                folded += if fits { " " } else { &new_line };
-                used = if fits { used + 1 } else { 0 };
-            }
-            for c in word.chars() {
-                let width = c.width().unwrap_or(0);
-                if used + width > room {
-                    folded += &new_line;
-                    used = 0;
-                }
-                folded.push(c);
-                used += width;
-            }
-        }
-        folded
+        let options = Options::new(room).word_splitter(WordSplitter::NoHyphenation);
+        textwrap::wrap(line, options).join(&format!("\n{:indent$}", ""))
     }
 }

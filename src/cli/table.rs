@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use unicode_width::UnicodeWidthStr;
+use textwrap::core::display_width;
 
 use super::screen::{Screen, Tone};
 use super::words;
@@ -41,12 +41,12 @@ impl<'a> Column<'a> {
             "nextAttempt" => "NEXT".into(),
             key => key.to_uppercase(),
         };
-        let width = cells.iter().chain([&heading]).map(|cell| cell.width()).max().unwrap_or(0);
+        let width = cells.iter().chain([&heading]).map(|cell| display_width(cell)).max().unwrap_or(0);
         Self { key, heading, cells, width }
     }
 
     fn padded(&self, cell: &str, tone: Tone, screen: Screen) -> String {
-        let (padding, cell) = (" ".repeat(self.width - cell.width()), screen.paint(tone, cell));
+        let (padding, cell) = (" ".repeat(self.width - display_width(cell)), screen.paint(tone, cell));
         if FIGURES.contains(&self.key) { format!("{padding}{cell}  ") } else { format!("{cell}{padding}  ") }
     }
 

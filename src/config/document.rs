@@ -35,34 +35,21 @@ impl Flaw {
     }
 }
 
+/// UTF-8, or UTF-16 with its byte order mark.
 pub fn decode(bytes: &[u8]) -> Result<String, Flaw> {
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => match std::str::from_utf8(rest) {
-            // UTF-16 without its mark is often valid UTF-8, full of NULs.
-            Ok(text) => text.find('\0').map_or_else(|| Ok(text.into()), |at| Err(not_text(rest, at))),
-            Err(error) => Err(not_text(rest, error.valid_up_to())),
-        },
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // No text has NULs, though they are valid UTF-8.
+    match text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) {
+        Some(at) => {
+            Err(Flaw::at(text.as_bytes(), at, "this is not valid text; save the file as plain UTF-8"))
+        }
+        None => Ok(text.into_owned()),
     }
 }
 
 /// For another file that people may have saved from an editor.
 pub fn as_text(bytes: &[u8]) -> Result<String, String> {
     decode(bytes).map_err(|flaw| format!("line {}: {}", flaw.line, flaw.message))
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Flaw> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| not_text(text.as_bytes(), text.len()))?);
-    }
-    if odd_byte.is_empty() { Ok(text) } else { Err(not_text(text.as_bytes(), text.len())) }
-}
-
-fn not_text(text: &[u8], offset: usize) -> Flaw {
-    Flaw::at(text, offset, "this is not valid text; save the file as plain UTF-8")
 }
 
 pub struct Document<'a> {

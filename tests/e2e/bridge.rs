@@ -122,8 +122,7 @@ fn the_daemon_starts_a_bridge_whenever_there_is_none_and_it_outlives_the_daemon(
     let mut daemon = world.spawn(&mut vacancy.command(&[]));
     daemon.wait_for_log("started a bridge");
     let first = wait_for("a bridge", || vacancy.started().pop());
-    let leader = nix::unistd::Pid::from_raw(first.as_raw_pid());
-    assert_eq!(nix::unistd::getsid(Some(leader)), Ok(leader));
+    assert_eq!(rustix::process::getsid(Some(first)), Ok(first));
     assert!(!vacancy.log().contains("old\n") && world.path("km/agent-bridge.log.1").exists());
 
     kill_process(first, Signal::KILL).unwrap();

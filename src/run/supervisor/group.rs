@@ -6,7 +6,6 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use nix::unistd::{self, getsid};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 
 use crate::run::spool::{Group, RunFolder};
@@ -76,9 +75,20 @@ pub fn end_leftovers(folder: &RunFolder) -> io::Result<()> {
         && let Some(leader) = Pid::from_raw(id)
         && folder.output_is_held()?
         // The holder may have left the group, whose id may then have gone to a stranger.
-        && getsid(Some(unistd::Pid::from_raw(id))).ok().is_none_or(|session| session.as_raw() == supervisor)
+        && session_of(leader).is_none_or(|session| session == supervisor)
     {
         ProcessGroup(leader).end(GRACE, || {});
     }
     Ok(())
+}
+
+/// `None` if there is no such process.
+#[expect(
+    unsafe_code,
+    reason = "rustix's getsid is unsound for session 0, which kernel threads and containers have"
+)]
+pub(super) fn session_of(process: Pid) -> Option<i32> {
+    // SAFETY: it takes a number and returns a number.
+    let session = unsafe { libc::getsid(process.as_raw_pid()) };
+    (session >= 0).then_some(session)
 }

@@ -185,7 +185,7 @@ async fn a_reused_group_id_is_left_alone() {
     let mut stranger = Command::new("sleep").arg("60").process_group(0).spawn().unwrap();
     drop(world.folder.claim().unwrap());
     let id = stranger.id().try_into().unwrap();
-    let session = nix::unistd::getsid(None).unwrap().as_raw();
+    let session = super::group::session_of(rustix::process::getpid()).unwrap();
 
     // After a reboot even both ids can match.
     world.folder.record_group(Group { supervisor: session, id }).unwrap();

@@ -23,8 +23,8 @@ impl OldConfig {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.with_context(cannot)?,
         };
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        Ok(Some(Self(json::parse_lossy(bytes).with_context(cannot)?)))
+        let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
+        Ok(Some(Self(json::parse_lossy(text.as_bytes()).with_context(cannot)?)))
     }
 
     /// Its `statePath`, if it sets one.

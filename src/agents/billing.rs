@@ -6,22 +6,7 @@ use std::ffi::OsStr;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Billing, Config, Delivery, Runner};
-use crate::core::Executor;
 use crate::util::text::clean_line;
-
-/// Each outranks or redirects a plan login. Prefixes also catch the names that later releases add.
-/// `CLAUDE_CODE_OAUTH_TOKEN` matches none on purpose: it is the plan's own token.
-const BILLING_PREFIXES: [&str; 9] = [
-    "ANTHROPIC_",
-    "CLAUDE_CODE_API_KEY",
-    "CLAUDE_CODE_SIMPLE",
-    "CLAUDE_CODE_USE_",
-    "CODEX_ACCESS_TOKEN",
-    "CODEX_API_KEY",
-    "CODEX_EXEC_SERVER_",
-    "CODEX_REFRESH_TOKEN_",
-    "OPENAI_",
-];
 
 /// The first lets its holder mint bridge tokens; the second would make a run's km server a channel.
 const NEVER_INHERITED: [&str; 2] = ["AGENT_RUNTIME_BRIDGE_SECRET", "KM_AGENT_DISPATCH_CHANNEL_PORT"];
@@ -36,7 +21,7 @@ pub struct Scrub {
 impl Scrub {
     pub fn new(billing: Billing) -> Self {
         let prefixes = match billing {
-            Billing::Subscription => BILLING_PREFIXES.map(String::from).into(),
+            Billing::Subscription => billing_prefixes().map(String::from).collect(),
             Billing::Api => Vec::new(),
         };
         Self { prefixes, names: NEVER_INHERITED.map(String::from).into() }
@@ -48,8 +33,13 @@ impl Scrub {
     }
 }
 
+/// Those of every CLI, since one agent can start another.
+fn billing_prefixes() -> impl Iterator<Item = &'static str> {
+    super::clis().flat_map(|(_, cli)| cli.billing_variables).copied()
+}
+
 fn is_billing_variable(name: &str) -> bool {
-    BILLING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    billing_prefixes().any(|prefix| name.starts_with(prefix))
 }
 
 /// A runner that is given a key of its own is charged by use, whatever the config's `billing`.
@@ -79,22 +69,19 @@ pub fn billing_report(config: &Config, variable_names: impl Iterator<Item = Stri
         let keys = Vec::from_iter(runner.env.names().filter(|name| is_billing_variable(name))).join(", ");
         if !keys.is_empty() {
             lines.push(format!("runner {name} sets {keys} itself, and may be charged by use"));
-        } else if runner.executor() == Executor::Exec {
+        } else if super::of(runner).cli.is_none() {
             lines
                 .push(format!("runner {name} starts a program of yours, whose cost is not known or counted"));
         }
     }
     let on_plan =
         runners.values().filter(|runner| billing_of(runner, config.billing) == Billing::Subscription);
-    let executors: BTreeSet<_> = on_plan.map(|runner| runner.executor()).collect();
-    lines.extend(executors.into_iter().filter_map(|executor| {
-        let check = match executor {
-            Executor::Claude => "claude auth status",
-            Executor::Codex => "codex login status",
-            Executor::Exec => return None,
-        };
-        let name = executor.name();
-        Some(format!("an API key stored by {name} itself would still be charged: `{check}` shows its login"))
+    let on_plan: BTreeSet<_> = on_plan.map(|runner| runner.agent).collect();
+    lines.extend(super::clis().filter(|(name, _)| on_plan.contains(name)).map(|(name, cli)| {
+        let status = cli.login_status.join(" ");
+        format!(
+            "an API key stored by {name} itself would still be charged: `{name} {status}` shows its login"
+        )
     }));
     lines
 }

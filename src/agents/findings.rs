@@ -1,4 +1,4 @@
-//! What a run's output has shown so far, in terms that both CLIs share.
+//! What a run's output has shown so far, in terms that all agents share.
 
 use serde_json::Value;
 
@@ -25,6 +25,8 @@ pub struct Findings {
     pub trouble: Option<Trouble>,
     pub resets_at: Option<Millis>,
     pub km_failed: bool,
+    /// Why the km server failed, if the CLI gave up for that.
+    pub km_error: Option<String>,
     /// A line was too long to read, and no text has come since.
     pub dropped_line: bool,
     pub worked: bool,

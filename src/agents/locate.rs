@@ -6,17 +6,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use crate::core::{Executor, Outage};
+use super::Kind;
+use crate::core::Outage;
 use crate::util::text::clean_line;
-
-/// The key of the config that names an executor's program.
-pub fn program_key(executor: Executor) -> &'static str {
-    match executor {
-        Executor::Claude => "claudeBin",
-        Executor::Codex => "codexBin",
-        Executor::Exec => "argv[0]",
-    }
-}
 
 /// The file that `program` names: itself, or for a bare name its first match on `path_var`.
 pub fn locate(program: &Path, path_var: Option<&OsStr>) -> Result<PathBuf, &'static str> {
@@ -32,9 +24,9 @@ pub fn locate(program: &Path, path_var: Option<&OsStr>) -> Result<PathBuf, &'sta
 }
 
 /// The same, for a runner's program.
-pub fn locate_for(executor: Executor, program: &Path, path_var: Option<&OsStr>) -> Result<PathBuf, Outage> {
+pub fn locate_for(agent: &Kind, program: &Path, path_var: Option<&OsStr>) -> Result<PathBuf, Outage> {
     locate(program, path_var).map_err(|problem| {
-        let (name, key) = (clean_line(&program.to_string_lossy(), 180), program_key(executor));
+        let (name, key) = (clean_line(&program.to_string_lossy(), 180), agent.keys.program_key);
         Outage {
             cause: format!("{name} {problem}: install it, or set {key} to its full path"),
             resets_at: None,

@@ -1,26 +1,70 @@
-//! The agent CLIs: how to start one, and what its output means.
+//! The agents: how to start one, and what its output means. Each is a folder, and a line in [`ALL`].
 
-mod billing;
 mod claude;
 mod codex;
-mod command;
+#[cfg(test)]
+mod example;
 mod exec;
+
+mod agent;
+mod billing;
+mod command;
 mod findings;
 mod lines;
 mod locate;
+mod reader;
 mod reset_time;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod transcript;
 mod trouble;
 
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+pub use agent::{Cli, Kind};
 pub use billing::{billing_of, billing_report};
 pub use command::{CommandLine, KmServer, command_line};
-pub use locate::{locate, locate_for, program_key};
+pub use locate::{locate, locate_for};
 pub use steps::{Step, StepKind, Steps};
 pub use transcript::{Ending, Transcript};
 
-/// The length of a cause in a `Verdict`.
-const MAX_CAUSE_CHARS: usize = 300;
+use crate::config::{AgentSettings, Runner};
 
-#[cfg(test)]
-mod tests;
+/// The first takes any output, so [`recognize`] asks it last.
+pub static ALL: &[Kind] = &[
+    Kind::of::<exec::Exec>(),
+    Kind::of::<claude::Claude>(),
+    Kind::of::<codex::Codex>(),
+    #[cfg(test)]
+    Kind::of::<example::Example>(),
+];
+
+/// The agent of a runner that names none.
+pub const DEFAULT: &str = claude::Claude::NAME;
+
+pub fn named(name: &str) -> Option<&'static Kind> {
+    ALL.iter().find(|kind| kind.name() == name)
+}
+
+pub fn of(runner: &Runner) -> &'static Kind {
+    named(runner.agent).expect("the config takes only the agents of this list")
+}
+
+/// The agents that are installed programs with a login, each with its name.
+pub fn clis() -> impl Iterator<Item = (&'static str, &'static Cli)> {
+    ALL.iter().filter_map(|kind| Some((kind.name(), kind.cli.as_ref()?)))
+}
+
+/// The agent whose output begins like this.
+pub fn recognize(start: &str) -> &'static Kind {
+    ALL.iter().rfind(|kind| (kind.recognizes)(start)).unwrap_or(&ALL[0])
+}
+
+impl<'de> Deserialize<'de> for &'static Kind {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        named(&name).ok_or_else(|| D::Error::custom(format!("this release has no agent named `{name}`")))
+    }
+}

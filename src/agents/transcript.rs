@@ -3,18 +3,18 @@
 use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
 
-use super::claude::Claude;
-use super::exec::{self, Decoder};
+use super::Kind;
 use super::findings::{Draft, Findings};
-use super::lines::{Line, Lines};
-use super::trouble::{Kind, Trouble};
-use super::{MAX_CAUSE_CHARS, codex, program_key};
-use crate::core::{Executor, Millis, Outage, Progress, Report, Verdict};
+use super::lines::Lines;
+use super::reader::Reader;
+use super::trouble::{Cause, Trouble};
+use crate::core::{Millis, Outage, Progress, Report, Verdict};
 use crate::util::text::clean_line;
 
 /// Room for a 16 MiB answer with JSON's escapes.
 pub(super) const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_ABRIDGED_LINE_BYTES: usize = 64 << 10;
+const MAX_CAUSE_CHARS: usize = 300;
 const KM_FAILED: &str = "the km server failed to start, so the run could not reach the notes";
 
 /// How a run's process ended, whatever its output says.
@@ -53,53 +53,29 @@ pub enum Ending {
 
 /// An incremental parser of one run's stdout.
 pub struct Transcript {
-    lines: Lines,
-    dialect: Dialect,
+    agent: &'static Kind,
+    reader: Box<dyn Reader>,
     found: Findings,
 }
 
-enum Dialect {
-    Claude(Claude),
-    Codex,
-    Exec(Decoder),
-}
-
-impl Dialect {
-    fn read(&mut self, line: Line, found: &mut Findings) {
-        match (line, self) {
-            (Line::TooLong, _) => found.dropped_line = true,
-            (Line::Event(event), Self::Claude(claude)) => claude.read(&event, found),
-            (Line::Event(event), Self::Codex) => codex::read(&event, found),
-            (Line::Event(_), Self::Exec(_)) => {}
-        }
-    }
-}
-
 impl Transcript {
-    pub fn new(executor: Executor) -> Self {
-        Self::with(executor, Lines::whole(MAX_LINE_BYTES), MAX_LINE_BYTES)
+    pub fn new(agent: &'static Kind) -> Self {
+        Self::with(agent, Lines::whole(MAX_LINE_BYTES), MAX_LINE_BYTES)
     }
 
     /// Keeps no text and next to no memory: good only for [`Self::is_settled`].
-    pub fn abridged(executor: Executor) -> Self {
-        Self::with(executor, Lines::abridged(MAX_ABRIDGED_LINE_BYTES), 0)
+    pub fn abridged(agent: &'static Kind) -> Self {
+        Self::with(agent, Lines::abridged(MAX_ABRIDGED_LINE_BYTES), 0)
     }
 
-    fn with(executor: Executor, lines: Lines, max_text_bytes: usize) -> Self {
-        let dialect = match executor {
-            Executor::Claude => Dialect::Claude(Claude::default()),
-            Executor::Codex => Dialect::Codex,
-            Executor::Exec => Dialect::Exec(Decoder::default()),
-        };
-        Self { lines, dialect, found: Findings { draft: Draft::new(max_text_bytes), ..Findings::default() } }
+    fn with(agent: &'static Kind, lines: Lines, max_text_bytes: usize) -> Self {
+        let found = Findings { draft: Draft::new(max_text_bytes), ..Findings::default() };
+        Self { agent, reader: (agent.reader)(lines), found }
     }
 
     /// Takes the next bytes, split anywhere.
     pub fn feed(&mut self, bytes: &[u8]) {
-        match &mut self.dialect {
-            Dialect::Exec(decoder) => exec::read(&decoder.feed(bytes), &mut self.found),
-            dialect => self.lines.feed(bytes, |line| dialect.read(line, &mut self.found)),
-        }
+        self.reader.feed(bytes, &mut self.found);
     }
 
     /// The CLI has given its result, and has no background task that could bring another.
@@ -126,25 +102,12 @@ impl Transcript {
 
     /// The report, and the answer or what there is of it. `stderr` need only be its last part.
     pub fn conclude(mut self, ending: &Ending, stderr: &str, ended_at: &ZonedDateTime) -> (Report, String) {
-        if let Dialect::Exec(decoder) = &mut self.dialect {
-            exec::read(&decoder.finish(), &mut self.found);
-        } else if let Some(line) = self.lines.finish() {
-            self.dialect.read(line, &mut self.found);
-        }
-        let verdict = self.verdict(ending, stderr, ended_at);
-        self.found.worked |= self.executor() == Executor::Exec && exec::worked(ending, &verdict);
+        let own_verdict = self.reader.finish(ending, stderr, &mut self.found);
+        let verdict = own_verdict.unwrap_or_else(|| self.verdict(ending, stderr, ended_at));
         let Findings { answer, draft, session, worked, usage, .. } = self.found;
         let text = answer.unwrap_or_else(|| draft.text().to_owned());
         let session = session.filter(|_| verdict != Verdict::SessionUnknown);
         (Report { verdict, session, worked, has_text: !text.is_empty(), usage }, text)
-    }
-
-    fn executor(&self) -> Executor {
-        match self.dialect {
-            Dialect::Claude(_) => Executor::Claude,
-            Dialect::Codex => Executor::Codex,
-            Dialect::Exec(_) => Executor::Exec,
-        }
     }
 
     fn verdict(&self, ending: &Ending, stderr: &str, now: &ZonedDateTime) -> Verdict {
@@ -153,12 +116,13 @@ impl Transcript {
         if found.answer.is_some() || (found.succeeded && self.is_settled() && found.trouble.is_none()) {
             return if found.km_failed { failed(KM_FAILED) } else { Verdict::Answered };
         }
-        let judge = |trouble: &Trouble| trouble.verdict(self.executor(), found.resets_at, now);
+        let judge = |trouble: &Trouble| trouble.verdict(self.agent, found.resets_at, now);
         let reported = found.trouble.as_ref().and_then(judge);
         // A run that spent all its time on retries was not slow: its provider was away.
         let ran_out = |cause: String| reported.clone().filter(|_| !found.worked).unwrap_or(failed(&cause));
         let gave_up = |status: String| {
-            let refusal = Trouble::new(Kind::of_start_up_message(stderr).filter(|_| !found.worked), "");
+            let cli = self.agent.cli.as_ref().filter(|_| !found.worked);
+            let refusal = Trouble::new(cli.and_then(|cli| Cause::of_refusal(stderr, cli.refusals)), "");
             let cause = || failed(&format!("{status}: {}", self.cause(stderr)));
             reported.clone().or_else(|| judge(&refusal)).unwrap_or_else(cause)
         };
@@ -174,12 +138,9 @@ impl Transcript {
             Ending::Overflowed { limit_bytes } => {
                 failed(&format!("the run passed the output limit of {} MiB", limit_bytes >> 20))
             }
-            Ending::Exited { code } if self.executor() == Executor::Exec => {
-                exec::verdict(*code, found, stderr)
-            }
             // The shell's codes for a wrapper script whose interpreter or target is missing.
             Ending::Exited { code: 126 | 127 } if found.session.is_none() && !found.worked => {
-                let (cli, key) = (self.executor().name(), program_key(self.executor()));
+                let (cli, key) = (self.agent.name(), self.agent.keys.program_key);
                 unavailable(&format!("{cli} cannot start: check PATH and {key} ({})", self.cause(stderr)))
             }
             Ending::Exited { code } => gave_up(format!("exit {code}")),
@@ -193,13 +154,13 @@ impl Transcript {
             trouble.message.clone()
         } else if self.found.dropped_line {
             format!("a line passed the output line limit of {} MiB", MAX_LINE_BYTES >> 20)
-        } else if let Some((_, why)) = stderr.rsplit_once("required MCP servers failed to initialize: ") {
-            format!("{KM_FAILED} ({})", why.lines().next().unwrap_or_default())
+        } else if let Some(why) = &self.found.km_error {
+            format!("{KM_FAILED} ({why})")
         } else {
             let mut lines = stderr.lines().rev().map(str::trim).filter(|line| !line.is_empty());
             // A stack trace or a usage hint often follows the line that matters.
             let headline = lines.clone().find(|line| line.starts_with("error") || line.contains("Error: "));
-            let silent = || format!("{} ended without an answer", self.executor().name());
+            let silent = || format!("{} ended without an answer", self.agent.name());
             headline.or(lines.next()).map_or_else(silent, str::to_owned)
         }
     }

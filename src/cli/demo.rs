@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::core::Executor;
 use crate::demo::{self, Mode};
 
 #[derive(clap::Args)]
@@ -40,8 +39,8 @@ pub struct AgentArgs {
 
 pub fn run(args: Args) -> Result<()> {
     let executor = args.executor.map(|name| match name {
-        ExecutorName::Claude => Executor::Claude,
-        ExecutorName::Codex => Executor::Codex,
+        ExecutorName::Claude => "claude",
+        ExecutorName::Codex => "codex",
     });
     let mode = match args {
         Args { dashboard: true, page, .. } => Mode::Dashboard(page.into()),

@@ -9,7 +9,7 @@ use super::{Cli, output};
 use crate::config;
 
 pub fn schema() -> io::Result<()> {
-    output::json(config::schema().as_value())
+    output::json(&config::schema(&crate::sources::kinds()))
 }
 
 pub fn completions(shell: Shell) -> io::Result<()> {

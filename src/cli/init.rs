@@ -8,12 +8,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{Setup, service};
-use crate::agents::locate;
+use crate::agents::{clis, locate};
 use crate::config::{self, Config, ConfigError, Paths, Watcher, WatcherKind};
 use crate::daemon::{Loaded, api};
 use crate::km::bridge::{Author, BridgeError, Client, Endpoint};
 use crate::setup::service::{Manager, Service};
 use crate::setup::{doctor, pairing};
+use crate::sources;
 use crate::util::private_file;
 
 #[derive(clap::Args)]
@@ -31,11 +32,11 @@ type Agent = (&'static str, PathBuf);
 
 pub fn run(setup: &Setup, args: Args) -> Result<()> {
     let paths = Paths::from_env()?;
-    let file = setup.file(&paths);
-    let (config, agents) = match config::load(&file, &paths) {
+    let (file, kinds) = (setup.file(&paths), sources::kinds());
+    let (config, agents) = match config::load(&file, &paths, &kinds) {
         Err(ConfigError::Missing { .. }) => {
             let agents = find_agents(&paths)?;
-            (config::parse(config_text(&agents, None).as_bytes(), &file, &paths)?, Some(agents))
+            (config::parse(config_text(&agents, None).as_bytes(), &file, &paths, &kinds)?, Some(agents))
         }
         loaded => (loaded?, None),
     };
@@ -80,7 +81,7 @@ fn find_agents(paths: &Paths) -> Result<Vec<Agent>> {
     // The CLIs' own installers use these, and a shell that was open at the time does not have them on its PATH.
     let usual = [".local/bin", ".claude/local"].map(|folder| paths.home.join(folder));
     let mut agents = Vec::new();
-    for name in ["claude", "codex"] {
+    for (name, _) in clis() {
         let mut places = std::iter::once(name.into()).chain(usual.iter().map(|folder| folder.join(name)));
         if let Some(program) =
             places.find_map(|place: PathBuf| locate(&place, path.as_deref()).ok()).map(lasting)
@@ -91,7 +92,8 @@ fn find_agents(paths: &Paths) -> Result<Vec<Agent>> {
     }
     ensure!(
         !agents.is_empty(),
-        "neither claude nor codex is on PATH; install one, log in to it, and run `init` again"
+        "neither {} is on PATH; install one, log in to it, and run `init` again",
+        Vec::from_iter(clis().map(|(name, _)| name)).join(" nor ")
     );
     Ok(agents)
 }

@@ -7,8 +7,7 @@ use super::check_runner::Runners;
 use super::error::{Key, Problem};
 use super::values::{self, Places, Within};
 use super::{
-    Backlinks, Billing, Config, Delivery, Query, Watcher, WatcherKind, check_board, check_mailbox,
-    check_notify, raw,
+    Backlinks, Config, Kinds, Query, Watcher, WatcherKind, check_board, check_mailbox, check_notify, raw,
 };
 use crate::km::sql_check;
 use crate::util::template;
@@ -24,7 +23,12 @@ const BOARD_PLACEHOLDERS: &[&str] = &["title", "body", "comments", "url", "repo"
 
 const MAILBOX_PLACEHOLDERS: &[&str] = &["messages", "subject", "peer", "handle", "watcherName"];
 
-pub fn config(mut file: raw::File, places: &Places, warnings: &mut Vec<Problem>) -> Result<Config, Problem> {
+pub fn config(
+    mut file: raw::File,
+    kinds: &Kinds,
+    places: &Places,
+    warnings: &mut Vec<Problem>,
+) -> Result<Config, Problem> {
     let at = |name| Key::default().child(name);
     values::word(&file.profile, "_.-", &at("profile"))?;
     if let Some(id) = &file.workspace_id {
@@ -33,7 +37,7 @@ pub fn config(mut file: raw::File, places: &Places, warnings: &mut Vec<Problem>)
     let is_in_range = file.max_cost_per_day_usd.is_none_or(|usd| usd > 0.0 && usd <= 1e6);
     at("maxCostPerDayUsd").require(is_in_range, "must be above 0, and at most 1000000")?;
     Ok(Config {
-        watchers: watchers(std::mem::take(&mut file.watchers), &file, places, warnings)?,
+        watchers: watchers(std::mem::take(&mut file.watchers), &file, kinds, places, warnings)?,
         state_path: state_path(file.state_path.as_deref(), places, &at("statePath"))?,
         notify: check_notify::channels(file.notify.as_ref(), places)?,
         profile: file.profile,
@@ -43,10 +47,7 @@ pub fn config(mut file: raw::File, places: &Places, warnings: &mut Vec<Problem>)
         max_concurrent: file.max_concurrent.0,
         runs_per_hour: file.runs_per_hour.0,
         max_daily_cost_micro_usd: file.max_cost_per_day_usd.map(|usd| ((usd * 1e6).round() as u64).max(1)),
-        billing: match file.billing {
-            raw::Billing::Subscription => Billing::Subscription,
-            raw::Billing::Api => Billing::Api,
-        },
+        billing: file.billing,
         channel_port: u16::try_from(file.channel_port.0).map_err(|error| at("channelPort").problem(error))?,
         warnings: Vec::new(),
     })
@@ -63,12 +64,13 @@ fn state_path(text: Option<&str>, places: &Places, at: &Key) -> Result<PathBuf, 
 fn watchers(
     all: Vec<raw::Watcher>,
     file: &raw::File,
+    kinds: &Kinds,
     places: &Places,
     warnings: &mut Vec<Problem>,
 ) -> Result<Vec<Watcher>, Problem> {
     let list = Key::default().child("watchers");
     list.require(!all.is_empty(), "is empty; add a watcher")?;
-    let runners = Runners::new(file, places, warnings)?;
+    let runners = Runners::new(file, kinds, places, warnings)?;
     let mut names = HashMap::new();
     let mut enabled = Vec::new();
     for (index, raw) in all.into_iter().enumerate() {
@@ -129,10 +131,7 @@ fn watcher(
         prompt: raw.prompt,
         wake_budget: raw.wake_budget.0,
         notify_only: raw.notify_only.unwrap_or(file.notify_only),
-        delivery: match raw.delivery {
-            raw::Delivery::Spawn => Delivery::Spawn,
-            raw::Delivery::Channel => Delivery::Channel,
-        },
+        delivery: raw.delivery,
         kind,
     })
 }

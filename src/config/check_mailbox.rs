@@ -3,7 +3,6 @@
 use super::error::{Key, Problem};
 use super::values::{self, Places};
 use super::{GraphAccess, Mailbox, Peer, Watcher, WatcherKind, raw};
-use crate::core::Executor;
 
 const MAX_PEERS: usize = 32;
 const MAX_HANDLE_CHARS: usize = 64;
@@ -69,7 +68,7 @@ pub fn among(
             return Err(at.child("peers").item(index).problem(twice));
         }
     }
-    if watcher.runners.iter().any(|runner| runner.executor() == Executor::Codex) {
+    if watcher.runners.iter().any(|runner| runner.agent == "codex") {
         warnings.push(
             at.problem("its runner is codex, which can read your whole disk, and its answers go to a peer"),
         );

@@ -1,41 +1,45 @@
 //! The rules for a watcher's runner.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::SchemaGenerator;
 use serde_json::Value;
 
 use super::error::{Key, Problem};
 use super::values::{self, Places, Within, each};
-use super::{CHANNEL_RUNNER, ClaudeOptions, CodexOptions, Env, Runner, RunnerOptions, Sandbox, raw};
-use crate::core::{Executor, MINUTE, Millis};
+use super::{AgentKeys, CHANNEL_RUNNER, Checker, Env, Kinds, Runner, raw, schema};
+use crate::core::{MINUTE, Millis};
 
 const CLI_STALL: Millis = 6 * MINUTE;
 
 /// What the top of the file gives to every runner.
 pub struct Runners<'a> {
+    file: &'a raw::File,
+    kinds: &'a Kinds,
     places: &'a Places<'a>,
-    claude: PathBuf,
-    codex: PathBuf,
-    default_tools: &'a [String],
+    /// Each CLI's program, by its agent's name.
+    clis: BTreeMap<&'static str, PathBuf>,
     named: BTreeMap<&'a str, Runner>,
 }
 
 impl<'a> Runners<'a> {
     pub fn new(
         file: &'a raw::File,
+        kinds: &'a Kinds,
         places: &'a Places,
         warnings: &mut Vec<Problem>,
     ) -> Result<Self, Problem> {
         let at = |name| Key::default().child(name);
-        each(&file.default_allowed_tools, &at("defaultAllowedTools"), values::argument)?;
-        let mut runners = Self {
-            places,
-            claude: places.program(file.claude_bin.as_deref().unwrap_or("claude"), &at("claudeBin"))?,
-            codex: places.program(file.codex_bin.as_deref().unwrap_or("codex"), &at("codexBin"))?,
-            default_tools: &file.default_allowed_tools,
-            named: BTreeMap::new(),
-        };
+        let mut runners = Self { file, kinds, places, clis: BTreeMap::new(), named: BTreeMap::new() };
+        for agent in &kinds.agents {
+            (agent.check_file)(&file.rest)?;
+            if agent.is_cli {
+                let (given, at) = (file.rest.get(agent.program_key), at(agent.program_key));
+                let given: Option<String> = raw::read(given.cloned().unwrap_or_default(), &at)?;
+                runners.clis.insert(agent.name, places.program(given.as_deref().unwrap_or(agent.name), &at)?);
+            }
+        }
         for (name, raw) in &file.runners {
             let at = at("runners").child(name);
             values::word(name, "_.-", &at)?;
@@ -79,16 +83,13 @@ impl<'a> Runners<'a> {
 
     /// Runners with one name share a cooldown, which is right only if they share a login.
     fn inline_name(&self, runner: &Runner, watcher: &str) -> String {
-        let executor = runner.executor().name();
-        let has_common_login = |other: &Runner| {
-            other.executor() == runner.executor()
-                && other.executor() != Executor::Exec
-                && other.env.is_empty()
-        };
-        if has_common_login(runner) && self.named.get(executor).is_none_or(has_common_login) {
-            executor.to_owned()
+        let agent = runner.agent;
+        let has_common_login =
+            |other: &Runner| other.agent == agent && self.clis.contains_key(agent) && other.env.is_empty();
+        if has_common_login(runner) && self.named.get(agent).is_none_or(has_common_login) {
+            agent.to_owned()
         } else {
-            format!("{executor}@{watcher}")
+            format!("{agent}@{watcher}")
         }
     }
 
@@ -106,32 +107,63 @@ impl<'a> Runners<'a> {
             values::argument(effort, &at.child("effort"))?;
             values::word(effort, "_-", &at.child("effort"))?;
         }
-        let (program, options) = match raw.executor {
-            raw::Executor::Claude => {
-                (self.claude.clone(), RunnerOptions::Claude(self.claude(raw, at, warnings)?))
-            }
-            raw::Executor::Codex => {
-                (self.codex.clone(), RunnerOptions::Codex(self.codex(raw, at, warnings)?))
-            }
-            raw::Executor::Exec => self.exec(raw, at)?,
-        };
-        let is_exec = matches!(options, RunnerOptions::Exec { .. });
-        for (name, is_set) in [("argv", raw.argv.is_some()), ("command", raw.command.is_some())] {
-            at.child(name).require(is_exec || !is_set, r#"needs "executor": "exec""#)?;
-        }
+        let agent = self.agent(raw, at)?;
+        self.others_keys(agent, raw, at, warnings)?;
+        let checked =
+            (agent.check)(&raw.rest, &self.file.rest, Checker { at, places: self.places, warnings })?;
+        let program = checked.program.or_else(|| self.clis.get(agent.name).cloned());
         // Most programs say nothing until they end.
-        let default_stall = if is_exec { raw.timeout_ms.millis() } else { CLI_STALL };
+        let default_stall = if agent.is_cli { CLI_STALL } else { raw.timeout_ms.millis() };
         Ok(Runner {
             name,
-            program,
+            agent: agent.name,
+            program: program.unwrap_or_else(|| agent.name.into()),
             cwd: self.places.path(raw.cwd.as_deref().unwrap_or("~"), &at.child("cwd"))?,
             model: raw.model.clone(),
             effort: raw.effort.clone(),
             timeout_ms: raw.timeout_ms.millis(),
             stall_ms: raw.stall_ms.map_or(default_stall, Within::millis),
             env: self.env(raw.env.as_ref(), &at.child("env"))?,
-            options,
+            settings: checked.settings,
         })
+    }
+
+    fn agent(&self, raw: &raw::Runner, at: &Key) -> Result<&'static AgentKeys, Problem> {
+        let name = raw.executor.0.as_deref().unwrap_or(self.kinds.default_agent);
+        self.kinds.agents.iter().copied().find(|agent| agent.name == name).ok_or_else(|| {
+            let mut known = Vec::from_iter(self.kinds.agents.iter().map(|agent| agent.name));
+            known.sort_unstable();
+            at.child("executor")
+                .problem(format!("cannot be `{name}`, expected one of `{}`", known.join("`, `")))
+        })
+    }
+
+    /// The keys that are not for this agent. One that is `null`, or has its default, passes.
+    fn others_keys(
+        &self,
+        agent: &AgentKeys,
+        raw: &raw::Runner,
+        at: &Key,
+        warnings: &mut Vec<Problem>,
+    ) -> Result<(), Problem> {
+        let refuse =
+            |name: &str| agent.refuses_other_keys.map_or(Ok(()), |why| Err(at.child(name).problem(why)));
+        for (name, value) in [("model", &raw.model), ("effort", &raw.effort)] {
+            value.as_ref().map_or(Ok(()), |_| refuse(name))?;
+        }
+        let keys_of = |agent: &AgentKeys| schema::properties((agent.schema)(&mut SchemaGenerator::default()));
+        let own = keys_of(agent);
+        for other in self.kinds.agents.iter().filter(|other| other.name != agent.name) {
+            (other.check_types)(&raw.rest, at)?;
+            for (name, rules) in keys_of(other) {
+                let is_set = raw.rest.get(&name).is_some_and(|value| *value != rules["default"]);
+                if is_set && !own.contains_key(&name) {
+                    refuse(&name)?;
+                    (other.misplaced)(&at.child(&name), agent.name, warnings)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn env(&self, raw: Option<&Value>, at: &Key) -> Result<Env, Problem> {
@@ -150,114 +182,4 @@ impl<'a> Runners<'a> {
         };
         variables.iter().map(check).collect::<Result<_, _>>().map(Env)
     }
-
-    fn exec(&self, raw: &raw::Runner, at: &Key) -> Result<(PathBuf, RunnerOptions), Problem> {
-        let cli_keys = [("model", raw.model.is_some()), ("effort", raw.effort.is_some())];
-        for (name, is_set) in cli_keys.into_iter().chain(claude_keys(raw)).chain(codex_keys(raw)) {
-            at.child(name)
-                .require(!is_set, "means nothing to exec; put the program's own options in `argv`")?;
-        }
-        let (argv, at) = match (&raw.argv, &raw.command) {
-            (Some(argv), None) => (argv, at.child("argv")),
-            (None, Some(argv)) => (argv, at.child("command")),
-            (Some(_), Some(_)) => {
-                return Err(at.child("command").problem("is another name for `argv`; keep one"));
-            }
-            (None, None) => return Err(at.problem("needs the key `argv`: the program and its arguments")),
-        };
-        each(argv, &at, |word, at| at.require(!word.contains('\0'), "must not hold a NUL"))?;
-        let (program, args) = argv.split_first().ok_or_else(|| at.problem("is empty; name a program"))?;
-        Ok((self.places.program(program, &at.item(0))?, RunnerOptions::Exec { args: args.to_vec() }))
-    }
-
-    fn claude(
-        &self,
-        raw: &raw::Runner,
-        at: &Key,
-        warnings: &mut Vec<Problem>,
-    ) -> Result<ClaudeOptions, Problem> {
-        // Ignoring one of these would let the user trust a sandbox that is not there.
-        for (name, is_set) in codex_keys(raw) {
-            at.child(name).require(!is_set, r#"is for codex only; remove it, or set "executor": "codex""#)?;
-        }
-        each(&raw.allowed_tools, &at.child("allowedTools"), values::argument)?;
-        let at_plugins = at.child("allowedPlugins");
-        each(&raw.allowed_plugins, &at_plugins, values::line)?;
-        for (index, _) in raw.allowed_plugins.iter().enumerate().filter(|(_, id)| !id.contains('@')) {
-            let fix = "loads nothing without its marketplace; write it as `claude plugin list` does: name@marketplace";
-            warnings.push(at_plugins.item(index).problem(fix));
-        }
-        let mut seen = HashSet::new();
-        let tools = self.default_tools.iter().chain(&raw.allowed_tools).filter(|&tool| seen.insert(tool));
-        Ok(ClaudeOptions {
-            allowed_tools: tools.cloned().collect(),
-            allowed_plugins: raw.allowed_plugins.clone(),
-            inherit_settings: raw.inherit_settings,
-        })
-    }
-
-    fn codex(
-        &self,
-        raw: &raw::Runner,
-        at: &Key,
-        warnings: &mut Vec<Problem>,
-    ) -> Result<CodexOptions, Problem> {
-        for (name, is_set) in claude_keys(raw) {
-            if is_set {
-                warnings.push(
-                    at.child(name).problem("is ignored: it is for claude only, and this runner is codex"),
-                );
-            }
-        }
-
-        let sandbox = match raw.sandbox {
-            None | Some(raw::Sandbox::ReadOnly) => Sandbox::ReadOnly,
-            Some(raw::Sandbox::WorkspaceWrite) => Sandbox::WorkspaceWrite,
-            Some(raw::Sandbox::DangerFullAccess) => {
-                warnings.push(at.child("sandbox").problem(
-                    "danger-full-access is no sandbox: any text that a run reads can have it run any command as \
-                     you; prefer workspace-write",
-                ));
-                Sandbox::DangerFullAccess
-            }
-        };
-        let network_access = raw.network_access.unwrap_or(false);
-        let add_dirs = raw.add_dirs.as_deref().unwrap_or_default();
-        let add_dirs = each(add_dirs, &at.child("addDirs"), |dir, at| self.places.path(dir, at))?;
-        for (name, is_allowed) in [
-            ("networkAccess", !network_access || sandbox == Sandbox::WorkspaceWrite),
-            ("addDirs", add_dirs.is_empty() || sandbox != Sandbox::ReadOnly),
-        ] {
-            at.child(name).require(is_allowed, r#"needs "sandbox": "workspace-write""#)?;
-        }
-
-        let on_request = raw.approval_policy == Some(raw::ApprovalPolicy::OnRequest);
-        let auto_review = raw.approvals_reviewer.is_some();
-        at.child("approvalPolicy").require(
-            auto_review || !on_request,
-            r#"needs "approvalsReviewer": "auto_review", as nobody is there to answer"#,
-        )?;
-        at.child("approvalsReviewer")
-            .require(on_request || !auto_review, r#"needs "approvalPolicy": "on-request""#)?;
-        Ok(CodexOptions { sandbox, add_dirs, network_access, auto_review })
-    }
-}
-
-/// Each with whether it is set.
-fn claude_keys(raw: &raw::Runner) -> [(&'static str, bool); 3] {
-    [
-        ("allowedTools", !raw.allowed_tools.is_empty()),
-        ("allowedPlugins", !raw.allowed_plugins.is_empty()),
-        ("inheritSettings", raw.inherit_settings),
-    ]
-}
-
-fn codex_keys(raw: &raw::Runner) -> [(&'static str, bool); 5] {
-    [
-        ("sandbox", raw.sandbox.is_some()),
-        ("addDirs", raw.add_dirs.is_some()),
-        ("networkAccess", raw.network_access.is_some()),
-        ("approvalPolicy", raw.approval_policy.is_some()),
-        ("approvalsReviewer", raw.approvals_reviewer.is_some()),
-    ]
 }

@@ -28,14 +28,14 @@ pub enum ConfigError {
 
 /// A complaint about one key, before its line is looked up.
 #[derive(Debug)]
-pub(super) struct Problem {
+pub struct Problem {
     pub key: Key,
     pub message: String,
 }
 
 /// The way to a value, such as `watchers[0].runner.model`. The default is the whole file.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Key(Vec<Step>);
+pub struct Key(Vec<Step>);
 
 #[derive(Clone, Debug)]
 pub(super) enum Step {
@@ -44,7 +44,7 @@ pub(super) enum Step {
 }
 
 impl Key {
-    pub fn steps(&self) -> &[Step] {
+    pub(super) fn steps(&self) -> &[Step] {
         &self.0
     }
 

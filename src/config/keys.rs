@@ -26,13 +26,12 @@ impl<'a> Place<'a> {
 }
 
 /// Checks every key against the schema, and removes unsupported ones that are false.
-pub fn check(file: &mut Value) -> Result<(), Problem> {
-    let schema = super::schema().to_value();
+pub fn check(file: &mut Value, schema: &Value) -> Result<(), Problem> {
     let watcher_schema = &schema["$defs"]["Watcher"];
     let kinds = watcher_schema["oneOf"].as_array().map_or(&[][..], Vec::as_slice);
     let in_runner = Place::new("inside a watcher's \"runner\": { }", &[&schema["$defs"]["Runner"]]);
     let on_peer = Place::new("on one of a mailbox's \"peers\"", &[&schema["$defs"]["Peer"]]);
-    let at_top = Place::new("at the top of the file", &[&schema]);
+    let at_top = Place::new("at the top of the file", &[schema]);
     let on_watcher = Place::new("on a watcher", &[watcher_schema]);
     let on_kinds: Vec<_> = kinds
         .iter()

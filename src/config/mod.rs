@@ -11,12 +11,14 @@ mod check_runner;
 mod document;
 mod error;
 mod keys;
+mod kinds;
 mod paths;
 mod raw;
+mod schema;
 mod settings;
 #[cfg(test)]
-mod tests;
-mod values;
+pub mod tests;
+pub mod values;
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -24,17 +26,19 @@ use std::path::Path;
 
 pub use document::as_text;
 use document::{Document, Flaw};
-pub use error::ConfigError;
-use error::Key;
+pub use error::{ConfigError, Key, Problem};
+pub use kinds::{AgentKeys, AgentSettings, Checker, Kinds, NoKeys, Settings};
 pub use paths::Paths;
+pub use raw::{Billing, Delivery};
+pub use schema::schema;
 pub use settings::*;
 
 const MAX_FILE_BYTES: usize = 4 << 20;
 
-pub fn load(path: &Path, paths: &Paths) -> Result<Config, ConfigError> {
+pub fn load(path: &Path, paths: &Paths, kinds: &Kinds) -> Result<Config, ConfigError> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)) {
-        Ok(_) => parse(&bytes, path, paths),
+        Ok(_) => parse(&bytes, path, paths, kinds),
         Err(cause) if cause.kind() == ErrorKind::NotFound && paths.old_config_file().exists() => {
             Err(ConfigError::Unmigrated { path: path.into() })
         }
@@ -44,7 +48,7 @@ pub fn load(path: &Path, paths: &Paths) -> Result<Config, ConfigError> {
 }
 
 /// `path` names the file in messages, and relative paths in it start from its folder.
-pub fn parse(bytes: &[u8], path: &Path, paths: &Paths) -> Result<Config, ConfigError> {
+pub fn parse(bytes: &[u8], path: &Path, paths: &Paths, kinds: &Kinds) -> Result<Config, ConfigError> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(ConfigError::TooLarge { path: path.into() });
     }
@@ -56,9 +60,9 @@ pub fn parse(bytes: &[u8], path: &Path, paths: &Paths) -> Result<Config, ConfigE
     let document = Document::parse(&text).map_err(invalid)?;
     let mut json = document.to_json().map_err(invalid)?;
     let mut warnings = Vec::new();
-    let mut config = keys::check(&mut json)
+    let mut config = keys::check(&mut json, &schema(kinds))
         .and_then(|()| raw::read(json, &Key::default()))
-        .and_then(|raw| check::config(raw, &places, &mut warnings))
+        .and_then(|raw| check::config(raw, kinds, &places, &mut warnings))
         .map_err(|problem| invalid(document.locate(&problem)))?;
     config.warnings = warnings
         .iter()
@@ -66,9 +70,4 @@ pub fn parse(bytes: &[u8], path: &Path, paths: &Paths) -> Result<Config, ConfigE
         .map(|Flaw { line, message }| format!("{}:{line}: {message}", path.display()))
         .collect();
     Ok(config)
-}
-
-/// The file's JSON Schema, for editors.
-pub fn schema() -> schemars::Schema {
-    schemars::schema_for!(raw::File)
 }

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
@@ -23,8 +23,8 @@ const LONGEST_HOLD: u32 = u32::MAX;
 
 /// Settings of km-agent-dispatch.
 #[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(title = "agent-dispatch.json")]
+#[serde(rename_all = "camelCase")]
+#[schemars(title = "agent-dispatch.json", deny_unknown_fields)]
 pub struct File {
     /// Where an editor finds this schema. Ignored.
     #[serde(rename = "$schema")]
@@ -52,13 +52,6 @@ pub struct File {
     /// Who pays for runs.
     #[serde(default)]
     pub billing: Billing,
-    /// Tools of every claude run, besides the km tools.
-    #[serde(default = "web_tools")]
-    pub default_allowed_tools: Vec<String>,
-    /// The claude program: a path, or a name on PATH.
-    pub claude_bin: Option<String>,
-    /// The codex program: a path, or a name on PATH.
-    pub codex_bin: Option<String>,
     /// The loopback port of the ambient session.
     #[serde(default)]
     pub channel_port: Within<1, 65_535, 8790>,
@@ -83,6 +76,10 @@ pub struct File {
     pub runners: BTreeMap<String, Runner>,
     /// What to watch for.
     pub watchers: Vec<Watcher>,
+    /// The agents' own keys.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub rest: Map<String, Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -102,7 +99,7 @@ fn one_or_many<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
     schemars::json_schema!({"anyOf": [one, many]})
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Billing {
     /// The CLI's login: API keys and provider switches are removed from a run's environment.
@@ -141,7 +138,7 @@ pub struct Watcher {
     pub kind: Map<String, Value>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Delivery {
     /// One run for each task.
@@ -302,7 +299,8 @@ pub enum Graph {
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct Runner {
     /// The agent CLI.
     #[serde(default)]
@@ -322,60 +320,18 @@ pub struct Runner {
     // Read by `check_runner`, because serde's errors would quote a value, which may be a secret.
     #[schemars(with = "Option<BTreeMap<String, String>>")]
     pub env: Option<Value>,
-    /// exec only: the program and its arguments. No shell reads them.
-    pub argv: Option<Vec<String>>,
-    /// exec only: another name for `argv`.
-    pub command: Option<Vec<String>>,
-    /// claude only: tools on top of `defaultAllowedTools`.
-    #[serde(default)]
-    pub allowed_tools: Vec<String>,
-    /// claude only: installed plugins to load, each as `name@marketplace`.
-    #[serde(default)]
-    pub allowed_plugins: Vec<String>,
-    /// claude only: load the project's settings and CLAUDE.md.
-    #[serde(default)]
-    pub inherit_settings: bool,
-    /// codex only: what its shell commands may do. By default, `read-only`.
-    pub sandbox: Option<Sandbox>,
-    /// codex only: more folders to write in. Not with `read-only`.
-    pub add_dirs: Option<Vec<String>>,
-    /// codex only: let its shell commands use the network. Needs `workspace-write`.
-    pub network_access: Option<bool>,
-    /// codex only: `on-request` needs `approvalsReviewer`. By default, `never`.
-    pub approval_policy: Option<ApprovalPolicy>,
-    /// codex only: who answers requests for approval.
-    pub approvals_reviewer: Option<ApprovalsReviewer>,
+    /// The agents' own keys.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub rest: Map<String, Value>,
 }
 
+/// An agent's name. It may be left out, but not `null`.
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Executor {
-    #[default]
-    Claude,
-    Codex,
-    /// Any program: the prompt goes to its stdin, and its stdout is the answer.
-    Exec,
-}
+pub struct Executor(#[serde(deserialize_with = "some")] pub Option<String>);
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Sandbox {
-    ReadOnly,
-    WorkspaceWrite,
-    DangerFullAccess,
-}
-
-#[derive(PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum ApprovalPolicy {
-    Never,
-    OnRequest,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ApprovalsReviewer {
-    AutoReview,
+fn some<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    String::deserialize(deserializer).map(Some)
 }
 
 fn yes() -> bool {
@@ -384,10 +340,6 @@ fn yes() -> bool {
 
 fn default_profile() -> String {
     "agent-dispatch".into()
-}
-
-fn web_tools() -> Vec<String> {
-    vec!["WebSearch".into(), "WebFetch".into()]
 }
 
 fn blocks_table() -> Vec<String> {

@@ -5,7 +5,8 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::PathBuf;
 
-use crate::core::{Executor, Millis};
+use super::{Billing, Delivery, Settings};
+use crate::core::Millis;
 
 /// The runner's name for tasks that go to an ambient session.
 pub const CHANNEL_RUNNER: &str = "channel";
@@ -81,12 +82,6 @@ impl fmt::Debug for Webhook {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Billing {
-    Subscription,
-    Api,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Watcher {
     pub name: String,
@@ -116,12 +111,6 @@ impl Watcher {
             Delivery::Channel => self.runners.first(),
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delivery {
-    Spawn,
-    Channel,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -215,6 +204,7 @@ pub struct Query {
 pub struct Runner {
     /// Runners with one name share a cooldown and a load.
     pub name: String,
+    pub agent: &'static str,
     /// An absolute path, or a bare name to look up on PATH.
     pub program: PathBuf,
     pub cwd: PathBuf,
@@ -223,7 +213,8 @@ pub struct Runner {
     pub timeout_ms: Millis,
     pub stall_ms: Millis,
     pub env: Env,
-    pub options: RunnerOptions,
+    /// The agent's own.
+    pub settings: Settings,
 }
 
 /// A runner's own variables. The values may be secrets, so they are never shown.
@@ -252,45 +243,4 @@ impl fmt::Debug for Env {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.debug_set().entries(self.names()).finish()
     }
-}
-
-impl Runner {
-    pub fn executor(&self) -> Executor {
-        match self.options {
-            RunnerOptions::Claude(_) => Executor::Claude,
-            RunnerOptions::Codex(_) => Executor::Codex,
-            RunnerOptions::Exec { .. } => Executor::Exec,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum RunnerOptions {
-    Claude(ClaudeOptions),
-    Codex(CodexOptions),
-    Exec { args: Vec<String> },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ClaudeOptions {
-    /// `defaultAllowedTools`, then `runner.allowedTools`. The km tools are always allowed.
-    pub allowed_tools: Vec<String>,
-    pub allowed_plugins: Vec<String>,
-    pub inherit_settings: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct CodexOptions {
-    pub sandbox: Sandbox,
-    pub add_dirs: Vec<PathBuf>,
-    pub network_access: bool,
-    /// `approvalPolicy: "on-request"` with `approvalsReviewer: "auto_review"`.
-    pub auto_review: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sandbox {
-    ReadOnly,
-    WorkspaceWrite,
-    DangerFullAccess,
 }

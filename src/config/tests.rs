@@ -1,9 +1,10 @@
-use std::path::PathBuf;
+//! The rules that all watchers and runners share, and helpers for the tests of each kind.
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::sources::kinds;
 
 const MANUAL: &str = include_str!("../../docs/configuration.md");
 
@@ -11,11 +12,11 @@ fn paths() -> Paths {
     Paths::new("/home/u", "/cfg")
 }
 
-fn read(bytes: impl AsRef<[u8]>) -> Result<Config, String> {
-    parse(bytes.as_ref(), Path::new("/etc/km/c.json"), &paths()).map_err(|error| error.to_string())
+pub fn read(bytes: impl AsRef<[u8]>) -> Result<Config, String> {
+    parse(bytes.as_ref(), Path::new("/etc/km/c.json"), &paths(), &kinds()).map_err(|error| error.to_string())
 }
 
-fn merged(mut base: Value, keys: Value) -> Value {
+pub fn merged(mut base: Value, keys: Value) -> Value {
     base.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
     base
 }
@@ -24,7 +25,7 @@ fn mention(keys: Value) -> Value {
     merged(json!({"kind": "backlinks", "name": "m", "target": "claude"}), keys)
 }
 
-fn top(keys: Value) -> String {
+pub fn top(keys: Value) -> String {
     merged(json!({"watchers": [mention(json!({}))]}), keys).to_string()
 }
 
@@ -69,12 +70,20 @@ fn a_boards_token_goes_in_the_clear_only_to_this_machine() {
     assert_refused(board("https://me:secret@ghe.example"), "must not hold a login");
 }
 
-fn claude(runner: Value) -> String {
+pub fn with_runner(runner: Value) -> String {
     backlinks(json!({"runner": runner}))
 }
 
-fn codex(runner: Value) -> String {
-    claude(merged(json!({"executor": "codex"}), runner))
+/// A runner with these keys, and no tools by default.
+pub fn runner(keys: Value) -> Runner {
+    let file = top(json!({"defaultAllowedTools": [], "watchers": [mention(json!({"runner": keys}))]}));
+    read(file).unwrap().watchers.remove(0).runners.remove(0)
+}
+
+#[track_caller]
+pub fn assert_warns(file: String, wanted: &str) {
+    let warnings = read(file).unwrap().warnings;
+    assert!(matches!(&warnings[..], [only] if only.contains(wanted)), "{warnings:?}");
 }
 
 fn examples() -> Vec<&'static str> {
@@ -82,7 +91,7 @@ fn examples() -> Vec<&'static str> {
 }
 
 #[track_caller]
-fn assert_refused(file: impl AsRef<[u8]>, wanted: &str) {
+pub fn assert_refused(file: impl AsRef<[u8]>, wanted: &str) {
     let error = read(file).expect_err(wanted);
     assert!(error.contains(wanted), "wanted {wanted:?} in {error:?}");
 }
@@ -90,7 +99,6 @@ fn assert_refused(file: impl AsRef<[u8]>, wanted: &str) {
 #[test]
 fn the_smallest_config_gets_every_default() {
     let config = read(error::SMALLEST_CONFIG).unwrap();
-    let allowed_tools = vec!["WebSearch".into(), "WebFetch".into()];
     let watcher = Watcher {
         wake_budget: 12,
         notify_only: false,
@@ -99,6 +107,7 @@ fn the_smallest_config_gets_every_default() {
         delivery: Delivery::Spawn,
         runners: vec![Runner {
             name: "claude".into(),
+            agent: "claude",
             env: Default::default(),
             program: "claude".into(),
             cwd: "/home/u".into(),
@@ -106,11 +115,7 @@ fn the_smallest_config_gets_every_default() {
             effort: None,
             timeout_ms: 600_000,
             stall_ms: 360_000,
-            options: RunnerOptions::Claude(ClaudeOptions {
-                allowed_tools,
-                allowed_plugins: vec![],
-                inherit_settings: false,
-            }),
+            settings: config.watchers[0].runners[0].settings.clone(),
         }],
         kind: WatcherKind::Backlinks(Backlinks {
             target: "claude".into(),
@@ -143,18 +148,13 @@ fn the_smallest_config_gets_every_default() {
 
 #[test]
 fn paths_start_from_home_or_the_files_folder() {
-    let runner = json!({"executor": "codex", "cwd": "./repo", "sandbox": "workspace-write", "addDirs": ["~//a", "/b"],
-        "networkAccess": true, "approvalPolicy": "on-request", "approvalsReviewer": "auto_review"});
+    let runner = json!({"executor": "codex", "cwd": "./repo"});
     let keys = json!({"statePath": "~/s/x.json", "codexBin": "bin/cx", "watchers": [mention(json!({"runner": runner}))]});
     let config = read(top(keys)).unwrap();
     assert_eq!(config.store_dir(), Path::new("/home/u/s/agent-dispatch.db"));
     assert_eq!(config.runs_dir(), Path::new("/home/u/s/runs"));
     let runner = &config.watchers[0].runners[0];
     assert_eq!([&runner.program, &runner.cwd], ["/etc/km/bin/cx", "/etc/km/repo"].map(Path::new));
-    let add_dirs = ["/home/u/a", "/b"].map(PathBuf::from).into();
-    let wanted =
-        CodexOptions { sandbox: Sandbox::WorkspaceWrite, add_dirs, network_access: true, auto_review: true };
-    assert_eq!(runner.options, RunnerOptions::Codex(wanted));
 }
 
 #[test]
@@ -260,7 +260,6 @@ fn a_bad_value_is_refused_by_name() {
         (top(json!({"billing": "free"})), "billing: cannot be `free`, expected `subscription` or `api`"),
         (top(json!({"profile": "a/b"})), "profile: may hold only"),
         (top(json!({"statePath": "~"})), "statePath: must name a file"),
-        (top(json!({"defaultAllowedTools": ["-x"]})), "defaultAllowedTools[0]: must not start with `-`"),
         (
             backlinks(json!({"kind": "link"})),
             "kind: must be \"backlinks\", \"query\", \"board\" or \"mailbox\"",
@@ -287,23 +286,18 @@ fn a_bad_value_is_refused_by_name() {
         (query(json!({"sql": "SELECT ?"})), "params: must match the SQL, which binds 1, but has 0"),
         (query(json!({"sql": "SELECT ?", "params": [[]]})), "params[0]: must be a string"),
         (query(json!({"tables": vec!["t"; 9]})), "tables: must list 1 to 8"),
-        (claude(json!([])), "runner: must be an object"),
-        (claude(json!({"timeout": 1})), "did you mean `timeoutMs`?"),
-        (claude(json!({"timeoutMs": 3_600_001})), "runner.timeoutMs: must be"),
-        (claude(json!({"workspace": {}})), "runner.workspace: is not supported yet"),
-        (claude(json!({"model": "--help"})), "model: must not start with `-`"),
-        (claude(json!({"effort": "-x"})), "effort: must not start with `-`"),
-        (claude(json!({"allowedTools": ["Read", " -x"]})), "allowedTools[1]: must not start"),
-        (claude(json!({"allowedTools": "Read"})), "expected a list"),
-        (claude(json!({"cwd": "~other/x"})), "cwd: only `~/`"),
-        (claude(json!({"sandbox": "read-only"})), "sandbox: is for codex only"),
-        (codex(json!({"sandbox": "none"})), "sandbox: cannot be `none`"),
-        (codex(json!({"sandbox": "danger-full-access", "networkAccess": true})), "networkAccess: needs"),
-        (codex(json!({"networkAccess": true})), "networkAccess: needs \"sandbox\""),
-        (codex(json!({"addDirs": ["/tmp"]})), "addDirs: needs \"sandbox\""),
-        (codex(json!({"approvalPolicy": "untrusted"})), "approvalPolicy: cannot be"),
-        (codex(json!({"approvalPolicy": "on-request"})), "approvalPolicy: needs"),
-        (codex(json!({"approvalsReviewer": "auto_review"})), "approvalsReviewer: needs"),
+        (
+            with_runner(json!({"executor": "x"})),
+            "executor: cannot be `x`, expected one of `claude`, `codex`, ",
+        ),
+        (with_runner(json!({"executor": null})), "executor: found null, expected a string"),
+        (with_runner(json!([])), "runner: must be an object"),
+        (with_runner(json!({"timeout": 1})), "did you mean `timeoutMs`?"),
+        (with_runner(json!({"timeoutMs": 3_600_001})), "runner.timeoutMs: must be"),
+        (with_runner(json!({"workspace": {}})), "runner.workspace: is not supported yet"),
+        (with_runner(json!({"model": "--help"})), "model: must not start with `-`"),
+        (with_runner(json!({"effort": "-x"})), "effort: must not start with `-`"),
+        (with_runner(json!({"cwd": "~other/x"})), "cwd: only `~/`"),
     ] {
         assert_refused(file, wanted);
     }
@@ -331,10 +325,8 @@ fn a_likely_mistake_is_a_warning() {
             backlinks(json!({"prompt": "{{content}} {{newRows}} {{x}}"})),
             "prompt: {{newRows}}, {{x}} will not be",
         ),
-        (codex(json!({"allowedTools": ["Read"]})), "allowedTools: is ignored"),
     ] {
-        let warnings = read(file).unwrap().warnings;
-        assert!(matches!(&warnings[..], [only] if only.contains(wanted)), "{warnings:?}");
+        assert_warns(file, wanted);
     }
 }
 
@@ -342,10 +334,10 @@ fn a_likely_mistake_is_a_warning() {
 fn loading_says_what_to_create() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("c.json");
-    let error = load(&file, &paths()).unwrap_err().to_string();
+    let error = load(&file, &paths(), &kinds()).unwrap_err().to_string();
     std::fs::write(&file, error.split_once("create it with: ").unwrap().1).unwrap();
-    assert_eq!(load(&file, &paths()).unwrap().watchers.len(), 1);
-    assert!(matches!(load(folder.path(), &paths()), Err(ConfigError::Unreadable { .. })));
+    assert_eq!(load(&file, &paths(), &kinds()).unwrap().watchers.len(), 1);
+    assert!(matches!(load(folder.path(), &paths(), &kinds()), Err(ConfigError::Unreadable { .. })));
 }
 
 #[test]
@@ -358,7 +350,9 @@ fn the_manuals_examples_parse_without_warnings() {
 
 #[test]
 fn the_manual_has_every_key_with_its_range() {
-    let schema = schema().to_value();
+    let mut kinds = kinds();
+    kinds.agents.retain(|agent| agent.name != "example");
+    let schema = schema(&kinds);
     let watcher = &schema["$defs"]["Watcher"];
     let kinds = watcher["oneOf"].as_array().unwrap();
     for object in [&schema, watcher, &schema["$defs"]["Runner"]].into_iter().chain(kinds) {
@@ -375,7 +369,7 @@ fn the_manual_has_every_key_with_its_range() {
 
 #[test]
 fn a_kinds_schema_admits_the_keys_that_all_watchers_share() {
-    let schema = schema().to_value();
+    let schema = schema(&kinds());
     let watcher = &schema["$defs"]["Watcher"];
     assert_eq!(watcher["unevaluatedProperties"], false, "{watcher:#}");
     for kind in watcher["oneOf"].as_array().unwrap() {

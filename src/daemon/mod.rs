@@ -63,7 +63,7 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn read(file: &Path, paths: &Paths) -> Result<Self, ConfigError> {
-        let config = config::load(file, paths)?;
+        let config = config::load(file, paths, &sources::kinds())?;
         let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
         Ok(Self { config, file, paths: paths.clone() })
     }

@@ -49,7 +49,7 @@ impl Daemon {
 
     fn reload(&self) {
         let current = self.context.config();
-        let unapplied = match config::load(&self.config_file, &self.context.paths) {
+        let unapplied = match config::load(&self.config_file, &self.context.paths, &sources::kinds()) {
             Err(error) => Unapplied { error: Some(error.to_string()), ..self.unapplied.borrow().clone() },
             Ok(mut edited) => {
                 let restart_for = keep_fixed_keys(&mut edited, &current);

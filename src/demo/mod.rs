@@ -24,7 +24,7 @@ use self::sandbox::Sandbox;
 #[cfg(feature = "testing")]
 pub use self::sandbox::stop_runs;
 use self::screen::{Block, Screen};
-use crate::core::Executor;
+use crate::agents;
 use crate::dashboard;
 use crate::demo::app::EmbeddedGraph;
 use crate::util::text::clean_line;
@@ -55,7 +55,7 @@ pub enum Mode {
 }
 
 /// With no `executor`, the built-in script answers.
-pub fn run(executor: Option<Executor>, mode: Mode) -> Result<()> {
+pub fn run(executor: Option<&'static str>, mode: Mode) -> Result<()> {
     let played = Demo::start(executor).and_then(|mut demo| match mode {
         Mode::Tour => demo.tour(),
         Mode::Interactive => demo.converse(),
@@ -75,7 +75,7 @@ struct Demo {
 }
 
 impl Demo {
-    fn start(executor: Option<Executor>) -> Result<Self> {
+    fn start(executor: Option<&'static str>) -> Result<Self> {
         let interrupted = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
@@ -86,14 +86,14 @@ impl Demo {
         )?;
         screen.say(&match executor {
             Some(executor) => {
-                format!("Your own `{}` answers, which counts against your plan.", executor.name())
+                format!("Your own `{executor}` answers, which counts against your plan.")
             }
             None => {
                 "The agent is scripted: no model runs. For a real one, add --executor claude or codex.".into()
             }
         })?;
 
-        let trigger = executor.unwrap_or_default().name();
+        let trigger = executor.unwrap_or(agents::DEFAULT);
         let graph = EmbeddedGraph::start()?;
         graph.keep_properties_as_blocks()?;
         graph.add_page(trigger)?;

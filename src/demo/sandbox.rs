@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::agents;
 use crate::config::Paths;
-use crate::core::Executor;
 use crate::daemon::Loaded;
 use crate::demo::app::EmbeddedGraph;
 use crate::run::spool::Spool;
@@ -39,7 +39,7 @@ struct Site {
 }
 
 impl Sandbox {
-    pub fn start(graph: &EmbeddedGraph, trigger: &str, executor: Option<Executor>) -> Result<Self> {
+    pub fn start(graph: &EmbeddedGraph, trigger: &str, executor: Option<&str>) -> Result<Self> {
         let site = Site {
             program: std::env::current_exe().context("cannot find this program's own file")?,
             url: graph.url().into(),
@@ -56,7 +56,7 @@ impl Sandbox {
             "target": trigger,
             "quietMs": 300,
             "streamReply": true,
-            "runner": { "executor": executor.unwrap_or_default(), "cwd": site.path("work").to_string_lossy() },
+            "runner": { "executor": executor.unwrap_or(agents::DEFAULT), "cwd": site.path("work").to_string_lossy() },
         }]});
         if executor.is_none() {
             config["claudeBin"] = site.write_agent_wrapper()?.to_string_lossy().into();

@@ -7,7 +7,6 @@ use std::io::{self, ErrorKind, Read};
 use serde::Serialize;
 
 use crate::agents::{Step, StepKind, Steps};
-use crate::core::Executor;
 use crate::run::spool::{Entry, RunFolder, RunSpec};
 use crate::util::text::{abridge, shell_word};
 
@@ -71,13 +70,13 @@ pub struct Reader {
 impl Reader {
     pub fn open(folder: &RunFolder) -> io::Result<Self> {
         let spec = folder.spec()?;
-        Ok(Self { folder: folder.clone(), steps: Steps::new(spec.executor), spec, stdout: None })
+        Ok(Self { folder: folder.clone(), steps: Steps::new(spec.agent), spec, stdout: None })
     }
 
     /// The steps that the next piece of output completes; `None` when there is no more for now.
     pub fn more(&mut self) -> io::Result<Option<Vec<Step>>> {
-        // An exec run's output is its answer, which is shown once.
-        if self.spec.executor == Executor::Exec && self.folder.has(Entry::Answer)? {
+        // A plain program's output is its answer, which is shown once.
+        if self.spec.agent.cli.is_none() && self.folder.has(Entry::Answer)? {
             return Ok(None);
         }
         Ok(self.more_raw()?.map(|bytes| self.steps.feed(&bytes)))
@@ -112,11 +111,7 @@ impl Reader {
     pub fn resume_command(&self) -> Option<String> {
         let command = &self.spec.command;
         let [cwd, program] = [&command.cwd, &command.program].map(|path| shell_word(&path.to_string_lossy()));
-        let verb = match self.spec.executor {
-            Executor::Claude => "--resume",
-            Executor::Codex => "resume",
-            Executor::Exec => return None,
-        };
+        let verb = self.spec.agent.cli.as_ref()?.resume;
         // No shell can set a name that starts with a digit.
         let names = command.runner_env.iter().filter(|name| !name.starts_with(|c: char| c.is_ascii_digit()));
         let variables: String =
@@ -144,21 +139,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::agents::{KmServer, command_line};
-    use crate::config::{self, Billing, Paths};
+    use crate::agents::command_line;
+    use crate::config::{self, Billing};
 
     #[test]
     fn a_long_run_keeps_its_latest_steps_and_says_the_answer_once() {
         let dir = tempfile::tempdir().unwrap();
         let folder = RunFolder::at(dir.path().into());
         let write = |entry, text: &str| std::fs::write(folder.entry(entry), text).unwrap();
-        let config = br#"{"watchers": [{"kind": "backlinks", "name": "w", "target": "claude"}]}"#;
-        let config =
-            config::parse(config, &dir.path().join("c"), &Paths::new(dir.path(), dir.path())).unwrap();
-        let km = KmServer { program: "km".into(), args: vec![], env: vec![], inherited: vec![] };
+        let runner = config::tests::runner(json!({}));
         let spec = json!({
             "format": 1, "executor": "codex", "timeout_ms": 1, "stall_ms": 1,
-            "command": command_line(&config.watchers[0].runners[0], Billing::Api, Some(&km), None),
+            "command": command_line(&runner, Billing::Api, None, None),
             "origin": {
                 "source": "", "task": "", "watcher": "", "thread": "", "attempt": 1, "claimed_at": 1,
                 "split_reply": true, "subscription": true,

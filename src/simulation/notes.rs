@@ -155,7 +155,7 @@ impl World {
         let wall = self.now().wall;
         let was_just_asked = block.properties.asked_at() == Some(block.edited_at);
         let executor = if block.watcher == "codex" { Executor::Codex } else { Executor::Claude };
-        let inherited = || self.notes.blocks[&block.thread].properties.session(executor);
+        let inherited = || self.notes.blocks[&block.thread].properties.session(executor.name());
         Request {
             watcher: block.watcher.clone(),
             thread: block.thread.clone(),
@@ -167,7 +167,7 @@ impl World {
             condition: None,
             session: block
                 .properties
-                .session(executor)
+                .session(executor.name())
                 .or_else(inherited)
                 .filter(|_| block.watcher != "ambient"),
         }

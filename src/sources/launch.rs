@@ -47,7 +47,7 @@ pub async fn prepare(
     } else {
         let path = env::var_os("PATH");
         runner.program =
-            agents::locate_for(runner.executor(), &runner.program, runner.env.path().or(path.as_deref()))
+            agents::locate_for(agents::of(&runner), &runner.program, runner.env.path().or(path.as_deref()))
                 .map_err(WriteResult::Unavailable)?;
     }
     let resumed = task.ask.resumed().cloned();
@@ -56,7 +56,7 @@ pub async fn prepare(
     command.env.push((RUN_VARIABLE.into(), run.to_string()));
     let spec = RunSpec {
         format: FORMAT,
-        executor: runner.executor(),
+        agent: agents::of(&runner),
         command,
         timeout_ms: runner.timeout_ms,
         stall_ms: runner.stall_ms,

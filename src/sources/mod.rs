@@ -25,7 +25,8 @@ pub use policy::policy;
 pub use query::count_ids;
 pub use tab::{Tab, WORKSPACE_FACT};
 
-use crate::config::{Config, Paths};
+use crate::agents;
+use crate::config::{self, Config, Paths};
 use crate::core::{
     Address, Input, Job, Machine, Millis, Plan, SendResult, Sweep, Task, TaskId, ThreadMessage, WriteResult,
 };
@@ -127,6 +128,14 @@ impl Context {
         let (answer, (tell, committed)) = (self.ask(question).await, oneshot::channel());
         self.scheduler.after_commit(Box::new(move || _ = tell.send(())));
         if committed.await.is_ok() { answer } else { std::future::pending().await }
+    }
+}
+
+/// What the config has to know in order to read a file.
+pub fn kinds() -> config::Kinds {
+    config::Kinds {
+        agents: agents::ALL.iter().map(|kind| &kind.keys).collect(),
+        default_agent: agents::DEFAULT,
     }
 }
 

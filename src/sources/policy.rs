@@ -3,6 +3,7 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{board, mailbox, notes, query};
+use crate::agents;
 use crate::config::{Billing, CHANNEL_RUNNER, Config, Delivery, Runner, Watcher, WatcherKind};
 use crate::core::{Policy, RunnerPolicy, WatcherPolicy};
 
@@ -18,10 +19,10 @@ pub fn policy(config: &Config) -> Policy {
 fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
     let runner_policy = |runner: &Runner| {
         let (name, executor) = match watcher.delivery {
-            Delivery::Spawn => (runner.name.as_str(), Some(runner.executor())),
+            Delivery::Spawn => (runner.name.as_str(), Some(agents::of(runner).executor())),
             Delivery::Channel => (CHANNEL_RUNNER, None),
         };
-        let subscription = crate::agents::billing_of(runner, billing) == Billing::Subscription;
+        let subscription = agents::billing_of(runner, billing) == Billing::Subscription;
         RunnerPolicy { name: name.to_owned(), executor, model: runner.model.clone(), subscription }
     };
     let common = |source: &str, looks_at: Option<&str>| WatcherPolicy {

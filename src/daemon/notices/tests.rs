@@ -18,7 +18,13 @@ fn notice(kind: NoticeKind, watcher: &str, thread: Option<&str>) -> Notice {
 fn config(folder: &Path, notify: Value) -> Config {
     let file =
         json!({"notify": notify, "watchers": [{"kind": "backlinks", "name": "m", "target": "claude"}]});
-    config::parse(file.to_string().as_bytes(), &folder.join("c.json"), &Paths::new(folder, folder)).unwrap()
+    config::parse(
+        file.to_string().as_bytes(),
+        &folder.join("c.json"),
+        &Paths::new(folder, folder),
+        &crate::sources::kinds(),
+    )
+    .unwrap()
 }
 
 #[test]

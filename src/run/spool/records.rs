@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::agents::{CommandLine, Ending};
-use crate::core::{Executor, Millis, SessionId};
+use crate::agents::{self, CommandLine, Ending};
+use crate::core::{Millis, SessionId};
 
 /// The version of the folder's layout. Runs outlive upgrades, so a release must read older ones.
 pub const FORMAT: u32 = 1;
@@ -12,7 +12,8 @@ pub const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunSpec {
     pub format: u32,
-    pub executor: Executor,
+    #[serde(rename = "executor")]
+    pub agent: &'static agents::Kind,
     pub command: CommandLine,
     pub timeout_ms: Millis,
     pub stall_ms: Millis,
@@ -38,11 +39,11 @@ pub struct Origin {
     pub model: Option<String>,
     pub resumed: Option<SessionId>,
     pub subscription: bool,
-    /// Its name. Older folders have none: their runners were named after their executors.
+    /// Its name. Older folders have none: their runners were named after their agents.
     pub runner: Option<String>,
 }
 
-/// The processes of a run, recorded before the executor starts.
+/// The processes of a run, recorded before the agent starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
     /// Also the id of the session that the group is in.

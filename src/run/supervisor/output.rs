@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tempfile::NamedTempFile;
 
-use crate::agents::{Ending, Transcript};
-use crate::core::{Executor, Report, Verdict, wall_clock};
+use crate::agents::{self, Ending, Transcript};
+use crate::core::{Report, Verdict, wall_clock};
 use crate::run::spool::{Entry, Exit, Probe, RunFolder};
 use crate::util::private_file::if_found;
 
@@ -52,14 +52,14 @@ impl<'a> Tail<'a> {
     }
 
     pub fn open(folder: &'a RunFolder) -> io::Result<Self> {
-        let executor = match folder.spec() {
-            Ok(spec) => spec.executor,
+        let agent = match folder.spec() {
+            Ok(spec) => spec.agent,
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidData) => {
-                guess_executor(folder)?
+                guess_agent(folder)?
             }
             Err(error) => return Err(error),
         };
-        Ok(Self::new(folder, Transcript::new(executor)))
+        Ok(Self::new(folder, Transcript::new(agent)))
     }
 
     /// Reads up to the file's present end, and so returns even if the writer is faster.
@@ -93,16 +93,12 @@ impl<'a> Tail<'a> {
 }
 
 /// An unreadable spec must not cost the answer beside it.
-fn guess_executor(folder: &RunFolder) -> io::Result<Executor> {
+fn guess_agent(folder: &RunFolder) -> io::Result<&'static agents::Kind> {
     let mut start = Vec::new();
     if let Some(file) = if_found(File::open(folder.entry(Entry::Stdout)))? {
         file.take(256).read_to_end(&mut start)?;
     }
-    Ok(match String::from_utf8_lossy(&start) {
-        start if start.contains(r#""thread.started""#) => Executor::Codex,
-        start if start.is_empty() || start.contains("{\"") => Executor::Claude,
-        _ => Executor::Exec,
-    })
+    Ok(agents::recognize(&String::from_utf8_lossy(&start)))
 }
 
 fn unrecorded_ending(folder: &RunFolder) -> io::Result<Ending> {

@@ -17,13 +17,13 @@ use super::group::{Founder, GRACE, ProcessGroup};
 use super::output::Tail;
 use super::runner_env;
 use super::watchdog::Watchdog;
-use crate::agents::{Ending, Transcript, locate_for, program_key};
+use crate::agents::{Ending, Transcript, locate_for};
 use crate::run::spool::{Entry, Group, RunFolder, RunSpec};
 
-/// For what an executor leaves behind when it exits by itself. Short, because the answer waits for it.
+/// For what an agent leaves behind when it exits by itself. Short, because the answer waits for it.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
 
-/// Runs the folder's executor to its end, unless another supervisor has or does.
+/// Runs the folder's agent to its end, unless another supervisor has or does.
 pub fn supervise(folder: &RunFolder) -> io::Result<()> {
     // Fails only for a group leader, as when started by hand, and that is no part of the daemon's group.
     let _ = setsid();
@@ -51,7 +51,7 @@ impl From<io::Error> for NotStarted {
 struct Run<'a> {
     folder: &'a RunFolder,
     spec: &'a RunSpec,
-    executor: Pid,
+    agent: Pid,
     group: ProcessGroup,
     outputs: [File; 2],
 }
@@ -74,7 +74,7 @@ impl<'a> Run<'a> {
             let cause = format!("the runner's env lost {name} while a run was being started");
             NotStarted(Ending::Unavailable { cause })
         })?;
-        let program = locate_for(spec.executor, &line.program, env::var_os("PATH").as_deref())
+        let program = locate_for(spec.agent, &line.program, env::var_os("PATH").as_deref())
             .map_err(|outage| NotStarted(Ending::Unavailable { cause: outage.cause }))?;
         let (stdout, stderr) = (open_output(folder, Entry::Stdout)?, open_output(folder, Entry::Stderr)?);
         let child = Command::new(&program)
@@ -92,8 +92,8 @@ impl<'a> Run<'a> {
             .process_group(group.id())
             .spawn()
             .map_err(|error| {
-                let (cli, program) = (spec.executor.name(), program.display());
-                let key = program_key(spec.executor);
+                let (cli, program) = (spec.agent.name(), program.display());
+                let key = spec.agent.keys.program_key;
                 NotStarted(match error.kind() {
                     ErrorKind::InvalidInput | ErrorKind::ArgumentListTooLong => Ending::Misconfigured {
                         cause: format!("the runner's settings cannot be given to {cli}: {error}"),
@@ -103,10 +103,10 @@ impl<'a> Run<'a> {
                     },
                 })
             })?;
-        Ok(Self { folder, spec, executor: Pid::from_child(&child), group, outputs: [stdout, stderr] })
+        Ok(Self { folder, spec, agent: Pid::from_child(&child), group, outputs: [stdout, stderr] })
     }
 
-    /// Cannot fail: whatever else goes wrong, the executor must not be left without its limits.
+    /// Cannot fail: whatever else goes wrong, the agent must not be left without its limits.
     fn see_out(self, signals: &Signals) -> Ending {
         let ending = self.watch(signals);
         let exited = matches!(ending, Ending::Exited { .. } | Ending::Signalled { .. });
@@ -122,10 +122,10 @@ impl<'a> Run<'a> {
         // `Instant` stands still while the machine sleeps, on macOS and on Linux.
         let started = Instant::now();
         let mut watchdog = Watchdog::new(self.spec.timeout_ms, self.spec.stall_ms);
-        let mut tail = Tail::new(self.folder, Transcript::abridged(self.spec.executor));
+        let mut tail = Tail::new(self.folder, Transcript::abridged(self.spec.agent));
         loop {
             let exit = self.reap();
-            // These come first: at a shutdown the executor is signalled too, which is not its failure.
+            // These come first: at a shutdown the agent is signalled too, which is not its failure.
             if self.folder.has(Entry::Stop).unwrap_or(false) {
                 return Ending::Stopped;
             }
@@ -141,11 +141,11 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Collects every dead child, and says how the executor ended if it is among them.
+    /// Collects every dead child, and says how the agent ended if it is among them.
     fn reap(&self) -> Option<Ending> {
         let mut ending = None;
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            if pid == self.executor {
+            if pid == self.agent {
                 let signalled = status.terminating_signal().map(|signal| Ending::Signalled { signal });
                 ending = status.exit_status().map(|code| Ending::Exited { code }).or(signalled);
             }
@@ -154,7 +154,7 @@ impl<'a> Run<'a> {
     }
 }
 
-/// The executor inherits the lock with the file, which marks its processes if the supervisor dies.
+/// The agent inherits the lock with the file, which marks its processes if the supervisor dies.
 fn open_output(folder: &RunFolder, entry: Entry) -> io::Result<File> {
     let file = File::options().append(true).open(folder.entry(entry))?;
     file.lock()?;

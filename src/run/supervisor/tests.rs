@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::agents::{KmServer, command_line};
-use crate::config::{Billing, ClaudeOptions, Env, Runner, RunnerOptions};
-use crate::core::{Executor, Report, RunId, Verdict};
+use crate::agents::{self, command_line};
+use crate::config::{self, Billing, Env, Runner};
+use crate::core::{Report, RunId, Verdict};
 use crate::run::spool::{Entry, FORMAT, Group, Origin, Probe, RunFolder, RunSpec, Spool};
 
 const PRELUDE: &str = r#"
@@ -85,25 +86,9 @@ impl World {
 }
 
 fn spec(cwd: &Path, script: &str) -> RunSpec {
-    let options = RunnerOptions::Claude(ClaudeOptions {
-        allowed_tools: vec![],
-        allowed_plugins: vec![],
-        inherit_settings: false,
-    });
     let (timeout_ms, stall_ms) = (60_000, 60_000);
-    let runner = Runner {
-        name: "claude".into(),
-        env: Env::default(),
-        program: "/bin/sh".into(),
-        cwd: cwd.into(),
-        model: None,
-        effort: None,
-        timeout_ms,
-        stall_ms,
-        options,
-    };
-    let km = KmServer { program: "km".into(), args: vec![], env: vec![], inherited: vec![] };
-    let mut command = command_line(&runner, Billing::Subscription, Some(&km), None);
+    let runner = Runner { program: "/bin/sh".into(), cwd: cwd.into(), ..config::tests::runner(json!({})) };
+    let mut command = command_line(&runner, Billing::Subscription, None, None);
     command.args = vec!["-c".into(), format!("{PRELUDE}{script}")];
     let origin = Origin {
         peer: None,
@@ -121,7 +106,7 @@ fn spec(cwd: &Path, script: &str) -> RunSpec {
         subscription: true,
         runner: None,
     };
-    RunSpec { format: FORMAT, executor: Executor::Claude, command, timeout_ms, stall_ms, origin }
+    RunSpec { format: FORMAT, agent: agents::of(&runner), command, timeout_ms, stall_ms, origin }
 }
 
 #[tokio::test]

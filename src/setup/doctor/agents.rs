@@ -7,20 +7,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::process::Command;
 
 use super::Check;
-use crate::agents::{self, CommandLine, KmServer};
+use crate::agents::{self, Cli, CommandLine, KmServer};
 use crate::config::{Billing, Config, Delivery, Runner};
-use crate::core::Executor;
-use crate::util::json::parse_lossy;
 use crate::util::text::clean_line;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// One program, as the watchers that share it would start it.
-struct Cli<'a> {
+struct Program<'a> {
     runner: &'a Runner,
     line: CommandLine,
     flags: BTreeSet<String>,
@@ -29,11 +26,10 @@ struct Cli<'a> {
 
 pub async fn examine(config: &Config, path: Option<&OsStr>, with_login: bool) -> Vec<Check> {
     let mut checks = Vec::new();
-    let mut clis = BTreeMap::new();
+    let mut programs = BTreeMap::new();
     let km = KmServer { program: PathBuf::new(), args: Vec::new(), env: Vec::new(), inherited: Vec::new() };
     let spawning = config.watchers.iter().filter(|w| w.delivery == Delivery::Spawn && !w.notify_only);
     for (watcher, runner) in spawning.flat_map(|w| w.runners.iter().map(move |runner| (w, runner))) {
-        let executor = runner.executor();
         if !runner.cwd.is_dir() {
             let detail = format!("{} is not a folder", runner.cwd.display());
             checks.push(Check::fail(
@@ -44,58 +40,45 @@ pub async fn examine(config: &Config, path: Option<&OsStr>, with_login: bool) ->
         }
         let line = agents::command_line(runner, config.billing, Some(&km), None);
         let flags: Vec<_> = line.args.iter().filter(|arg| arg.starts_with("--")).cloned().collect();
-        let cli = Cli { runner, line, flags: BTreeSet::new(), path: runner.env.path().or(path) };
-        clis.entry((executor, &runner.program, &runner.env)).or_insert(cli).flags.extend(flags);
+        let program = Program { runner, line, flags: BTreeSet::new(), path: runner.env.path().or(path) };
+        programs.entry((runner.agent, &runner.program, &runner.env)).or_insert(program).flags.extend(flags);
     }
-    for cli in clis.values() {
-        if cli.runner.executor() == Executor::Exec {
+    for program in programs.values() {
+        let Some(cli) = &agents::of(program.runner).cli else {
             // Running it would be a run.
-            let found = |program: PathBuf| Check::ok(cli.name(), format!("found at {}", program.display()));
-            checks.push(cli.locate().map_or_else(|missing| missing, found));
+            let found = |file: PathBuf| Check::ok(program.name(), format!("found at {}", file.display()));
+            checks.push(program.locate().map_or_else(|missing| missing, found));
             continue;
-        }
-        let login = format!("{} login", cli.name());
-        match cli.find().await {
-            Ok((program, check)) => checks.extend([
-                check,
-                match with_login {
-                    true => cli.login(&login, &program, agents::billing_of(cli.runner, config.billing)).await,
-                    false => Check::skipped(&login, "`--login` checks it"),
-                },
-            ]),
-            Err(check) => checks.extend([check, Check::skipped(&login, "it needs a check that failed")]),
-        }
+        };
+        let (login, billing) =
+            (format!("{} login", program.name()), agents::billing_of(program.runner, config.billing));
+        checks.extend(match program.find(cli).await {
+            Ok((file, check)) if with_login => [check, program.login(cli, &login, &file, billing).await],
+            Ok((_, check)) => [check, Check::skipped(&login, "`--login` checks it")],
+            Err(check) => [check, Check::skipped(&login, "it needs a check that failed")],
+        });
     }
     checks
 }
 
-impl Cli<'_> {
+impl Program<'_> {
     fn name(&self) -> &str {
-        match self.runner.executor() {
-            executor @ (Executor::Claude | Executor::Codex) if self.runner.env.is_empty() => executor.name(),
-            _ => &self.runner.name,
-        }
-    }
-
-    fn is_claude(&self) -> bool {
-        self.runner.executor() == Executor::Claude
+        let has_common_login = agents::of(self.runner).cli.is_some() && self.runner.env.is_empty();
+        if has_common_login { self.runner.agent } else { &self.runner.name }
     }
 
     fn locate(&self) -> Result<PathBuf, Check> {
-        agents::locate_for(self.runner.executor(), &self.line.program, self.path).map_err(|outage| {
+        agents::locate_for(agents::of(self.runner), &self.line.program, self.path).map_err(|outage| {
             let (cause, fix) = outage.cause.rsplit_once(": ").unwrap_or((&outage.cause, "install it"));
             Check::fail(self.name(), cause, fix)
         })
     }
 
-    async fn find(&self) -> Result<(PathBuf, Check), Check> {
+    async fn find(&self, cli: &Cli) -> Result<(PathBuf, Check), Check> {
         let name = self.name();
         let program = self.locate()?;
         let version = clean_line(&self.text(&program, &["--version"]).await?, 80);
-        let help = match self.is_claude() {
-            true => self.text(&program, &["--help"]).await?,
-            false => self.text(&program, &["exec", "--help"]).await?,
-        };
+        let help = self.text(&program, cli.help).await?;
         let known: BTreeSet<_> = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').collect();
         let lacking: Vec<_> =
             self.flags.iter().map(String::as_str).filter(|flag| !known.contains(flag)).collect();
@@ -106,35 +89,25 @@ impl Cli<'_> {
         Err(Check::fail(
             name,
             format!("{found} is too old: it lacks {}", lacking.join(", ")),
-            &format!("update {}", self.runner.executor().name()),
+            &format!("update {}", self.runner.agent),
         ))
     }
 
     /// Nothing that the CLI prints is repeated: it can hold an address, or a part of a key.
-    async fn login(&self, name: &str, program: &Path, billing: Billing) -> Check {
-        let (args, log_in) = match self.is_claude() {
-            true => (["auth", "status"], "run `claude auth login`"),
-            false => (["login", "status"], "run `codex login`"),
-        };
+    async fn login(&self, cli: &Cli, name: &str, program: &Path, billing: Billing) -> Check {
+        let log_in = format!("run `{} {}`", self.runner.agent, cli.login.join(" "));
         // Without them, it would be another account that logs in.
         let log_in = &match Vec::from_iter(self.runner.env.names()).join(", ") {
-            names if names.is_empty() => log_in.to_owned(),
+            names if names.is_empty() => log_in,
             names => format!("{log_in}, with {names} set as in the runner's `env`"),
         };
-        let restricted = self.flags.get("--restricted").map(String::as_str);
-        let output = match self.run(program, &Vec::from_iter(restricted.into_iter().chain(args))).await {
+        let flags = cli.login_flags.iter().filter(|&&flag| self.flags.contains(flag));
+        let output = match self.run(program, &Vec::from_iter(flags.chain(cli.login_status).copied())).await {
             Ok(output) if output.status.success() => output,
             Ok(_) => return Check::fail(name, "nobody is logged in", log_in),
             Err(cause) => return Check::fail(name, cause, log_in),
         };
-        let is_plan = match self.is_claude() {
-            true => {
-                let status: Value = parse_lossy(&output.stdout).unwrap_or_default();
-                matches!(status["authMethod"].as_str(), Some("claude.ai" | "oauth_token"))
-            }
-            false => String::from_utf8_lossy(&output.stderr).contains("using ChatGPT"),
-        };
-        match (is_plan, billing) {
+        match ((cli.is_plan)(&output), billing) {
             (true, _) => Check::ok(name, "logged in to a plan"),
             (false, Billing::Api) => Check::ok(name, "logged in, and charged by use"),
             (false, Billing::Subscription) => Check::fail(

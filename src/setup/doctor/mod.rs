@@ -16,6 +16,7 @@ pub use notes::{has_page, reach_workspace};
 use crate::config::{self, Config, ConfigError, Paths};
 use crate::daemon::{Loaded, api};
 use crate::setup::service::{self, Job, Manager, Service};
+use crate::sources;
 
 const INSTALL: &str = "run `km-agent-dispatch service install`";
 
@@ -23,7 +24,7 @@ pub fn examine(config_file: &Path, paths: &Paths, with_login: bool) -> io::Resul
     let service = Service::new(Manager::NATIVE, paths);
     let job = service.installed_job();
     let mut checks = Vec::new();
-    match config::load(config_file, paths) {
+    match config::load(config_file, paths, &sources::kinds()) {
         Ok(config) => {
             checks.extend(settings(config_file, &config, paths));
             let loaded =

@@ -17,6 +17,7 @@ use self::state::State;
 use crate::config::{self, Paths};
 use crate::core::Rows;
 use crate::daemon::{self, PidFile, state_file};
+use crate::sources;
 use crate::store::Lock;
 use crate::util::private_file;
 
@@ -38,10 +39,12 @@ pub fn run(config_file: &Path, paths: &Paths, options: Options, out: &mut impl W
     let old_config = OldConfig::read(paths)?;
     let converted = old_config.as_ref().filter(|_| !config_file.exists()).map(OldConfig::converted);
     let config = match &converted {
-        Some(text) => config::parse(text.as_bytes(), config_file, paths).with_context(|| {
-            format!("mend {}, which would convert to a faulty config", paths.old_config_file().display())
-        })?,
-        None => config::load(config_file, paths)?,
+        Some(text) => {
+            config::parse(text.as_bytes(), config_file, paths, &sources::kinds()).with_context(|| {
+                format!("mend {}, which would convert to a faulty config", paths.old_config_file().display())
+            })?
+        }
+        None => config::load(config_file, paths, &sources::kinds())?,
     };
 
     let mut rows = Rows::default();

@@ -7,7 +7,7 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::agents::locate;
+use crate::agents::{clis, locate};
 use crate::config::{Billing, Config, Paths};
 use crate::km::bridge::Endpoint;
 
@@ -24,20 +24,18 @@ const SETTINGS: [&str; 9] = [
     "AGENT_RUNTIME_WORKSPACE",
 ];
 /// These are made absolute, since the job starts in another folder.
-const PLACES: [&str; 11] = [
+const PLACES: [&str; 9] = [
     "AGENT_RUNTIME_CONFIG_DIR",
     "AGENT_RUNTIME_CONFIG_FILE",
     "AGENT_RUNTIME_CONTRIBUTOR_DIR",
     "AGENT_RUNTIME_LOG_FILE",
     "AGENT_RUNTIME_TOKEN_FILE",
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
     "XDG_CACHE_HOME",
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
     "XDG_STATE_HOME",
 ];
-const SECRETS: [&str; 3] = ["AGENT_RUNTIME_BRIDGE_SECRET", "AGENT_RUNTIME_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+const SECRETS: [&str; 2] = ["AGENT_RUNTIME_BRIDGE_SECRET", "AGENT_RUNTIME_TOKEN"];
 
 pub struct Job {
     /// The program, then its arguments.
@@ -56,9 +54,10 @@ impl Job {
             command.extend(["--config".into(), plain_text(path::absolute(file)?.as_os_str())?]);
         }
         let mut environment = vec![("PATH".to_owned(), plain_text(&search_path(config)?)?)];
-        for name in SETTINGS.into_iter().chain(PLACES) {
+        let places: BTreeSet<_> = clis().flat_map(|(_, cli)| cli.folder_variables).chain(&PLACES).collect();
+        for &name in SETTINGS.iter().chain(places.iter().copied()) {
             let Some(value) = variable(name) else { continue };
-            let value = if PLACES.contains(&name) { path::absolute(value)?.into() } else { value };
+            let value = if places.contains(&name) { path::absolute(value)?.into() } else { value };
             environment.push((name.to_owned(), plain_text(&value).context(name)?));
         }
         Ok(Self { command, environment })
@@ -71,7 +70,8 @@ impl Job {
 
 /// A sentence for each secret that a daemon started here would use, and the service will not have.
 pub fn left_behind(config: &Config) -> Vec<String> {
-    let secrets = SECRETS.into_iter().filter(|name| variable(name).is_some());
+    let secrets = SECRETS.iter().chain(clis().flat_map(|(_, cli)| cli.secret_variables));
+    let secrets = secrets.copied().filter(|name| variable(name).is_some());
     let keys = (config.billing == Billing::Api).then_some("any API key");
     secrets.chain(keys).map(|what| format!("the service does not get {what} from your shell")).collect()
 }
@@ -81,12 +81,12 @@ pub fn left_behind(config: &Config) -> Vec<String> {
 fn search_path(config: &Config) -> Result<OsString> {
     let shell = env::var_os("PATH").unwrap_or_default();
     let node = locate(Path::new("node"), Some(&shell)).ok().and_then(|node| node.canonicalize().ok());
-    let clis = config
+    let programs = config
         .watchers
         .iter()
         .flat_map(|watcher| &watcher.runners)
         .filter_map(|runner| locate(&runner.program, Some(&shell)).ok());
-    let theirs = node.into_iter().chain(clis).filter_map(|program| program.parent()?.canonicalize().ok());
+    let theirs = node.into_iter().chain(programs).filter_map(|program| program.parent()?.canonicalize().ok());
     let mut seen = BTreeSet::new();
     let is_usable = |folder: &PathBuf| folder.is_absolute() && env::join_paths([folder]).is_ok();
     let folders = env::split_paths(&shell).chain(theirs).filter(is_usable);

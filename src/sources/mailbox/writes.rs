@@ -7,8 +7,9 @@ use tracing::warn;
 use super::Mailboxes;
 use super::line::Line;
 use super::prompts::{self, Occasion, Wake};
+use crate::agents;
 use crate::config::GraphAccess;
-use crate::core::{Address, Executor, Machine, RunId, SendResult, Task, TaskId, ThreadMessage, WriteResult};
+use crate::core::{Address, Machine, RunId, SendResult, Task, TaskId, ThreadMessage, WriteResult};
 use crate::sources::mailbox::mail::{Intent, MAX_MESSAGE_BYTES, Message, PauseNotice, Role};
 use crate::sources::reply::{self, Fit};
 use crate::sources::{blocking, launch};
@@ -47,10 +48,10 @@ impl Mailboxes {
         let asking = task.clone();
         let (occasion, unanswered) =
             self.context.ask(move |machine| occasion(machine, &asking, riders)).await;
-        let is_exec =
-            line.watcher.runner(&task.runner).is_some_and(|runner| runner.executor() == Executor::Exec);
-        let remembers = task.ask.resumed().is_some() && !is_exec;
-        let wake = Wake { line, thread, items, occasion, unanswered, remembers, has_tools: !is_exec };
+        let is_plain =
+            line.watcher.runner(&task.runner).is_some_and(|runner| agents::of(runner).cli.is_none());
+        let remembers = task.ask.resumed().is_some() && !is_plain;
+        let wake = Wake { line, thread, items, occasion, unanswered, remembers, has_tools: !is_plain };
         let prompt = blocking(move || prompts::build(&wake)).await.map_err(cannot)?;
         let prompt =
             prompt.ok_or_else(|| WriteResult::Refused("what it was to answer is no longer kept".into()))?;

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
+use crate::agents;
 use crate::core::{
     Ending, Executor, Millis, Observation, PAUSE_NOTE_KEY, Presence, RunId, SessionId, Shown, Status, Task,
     TaskId,
 };
 use crate::util::json;
 
-const CODEX_PREFIX: &str = "codex:";
 /// JavaScript's largest date. Within it, sums of times cannot overflow.
 const LATEST_TIME: f64 = 8.64e15;
 
@@ -70,13 +70,8 @@ impl Properties {
         }
     }
 
-    pub fn session(&self, executor: Executor) -> Option<SessionId> {
-        let stored = self.text("agent:session");
-        SessionId::parse(match executor {
-            Executor::Claude => stored,
-            Executor::Codex => stored.strip_prefix(CODEX_PREFIX)?,
-            Executor::Exec => return None,
-        })
+    pub fn session(&self, agent: &str) -> Option<SessionId> {
+        SessionId::parse(self.text("agent:session").strip_prefix(session_prefix(agent)?)?)
     }
 
     /// When the app's Retry was pressed, until we have taken that up. One revision of it adds `agent:retry-at` to
@@ -182,7 +177,7 @@ impl Properties {
         properties.set("error", error);
         properties.set("cancel", "");
         if let Some(session) = task.outcome.as_ref().and_then(|outcome| outcome.session.as_ref()) {
-            let prefix = if session.executor == Executor::Codex { CODEX_PREFIX } else { "" };
+            let prefix = session_prefix(session.executor.name()).unwrap_or_default();
             let mut options = json!({"version": 1, "executor": session.executor.name()});
             if let Some(model) = &session.model {
                 options["model"] = json!(model);
@@ -192,6 +187,11 @@ impl Properties {
         }
         properties
     }
+}
+
+/// `None` for an agent that has no sessions.
+fn session_prefix(agent: &str) -> Option<&'static str> {
+    Some(agents::named(agent)?.cli.as_ref()?.session_prefix)
 }
 
 /// The `agent:subtreeKey` of the blocks of one reply.

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::properties::is_key_of_reply;
 use super::readiness::Attention;
 use super::reads::{Block, Link, Surroundings};
-use crate::config::{Backlinks, Delivery, Runner, Watcher};
+use crate::config::{Backlinks, Delivery, Watcher};
 use crate::core::{Millis, Observation, Presence, Request, RunId, SessionId, Status, TaskId};
 use crate::km::links;
 
@@ -108,7 +108,7 @@ impl Scene {
             targets.iter().filter(|target| self.mentions(&self.root, target)).copied().collect();
         let current = linked.iter().filter(|target| is_taken_up || self.root.edited_at >= target.since);
         let by_precedence = |target: &&Target| {
-            let mut executors = target.watcher.runners.iter().map(|runner| runner.executor().name());
+            let mut executors = target.watcher.runners.iter().map(|runner| runner.agent);
             (target.watcher.name != earlier, !executors.any(|name| name == properties.text("agent:executor")))
         };
         current.min_by_key(by_precedence).copied().ok_or_else(|| {
@@ -183,11 +183,10 @@ impl Scene {
         let resumes = target.settings.resume && target.watcher.delivery == Delivery::Spawn;
         let nearest_first = std::iter::once(&self.root).chain(self.ancestors.iter().rev());
         let pool = &target.watcher.runners;
-        let (session, executor) = nearest_first.filter(|_| resumes).find_map(|block| {
-            let mut executors = pool.iter().map(Runner::executor);
-            executors.find_map(|executor| Some((block.properties.session(executor)?, executor)))
+        let (session, agent) = nearest_first.filter(|_| resumes).find_map(|block| {
+            pool.iter().find_map(|runner| Some((block.properties.session(runner.agent)?, runner.agent)))
         })?;
-        let able = pool.iter().filter(|runner| runner.executor() == executor);
+        let able = pool.iter().filter(|runner| runner.agent == agent);
         let names: Vec<_> = able.map(|runner| runner.name.clone()).collect();
         Some((session, if names.len() == pool.len() { Vec::new() } else { names }))
     }

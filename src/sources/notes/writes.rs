@@ -9,6 +9,7 @@ use super::prompts::{self, Mention};
 use super::properties::{Properties, reply_key};
 use super::scene::{Known, Scene};
 use super::{Mentions, comments, reads};
+use crate::agents;
 use crate::core::{
     Ending, Executor, Job, PAUSE_NOTE_KEY, RunId, Status, Task, TaskId, ThreadMessage, WriteResult,
     wall_clock,
@@ -236,9 +237,9 @@ impl Mentions {
         let config = self.context.config();
         let watcher = config.watcher(&task.watcher)?;
         // Until a runner is chosen, it is known only if the whole pool has the same one.
-        let first = watcher.runners.first()?.executor();
-        let common = watcher.runners.iter().all(|runner| runner.executor() == first).then_some(first);
-        watcher.runner(&task.runner).map(|runner| runner.executor()).or(common)
+        let first = watcher.runners.first()?;
+        let common = watcher.runners.iter().all(|runner| runner.agent == first.agent).then_some(first);
+        watcher.runner(&task.runner).or(common).map(|runner| agents::of(runner).executor())
     }
 }
 

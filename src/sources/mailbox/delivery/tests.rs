@@ -20,7 +20,13 @@ impl Scene {
         let peers = json!([{"handle": "bob", "dir": "bob"}]);
         let file = json!({"watchers": [{"kind": "mailbox", "name": "m", "handle": "me", "dir": "me", "peers": peers}]});
         let (folder, paths) = (scratch.path(), Paths::new(scratch.path(), scratch.path()));
-        let config = config::parse(file.to_string().as_bytes(), &folder.join("c.json"), &paths).unwrap();
+        let config = config::parse(
+            file.to_string().as_bytes(),
+            &folder.join("c.json"),
+            &paths,
+            &crate::sources::kinds(),
+        )
+        .unwrap();
         let line = Line::all(&config).remove(0);
         line.open().unwrap();
         Self { scratch, line, memory: Memory::default() }

@@ -1,43 +1,59 @@
-//! Any program as an executor: all of its stdout is the answer, and only its exit code says so.
+//! All of a program's stdout is the answer, and only its exit code says so.
 
-use super::findings::{Findings, is_blank};
-use super::transcript::{Ending, MAX_LINE_BYTES, failed, unavailable};
-use crate::core::Verdict;
+use crate::agents::findings::{Findings, is_blank};
+use crate::agents::reader::Reader;
+use crate::agents::steps::Step;
+use crate::agents::transcript::{Ending, MAX_LINE_BYTES, failed, unavailable};
+use crate::core::{SessionId, Verdict};
 
 /// `EX_TEMPFAIL` of sysexits.h.
 const TRY_LATER: i32 = 75;
 /// A shell's codes for a missing program, and ssh's for a machine that it cannot reach.
 const NEVER_RAN: [i32; 3] = [126, 127, 255];
 
-/// Turns bytes that are split anywhere into text.
 #[derive(Default)]
-pub struct Decoder {
+pub struct Stream {
     /// What may be the start of a character.
     pending: Vec<u8>,
 }
 
-impl Decoder {
-    pub fn feed(&mut self, bytes: &[u8]) -> String {
+impl Stream {
+    fn decode(&mut self, bytes: &[u8]) -> String {
         self.pending.extend_from_slice(bytes);
         let unfinished = self.pending.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
         let rest = self.pending.split_off(self.pending.len() - unfinished);
         String::from_utf8_lossy(&std::mem::replace(&mut self.pending, rest)).into_owned()
     }
+}
 
-    pub fn finish(&mut self) -> String {
-        String::from_utf8_lossy(&std::mem::take(&mut self.pending)).into_owned()
+impl Reader for Stream {
+    fn feed(&mut self, bytes: &[u8], found: &mut Findings) {
+        append(&self.decode(bytes), found);
+    }
+
+    fn finish(&mut self, ending: &Ending, stderr: &str, found: &mut Findings) -> Option<Verdict> {
+        append(&String::from_utf8_lossy(&self.pending), found);
+        let verdict =
+            if let Ending::Exited { code } = ending { Some(verdict(*code, found, stderr)) } else { None };
+        // Silence proves nothing here, so a program that was started has worked unless it says otherwise.
+        found.worked = !matches!(verdict, Some(Verdict::Unavailable(_)))
+            && !matches!(ending, Ending::Lost | Ending::Unavailable { .. } | Ending::Misconfigured { .. });
+        verdict
+    }
+
+    fn steps(&mut self, bytes: &[u8], _: &mut Option<SessionId>) -> Vec<Step> {
+        Vec::from_iter(Step::said(&self.decode(bytes)))
     }
 }
 
-pub fn read(text: &str, found: &mut Findings) {
+fn append(text: &str, found: &mut Findings) {
     found.dropped_line |= found.draft.text().len() + text.len() > MAX_LINE_BYTES;
     if !found.dropped_line {
         found.draft.append(text);
     }
 }
 
-/// For a program that exited by itself; other endings are judged like any executor's.
-pub fn verdict(code: i32, found: &Findings, stderr: &str) -> Verdict {
+fn verdict(code: i32, found: &Findings, stderr: &str) -> Verdict {
     let stdout = found.draft.text();
     let said = last_line(stderr).or_else(|| last_line(stdout)).unwrap_or("the program gave no reason");
     let cause = format!("exit {code}: {said}");
@@ -50,12 +66,6 @@ pub fn verdict(code: i32, found: &Findings, stderr: &str) -> Verdict {
         _ if NEVER_RAN.contains(&code) && is_blank(stdout) => unavailable(&cause),
         _ => failed(&cause),
     }
-}
-
-/// Silence proves nothing here, so a program that was started has worked unless it says otherwise.
-pub fn worked(ending: &Ending, verdict: &Verdict) -> bool {
-    !matches!(verdict, Verdict::Unavailable(_) | Verdict::Lost)
-        && !matches!(ending, Ending::Misconfigured { .. })
 }
 
 fn last_line(text: &str) -> Option<&str> {

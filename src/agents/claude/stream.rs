@@ -4,16 +4,23 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::findings::{Fields, Findings, RETRYING, THINKING, is_blank};
-use super::trouble::{Kind, Trouble};
+use crate::agents::findings::{Fields, Findings, RETRYING, THINKING, is_blank};
+use crate::agents::reader::Events;
+use crate::agents::steps::Step;
+use crate::agents::trouble::{Cause, Phrases, Trouble};
 use crate::core::{SessionId, Usage};
 use crate::util::text::prefix;
 
 const MAX_TASKS: usize = 1_000;
 const MAX_ID_BYTES: usize = 128;
 
+pub const REFUSALS: &Phrases = &[
+    (Cause::TooOld, &["argument 'dontask' is invalid"]),
+    (Cause::SessionUnknown, &["no conversation found", "not match any session"]),
+];
+
 #[derive(Default)]
-pub struct Claude {
+pub struct Stream {
     message_id: String,
     /// The draft holds text of the current message, not of an earlier one.
     drafting: bool,
@@ -23,8 +30,8 @@ pub struct Claude {
     tasks: BTreeSet<String>,
 }
 
-impl Claude {
-    pub fn read(&mut self, event: &Value, found: &mut Findings) {
+impl Events for Stream {
+    fn read(&mut self, event: &Value, found: &mut Findings) {
         let from_sub_agent = !event.text("parent_tool_use_id").is_empty();
         match event.text("type") {
             "assistant" | "stream_event" | "result" if from_sub_agent => found.worked = true,
@@ -37,6 +44,12 @@ impl Claude {
         }
     }
 
+    fn steps(event: &Value, session: &mut Option<SessionId>) -> Vec<Step> {
+        super::steps::of_event(event, session)
+    }
+}
+
+impl Stream {
     fn system(&mut self, event: &Value, found: &mut Findings) {
         let task_id = |task: &Value| prefix(task.text("task_id"), MAX_ID_BYTES).to_owned();
         // An ambient task is the CLI's own housekeeping, and no answer waits for it.
@@ -49,8 +62,8 @@ impl Claude {
                 });
             }
             "api_retry" => {
-                let kind = Kind::of_claude_error(event.text("error"), event["error_status"].as_u64());
-                found.trouble = Some(Trouble::new(kind.or(Some(Kind::Unreachable)), event.text("error")));
+                let cause = cause_of(event.text("error"), event["error_status"].as_u64());
+                found.trouble = Some(Trouble::new(cause.or(Some(Cause::Unreachable)), event.text("error")));
                 found.set_activity(RETRYING);
             }
             "background_tasks_changed" => {
@@ -109,7 +122,7 @@ impl Claude {
         let message = &event["message"];
         if !event["error"].is_null() {
             let text = message.list("content").first().map_or("", |block| block.text("text"));
-            found.trouble = Some(Trouble::new(Kind::of_claude_error(event.text("error"), None), text));
+            found.trouble = Some(Trouble::new(cause_of(event.text("error"), None), text));
             return;
         }
         if message["model"] == "<synthetic>" {
@@ -151,6 +164,18 @@ impl Claude {
     }
 }
 
+fn cause_of(error: &str, http_status: Option<u64>) -> Option<Cause> {
+    match error {
+        "authentication_failed" => Some(Cause::Login),
+        "billing_error" => Some(Cause::Credit),
+        "rate_limit" => Some(Cause::RateLimit),
+        "overloaded" => Some(Cause::Overloaded),
+        // Also what claude says when no server answered; the result's status tells the two apart.
+        "server_error" => Some(http_status.map_or(Cause::Unreachable, |_| Cause::Overloaded)),
+        _ => http_status.and_then(Cause::of_status),
+    }
+}
+
 fn failure(result: &Value, earlier: Option<Trouble>) -> Trouble {
     let first_error = result.list("errors").first().and_then(Value::as_str).unwrap_or_default();
     let message = match result.text("terminal_reason") {
@@ -160,13 +185,15 @@ fn failure(result: &Value, earlier: Option<Trouble>) -> Trouble {
             .find(|text| !is_blank(text))
             .unwrap_or_default(),
     };
-    let kind = if result["startup_failure_reason"] == "resume_target_not_found" {
-        Some(Kind::SessionUnknown)
+    let cause = if result["startup_failure_reason"] == "resume_target_not_found" {
+        Some(Cause::SessionUnknown)
     } else {
-        let of_status = result["api_error_status"].as_u64().and_then(Kind::of_status);
-        of_status.or(earlier.and_then(|trouble| trouble.kind)).or_else(|| Kind::of_start_up_message(message))
+        let of_status = result["api_error_status"].as_u64().and_then(Cause::of_status);
+        of_status
+            .or(earlier.and_then(|trouble| trouble.cause))
+            .or_else(|| Cause::of_refusal(message, REFUSALS))
     };
-    Trouble::new(kind, message)
+    Trouble::new(cause, message)
 }
 
 fn rate_limit(info: &Value, found: &mut Findings) {

@@ -1,0 +1,68 @@
+//! claude's keys in the config.
+
+use std::collections::HashSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::values::{self, each};
+use crate::config::{AgentSettings, Checker, Key, Problem};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FileKeys {
+    /// Tools of every claude run, besides the km tools.
+    #[serde(default = "web_tools")]
+    default_allowed_tools: Vec<String>,
+}
+
+fn web_tools() -> Vec<String> {
+    vec!["WebSearch".into(), "WebFetch".into()]
+}
+
+/// Once checked, `allowed_tools` begins with `defaultAllowedTools`.
+#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Claude {
+    /// claude only: tools on top of `defaultAllowedTools`.
+    #[serde(default)]
+    pub allowed_tools: Vec<String>,
+    /// claude only: installed plugins to load, each as `name@marketplace`.
+    #[serde(default)]
+    pub allowed_plugins: Vec<String>,
+    /// claude only: load the project's settings and CLAUDE.md.
+    #[serde(default)]
+    pub inherit_settings: bool,
+}
+
+impl AgentSettings for Claude {
+    const NAME: &str = "claude";
+    const PROGRAM_KEY: &str = "claudeBin";
+
+    type FileKeys = FileKeys;
+    type Keys = Self;
+
+    fn check_file(file: &FileKeys) -> Result<(), Problem> {
+        let at = Key::default().child("defaultAllowedTools");
+        each(&file.default_allowed_tools, &at, values::argument).map(drop)
+    }
+
+    fn check(keys: Self, file: FileKeys, Checker { at, warnings, .. }: Checker) -> Result<Self, Problem> {
+        each(&keys.allowed_tools, &at.child("allowedTools"), values::argument)?;
+        let at_plugins = at.child("allowedPlugins");
+        each(&keys.allowed_plugins, &at_plugins, values::line)?;
+        for (index, _) in keys.allowed_plugins.iter().enumerate().filter(|(_, id)| !id.contains('@')) {
+            let fix = "loads nothing without its marketplace; write it as `claude plugin list` does: name@marketplace";
+            warnings.push(at_plugins.item(index).problem(fix));
+        }
+        let mut seen = HashSet::new();
+        let tools = file.default_allowed_tools.iter().chain(&keys.allowed_tools);
+        Ok(Self { allowed_tools: tools.filter(|&tool| seen.insert(tool)).cloned().collect(), ..keys })
+    }
+
+    /// These keys only give rights, so a run is safe without them.
+    fn misplaced(at: &Key, other: &str, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
+        warnings.push(at.problem(format!("is ignored: it is for claude only, and this runner is {other}")));
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! codex's keys in the config.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::values::each;
+use crate::config::{AgentSettings, Checker, NoKeys, Problem};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Keys {
+    /// codex only: what its shell commands may do. By default, `read-only`.
+    sandbox: Option<Sandbox>,
+    /// codex only: more folders to write in. Not with `read-only`.
+    add_dirs: Option<Vec<String>>,
+    /// codex only: let its shell commands use the network. Needs `workspace-write`.
+    network_access: Option<bool>,
+    /// codex only: `on-request` needs `approvalsReviewer`. By default, `never`.
+    approval_policy: Option<ApprovalPolicy>,
+    /// codex only: who answers requests for approval.
+    approvals_reviewer: Option<ApprovalsReviewer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sandbox {
+    ReadOnly,
+    WorkspaceWrite,
+    DangerFullAccess,
+}
+
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum ApprovalPolicy {
+    Never,
+    OnRequest,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ApprovalsReviewer {
+    AutoReview,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Codex {
+    pub sandbox: Sandbox,
+    pub add_dirs: Vec<PathBuf>,
+    pub network_access: bool,
+    /// `approvalPolicy: "on-request"` with `approvalsReviewer: "auto_review"`.
+    pub auto_review: bool,
+}
+
+impl AgentSettings for Codex {
+    const NAME: &str = "codex";
+    const PROGRAM_KEY: &str = "codexBin";
+
+    type FileKeys = NoKeys;
+    type Keys = Keys;
+
+    fn check(keys: Keys, _: NoKeys, Checker { at, places, warnings }: Checker) -> Result<Self, Problem> {
+        let sandbox = keys.sandbox.unwrap_or(Sandbox::ReadOnly);
+        if sandbox == Sandbox::DangerFullAccess {
+            warnings.push(at.child("sandbox").problem(
+                "danger-full-access is no sandbox: any text that a run reads can have it run any command as \
+                 you; prefer workspace-write",
+            ));
+        }
+        let network_access = keys.network_access.unwrap_or(false);
+        let add_dirs = keys.add_dirs.unwrap_or_default();
+        let add_dirs = each(&add_dirs, &at.child("addDirs"), |dir, at| places.path(dir, at))?;
+        for (name, is_allowed) in [
+            ("networkAccess", !network_access || sandbox == Sandbox::WorkspaceWrite),
+            ("addDirs", add_dirs.is_empty() || sandbox != Sandbox::ReadOnly),
+        ] {
+            at.child(name).require(is_allowed, r#"needs "sandbox": "workspace-write""#)?;
+        }
+
+        let on_request = keys.approval_policy == Some(ApprovalPolicy::OnRequest);
+        let auto_review = keys.approvals_reviewer.is_some();
+        at.child("approvalPolicy").require(
+            auto_review || !on_request,
+            r#"needs "approvalsReviewer": "auto_review", as nobody is there to answer"#,
+        )?;
+        at.child("approvalsReviewer")
+            .require(on_request || !auto_review, r#"needs "approvalPolicy": "on-request""#)?;
+        Ok(Self { sandbox, add_dirs, network_access, auto_review })
+    }
+}

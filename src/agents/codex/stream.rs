@@ -1,0 +1,106 @@
+//! The events of `codex exec --json`.
+
+use serde_json::Value;
+
+use crate::agents::findings::{Fields, Findings, RETRYING, THINKING, is_blank};
+use crate::agents::reader::Events;
+use crate::agents::steps::Step;
+use crate::agents::trouble::{Cause, MAX_MESSAGE_BYTES, Phrases, Trouble};
+use crate::core::{SessionId, Usage};
+use crate::util::text::prefix;
+
+const ERRORS: &Phrases = &[
+    (Cause::UsageLimit, &["usage limit"]),
+    (Cause::Credit, &["quota exceeded", "out of credits"]),
+    (Cause::RateLimit, &["rate limit"]),
+    (Cause::Login, &["refresh token", "could not be refreshed", "not logged in", "sign in again"]),
+    (Cause::Overloaded, &["high demand", "at capacity", "overloaded"]),
+    (Cause::Unreachable, &["connection failed", "stream disconnected", "request timed out"]),
+];
+
+#[derive(Default)]
+pub struct Stream;
+
+impl Events for Stream {
+    fn read(&mut self, event: &Value, found: &mut Findings) {
+        match event.text("type") {
+            "thread.started" => found.session = SessionId::parse(event.text("thread_id")),
+            "turn.started" => found.turn_over = false,
+            "item.started" | "item.updated" | "item.completed" => item(&event["item"], found),
+            // Not the end: codex reports each retry this way.
+            "error" => {
+                found.trouble = Some(trouble(event));
+                found.set_activity(RETRYING);
+            }
+            "turn.failed" => {
+                found.trouble = Some(trouble(&event["error"]));
+                found.turn_over = true;
+                found.activity.clear();
+            }
+            "turn.completed" => {
+                found.model_is_working();
+                found.turn_over = true;
+                found.activity.clear();
+                found.usage = usage(&event["usage"]);
+                // If the line that was dropped held the answer, the draft is only the narration before it.
+                if !found.dropped_line {
+                    found.succeeded = true;
+                    found.answer = Some(found.draft.text().to_owned()).filter(|text| !text.is_empty());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn steps(event: &Value, session: &mut Option<SessionId>) -> Vec<Step> {
+        Vec::from_iter(super::steps::of_event(event, session))
+    }
+
+    fn read_stderr(stderr: &str, found: &mut Findings) {
+        if let Some((_, why)) = stderr.rsplit_once("required MCP servers failed to initialize: ") {
+            found.km_error = Some(why.lines().next().unwrap_or_default().to_owned());
+        }
+    }
+}
+
+fn item(item: &Value, found: &mut Findings) {
+    match item.text("type") {
+        // Mostly harmless warnings, but the only sign of a connection that is retried without end.
+        "error" => {
+            found.trouble = Some(trouble(item)).filter(|new| new.cause.is_some()).or(found.trouble.take());
+            return;
+        }
+        "agent_message" if !is_blank(item.text("text")) => {
+            found.draft.replace_from(0, item.text("text"));
+            found.dropped_line = false;
+            found.text_is_flowing();
+        }
+        "mcp_tool_call" => found.set_activity(&format!("{}: {}", item.text("server"), item.text("tool"))),
+        "command_execution" => found.set_activity("Running a command"),
+        "file_change" => found.set_activity("Editing files"),
+        "web_search" => found.set_activity("Searching the web"),
+        "reasoning" => found.set_activity(THINKING),
+        _ => {}
+    }
+    found.model_is_working();
+}
+
+/// codex gives only prose. A status in it outranks the words, which may quote the request.
+fn trouble(error: &Value) -> Trouble {
+    let message = prefix(error.text("message"), MAX_MESSAGE_BYTES).to_lowercase();
+    let status = ["unexpected status ", "last status: "]
+        .iter()
+        .find_map(|marker| message.split_once(marker)?.1.get(..3)?.parse().ok());
+    let cause = status.map_or_else(|| Cause::first_match(&message, ERRORS), Cause::of_status);
+    Trouble::new(cause, error.text("message"))
+}
+
+fn usage(totals: &Value) -> Usage {
+    Usage {
+        input_tokens: totals.count("input_tokens"),
+        cached_input_tokens: totals.count("cached_input_tokens"),
+        output_tokens: totals.count("output_tokens"),
+        cumulative: true,
+        ..Usage::default()
+    }
+}

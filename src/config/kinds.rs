@@ -1,0 +1,151 @@
+//! What the config has to be told about agents, since it names none of them.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::error::{Key, Problem};
+use super::raw;
+use super::values::Places;
+
+/// The agents that a file may name.
+pub struct Kinds {
+    pub agents: Vec<&'static AgentKeys>,
+    /// For a runner that names none.
+    pub default_agent: &'static str,
+}
+
+/// What a check has at hand besides its keys.
+pub struct Checker<'a> {
+    /// The object that holds the keys.
+    pub at: &'a Key,
+    pub places: &'a Places<'a>,
+    pub warnings: &'a mut Vec<Problem>,
+}
+
+/// An agent's own part of a runner, once checked.
+pub trait AgentSettings: Any + Debug + PartialEq + Send + Sync + Sized {
+    /// The value of `executor`.
+    const NAME: &str;
+    /// For the schema, if the name does not say it.
+    const DESCRIPTION: Option<&str> = None;
+    /// The key that names its program. A CLI gets this key at the top of the file.
+    const PROGRAM_KEY: &str;
+    /// If set, the refusal of `model`, `effort` and every other agent's keys.
+    const REFUSES_OTHER_KEYS: Option<&str> = None;
+
+    /// Its keys at the top of the file.
+    type FileKeys: DeserializeOwned + JsonSchema;
+    /// Its keys in a runner.
+    type Keys: DeserializeOwned + JsonSchema;
+
+    /// Runs even if no runner uses this agent.
+    fn check_file(_file: &Self::FileKeys) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    fn check(keys: Self::Keys, file: Self::FileKeys, checker: Checker) -> Result<Self, Problem>;
+
+    /// One of its keys is set in a runner of the agent `other`. Ignoring a key could let the user trust a limit
+    /// that is not there, so by default it is refused.
+    fn misplaced(at: &Key, _other: &str, _warnings: &mut Vec<Problem>) -> Result<(), Problem> {
+        Err(at.problem(format!(r#"is for {0} only; remove it, or set "executor": "{0}""#, Self::NAME)))
+    }
+
+    /// For an agent that is no CLI.
+    fn program(&self) -> Option<&Path> {
+        None
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct NoKeys {}
+
+type Object = Map<String, Value>;
+type Checked<T = ()> = Result<T, Problem>;
+
+/// An [`AgentSettings`] type as a value, so that it can be in a list.
+pub struct AgentKeys {
+    pub name: &'static str,
+    pub program_key: &'static str,
+    pub(super) description: Option<&'static str>,
+    pub(super) is_cli: bool,
+    pub(super) refuses_other_keys: Option<&'static str>,
+    pub(super) file_schema: fn(&mut SchemaGenerator) -> Schema,
+    pub(super) schema: fn(&mut SchemaGenerator) -> Schema,
+    pub(super) check_file: fn(&Object) -> Checked,
+    pub(super) check_types: fn(&Object, &Key) -> Checked,
+    pub(super) check: fn(&Object, &Object, Checker) -> Checked<CheckedAgent>,
+    pub(super) misplaced: fn(&Key, &str, &mut Vec<Problem>) -> Checked,
+}
+
+pub(super) struct CheckedAgent {
+    pub program: Option<PathBuf>,
+    pub settings: Settings,
+}
+
+impl AgentKeys {
+    /// A CLI has a login, and prints as it works.
+    pub const fn of<A: AgentSettings>(is_cli: bool) -> Self {
+        Self {
+            name: A::NAME,
+            program_key: A::PROGRAM_KEY,
+            description: A::DESCRIPTION,
+            is_cli,
+            refuses_other_keys: A::REFUSES_OTHER_KEYS,
+            file_schema: A::FileKeys::json_schema,
+            schema: A::Keys::json_schema,
+            check_file: |file| A::check_file(&read(file, &Key::default())?),
+            check_types: |keys, at| read::<A::Keys>(keys, at).map(drop),
+            check: |keys, file, checker| {
+                let agent = A::check(read(keys, checker.at)?, read(file, &Key::default())?, checker)?;
+                Ok(CheckedAgent {
+                    program: agent.program().map(Path::to_owned),
+                    settings: Settings::new(agent),
+                })
+            },
+            misplaced: A::misplaced,
+        }
+    }
+}
+
+fn read<T: DeserializeOwned>(keys: &Object, at: &Key) -> Checked<T> {
+    raw::read(keys.clone().into(), at)
+}
+
+/// Checked settings, of a type that only their agent knows.
+#[derive(Clone, Debug)]
+pub struct Settings(Arc<dyn AnySettings>);
+
+trait AnySettings: Any + Debug + Send + Sync {
+    fn equals(&self, other: &Settings) -> bool;
+}
+
+impl<T: Any + Debug + PartialEq + Send + Sync> AnySettings for T {
+    fn equals(&self, other: &Settings) -> bool {
+        other.get() == Some(self)
+    }
+}
+
+impl Settings {
+    fn new(settings: impl AnySettings) -> Self {
+        Self(Arc::new(settings))
+    }
+
+    /// `None` if they are of another type.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        (&*self.0 as &dyn Any).downcast_ref()
+    }
+}
+
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        (*self.0).equals(other)
+    }
+}

@@ -32,8 +32,9 @@ mod cli;
 
 pub use cli::main;
 
-/// What the integration tests need from inside the crate.
-#[cfg(feature = "testing")]
+/// What the integration tests need from inside the crate. Not a stable interface.
+///
+/// A Cargo feature would hide it, but would make `cargo run` and `cargo test` each build the crate.
 #[doc(hidden)]
 pub mod testing {
     pub use crate::demo::app::{EmbeddedGraph, Exchange, HeldCommand, WORKSPACE_ID};

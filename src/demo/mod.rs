@@ -21,7 +21,6 @@ use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::sandbox::Sandbox;
-#[cfg(feature = "testing")]
 pub use self::sandbox::stop_runs;
 use self::screen::{Block, Screen};
 use crate::agents;

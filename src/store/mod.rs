@@ -4,7 +4,6 @@
 mod archive;
 mod codec;
 mod open;
-#[cfg(feature = "testing")]
 mod sample_history;
 mod swap;
 mod witness;
@@ -16,7 +15,6 @@ use std::path::{Path, PathBuf};
 
 pub use archive::Archive;
 pub use open::Lock;
-#[cfg(feature = "testing")]
 pub use sample_history::add_finished_tasks;
 pub use swap::prune_set_aside;
 use witness::Witness;

@@ -13,7 +13,6 @@ mod fields;
 mod links;
 mod lookups;
 mod outline;
-#[cfg(feature = "testing")]
 mod probe;
 mod sql;
 mod tab;
@@ -29,9 +28,7 @@ use serde_json::{Value, json};
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
-#[cfg(feature = "testing")]
 pub use self::blocks::WORKSPACE_ID;
-#[cfg(feature = "testing")]
 pub use self::probe::{Exchange, HeldCommand};
 use self::tab::{OpenTab, Site};
 use crate::km::bridge_server::{Bridge, Options};
@@ -126,8 +123,13 @@ impl EmbeddedGraph {
     }
 }
 
-#[cfg(feature = "testing")]
+/// For tests.
 impl EmbeddedGraph {
+    /// Starts to keep the commands that programs send, for [`Self::received`] and [`Self::take_exchanges`].
+    pub fn record(&self) {
+        self.site.probe().recording = true;
+    }
+
     /// A token with which the bridge refuses writes.
     pub fn read_only_token(&self) -> &str {
         &self.site.read_only_token

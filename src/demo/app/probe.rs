@@ -23,6 +23,8 @@ pub struct Exchange {
 
 #[derive(Default)]
 pub struct Probe {
+    /// Off in the demo, where `exchanges` would grow for as long as it runs.
+    pub recording: bool,
     pub exchanges: Vec<Exchange>,
     pub switched_off: Vec<String>,
     traps: Vec<(Wanted, Sender<HeldCommand>)>,

@@ -14,7 +14,6 @@ use tokio::task::JoinHandle;
 use super::app::App;
 use super::blocks::{USER_ID, WORKSPACE_ID};
 use super::command::{Failure, envelope};
-#[cfg(feature = "testing")]
 use super::probe::{Exchange, Probe};
 use crate::core::wall_clock;
 use crate::km::bridge_server::{Bridge, CLIENT_HEADER, SECRET_HEADER};
@@ -31,7 +30,6 @@ pub struct Site {
     http: Client,
     app: Mutex<App>,
     commanded: Notify,
-    #[cfg(feature = "testing")]
     probe: Mutex<Probe>,
 }
 
@@ -46,7 +44,6 @@ impl Site {
             http: crate::util::https::local().build()?,
             app: Mutex::new(App::new()?),
             commanded: Notify::new(),
-            #[cfg(feature = "testing")]
             probe: Mutex::default(),
         })
     }
@@ -57,28 +54,23 @@ impl Site {
         outcome
     }
 
-    #[cfg(feature = "testing")]
     pub fn probe(&self) -> MutexGuard<'_, Probe> {
         self.probe.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    #[cfg(not(feature = "testing"))]
-    fn execute_for_program(&self, command: &[u8]) -> Result<Box<RawValue>, Failure> {
-        self.execute(command)
-    }
-
     /// The probe stays locked, so a test that sees a command's effect also finds its record.
-    #[cfg(feature = "testing")]
     fn execute_for_program(&self, command: &[u8]) -> Result<Box<RawValue>, Failure> {
         let (mut probe, fields) = (self.probe(), parse_lossy::<Value>(command)?);
         let is_off = probe.switched_off.iter().any(|kind| fields["type"] == kind.as_str());
         let outcome = if is_off { Err(Failure::unknown_command()) } else { self.execute(command) };
-        probe.exchanges.push(Exchange {
-            at: std::time::Instant::now(),
-            command: fields,
-            command_bytes: command.len(),
-            result_bytes: outcome.as_ref().map_or(0, |result| result.get().len()),
-        });
+        if probe.recording {
+            probe.exchanges.push(Exchange {
+                at: std::time::Instant::now(),
+                command: fields,
+                command_bytes: command.len(),
+                result_bytes: outcome.as_ref().map_or(0, |result| result.get().len()),
+            });
+        }
         outcome
     }
 
@@ -142,7 +134,6 @@ impl Tab {
     async fn answer(&self, command: &[u8]) -> Result<()> {
         let fields = parse_lossy::<Value>(command)?;
         let Some(id) = fields["commandId"].as_str() else { return Ok(()) };
-        #[cfg(feature = "testing")]
         if self.site.probe().takes(self, id, &fields, command) {
             return Ok(());
         }

@@ -259,6 +259,7 @@ async fn send(graph: &EmbeddedGraph, command: &Value) -> Value {
 #[tokio::test]
 async fn a_program_reaches_the_graph_through_the_bridge() {
     let mut graph = EmbeddedGraph::start().unwrap();
+    graph.record();
     let page = graph.add_page("claude").unwrap();
     let watcher = json!({ "kind": "backlinks", "name": "w", "targetId": page, "settleMs": 5 });
     let watch = json!({ "type": "watch-events", "consumer": "c", "watchers": [watcher] });

@@ -14,6 +14,7 @@ pub struct Notes {
 impl Notes {
     pub(super) fn new(properties_are_blocks: bool) -> Self {
         let graph = EmbeddedGraph::start().unwrap();
+        graph.record();
         if properties_are_blocks {
             graph.keep_properties_as_blocks().unwrap();
         }

@@ -3,8 +3,8 @@
 // A harness that cannot do its job should fail the test on the spot.
 #![allow(clippy::unwrap_used)]
 
+mod busy_day;
 mod harness;
-mod scene;
 
 mod backup;
 mod bridge;

@@ -26,7 +26,8 @@ pub use world::{World, mentions, merged};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(15);
-const PROBE_EVERY: Duration = Duration::from_millis(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
@@ -36,7 +37,8 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        thread::sleep(PROBE_EVERY);
+        // Many probes start a process, so a long wait probes less often, and leaves the CPU to other tests.
+        thread::sleep((began.elapsed() / 5).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }
 

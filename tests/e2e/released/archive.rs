@@ -7,8 +7,8 @@ use std::process::Command;
 
 use serde_json::{Map, Value, json};
 
+use crate::busy_day;
 use crate::harness::World;
-use crate::scene;
 
 /// The home folder in which the fixtures are made.
 pub const HOME: &str = "/tmp/km-fixture";
@@ -42,7 +42,7 @@ pub fn pack(world: &World, year: &str) {
 pub fn unpack(year: &str) -> World {
     let mut world = World::with_older_workspace();
     tar(&world, "-xmzf", year, &["--no-same-owner"]);
-    scene::configure(&world);
+    busy_day::configure(&world);
 
     // The run that has yet to start must find its agent.
     for folder in fs::read_dir(world.path("km/runs")).unwrap() {

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::archive::unpack;
 use super::{AGED, FRESH};
+use crate::busy_day::{self, id};
 use crate::harness::{Process, Script, World, wait_until};
-use crate::scene::{self, id};
 
 #[track_caller]
 fn assert_answer(world: &World, name: &str, answer: &str) {
@@ -56,7 +56,7 @@ fn resume_one_by_one(world: &World, first: usize) {
     let batch = world.agents.run(first + 1).prompt;
     assert!(batch.contains("Invoice 3") && !batch.contains("Invoice 2"), "{batch}");
 
-    let trip = scene::thread(world, "The trip");
+    let trip = busy_day::thread(world, "The trip");
     let tasks = world.inspect()["held"].take();
     let message = tasks.as_array().unwrap().iter().find(|task| task["thread"] == trip).unwrap();
     world.order(&["resume", message["id"].as_str().unwrap()]);

@@ -7,8 +7,8 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 
 use super::archive;
+use crate::busy_day::{self, LIVE_RUN, ask, id, wait_for_output};
 use crate::harness::{Script, World, is_alive, wait_for, wait_until};
-use crate::scene::{self, LIVE_RUN, ask, id, wait_for_output};
 
 /// The supervisor of a block's run, and its agent's process group.
 fn processes(world: &World, name: &str) -> [Pid; 2] {
@@ -35,7 +35,7 @@ fn a_fixture() {
         Script::start().answer("An answer on its way"),
         Script::start().answer("An answer that has arrived"),
     ];
-    let mut daemon = scene::build(&world, later);
+    let mut daemon = busy_day::build(&world, later);
 
     ask(&world, "finished", None, "claude");
     wait_for_output(&world, "finished", "init");

@@ -1,5 +1,5 @@
-//! What the released build left on disk opens whole, and its work is finished. `tests/fixtures/released`
-//! describes the fixtures.
+//! What the released build left on disk opens whole, and its work is finished.
+//! `tests/fixtures/released/README.md` describes the fixtures.
 
 mod archive;
 mod finishing;

@@ -5,8 +5,8 @@ use std::fs;
 
 use super::archive::unpack;
 use super::{AGED, FRESH};
+use crate::busy_day::{self, id};
 use crate::harness::World;
-use crate::scene::{self, id};
 use crate::snapshots::{Redactor, pin};
 
 fn show(world: &World, year: &str, name: &str, commands: &[&[&str]]) {
@@ -26,7 +26,7 @@ fn opens_whole(year: &str) {
     show(&world, year, "inspect", &[&["inspect", "--json"]]);
     show(&world, year, "status", &[&["status", "--json"], &["explain", "--json"]]);
     show(&world, year, "runs", &[&["runs", "--json"], &["usage", "--by", "runner", "--json"]]);
-    let [trip, dinner] = ["The trip", "Dinner"].map(|subject| scene::thread(&world, subject));
+    let [trip, dinner] = ["The trip", "Dinner"].map(|subject| busy_day::thread(&world, subject));
     let read = |thread| ["mail", "read", thread, "--json"];
     show(&world, year, "mail", &[&["mail", "inbox", "--json"], &read(&trip), &read(&dinner)]);
     world.order(&["mail", "send", "bob", "--thread", &dinner, "Friday?"]);
@@ -36,13 +36,14 @@ fn opens_whole(year: &str) {
         ("failed", "the agent fell over"),
         ("running", "km: search"),
         ("parked", "An answer with no home"),
-        ("finished", "An answer that no daemon saw"),
         ("delivering", "An answer on its way"),
         ("marking", "An answer that has arrived"),
     ] {
         let log = world.order(&["logs", &id(name)]);
         assert!(log.contains(&format!("the {name} request")) && log.contains(text), "{log}");
     }
+    // `logs` takes the answer from a file that a daemon writes, and no daemon has seen this run end.
+    assert!(world.order(&["logs", "--raw", &id("finished")]).contains("An answer that no daemon saw"));
     assert_eq!(world.agents.count(), 0);
 }
 
@@ -74,6 +75,8 @@ fn a_backup_restores_on_a_new_machine() {
         let _daemon = world.start();
         world.notes.reach(&id("delivering"), "done");
         assert_eq!(world.notes.replies(&id("delivering")), ["An answer on its way"]);
-        assert_eq!(world.agents.count(), 0);
+        // The hour's budget is spent, so only the request that the backup shows as charged for runs.
+        world.notes.reach(&id("claiming"), "done");
+        assert_eq!(world.agents.count(), 1);
     }
 }

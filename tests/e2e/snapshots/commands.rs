@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{Redactor, pin};
+use crate::busy_day::{self, id};
 use crate::harness::{World, mentions, wait_for, wait_until};
-use crate::scene::{self, id};
 use crate::service::install_tools;
 
 const TOPICS: [&str; 9] =
@@ -13,9 +13,9 @@ const TOPICS: [&str; 9] =
 #[test]
 fn on_a_busy_day() {
     let world = World::new();
-    let mut daemon = scene::build(&world, []);
+    let mut daemon = busy_day::build(&world, []);
     let show = |name: &str, commands: &[&[&str]]| pin(name, &Redactor::new(&world).transcript(commands));
-    let trip = scene::thread(&world, "The trip");
+    let trip = busy_day::thread(&world, "The trip");
 
     show("status", &[&["status", "--json"]]);
     show("runs", &[&["runs", "--json"]]);
@@ -86,14 +86,14 @@ fn in_trouble() {
     world.configure(json!({"watchers": watchers}));
     let mut daemon = world.start();
     let notes = world.notes.graph.hold(|command| command.to_string().contains('⏸'));
-    world.wait_for_state(&scene::ask(&world, "answered", None, "claude"), "closed");
-    scene::ask(&world, "held", Some("answered"), "claude");
+    world.wait_for_state(&busy_day::ask(&world, "answered", None, "claude"), "closed");
+    busy_day::ask(&world, "held", Some("answered"), "claude");
     let _unanswered = wait_for("the pause note", || notes.try_recv().ok());
     wait_until("the notice to be sent", || world.inspect()["outbox"].as_array().unwrap().len() == 1);
     pin("inspect_outbox_with_a_note", &Redactor::new(&world).transcript(&[&["inspect", "outbox", "--json"]]));
 
     world.write("DISPATCH-OFF", "");
-    world.wait_at_gate(&scene::ask(&world, "limited", None, "claude"), "kill-switch");
+    world.wait_at_gate(&busy_day::ask(&world, "limited", None, "claude"), "kill-switch");
     world.configure(json!({"watchers": watchers, "push": false}));
     world.status_when("the edit", |status| status["config"]["restartFor"] != json!([]));
     world.write("agent-dispatch.json", r#"{"watchers": [], "runsPerHoor": 1}"#);

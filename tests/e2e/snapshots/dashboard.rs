@@ -5,8 +5,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{Redactor, pin};
+use crate::busy_day::{self, id};
 use crate::harness::{Dashboard, World};
-use crate::scene::{self, id};
 
 const ASSETS: [&str; 9] = [
     "/",
@@ -35,7 +35,7 @@ fn exchange(world: &World, page: &Dashboard, request: &str, headers: &str, body:
 #[test]
 fn on_a_busy_day() {
     let world = World::new();
-    let mut daemon = scene::build(&world, []);
+    let mut daemon = busy_day::build(&world, []);
     let page = Dashboard::start(&world, &["--no-open"]);
     let ask = |request: &str, body: &str| exchange(&world, &page, request, &page.headers(), body);
     let show = |name: &str, text: String| pin(name, &Redactor::new(&world).text(&text));

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use crate::busy_day::{BLOCKS, id};
 use crate::harness::World;
-use crate::scene::{BLOCKS, id};
 
 /// In a shape, `9` is a digit, `X` a capital or a digit, `f` a hex digit, and `_` a small letter.
 const TIME: &str = "9999-99-99T99:99:99.999Z";

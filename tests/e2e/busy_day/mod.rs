@@ -1,7 +1,8 @@
-//! One busy day, which the snapshots show and the released fixtures hold. It stands still once it is built.
+//! One busy day, with a task in most states. The snapshots show it, and the released fixtures hold it.
+//! Nothing changes once it is built: its live run waits for good.
 
-mod ambient;
 mod blocks;
+mod channel_session;
 mod mail;
 
 use std::fs;
@@ -13,7 +14,7 @@ pub use mail::thread;
 
 use crate::harness::{Process, Script, World, mentions, wait_until};
 
-/// The number of the run that is still going when the scene is built. It is the last.
+/// The number of the run that is still going when [`build`] returns. It is the last.
 pub const LIVE_RUN: usize = 9;
 
 /// The fixtures' baselines belong to these watchers, so what they look at must not change.
@@ -24,7 +25,7 @@ pub fn configure(world: &World) {
         "maxConcurrent": 16,
         "settleMs": 0,
         "maxCostPerDayUsd": 5,
-        "channelPort": ambient::listen(),
+        "channelPort": channel_session::listen(),
         "runners": {"spare": {"model": "small"}},
         "watchers": [
             mentions(json!({"wakeBudget": 2})),
@@ -37,7 +38,7 @@ pub fn configure(world: &World) {
     }));
 }
 
-/// Gives the daemon. The scripts are for runs after the scene's own.
+/// Plays the day, and returns its daemon. `later` has the scripts for runs that the caller starts.
 pub fn build(world: &World, later: impl IntoIterator<Item = Script>) -> Process {
     let scripts: [Script; LIVE_RUN + 1] = [
         Script::replay("claude-plain", 0),
@@ -67,7 +68,7 @@ pub fn build(world: &World, later: impl IntoIterator<Item = Script>) -> Process 
     mail::exchange(world);
     leave_requests_open(world);
     wait_until("the notices to be sent", || world.inspect()["outbox"] == json!([]));
-    world.status_when("the scene to stand still", |status| {
+    world.status_when("the daemon to have nothing left to do", |status| {
         status["push"]["on"] == true
             && status["running"][0]["activity"].to_string().contains("earch")
             && status["sweeps"].as_array().unwrap().len() == 3

@@ -1,4 +1,5 @@
-//! An ambient session's listener. It takes every task but the block `handing`, which it leaves unconfirmed.
+//! Stands in for the session that channel delivery posts to.
+//! It takes every task but the block `handing`, which it leaves unconfirmed.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};

@@ -24,8 +24,9 @@ pub use process::{Process, is_alive};
 pub use tools::{ask_server, tool_call};
 pub use world::{World, mentions, merged};
 
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// Only a failing test waits this long. It is well over the default `quietMs`, which some tests sit out, and
+/// under the 30 seconds after which several of the daemon's fallbacks would hide a fault.
+const PATIENCE: Duration = Duration::from_secs(25);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 

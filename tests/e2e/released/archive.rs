@@ -2,8 +2,9 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
 use serde_json::{Map, Value, json};
 
@@ -43,6 +44,8 @@ pub fn unpack(year: &str) -> World {
     let mut world = World::with_older_workspace();
     tar(&world, "-xmzf", year, &["--no-same-owner"]);
     busy_day::configure(&world);
+    // Mail whose id is from the future is ordered by its file's time, and then by its id.
+    set_file_times(&world.path("km/agent-dispatch-mail"), SystemTime::now());
 
     // The run that has yet to start must find its agent.
     for folder in fs::read_dir(world.path("km/runs")).unwrap() {
@@ -62,6 +65,13 @@ pub fn unpack(year: &str) -> World {
         }
     }
     world
+}
+
+fn set_file_times(path: &Path, time: SystemTime) {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.for_each(|entry| set_file_times(&entry.unwrap().path(), time)),
+        Err(_) => fs::File::open(path).unwrap().set_modified(time).unwrap(),
+    }
 }
 
 fn insert(world: &World, table: &str, row: &Map<String, Value>) {

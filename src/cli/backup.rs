@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 
 use super::Setup;
-use crate::daemon::api::Request;
+use crate::daemon::api::wire::BackedUp;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +18,6 @@ pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
     // The daemon that writes it has another working folder.
     let file = std::path::absolute(args.file)?;
     ensure!(file.to_str().is_some(), "the path {} is not UTF-8; choose another", file.display());
-    let counts = setup.send(&Request::Backup { file: file.clone() })?;
-    let (rows, runs) = (&counts["rows"], &counts["runs"]);
+    let BackedUp { rows, runs } = setup.daemon()?.back_up(file.clone())?;
     Ok(writeln!(io::stdout(), "Wrote {} (rows: {rows}, run folders: {runs}).", file.display())?)
 }

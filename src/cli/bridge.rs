@@ -9,6 +9,7 @@ use super::logging;
 use crate::config::Paths;
 use crate::km::bridge::{ALLOW_NETWORK, ALLOWED_ORIGINS, Endpoint};
 use crate::km::bridge_server::{Bridge, Options};
+use crate::util::runtime;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,7 +23,7 @@ pub fn run(setup: &super::Setup, args: Args) -> anyhow::Result<()> {
         rustix::process::setsid().context("cannot start a session")?;
     }
     logging::start(setup.log_format);
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve())
+    runtime::new()?.block_on(serve())
 }
 
 async fn serve() -> anyhow::Result<()> {

@@ -3,6 +3,7 @@
 use super::Setup;
 use crate::config::{ConfigError, Paths};
 use crate::setup::pairing;
+use crate::util::runtime;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,7 +17,7 @@ pub struct Args {
 
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
     let profile = args.profile.map_or_else(|| configured_profile(setup), Ok)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime::new()?;
     runtime.block_on(pairing::connect(&Paths::from_env()?, &profile, args.force)).map(drop)
 }
 

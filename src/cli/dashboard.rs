@@ -5,7 +5,6 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Setup;
 use crate::config::Paths;
-use crate::daemon::api::Request;
 use crate::dashboard::{self, Options};
 use crate::km::bridge::{Client, Endpoint};
 
@@ -41,12 +40,11 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
     })
 }
 
-/// During a bad edit of the config, a running daemon still knows them.
+/// During a bad edit of the config, a running daemon still knows both.
 fn profile_and_workspace(setup: &Setup) -> Result<(String, Option<String>)> {
     if let Ok((config, _)) = setup.load() {
         return Ok((config.profile, config.workspace_id));
     }
-    let status = setup.send(&Request::Status)?;
-    let profile = status["config"]["profile"].as_str().unwrap_or_default();
-    Ok((profile.to_owned(), status["workspace"].as_str().map(str::to_owned)))
+    let status = setup.daemon()?.status()?;
+    Ok((status.config.profile, status.work.workspace))
 }

@@ -21,7 +21,7 @@ pub fn run(setup: &Setup, args: Args) -> anyhow::Result<ExitCode> {
     let paths = Paths::from_env()?;
     let checks = doctor::examine(&setup.file(&paths), &paths, args.login)?;
     if args.json {
-        output::json(&serde_json::to_value(&checks)?)?;
+        output::json(&checks)?;
     } else {
         let mut out = io::stdout().lock();
         for check in &checks {

@@ -1,33 +1,34 @@
 //! `explain`: why each task waits, or why a block is no task.
 
-use std::io::{self, Write};
-
-use super::screen::Screen;
-use super::table::table;
+use super::table::{Cell, id, prose, table, text, time};
 use super::{Setup, output};
-use crate::daemon::api::Request;
+use crate::daemon::api::wire::Explanation;
+use crate::util::style::WARNING;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A task's or block's id, or a link to a block
-    id: Option<String>,
+    pub id: Option<String>,
     /// Print a list of objects
     #[arg(long)]
-    json: bool,
-}
-
-impl Args {
-    pub fn new(id: Option<String>, json: bool) -> Self {
-        Self { id, json }
-    }
+    pub json: bool,
 }
 
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
-    let lines = setup.send(&Request::Explain { id: args.id })?;
-    match lines.as_array() {
-        Some(rows) if !args.json && rows.is_empty() => writeln!(io::stdout(), "nothing is waiting")?,
-        Some(rows) if !args.json => write!(io::stdout(), "{}", table(rows, Screen::of_stdout()))?,
-        _ => output::json(&lines)?,
-    }
-    Ok(())
+    let lines = setup.daemon()?.explain(args.id)?;
+    Ok(output::answer(&lines, args.json, |lines| match lines.is_empty() {
+        true => "nothing is waiting\n".into(),
+        false => table(lines, |line| row(line, line.number.flatten())),
+    })?)
+}
+
+pub fn row(line: &Explanation, number: Option<usize>) -> [Cell; 6] {
+    [
+        id("ID", &line.id),
+        text("WATCHER", &line.watcher),
+        text("NUMBER", &number.map(|number| number.to_string())),
+        text("GATE", &line.gate).styled(WARNING),
+        time("CLEARS", line.clears_at),
+        prose("REASON", &line.reason),
+    ]
 }

@@ -3,7 +3,7 @@
 use clap::Command;
 use clap::builder::styling::Style;
 
-use super::screen::Screen;
+use super::screen::wrap;
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Get started", &["demo", "init", "connect", "service", "doctor", "migrate"]),
@@ -26,9 +26,8 @@ const ABOUT_COLUMN: usize = 15;
 
 pub fn grouped(command: Command) -> Command {
     let (heading, literal) = (Style::new().bold().underline(), Style::new().bold());
-    let screen = Screen::of_stdout();
     let line = |sub: &Command| {
-        let about = screen.fold(&sub.get_about().unwrap_or_default().to_string(), ABOUT_COLUMN);
+        let about = wrap(&sub.get_about().unwrap_or_default().to_string(), ABOUT_COLUMN);
         format!("  {literal}{:width$}{literal:#}{about}\n", sub.get_name(), width = ABOUT_COLUMN - 2)
     };
     let mut listing = String::new();

@@ -1,16 +1,17 @@
 //! `runs` and `usage`: past runs, and what they used.
 
-use std::io::{self, Write};
+use std::io;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::screen::{Screen, Tone};
-use super::table::table;
-use super::words::{cost, dollars, list, span};
+use super::screen::wrap;
+use super::table::{Cell, figure, id, outcome, prose, table, text, time};
+use super::words::{cost, dollars, span, word};
 use super::{Setup, output};
-use crate::core::{DAY, HOUR, Millis, SECOND, wall_clock};
-use crate::daemon::api::{Filter, Grouping, Request};
+use crate::daemon::api::wire::{CostKind, Filter, Grouping, Run, UsageGroup};
+use crate::util::style::{FAINT, paint};
+use crate::util::time::{DAY, HOUR, MINUTE, Millis, SECOND};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,83 +43,101 @@ impl Args {
         Filter { watcher: self.watcher.clone(), since: self.since, only_finished: false, limit: self.limit }
     }
 
-    fn print(&self, answer: &Value, row: impl Fn(&Value) -> Value, notes: &[String]) -> io::Result<()> {
-        if self.json {
-            return output::json(answer);
-        }
-        let (mut out, screen) = (io::stdout().lock(), Screen::of_stdout());
-        if list(answer).is_empty() {
-            let is_filtered = self.watcher.is_some() || self.since.is_some() || self.limit.is_some();
-            return writeln!(out, "{}", if is_filtered { "no run matches" } else { "no runs yet" });
-        }
-        write!(out, "{}", table(&Vec::from_iter(list(answer).iter().map(row)), screen))?;
-        if !notes.is_empty() {
-            writeln!(out)?;
-        }
-        notes
-            .iter()
-            .try_for_each(|note| writeln!(out, "{}", screen.paint(Tone::Faint, &screen.fold(note, 0))))
+    fn print<T: Serialize, const N: usize>(
+        &self,
+        items: &[T],
+        row: impl Fn(&T) -> [Cell; N],
+        notes: &[String],
+    ) -> io::Result<()> {
+        let is_filtered = self.watcher.is_some() || self.since.is_some() || self.limit.is_some();
+        output::answer(&items, self.json, |items| match notes {
+            _ if items.is_empty() && is_filtered => "no run matches\n".into(),
+            _ if items.is_empty() => "no runs yet\n".into(),
+            [] => table(items, row),
+            notes => format!("{}\n{}\n", table(items, row), paint(FAINT, &wrap(&notes.join("\n"), 0))),
+        })
     }
 }
 
 fn moment(given: &str) -> Result<Millis, &'static str> {
-    let units = [('s', SECOND), ('m', 60 * SECOND), ('h', HOUR), ('d', DAY), ('w', 7 * DAY)];
+    let units = [('s', SECOND), ('m', MINUTE), ('h', HOUR), ('d', DAY), ('w', 7 * DAY)];
     let ago = units.into_iter().find_map(|(letter, unit)| {
         Some(Millis::from(given.strip_suffix(letter)?.parse::<u32>().ok()?).saturating_mul(unit))
     });
     let date = || Some(format!("{given}T00:00Z").parse::<Timestamp>().ok()?.as_millisecond());
-    (ago.map(|ago| wall_clock().saturating_sub(ago)).or_else(date))
+    (ago.map(|ago| Timestamp::now().as_millisecond().saturating_sub(ago)).or_else(date))
         .ok_or("give a number with s, m, h, d or w, such as 2d, or a date such as 2026-01-31")
 }
 
 pub fn runs(setup: &Setup, args: Args) -> anyhow::Result<()> {
-    let row = |run: &Value| {
-        json!({
-            "run": run["id"], "started": run["startedAt"], "took": span(&run["durationMs"]), "watcher": run["watcher"],
-            "task": run["task"], "outcome": run["outcome"], "error": run["error"],
-        })
+    let row = |run: &Run| {
+        [
+            id("RUN", &run.id),
+            time("STARTED", run.started_at),
+            figure("TOOK", span(run.duration_ms)),
+            text("WATCHER", &run.watcher),
+            id("TASK", &run.task),
+            outcome(&word(&run.outcome)),
+            prose("ERROR", &run.error),
+        ]
     };
-    Ok(args.print(&setup.send(&Request::Runs { filter: args.filter() })?, row, &[])?)
+    Ok(args.print(&setup.daemon()?.runs(args.filter())?, row, &[])?)
 }
 
 pub fn usage(setup: &Setup, UsageArgs { by, runs: args }: UsageArgs) -> anyhow::Result<()> {
     let Some(by) = by else { return usage_of_each(setup, &args) };
-    let groups = setup.send(&Request::Usage { filter: args.filter(), by })?;
-    let name = json!(by);
-    let row = |group: &Value| {
-        let money =
-            |key: &str| if group["costUsd"].is_null() { "unknown".into() } else { dollars(&group[key]) };
-        json!({
-            name.as_str().unwrap_or_default(): group["key"], "runs": group["runs"], "input": group["inputTokens"],
-            "cached": group["cachedInputTokens"], "output": group["outputTokens"],
-            "billed": money("billedUsd"), "notional": money("notionalUsd"),
-        })
+    let groups = setup.daemon()?.usage(args.filter(), by)?;
+    let heading = match by {
+        Grouping::Day => "DAY",
+        Grouping::Watcher => "WATCHER",
+        Grouping::Runner => "RUNNER",
     };
-    let sum = |key: &str| list(&groups).iter().filter_map(|group| group[key].as_f64()).sum::<f64>();
-    let notes = totals(sum("billedUsd"), sum("notionalUsd"), sum("runsWithUnknownCost") as usize);
+    let row = |group: &UsageGroup| {
+        let money = |usd| group.cost_usd.map_or("unknown".into(), |_| dollars(usd));
+        [
+            text(heading, &group.key),
+            figure("RUNS", group.runs),
+            figure("INPUT", group.input_tokens),
+            figure("CACHED", group.cached_input_tokens),
+            figure("OUTPUT", group.output_tokens),
+            figure("BILLED", money(group.billed_usd)),
+            figure("NOTIONAL", money(group.notional_usd)),
+        ]
+    };
+    let notes = totals(
+        groups.iter().map(|group| group.billed_usd).sum(),
+        groups.iter().map(|group| group.notional_usd).sum(),
+        groups.iter().map(|group| group.runs_with_unknown_cost).sum(),
+    );
     Ok(args.print(&groups, row, &notes)?)
 }
 
 fn usage_of_each(setup: &Setup, args: &Args) -> anyhow::Result<()> {
-    let runs = setup.send(&Request::Runs { filter: Filter { only_finished: true, ..args.filter() } })?;
-    let row = |run: &Value| {
-        let mark = if run["includesEarlierRuns"] == true { "*" } else { "" };
-        json!({
-            "run": run["id"], "started": run["startedAt"], "watcher": run["watcher"], "input": run["inputTokens"],
-            "cached": run["cachedInputTokens"], "output": run["outputTokens"], "cost": format!("{mark}{}", cost(run)),
-        })
+    let runs = setup.daemon()?.runs(Filter { only_finished: true, ..args.filter() })?;
+    let row = |run: &Run| {
+        let mark = if run.includes_earlier_runs { "*" } else { "" };
+        [
+            id("RUN", &run.id),
+            time("STARTED", run.started_at),
+            text("WATCHER", &run.watcher),
+            figure("INPUT", run.input_tokens),
+            figure("CACHED", run.cached_input_tokens),
+            figure("OUTPUT", run.output_tokens),
+            figure("COST", format!("{mark}{}", cost(run))),
+        ]
     };
-    let of_kind = |kind: &'static str| list(&runs).iter().filter(move |run| run["costKind"] == kind);
-    let sum = |kind| of_kind(kind).filter_map(|run| run["costUsd"].as_f64()).fold(0.0, |sum, usd| sum + usd);
-    let mut notes = totals(sum("billed"), sum("notional"), of_kind("unknown").count());
-    if list(&runs).iter().any(|run| run["includesEarlierRuns"] == true) {
+    let of_kind = |kind| runs.iter().filter(move |run| run.cost_kind == kind);
+    let sum = |kind| of_kind(kind).filter_map(|run| run.cost_usd).sum();
+    let mut notes =
+        totals(sum(CostKind::Billed), sum(CostKind::Notional), of_kind(CostKind::Unknown).count());
+    if runs.iter().any(|run| run.includes_earlier_runs) {
         notes.push("* The whole session's figures, since those of its earlier runs are not known.".into());
     }
     Ok(args.print(&runs, row, &notes)?)
 }
 
 fn totals(billed: f64, notional: f64, unknown: usize) -> Vec<String> {
-    let [billed_text, notional_text] = [billed, notional].map(|usd| dollars(&usd.into()));
+    let [billed_text, notional_text] = [billed, notional].map(dollars);
     let lines = [
         (billed > 0.0, format!("Billed: {billed_text}")),
         (

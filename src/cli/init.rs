@@ -15,7 +15,7 @@ use crate::km::bridge::{Author, BridgeError, Client, Endpoint};
 use crate::setup::service::{Manager, Service};
 use crate::setup::{doctor, pairing};
 use crate::sources;
-use crate::util::private_file;
+use crate::util::{private_file, runtime};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +41,7 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
         loaded => (loaded?, None),
     };
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime::new()?;
     let loaded = Loaded { config: config.clone(), file: file.clone(), paths: paths.clone() };
     let workspace = match config.watchers.iter().any(Watcher::needs_notes) {
         true => runtime.block_on(prepare_notes(

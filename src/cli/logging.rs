@@ -6,12 +6,11 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use anstream::{AutoStream, ColorChoice};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-
-use super::screen::takes_colour;
 
 const MAX_LOG_BYTES: u64 = 10 << 20;
 
@@ -38,8 +37,9 @@ pub fn start(format: Format) {
         .with_target(false)
         .log_internal_errors(false);
     let registry = tracing_subscriber::registry().with(filter);
+    let has_colour = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
     match format {
-        Format::Text => registry.with(lines.with_ansi(takes_colour(&io::stderr()))).init(),
+        Format::Text => registry.with(lines.with_ansi(has_colour)).init(),
         Format::Json => registry.with(lines.json().flatten_event(true)).init(),
     }
     if let Some(mistake) = mistake {

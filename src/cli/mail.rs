@@ -3,16 +3,17 @@
 use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::{Context, ensure};
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::screen::{Screen, Tone};
-use super::table::table;
-use super::words::{list, plain, relative};
+use super::screen::wrap;
+use super::table::{figure, id, prose, table, text, time};
+use super::words::{plain, relative, word};
 use super::{Setup, output};
-use crate::daemon::api::Request;
+use crate::daemon::api::wire::{Inbox, Thread, WithProblems};
+use crate::sources::mailbox::Draft;
 use crate::sources::mailbox::mail::{Intent, MAX_MESSAGE_BYTES};
-use crate::sources::mailbox::{Draft, Errand};
-use crate::util::text;
+use crate::util::style::{FAINT, STRONG, paint};
+use crate::util::text::escaped;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,21 +59,21 @@ struct Send {
 }
 
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
-    let (errand, show): (Errand, fn(&Value, Screen) -> String) = match args.command {
+    let daemon = setup.daemon()?;
+    Ok(match args.command {
         Command::Send(send) => {
-            (Errand::Send(draft(send)?), |sent, _| format!("{}\n", plain(&sent["thread"])))
+            print(&daemon.send_mail(draft(send)?)?, args.json, |sent| plain(&sent.thread) + "\n")
         }
-        Command::Inbox => (Errand::Inbox, inbox),
-        Command::Read { thread } => (Errand::Read(thread), thread_page),
-    };
-    let answer = setup.send(&Request::Mail { errand })?;
-    if args.json {
-        return Ok(output::json(&answer)?);
-    }
-    for problem in list(&answer["problems"]) {
+        Command::Inbox => print(&daemon.inbox()?, args.json, inbox),
+        Command::Read { thread } => print(&daemon.read_mail(thread)?, args.json, thread_page),
+    }?)
+}
+
+fn print<T: Serialize>(answer: &WithProblems<T>, is_json: bool, page: fn(&T) -> String) -> io::Result<()> {
+    for problem in answer.problems.iter().filter(|_| !is_json) {
         let _ = writeln!(io::stderr(), "warning: {}", plain(problem));
     }
-    Ok(io::stdout().write_all(show(&answer, Screen::of_stdout()).as_bytes())?)
+    output::answer(answer, is_json, |whole| page(&whole.answer))
 }
 
 fn draft(Send { peer, new, thread, intent, text }: Send) -> anyhow::Result<Draft> {
@@ -103,46 +104,46 @@ fn read_stdin() -> anyhow::Result<String> {
     Ok(text.trim_end().to_owned())
 }
 
-fn standing(thread: &Value) -> Option<String> {
-    let unanswered = thread["unanswered"].as_u64().filter(|&count| count > 0);
+fn state(thread: &Thread) -> Option<String> {
     let parts = [
-        (thread["paused"] == true).then(|| "paused".to_owned()),
-        (thread["peerPaused"] == true).then(|| "peer paused".to_owned()),
-        (!list(&thread["approvals"]).is_empty()).then(|| "needs your approval".to_owned()),
-        unanswered.map(|count| format!("{count} unanswered")),
+        thread.paused.then(|| "paused".to_owned()),
+        thread.peer_paused.then(|| "peer paused".to_owned()),
+        (!thread.approvals.is_empty()).then(|| "needs your approval".to_owned()),
+        (thread.unanswered > 0).then(|| format!("{} unanswered", thread.unanswered)),
     ];
     parts.into_iter().flatten().reduce(|all, part| format!("{all}, {part}"))
 }
 
-fn inbox(answer: &Value, screen: Screen) -> String {
-    let row = |thread: &Value| {
-        json!({
-            "thread": thread["thread"], "peer": thread["peer"], "messages": thread["count"], "last": thread["lastAt"],
-            "from": thread["lastFrom"], "state": standing(thread), "subject": thread["subject"],
-        })
-    };
-    match Vec::from_iter(list(&answer["threads"]).iter().map(row)) {
-        none if none.is_empty() => "no mail yet\n".into(),
-        rows => table(&rows, screen),
+fn inbox(Inbox { threads }: &Inbox) -> String {
+    if threads.is_empty() {
+        return "no mail yet\n".into();
     }
+    table(threads, |thread| {
+        [
+            id("THREAD", &thread.thread),
+            text("PEER", &thread.peer),
+            figure("MESSAGES", thread.count),
+            time("LAST", thread.last_at),
+            text("FROM", &thread.last_from),
+            text("STATE", &state(thread)),
+            prose("SUBJECT", &thread.subject),
+        ]
+    })
 }
 
-/// A message's text is indented, so that it cannot pass for the heading of another.
-fn thread_page(thread: &Value, screen: Screen) -> String {
-    let subject = thread["subject"].as_str().map_or("(no subject)".into(), |_| plain(&thread["subject"]));
-    let standing = standing(thread).map(|standing| format!(" ({standing})")).unwrap_or_default();
-    let mut page =
-        format!("{}\n{}{standing}\n", screen.paint(Tone::Strong, &subject), plain(&thread["thread"]));
-    for message in list(&thread["messages"]) {
-        let agent = if message["by"] == "agent" && message["notice"].is_null() { "'s agent" } else { "" };
-        let from = screen.paint(Tone::Strong, &format!("{}{agent}", plain(&message["from"])));
-        let intent = message["intent"].as_str().unwrap_or("unknown intent");
-        let receipt = if message["delivered"] == false { ", no receipt yet" } else { "" };
-        let details = screen.paint(Tone::Faint, &format!("{intent}, {}{receipt}", relative(&message["at"])));
+/// A message's text is indented, so that it cannot pass for the heading of another message.
+fn thread_page(thread: &Thread) -> String {
+    let subject = plain(thread.subject.as_deref().unwrap_or("(no subject)"));
+    let state = state(thread).map(|state| format!(" ({state})")).unwrap_or_default();
+    let mut page = format!("{}\n{}{state}\n", paint(STRONG, &subject), plain(&thread.thread));
+    for message in thread.messages.iter().flatten() {
+        let agent = if message.by == "agent" && message.notice.is_none() { "'s agent" } else { "" };
+        let from = paint(STRONG, &(plain(&message.from) + agent));
+        let intent = message.intent.as_ref().map_or("unknown intent".into(), word);
+        let receipt = if message.delivered == Some(false) { ", no receipt yet" } else { "" };
+        let details = paint(FAINT, &format!("{intent}, {}{receipt}", relative(message.at)));
         page += &format!("\n{from}  {details}\n");
-        for line in text::escaped(message["text"].as_str().unwrap_or_default()).lines() {
-            page += &format!("  {}\n", screen.fold(line, 2));
-        }
+        page.extend(escaped(&message.text).lines().map(|line| format!("  {}\n", wrap(line, 2))));
     }
     page
 }

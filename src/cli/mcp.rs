@@ -13,6 +13,7 @@ use crate::km::bridge::{BridgeError, Client, Endpoint};
 use crate::km::mcp::{
     self, Approvals, BLOCKED_PAGES_VARIABLE, CHANNEL_PORT_VARIABLE, Guard, Listener, Offer, Tools,
 };
+use crate::util::runtime;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime::new()?;
     let served = runtime.block_on(serve(args));
     // A read of standard input cannot be cancelled, and would hold up an orderly shutdown.
     runtime.shutdown_background();

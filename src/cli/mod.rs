@@ -33,12 +33,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use serde_json::Value;
 
 use crate::config::{Config, ConfigError, Paths};
-use crate::core::Decision;
-use crate::daemon::api::{self, Request, Steering};
-use crate::daemon::{Loaded, Mode};
+use crate::daemon::api::wire::{Decision, Steering};
+use crate::daemon::{Loaded, Mode, api};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -171,7 +169,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(!once || command.is_none(), "--once runs the daemon, so it cannot go with a command");
-    match explain.map(|id| Command::Explain(explain::Args::new(id, json))).or(command) {
+    match explain.map(|id| Command::Explain(explain::Args { id, json })).or(command) {
         None => return run::run(&setup, if once { Mode::Once } else { Mode::Always }),
         Some(Command::Backup(args)) => backup::run(&setup, args)?,
         Some(Command::Bridge(args)) => bridge::run(&setup, args)?,
@@ -232,8 +230,8 @@ impl Setup {
         self.config.clone().unwrap_or_else(|| paths.config_file())
     }
 
-    fn send(&self, request: &Request) -> anyhow::Result<Value> {
+    fn daemon(&self) -> anyhow::Result<api::Client> {
         let paths = Paths::from_env()?;
-        api::send_by_file(&self.file(&paths), &paths, request)
+        Ok(api::Client::OfFile { config_file: self.file(&paths), paths })
     }
 }

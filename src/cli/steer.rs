@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use super::Setup;
-use crate::daemon::api::{Request, Steering, Target};
-use crate::util::text;
+use super::words::plain;
+use crate::daemon::api::wire::{Steering, Target};
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -26,6 +26,5 @@ impl From<Which> for Target {
 }
 
 pub fn run(setup: &Setup, steering: Steering) -> anyhow::Result<()> {
-    let answer = setup.send(&Request::Steer { steering })?;
-    Ok(writeln!(io::stdout(), "{}", text::clean_line(answer["message"].as_str().unwrap_or_default(), 1000))?)
+    Ok(writeln!(io::stdout(), "{}", plain(&setup.daemon()?.steer(steering)?.message))?)
 }

@@ -1,125 +1,165 @@
-//! A list of like objects, as a table that fits the screen and leaves nothing out.
+//! A table that fits the screen and leaves nothing out.
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-use textwrap::core::display_width;
+use anstyle::Style;
+use comfy_table::{CellAlignment, ContentLineStyle, Table, TableStyle};
 
-use super::screen::{Screen, Tone};
+use super::screen::{WIDTH, wrap};
 use super::words;
 use crate::core::RunId;
-use crate::util::text;
+use crate::util::style::{BAD, FAINT, GOOD, PLAIN, paint};
+use crate::util::text::prefix;
+use crate::util::timestamp::Timestamp;
 
-const TIMES: [&str; 7] = ["last", "lapses", "since", "until", "started", "clearsAt", "nextAttempt"];
-const IDS: [&str; 4] = ["id", "task", "run", "thread"];
-/// A table has at most one of these. It comes last, and is folded.
-const PROSE: [&str; 6] = ["subject", "request", "reason", "error", "cause", "activity"];
-const FIGURES: [&str; 10] =
-    ["messages", "runs", "input", "cached", "output", "cost", "billed", "notional", "unpriced", "took"];
-const GAP: usize = 2;
-const NARROWEST_PROSE: usize = 30;
+const GAP: &str = "  ";
+const MIN_PROSE_WIDTH: usize = 30;
 const SHORT_UUID: usize = 8;
 /// The first ten characters are only the time.
 const SHORT_ULID: usize = 12;
 
-struct Column<'a> {
-    key: &'a str,
-    heading: String,
-    cells: Vec<String>,
-    width: usize,
+pub struct Cell {
+    heading: &'static str,
+    kind: Kind,
+    text: Option<String>,
+    style: Style,
 }
 
-impl<'a> Column<'a> {
-    fn new(key: &'a str, rows: &[Value], screen: Screen) -> Self {
-        let say = if TIMES.contains(&key) { words::relative } else { words::plain };
-        let mut cells: Vec<String> = rows.iter().map(|row| say(&row[key])).collect();
-        if IDS.contains(&key) && screen.width.is_some() {
-            cells = shortened(&cells);
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Text,
+    Id,
+    Figure,
+    Prose,
+}
+
+/// A `&String`, or a `&Option<String>`.
+pub trait Text<'a>: Into<Option<&'a String>> {}
+impl<'a, T: Into<Option<&'a String>>> Text<'a> for T {}
+
+pub fn text<'a>(heading: &'static str, value: impl Text<'a>) -> Cell {
+    Cell { heading, kind: Kind::Text, text: value.into().map(|text| words::plain(text)), style: PLAIN }
+}
+
+/// Shortened on a screen.
+pub fn id<'a>(heading: &'static str, value: impl Text<'a>) -> Cell {
+    Cell { kind: Kind::Id, ..text(heading, value) }
+}
+
+/// Aligned to the right.
+pub fn figure(heading: &'static str, value: impl ToString) -> Cell {
+    Cell { kind: Kind::Figure, ..text(heading, &value.to_string()) }
+}
+
+/// Wrapped, beside its row or below. Only a row's last cell can be prose.
+pub fn prose<'a>(heading: &'static str, value: impl Text<'a>) -> Cell {
+    Cell { kind: Kind::Prose, ..text(heading, value) }
+}
+
+pub fn time(heading: &'static str, value: impl Into<Option<Timestamp>>) -> Cell {
+    text(heading, &value.into().map(words::relative))
+}
+
+pub fn outcome<'a>(value: impl Text<'a>) -> Cell {
+    let cell = text("OUTCOME", value);
+    match cell.shown() {
+        "done" => cell.styled(GOOD),
+        "error" | "lost" | "unavailable" => cell.styled(BAD),
+        _ => cell,
+    }
+}
+
+impl Cell {
+    pub fn styled(self, style: Style) -> Self {
+        Self { style, ..self }
+    }
+
+    fn shown(&self) -> &str {
+        self.text.as_deref().unwrap_or("-")
+    }
+}
+
+/// A column that is empty in every row is left out.
+pub fn table<T, const N: usize>(items: &[T], row: impl Fn(&T) -> [Cell; N]) -> String {
+    let mut rows: Vec<Vec<Cell>> = items.iter().map(|item| row(item).into()).collect();
+    for column in (0..N).rev() {
+        if rows.iter().all(|row| row[column].text.is_none()) {
+            rows.iter_mut().for_each(|row| drop(row.remove(column)));
+        } else if rows[0][column].kind == Kind::Id && WIDTH.is_some() {
+            shorten(rows.iter_mut().filter_map(|row| row[column].text.as_mut()).collect());
         }
-        let heading = match key {
-            "clearsAt" => "CLEARS".into(),
-            "nextAttempt" => "NEXT".into(),
-            key => key.to_uppercase(),
+    }
+    let Some(first) = rows.first() else { return String::new() };
+    let headings = first.iter().map(|cell| Cell { text: Some(cell.heading.into()), style: FAINT, ..*cell });
+    rows.insert(0, headings.collect());
+    grid(&rows).unwrap_or_else(|| records(&rows[1..]))
+}
+
+/// The first row has the headings. `None` if the screen is too narrow.
+fn grid(rows: &[Vec<Cell>]) -> Option<String> {
+    let fixed = rows[0].iter().take_while(|cell| cell.kind != Kind::Prose).count();
+    let mut table = Table::new();
+    // Colour codes would count as width, so the cells are told apart by tabs and painted afterwards.
+    table.load_style(TableStyle::new().content_lines(ContentLineStyle::none().junction('\t')));
+    table.add_rows(rows.iter().map(|row| row[..fixed].iter().map(Cell::shown)));
+    for (column, cell) in table.column_iter_mut().zip(&rows[0]) {
+        let alignment = if cell.kind == Kind::Figure { CellAlignment::Right } else { CellAlignment::Left };
+        column.set_padding((0, 0)).set_cell_alignment(alignment);
+    }
+
+    let taken: usize =
+        table.column_max_content_widths().iter().map(|&width| usize::from(width) + GAP.len()).sum();
+    let prose =
+        rows.iter().filter_map(|row| row.get(fixed)).map(|cell| textwrap::core::display_width(cell.shown()));
+    let width = WIDTH.unwrap_or(usize::MAX);
+    let is_prose_beside = taken + prose.max().unwrap_or(0).min(MIN_PROSE_WIDTH) <= width;
+    let line = |(index, (padded, row)): (usize, (String, &Vec<Cell>))| {
+        let join = |padded: &str| {
+            Vec::from_iter(padded.split('\t').zip(row).map(|(text, cell)| paint(cell.style, text))).join(GAP)
         };
-        let width = cells.iter().chain([&heading]).map(|cell| display_width(cell)).max().unwrap_or(0);
-        Self { key, heading, cells, width }
-    }
-
-    fn padded(&self, cell: &str, tone: Tone, screen: Screen) -> String {
-        let (padding, cell) = (" ".repeat(self.width - display_width(cell)), screen.paint(tone, cell));
-        if FIGURES.contains(&self.key) { format!("{padding}{cell}  ") } else { format!("{cell}{padding}  ") }
-    }
-
-    fn tone(&self, cell: &str) -> Tone {
-        match (self.key, cell) {
-            ("outcome", "done") => Tone::Good,
-            ("outcome", "error" | "lost" | "unavailable") => Tone::Bad,
-            ("gate", _) => Tone::Warning,
-            _ => Tone::Plain,
-        }
-    }
-}
-
-pub fn table(rows: &[Value], screen: Screen) -> String {
-    let fullest = rows.iter().filter_map(Value::as_object).max_by_key(|row| row.len());
-    let keys = fullest.into_iter().flat_map(|row| row.keys());
-    let keys = keys.filter(|key| rows.iter().any(|row| !row[key.as_str()].is_null()));
-    let (mut prose, fixed): (Vec<_>, Vec<_>) =
-        keys.map(|key| Column::new(key, rows, screen)).partition(|column| PROSE.contains(&column.key));
-    let prose = prose.pop();
-    let taken: usize = fixed.iter().map(|column| column.width + GAP).sum();
-    let width = screen.width.unwrap_or(usize::MAX);
-    if taken.saturating_sub(GAP) > width {
-        return records(&fixed.iter().chain(&prose).collect::<Vec<_>>(), rows.len(), screen);
-    }
-    let beside = prose.as_ref().filter(|prose| taken + prose.width.min(NARROWEST_PROSE) <= width);
-
-    let mut heading: String =
-        fixed.iter().map(|column| column.padded(&column.heading, Tone::Faint, screen)).collect();
-    heading.extend(beside.map(|prose| screen.paint(Tone::Faint, &prose.heading)));
-    let line = |row: usize| {
-        let cell =
-            |column: &Column| column.padded(&column.cells[row], column.tone(&column.cells[row]), screen);
-        let line: String = fixed.iter().map(cell).collect();
-        match prose.as_ref().filter(|prose| !rows[row][prose.key].is_null()).map(|prose| &prose.cells[row]) {
-            None => format!("{}\n", line.trim_end()),
-            Some(prose) if beside.is_some() => format!("{line}{}\n", screen.fold(prose, taken)),
-            Some(prose) => format!("{}\n  {}\n", line.trim_end(), screen.fold(prose, GAP)),
+        match row.get(fixed).and_then(|cell| Some((cell.style, cell.text.as_ref()?))) {
+            Some((style, prose)) if is_prose_beside => {
+                format!("{}{GAP}{}\n", join(&padded), paint(style, &wrap(prose, taken)))
+            }
+            Some((_, prose)) if index > 0 => {
+                format!("{}\n{GAP}{}\n", join(padded.trim_end()), wrap(prose, GAP.len()))
+            }
+            _ => format!("{}\n", join(padded.trim_end())),
         }
     };
-    format!("{}\n{}", heading.trim_end(), (0..rows.len()).map(line).collect::<String>())
+    (taken.saturating_sub(GAP.len()) <= width)
+        .then(|| table.lines().zip(rows).enumerate().map(line).collect())
 }
 
-/// For a screen that is too narrow: a line a value.
-fn records(columns: &[&Column], rows: usize, screen: Screen) -> String {
-    let indent = columns.iter().map(|column| column.heading.len() + GAP).max().unwrap_or(0);
-    let record = |row: usize| {
-        let line = |column: &&Column| {
-            let heading = screen.paint(Tone::Faint, &format!("{:indent$}", column.heading));
-            format!("{heading}{}\n", screen.fold(&column.cells[row], indent))
-        };
-        columns.iter().filter(|column| column.cells[row] != "-").map(line).collect::<String>()
+/// A line for each value, and an empty line between rows.
+fn records(rows: &[Vec<Cell>]) -> String {
+    let indent = rows[0].iter().map(|cell| cell.heading.len() + GAP.len()).max().unwrap_or(0);
+    let line = |cell: &Cell| {
+        format!("{}{}\n", paint(FAINT, &format!("{:indent$}", cell.heading)), wrap(cell.shown(), indent))
     };
-    (0..rows).map(record).collect::<Vec<_>>().join("\n")
+    let record =
+        |row: &Vec<Cell>| row.iter().filter(|cell| cell.shown() != "-").map(line).collect::<String>();
+    Vec::from_iter(rows.iter().map(record)).join("\n")
 }
 
-/// Prefixes that tell these ids apart. Names stay whole.
-fn shortened(ids: &[String]) -> Vec<String> {
-    // The last part of a peer's thread or message names it.
-    let last_part = |id: &String| match id.rsplit_once('/') {
-        Some((_, last)) if last.parse::<RunId>().is_ok() || last.parse::<uuid::Uuid>().is_ok() => {
-            last.to_owned()
+/// Cuts ULIDs and UUIDs to prefixes that tell them apart. Names stay whole.
+fn shorten(mut ids: Vec<&mut String>) {
+    let shortest = |id: &str| {
+        let of_ulid = id.parse::<RunId>().is_ok().then_some(SHORT_ULID);
+        of_ulid.or_else(|| id.parse::<uuid::Uuid>().is_ok().then_some(SHORT_UUID))
+    };
+    for id in &mut ids {
+        // A peer's thread or message is known by its last part.
+        if let Some((_, last)) = id.rsplit_once('/').filter(|(_, last)| shortest(last).is_some()) {
+            **id = last.to_owned();
         }
-        _ => id.clone(),
-    };
-    let ids: Vec<String> = ids.iter().map(last_part).collect();
-    let sorted = Vec::from_iter(ids.iter().collect::<BTreeSet<_>>());
-    let shared = |a: &str, b: &str| a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
-    let needed = sorted.iter().zip(sorted.iter().skip(1)).map(|(a, b)| shared(a, b) + 1).max().unwrap_or(0);
-    let short = |id: &String| match id {
-        id if id.parse::<RunId>().is_ok() => text::prefix(id, needed.max(SHORT_ULID)).to_owned(),
-        id if id.parse::<uuid::Uuid>().is_ok() => text::prefix(id, needed.max(SHORT_UUID)).to_owned(),
-        name => name.clone(),
-    };
-    ids.iter().map(short).collect()
+    }
+    let sorted: BTreeSet<&str> = ids.iter().map(|id| id.as_str()).collect();
+    let shared = |(a, b): (&&str, &&str)| a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
+    let needed = sorted.iter().zip(sorted.iter().skip(1)).map(shared).max().unwrap_or(0) + 1;
+    for id in ids {
+        if let Some(shortest) = shortest(id) {
+            *id = prefix(id, needed.max(shortest)).to_owned();
+        }
+    }
 }

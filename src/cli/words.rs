@@ -1,31 +1,27 @@
-//! The daemon's JSON values as people say them.
+//! Values as people say them.
 
-use jiff::Timestamp;
-use serde_json::Value;
+use serde::Serialize;
 
+use crate::daemon::api::wire::{CostKind, Run};
 use crate::util::text;
+use crate::util::time::Millis;
+use crate::util::timestamp::Timestamp;
 
 const MAX_CHARS: usize = 1_000;
 
 /// One line that is safe for a terminal.
-pub fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => "-".into(),
-        Value::String(text) => text::clean_line(text, MAX_CHARS),
-        other => text::clean_line(&other.to_string(), MAX_CHARS),
-    }
+pub fn plain(text: &str) -> String {
+    text::clean_line(text, MAX_CHARS)
 }
 
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+/// A variant or a number, as the JSON spells it.
+pub fn word(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default().replace('"', "")
 }
 
-/// `3m ago` or `in 2h`, for a time in RFC 3339.
-pub fn relative(time: &Value) -> String {
-    let Some(time) = time.as_str().and_then(|time| time.parse::<Timestamp>().ok()) else {
-        return plain(time);
-    };
-    let ahead = time.as_second() - Timestamp::now().as_second();
+/// `3m ago` or `in 2h`.
+pub fn relative(time: Timestamp) -> String {
+    let ahead = time.0.as_second() - jiff::Timestamp::now().as_second();
     let length = match ahead.unsigned_abs() {
         0 => return "just now".into(),
         seconds @ ..60 => format!("{seconds}s"),
@@ -36,9 +32,9 @@ pub fn relative(time: &Value) -> String {
     if ahead > 0 { format!("in {length}") } else { format!("{length} ago") }
 }
 
-pub fn span(millis: &Value) -> String {
-    match millis.as_u64() {
-        None => "-".into(),
+pub fn span(millis: Option<Millis>) -> String {
+    match millis {
+        None | Some(..0) => "-".into(),
         Some(ms @ ..10_000) => format!("{}.{}s", ms / 1_000, ms % 1_000 / 100),
         Some(ms @ ..60_000) => format!("{}s", ms / 1_000),
         Some(ms @ ..3_600_000) => format!("{}m{:02}s", ms / 60_000, ms / 1_000 % 60),
@@ -46,19 +42,16 @@ pub fn span(millis: &Value) -> String {
     }
 }
 
-pub fn dollars(usd: &Value) -> String {
-    match usd.as_f64() {
-        None => "unknown".into(),
-        Some(usd) if usd > 0.0 && usd < 0.01 => format!("${usd:.4}"),
-        Some(usd) => format!("${usd:.2}"),
-    }
+pub fn dollars(usd: f64) -> String {
+    if usd > 0.0 && usd < 0.01 { format!("${usd:.4}") } else { format!("${usd:.2}") }
 }
 
 /// A run's cost, with `~` if it is notional.
-pub fn cost(run: &Value) -> String {
-    match run["costKind"].as_str() {
-        _ if run["endedAt"].is_null() => "-".into(),
-        Some("notional") => format!("~{}", dollars(&run["costUsd"])),
-        _ => dollars(&run["costUsd"]),
+pub fn cost(run: &Run) -> String {
+    match (run.cost_usd, run.cost_kind) {
+        _ if run.ended_at.is_none() => "-".into(),
+        (None, _) => "unknown".into(),
+        (Some(usd), CostKind::Notional) => format!("~{}", dollars(usd)),
+        (Some(usd), _) => dollars(usd),
     }
 }

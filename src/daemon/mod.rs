@@ -90,7 +90,7 @@ pub fn run(loaded: Loaded, mode: Mode) -> anyhow::Result<()> {
     let Loaded { config, paths, .. } = loaded.clone();
     let bridge = Client::new(Endpoint::from_env(&paths, &config.profile)?)?;
     let _pid_file = PidFile::take(&paths.pid_file())?;
-    let runtime = runtime()?;
+    let runtime = crate::util::runtime::new()?;
     config.warnings.iter().for_each(|warning| warn!("{warning}"));
     if config.watchers.is_empty() {
         // If this fails, the registration expires by itself.
@@ -122,10 +122,6 @@ pub fn run(loaded: Loaded, mode: Mode) -> anyhow::Result<()> {
 fn log_billing(config: &Config) {
     let variables = env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
     agents::billing_report(config, variables).iter().for_each(|line| info!("{line}"));
-}
-
-fn runtime() -> std::io::Result<Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 impl Daemon {
@@ -174,8 +170,8 @@ impl Daemon {
     async fn serve(self: Arc<Self>, effects: UnboundedReceiver<Effect>, mode: Mode) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let signpost = api::signpost(&self.config_file, &self.context.paths);
-        let socket = api::Socket::bind(&self.context.config(), signpost)?;
+        let link = api::socket_link(&self.config_file, &self.context.paths);
+        let socket = api::Socket::bind(&self.context.config(), link)?;
         let mut services = tokio::task::JoinSet::new();
         for index in 0..self.sweepers.len() {
             let daemon = self.clone();

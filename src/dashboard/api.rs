@@ -1,5 +1,6 @@
-//! The few requests that the page needs. Nothing else of the control interface is within its reach.
+//! The few requests that the page needs. Nothing else of the control interface is within the page's reach.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,27 +14,27 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
-use crate::config::Paths;
-use crate::core::{DAY, Decision, RunId, wall_clock};
-use crate::daemon::api::{self, Filter, Grouping, Request, Steering, Target};
+use crate::core::RunId;
+use crate::daemon::api;
+use crate::daemon::api::wire::*;
 use crate::km::bridge::Client;
-use crate::run::log;
+use crate::run::log::{self, RunLog};
 use crate::run::spool::RunFolder;
+use crate::util::time::{DAY, Millis};
 use crate::util::{private_file, text};
 
-const RUNS_LISTED: usize = 100;
+const MAX_RUNS_LISTED: usize = 100;
 const DAYS_CHARTED: i64 = 14;
-const TITLE_CHARS: usize = 200;
+const MAX_TITLE_CHARS: usize = 200;
 const TITLES_SQL: &str = "SELECT id, substr(content, 1, 1000) AS content FROM blocks
                           WHERE deleted = 0 AND is_field_form IS NOT 1 AND id IN (SELECT value FROM json_each(?))";
-const TITLES_PATIENCE: Duration = Duration::from_secs(5);
+const TITLES_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Api {
-    pub config_file: PathBuf,
-    pub paths: Paths,
+    pub daemon: api::Client,
+    pub kill_switch_file: PathBuf,
     pub notes: Client,
 }
 
@@ -49,6 +50,30 @@ enum Action {
     KillSwitch(bool),
 }
 
+#[derive(Serialize)]
+struct Overview {
+    status: Status,
+    runs: Vec<Run>,
+    usage: Vec<UsageGroup>,
+    /// When each charted day begins.
+    days: Vec<Millis>,
+}
+
+#[derive(Serialize)]
+struct RunPage {
+    run: RunWithFolder,
+    #[serde(flatten)]
+    log: Log,
+}
+
+#[derive(Serialize)]
+enum Log {
+    #[serde(rename = "log")]
+    Read(RunLog),
+    #[serde(rename = "logError")]
+    Unreadable(String),
+}
+
 impl Api {
     pub fn routes(self) -> Router {
         let run = |State(api), Path(id): Path<RunId>| blocking(api, move |api| api.run(id));
@@ -62,34 +87,32 @@ impl Api {
             .with_state(Arc::new(self))
     }
 
-    fn send(&self, request: Request) -> Result<Value> {
-        api::send_by_file(&self.config_file, &self.paths, &request)
-    }
-
-    fn overview(&self) -> Result<Value> {
-        let days: Vec<_> = (0..DAYS_CHARTED).rev().map(|ago| (wall_clock() / DAY - ago) * DAY).collect();
-        let charted = Filter { since: days.first().copied(), ..Filter::default() };
-        Ok(json!({
-            "status": self.send(Request::Status)?,
-            "runs": self.send(Request::Runs { filter: Filter { limit: Some(RUNS_LISTED), ..Filter::default() } })?,
-            "usage": self.send(Request::Usage { filter: charted, by: Grouping::Day })?,
-            "days": days,
-        }))
-    }
-
-    fn run(&self, id: RunId) -> Result<Value> {
-        let run = self.send(Request::Run { id: id.to_string() })?;
-        let folder = RunFolder::at(run["folder"].as_str().context("the run has no folder")?.into());
-        Ok(match log::read(&folder) {
-            Ok(log) => json!({"run": run, "log": log}),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                json!({"run": run, "logError": "its folder has been tidied away"})
-            }
-            Err(error) => json!({"run": run, "logError": error.to_string()}),
+    fn overview(&self) -> Result<Overview> {
+        let today = jiff::Timestamp::now().as_millisecond() / DAY;
+        let days: Vec<_> = (0..DAYS_CHARTED).rev().map(|ago| (today - ago) * DAY).collect();
+        Ok(Overview {
+            status: self.daemon.status()?,
+            runs: self.daemon.runs(Filter { limit: Some(MAX_RUNS_LISTED), ..Filter::default() })?,
+            usage: self
+                .daemon
+                .usage(Filter { since: days.first().copied(), ..Filter::default() }, Grouping::Day)?,
+            days,
         })
     }
 
-    fn act(&self, action: Action) -> Result<Value> {
+    fn run(&self, id: RunId) -> Result<RunPage> {
+        let run = self.daemon.run(id.into())?;
+        let log = match log::read(&RunFolder::at(run.folder.clone().into())) {
+            Ok(log) => Log::Read(log),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Log::Unreadable("its folder has been tidied away".into())
+            }
+            Err(error) => Log::Unreadable(error.to_string()),
+        };
+        Ok(RunPage { run, log })
+    }
+
+    fn act(&self, action: Action) -> Result<Steered> {
         let steering = match action {
             Action::Cancel(id) => Steering::Cancel(id),
             Action::Retry(id) => Steering::Retry(id),
@@ -99,48 +122,51 @@ impl Api {
             Action::Deny(id) => Steering::Decide(id, Decision::Denied),
             Action::KillSwitch(on) => return self.set_kill_switch(on),
         };
-        self.send(Request::Steer { steering })
+        self.daemon.steer(steering)
     }
 
     /// The file is the interface here, and works even when the store does not.
-    fn set_kill_switch(&self, on: bool) -> Result<Value> {
-        let file = self.paths.kill_switch_file();
+    fn set_kill_switch(&self, on: bool) -> Result<Steered> {
+        let file = &self.kill_switch_file;
         let (moved, already, message) = if on {
-            (private_file::create(&file, b""), ErrorKind::AlreadyExists, "the kill switch is on")
+            (private_file::create(file, b""), ErrorKind::AlreadyExists, "the kill switch is on")
         } else {
-            (std::fs::remove_file(&file), ErrorKind::NotFound, "the kill switch's file is removed")
+            (std::fs::remove_file(file), ErrorKind::NotFound, "the kill switch's file is removed")
         };
         moved
             .or_else(|error| if error.kind() == already { Ok(()) } else { Err(error) })
             .with_context(|| format!("cannot change {}", file.display()))?;
-        Ok(json!({"message": message}))
+        Ok(Steered { message: message.into() })
     }
 
     /// The store keeps no note text, so the tab is asked what the requests say.
-    async fn titles(&self, body: &[u8]) -> Result<Value> {
+    async fn titles(&self, body: &[u8]) -> Result<BTreeMap<String, String>> {
         #[derive(Deserialize)]
         struct Block {
             id: String,
             content: String,
         }
-        let ids = [json!(serde_json::from_slice::<Vec<String>>(body)?).to_string().into()];
-        let blocks = tokio::time::timeout(TITLES_PATIENCE, self.notes.sql::<Block>(TITLES_SQL, &ids)).await;
+        let ids = [serde_json::to_string(&serde_json::from_slice::<Vec<String>>(body)?)?.into()];
+        let blocks = tokio::time::timeout(TITLES_TIMEOUT, self.notes.sql::<Block>(TITLES_SQL, &ids)).await;
         let blocks = blocks.context("the tab did not answer")??;
         Ok(blocks
             .into_iter()
-            .map(|block| (block.id, text::clean_line(&block.content, TITLE_CHARS)))
+            .map(|block| (block.id, text::clean_line(&block.content, MAX_TITLE_CHARS)))
             .collect())
     }
 }
 
-async fn blocking(api: Arc<Api>, call: impl FnOnce(&Api) -> Result<Value> + Send + 'static) -> Response {
+async fn blocking<T: Serialize + Send + 'static>(
+    api: Arc<Api>,
+    call: impl FnOnce(&Api) -> Result<T> + Send + 'static,
+) -> Response {
     respond(tokio::task::spawn_blocking(move || call(&api)).await.unwrap_or_else(|error| Err(error.into())))
 }
 
 /// A refusal is a sentence in plain text.
-fn respond(answer: Result<Value>) -> Response {
-    match answer {
-        Ok(value) => ([(CONTENT_TYPE, "application/json")], value.to_string()).into_response(),
+fn respond(answer: Result<impl Serialize>) -> Response {
+    match answer.and_then(|answer| Ok(serde_json::to_string(&answer)?)) {
+        Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
         Err(error) => (StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}")).into_response(),
     }
 }

@@ -17,8 +17,9 @@ use axum::{Router, middleware};
 use self::api::Api;
 use self::guard::Guard;
 use crate::config::Paths;
+use crate::daemon;
 use crate::km::bridge::Client;
-use crate::util::private_file;
+use crate::util::{private_file, runtime};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// They hold no data, so they need no secret.
@@ -55,9 +56,11 @@ pub fn serve(
     let (address, secret) = (listener.local_addr()?, private_file::new_secret()?);
     // A browser never sends the fragment, so the secret reaches no log and no Referer.
     let url = format!("http://{address}/#{secret}");
-    let router = router(Api { config_file, paths, notes }, Arc::new(Guard::new(address.port(), secret)));
+    let kill_switch_file = paths.kill_switch_file();
+    let api = Api { daemon: daemon::api::Client::OfFile { config_file, paths }, kill_switch_file, notes };
+    let router = router(api, Arc::new(Guard::new(address.port(), secret)));
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime::new()?;
     runtime.block_on(async {
         let listener = tokio::net::TcpListener::from_std(listener)?;
         let announce_and_serve = async {

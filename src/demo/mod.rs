@@ -22,7 +22,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::sandbox::Sandbox;
 pub use self::sandbox::stop_runs;
-use self::screen::{Block, Screen};
+use self::screen::Block;
 use crate::agents;
 use crate::dashboard;
 use crate::demo::app::EmbeddedGraph;
@@ -38,9 +38,9 @@ const NOTES: [&str; 4] = [
 ];
 
 const FRAME: Duration = Duration::from_millis(25);
-const START_LIMIT: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// Nothing competes with the demo's requests, so one that stays queued has a CLI that cannot work.
-const QUEUED_LIMIT: Duration = Duration::from_secs(3);
+const QUEUED_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The user has had enough, which is no failure.
 #[derive(Debug, thiserror::Error)]
@@ -67,7 +67,6 @@ struct Demo {
     // Declared first, so that the daemon ends before the graph that it talks to.
     sandbox: Sandbox,
     graph: EmbeddedGraph,
-    screen: Screen,
     interrupted: Arc<AtomicBool>,
     trigger: &'static str,
     page_id: String,
@@ -79,11 +78,10 @@ impl Demo {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
         }
-        let screen = Screen::new();
-        screen.say(
+        screen::say(
             "The real daemon is starting in a scratch folder, on sample notes. Yours are not touched.",
         )?;
-        screen.say(&match executor {
+        screen::say(&match executor {
             Some(executor) => {
                 format!("Your own `{executor}` answers, which counts against your plan.")
             }
@@ -98,10 +96,14 @@ impl Demo {
         graph.add_page(trigger)?;
         let page_id = graph.add_page("Launch plan")?;
         let sandbox = Sandbox::start(&graph, trigger, executor)?;
-        let mut demo = Self { sandbox, graph, screen, interrupted, trigger, page_id };
+        let mut demo = Self { sandbox, graph, interrupted, trigger, page_id };
         let began = Instant::now();
         while !demo.sandbox.is_watching() {
-            ensure!(began.elapsed() < START_LIMIT, "the daemon did not start:\n{}", demo.sandbox.log_tail());
+            ensure!(
+                began.elapsed() < START_TIMEOUT,
+                "the daemon did not start:\n{}",
+                demo.sandbox.log_tail()
+            );
             demo.next_frame()?;
         }
         Ok(demo)
@@ -110,24 +112,22 @@ impl Demo {
     fn tour(&mut self) -> Result<()> {
         let request = self.graph.add_block(&self.page_id, "")?;
         self.add_notes(&request)?;
-        self.screen.heading("You type a request in your notes")?;
+        screen::heading("You type a request in your notes")?;
         self.ask(&request, REQUEST)??;
 
         let follow_up = self.graph.add_block(&self.last_reply(&request)?, "")?;
-        self.screen.heading("You follow up under the reply, which resumes the same session")?;
+        screen::heading("You follow up under the reply, which resumes the same session")?;
         self.ask(&follow_up, FOLLOW_UP)??;
 
         let tasks = self.sandbox.stored_tasks()?;
-        self.screen
-            .heading(&format!("Both requests were answered; the daemon's store holds {tasks} tasks"))?;
-        Ok(self.screen.say("To type your own, run `km-agent-dispatch demo --interactive`.")?)
+        screen::heading(&format!("Both requests were answered; the daemon's store holds {tasks} tasks"))?;
+        Ok(screen::say("To type your own, run `km-agent-dispatch demo --interactive`.")?)
     }
 
     fn converse(&mut self) -> Result<()> {
         self.add_notes(&self.page_id)?;
-        self.screen
-            .heading("Type a request. Start with > to follow up on the last reply. Ctrl-D ends the demo")?;
-        self.screen.outline(&self.subtree(&self.page_id)?)?;
+        screen::heading("Type a request. Start with > to follow up on the last reply. Ctrl-D ends the demo")?;
+        screen::outline(&self.subtree(&self.page_id)?)?;
         let lines = typed_lines();
         let mut last_request: Option<String> = None;
         while let Some(line) = self.read_line(&lines)? {
@@ -138,7 +138,7 @@ impl Demo {
             if !text.is_empty() {
                 let request = self.graph.add_block(&parent_id, "")?;
                 if let Err(failure) = self.ask(&request, text)? {
-                    self.screen.say(&format!("No answer: {failure}"))?;
+                    screen::say(&format!("No answer: {failure}"))?;
                 }
                 last_request = Some(request);
             }
@@ -151,8 +151,8 @@ impl Demo {
         let link = format!("[[{}]]", self.trigger);
         let content = if text.contains(&link) { text.into() } else { format!("{link} {text}") };
         self.graph.run(&json!({ "type": "update-block", "id": id, "content": content }))?;
-        self.screen.outline(&self.subtree(id)?)?;
-        self.screen.say("")?;
+        screen::outline(&self.subtree(id)?)?;
+        screen::say("")?;
         if !crate::km::links::outside_code(&content, self.trigger) {
             return Ok(Err(anyhow!("{link} inside code is not a request")));
         }
@@ -165,18 +165,18 @@ impl Demo {
             let request = blocks.next().context("the request was deleted")?;
             let progress = request.progress(blocks.filter(Block::is_reply).count());
             if progress != shown {
-                self.screen.progress(began.elapsed(), &progress)?;
+                screen::progress(began.elapsed(), &progress)?;
                 (shown, shown_at) = (progress, Instant::now());
             }
             match request.agent("status") {
                 "done" | "error" => break request,
-                "queued" if shown_at.elapsed() > QUEUED_LIMIT => {
+                "queued" if shown_at.elapsed() > QUEUED_TIMEOUT => {
                     bail!("the agent cannot run: {}", clean_line(request.agent("activity"), 400))
                 }
                 _ => {}
             }
         };
-        self.screen.outline(&self.subtree(&self.page_id)?)?;
+        screen::outline(&self.subtree(&self.page_id)?)?;
         Ok(match request.agent("status") {
             "done" => Ok(()),
             _ => Err(anyhow!("the run failed: {}", clean_line(request.agent("error"), 400))),
@@ -184,11 +184,11 @@ impl Demo {
     }
 
     fn read_line(&mut self, lines: &Receiver<String>) -> Result<Option<String>> {
-        self.screen.prompt(self.trigger)?;
+        screen::prompt(self.trigger)?;
         loop {
             match lines.try_recv() {
                 Ok(line) => return Ok(Some(line)),
-                Err(TryRecvError::Disconnected) => return Ok(self.screen.say("").map(|()| None)?),
+                Err(TryRecvError::Disconnected) => return Ok(screen::say("").map(|()| None)?),
                 Err(TryRecvError::Empty) => self.next_frame()?,
             }
         }

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::script::{FAILING_REQUEST, LONG_REQUESTS, SLOW_REQUEST};
-use super::{Demo, REQUEST, START_LIMIT};
-use crate::daemon::api::{self, Request, Steering, Target};
+use super::{Demo, REQUEST, START_TIMEOUT, screen};
+use crate::daemon::api;
+use crate::daemon::api::wire::{Steering, Target};
 use crate::dashboard::{self, Options};
 use crate::km::bridge::{Client, Endpoint};
 
@@ -16,7 +17,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 impl Demo {
     pub(super) fn show_dashboard(&mut self, options: Options) -> Result<()> {
-        self.screen.say("Making sample work. Its tokens and costs are made up.")?;
+        screen::say("Making sample work. Its tokens and costs are made up.")?;
         let (loaded, page) = (self.sandbox.loaded()?, self.page_id.clone());
         self.add_notes(&page)?;
         let answered = self.request(&page, REQUEST)?;
@@ -27,14 +28,14 @@ impl Demo {
         }
 
         let steering = Steering::Pause(Target::Thread(answered.clone()));
-        api::send(&loaded, &Request::Steer { steering })?;
+        api::Client::OfConfig(loaded.clone().into()).steer(steering)?;
         self.request(&self.last_reply(&answered)?, HELD_REQUEST)?;
         for text in LONG_REQUESTS {
             self.reach(&self.request(&page, text)?, "running")?;
         }
         self.reach(&self.request(&page, SLOW_REQUEST)?, "queued")?;
 
-        self.screen.heading("Both slots are taken: cancel a run, and the queued request starts")?;
+        screen::heading("Both slots are taken: cancel a run, and the queued request starts")?;
         let endpoint = Endpoint::new(self.graph.url(), &loaded.paths.config_dir, &loaded.config.profile)?;
         dashboard::serve(loaded.file, loaded.paths, Client::new(endpoint)?, options, async {
             loop {
@@ -51,7 +52,11 @@ impl Demo {
     fn reach(&mut self, id: &str, status: &str) -> Result<()> {
         let began = Instant::now();
         while self.subtree(id)?.first().is_none_or(|request| request.agent("status") != status) {
-            ensure!(began.elapsed() < START_LIMIT, "a sample is not {status}:\n{}", self.sandbox.log_tail());
+            ensure!(
+                began.elapsed() < START_TIMEOUT,
+                "a sample is not {status}:\n{}",
+                self.sandbox.log_tail()
+            );
             self.next_frame()?;
         }
         Ok(())

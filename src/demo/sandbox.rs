@@ -7,13 +7,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, bail};
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::agents;
 use crate::config::Paths;
-use crate::daemon::Loaded;
+use crate::daemon::{Loaded, api};
 use crate::demo::app::EmbeddedGraph;
 use crate::run::spool::Spool;
 use crate::util::private_file;
@@ -94,11 +94,8 @@ impl Sandbox {
     }
 
     pub fn stored_tasks(&self) -> Result<usize> {
-        let output = self.site.command().args(["inspect", "--json"]).output()?;
-        let complaint = clean_line(&String::from_utf8_lossy(&output.stderr), 400);
-        ensure!(output.status.success(), "`inspect` failed: {complaint}");
-        let tables: Value = serde_json::from_slice(&output.stdout)?;
-        tables["tasks"].as_array().map(Vec::len).context("`inspect` lists no tasks")
+        let tables = api::Client::OfConfig(self.loaded()?.into()).inspect(Some("tasks".into()))?;
+        Ok(tables.tasks.unwrap_or_default().len())
     }
 
     fn log(&self) -> String {

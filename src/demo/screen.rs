@@ -1,19 +1,16 @@
-//! What the demo prints. It only ever appends, so it reads the same in a terminal and in a pipe.
+//! What the demo prints. The demo only appends, so its output reads the same in a terminal and in a pipe.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::time::Duration;
 
+use anstyle::{AnsiColor, Style};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::util::style::{BAD, FAINT, GOOD, STRONG, WARNING, paint};
 use crate::util::text::{clean_line, is_unprintable};
 
-const BOLD: &str = "1";
-const DIM: &str = "2";
-const RED: &str = "31";
-const GREEN: &str = "32";
-const YELLOW: &str = "33";
-const CYAN: &str = "36";
+const REPLY: Style = AnsiColor::Cyan.on_default();
 
 /// A line of the outline.
 #[derive(Deserialize)]
@@ -46,57 +43,39 @@ impl Block {
     }
 }
 
-pub struct Screen {
-    colour: bool,
+pub fn say(line: &str) -> io::Result<()> {
+    writeln!(anstream::stdout(), "{line}")
 }
 
-impl Screen {
-    pub fn new() -> Self {
-        let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self { colour: io::stdout().is_terminal() && !refused }
-    }
+pub fn heading(text: &str) -> io::Result<()> {
+    say(&paint(STRONG, &format!("\n{text}.")))
+}
 
-    pub fn say(&self, line: &str) -> io::Result<()> {
-        writeln!(io::stdout(), "{line}")
-    }
+pub fn prompt(trigger: &str) -> io::Result<()> {
+    write!(anstream::stdout(), "\n{} ", paint(STRONG, &format!("[[{trigger}]]")))?;
+    io::stdout().flush()
+}
 
-    pub fn heading(&self, text: &str) -> io::Result<()> {
-        self.say(&self.paint(BOLD, &format!("\n{text}.")))
-    }
+pub fn progress(elapsed: Duration, progress: &str) -> io::Result<()> {
+    say(&paint(FAINT, &format!("  {:4.1} s  {}", elapsed.as_secs_f64(), clean_line(progress, 200))))
+}
 
-    pub fn prompt(&self, trigger: &str) -> io::Result<()> {
-        write!(io::stdout(), "\n{} ", self.paint(BOLD, &format!("[[{trigger}]]")))?;
-        io::stdout().flush()
-    }
+pub fn outline(blocks: &[Block]) -> io::Result<()> {
+    write!(anstream::stdout(), "\n{}", blocks.iter().map(render).collect::<String>())
+}
 
-    pub fn progress(&self, elapsed: Duration, progress: &str) -> io::Result<()> {
-        self.say(
-            &self.paint(DIM, &format!("  {:4.1} s  {}", elapsed.as_secs_f64(), clean_line(progress, 200))),
-        )
-    }
-
-    pub fn outline(&self, blocks: &[Block]) -> io::Result<()> {
-        write!(io::stdout(), "\n{}", blocks.iter().map(|block| self.render(block)).collect::<String>())
-    }
-
-    fn render(&self, block: &Block) -> String {
-        let margin = "  ".repeat(block.depth.saturating_add(1));
-        let lines: Vec<_> = block.content.lines().map(|line| line.replace(is_unprintable, " ")).collect();
-        let text = lines.join(&format!("\n{margin}  "));
-        let line =
-            if block.is_reply() { self.paint(CYAN, &format!("↳ {text}")) } else { format!("• {text}") };
-        let chip = match block.agent("status") {
-            "" => String::new(),
-            "done" => self.paint(GREEN, "  [done]"),
-            "error" => self.paint(RED, "  [error]"),
-            other => self.paint(YELLOW, &format!("  [{}]", clean_line(other, 20))),
-        };
-        format!("{margin}{line}{chip}\n")
-    }
-
-    fn paint(&self, style: &str, text: &str) -> String {
-        if self.colour { format!("\x1b[{style}m{text}\x1b[0m") } else { text.into() }
-    }
+fn render(block: &Block) -> String {
+    let margin = "  ".repeat(block.depth.saturating_add(1));
+    let lines: Vec<_> = block.content.lines().map(|line| line.replace(is_unprintable, " ")).collect();
+    let text = lines.join(&format!("\n{margin}  "));
+    let line = if block.is_reply() { paint(REPLY, &format!("↳ {text}")) } else { format!("• {text}") };
+    let chip = match block.agent("status") {
+        "" => String::new(),
+        "done" => paint(GOOD, "  [done]"),
+        "error" => paint(BAD, "  [error]"),
+        other => paint(WARNING, &format!("  [{}]", clean_line(other, 20))),
+    };
+    format!("{margin}{line}{chip}\n")
 }
 
 #[cfg(test)]
@@ -107,6 +86,6 @@ mod tests {
     fn a_note_keeps_its_lines_and_loses_its_escape_codes() {
         let properties = serde_json::json!({ "agent:status": "\x1b[2J" });
         let block = Block { id: "b".into(), depth: 1, content: "a\x1b[31m\r\n  b\u{9b}".into(), properties };
-        assert_eq!(Screen { colour: false }.render(&block), "    • a [31m\n        b   [[2J]\n");
+        assert_eq!(render(&block), format!("    • a [31m\n        b {}\n", paint(WARNING, "  [[2J]")));
     }
 }

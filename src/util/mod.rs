@@ -3,9 +3,12 @@
 pub mod https;
 pub mod json;
 pub mod private_file;
+pub mod runtime;
 #[cfg(test)]
 pub mod seeded;
 pub mod short_id;
+pub mod style;
 pub mod template;
 pub mod text;
 pub mod time;
+pub mod timestamp;

@@ -5,20 +5,20 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use serde_json::{Value, json};
 
 use super::Answer;
+use super::wire::BackedUp;
 use crate::core::{Row, Rows};
 use crate::daemon::tidy::runs_in_use;
 use crate::run::spool::Spool;
 use crate::store::{Archive, StoreError};
 use crate::util::private_file::{self, if_found};
 
-pub fn write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> Answer {
+pub fn write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> Answer<BackedUp> {
     try_write(rows, spool, file).map_err(|error| format!("cannot back up to {}: {error:#}", file.display()))
 }
 
-fn try_write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> anyhow::Result<Value> {
+fn try_write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> anyhow::Result<BackedUp> {
     let mut archive = Archive { rows: rows?, ..Archive::default() };
     ensure!(!archive.rows.is_empty(), "the store is empty, as the daemon has never run with this config");
     ensure!(may_replace(file)?, "it exists and is not a backup; choose another name");
@@ -29,7 +29,7 @@ fn try_write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> 
         archive.folders.extend(files.map(|files| (run, files)));
     }
     private_file::replace(file, &archive.to_bytes()?)?;
-    Ok(json!({ "rows": archive.rows.len(), "runs": archive.folders.len() }))
+    Ok(BackedUp { rows: archive.rows.len(), runs: archive.folders.len() })
 }
 
 /// An older backup may go, and so may an empty file such as `mktemp` makes.

@@ -1,15 +1,13 @@
 //! Why each task waits, and why a block is no task.
 
-use serde_json::{Value, json};
-
-use super::inspect::time;
-use super::{Answer, ids};
+use super::wire::Explanation;
+use super::{Answer, ids, time};
 use crate::core::{Approval, Ending, Hold, Machine, Now, State, Task, TaskId};
 use crate::daemon::{Daemon, Loaded};
 use crate::sources::particulars;
 
 impl Daemon {
-    pub(super) async fn explain(&self, given: Option<String>) -> Answer {
+    pub(super) async fn explain(&self, given: Option<String>) -> Answer<Vec<Explanation>> {
         let Some(given) = given else {
             return self.in_ledger(|ledger| Ok(all(ledger.machine(), ledger.now()))).await;
         };
@@ -28,9 +26,9 @@ impl Daemon {
             })
             .await?;
         if known.is_none() && !within.is_empty() {
-            return Ok(within.into());
+            return Ok(within);
         }
-        // Once a task is finished, its source knows better what has become of it.
+        // Once a task is finished, its source knows more than its row.
         let line = match known {
             Some((false, line)) => line,
             known => match self.ask_sources(&id, |source| source.explain(&id)).await {
@@ -43,14 +41,14 @@ impl Daemon {
                 Err(unknown) => known.ok_or(unknown)?.1,
             },
         };
-        Ok(json!([line]))
+        Ok(vec![line])
     }
 }
 
-/// What waits, and then the live runs that are a gate of their source's, or have no daemon to deliver them.
-fn all(machine: &Machine, now: Now) -> Value {
+/// What waits, then the live runs that their source counts as a gate or that no daemon will deliver.
+fn all(machine: &Machine, now: Now) -> Vec<Explanation> {
     let alive = machine.rows().open_tasks().filter(|task| hold_while_running(machine, task).is_some());
-    waiting(machine, now, usize::MAX)
+    waiting(machine, now)
         .into_iter()
         .chain(alive.map(|task| describe(machine, task, now)))
         .chain(machine.pending_approvals(now.steady).map(|approval| undecided(approval, now)))
@@ -58,13 +56,13 @@ fn all(machine: &Machine, now: Now) -> Value {
 }
 
 /// What waits in a thread that is no task itself, or the request for approval or the new item with this id.
-fn within(machine: &Machine, id: &TaskId, now: Now) -> Vec<Value> {
+fn within(machine: &Machine, id: &TaskId, now: Now) -> Vec<Explanation> {
     let is_meant = |approval: &&Approval| {
         approval.task() == *id || approval.address.thread == *id && approval.is_pending(now.steady)
     };
     let approvals =
         machine.rows().approvals.values().filter(is_meant).map(|approval| undecided(approval, now));
-    let items = unready_items(machine, now).filter(|line| line["id"] == id.as_str());
+    let items = unready_items(machine, now).filter(|line| line.id == id.as_str());
     machine
         .rows()
         .open_in(id)
@@ -74,11 +72,11 @@ fn within(machine: &Machine, id: &TaskId, now: Now) -> Vec<Value> {
         .collect()
 }
 
-fn unready_items(machine: &Machine, now: Now) -> impl Iterator<Item = Value> {
+fn unready_items(machine: &Machine, now: Now) -> impl Iterator<Item = Explanation> {
     machine.unready_items().map(move |(item, hold)| line(&item.id, Some(&item.watcher), hold, now))
 }
 
-fn undecided(approval: &Approval, now: Now) -> Value {
+fn undecided(approval: &Approval, now: Now) -> Explanation {
     let hold = match approval.is_pending(now.steady) {
         true => Hold::new(
             "approval",
@@ -91,20 +89,20 @@ fn undecided(approval: &Approval, now: Now) -> Value {
 }
 
 /// With no daemon, a source may know of more than the rows do.
-pub(super) async fn add_unqueued(loaded: &Loaded, lines: &mut Vec<Value>) {
+pub(super) async fn add_unqueued(loaded: &Loaded, lines: &mut Vec<Explanation>) {
     for (watcher, id, hold) in particulars::unqueued(&loaded.config, &loaded.paths).await {
-        if !lines.iter().any(|line| line["id"] == id.as_str()) {
+        if !lines.iter().any(|line| line.id == id.as_str()) {
             lines.push(line(&id, Some(&watcher), hold, Now::default()));
         }
     }
 }
 
 /// Oldest first.
-pub fn waiting(machine: &Machine, now: Now, most: usize) -> Vec<Value> {
+pub fn waiting(machine: &Machine, now: Now) -> Vec<Explanation> {
     let mut tasks: Vec<&Task> = machine.rows().open_tasks().collect();
     tasks.sort_by_key(|task| (task.ask.order, &task.id));
     let held = |task: &&Task| Some(line(&task.id, Some(&task.watcher), machine.hold_on(task, now)?, now));
-    tasks.iter().filter_map(held).chain(unready_items(machine, now)).take(most).collect()
+    tasks.iter().filter_map(held).chain(unready_items(machine, now)).collect()
 }
 
 fn hold_while_running(machine: &Machine, task: &Task) -> Option<Hold> {
@@ -115,7 +113,7 @@ fn hold_while_running(machine: &Machine, task: &Task) -> Option<Hold> {
     hold.filter(|_| task.state.has_process())
 }
 
-fn describe(machine: &Machine, task: &Task, now: Now) -> Value {
+fn describe(machine: &Machine, task: &Task, now: Now) -> Explanation {
     let hold =
         machine.hold_on(task, now).or_else(|| hold_while_running(machine, task)).unwrap_or_else(|| {
             let (gate, reason) = match (task.state, task.outcome.as_ref().map(|outcome| &outcome.ending)) {
@@ -129,14 +127,13 @@ fn describe(machine: &Machine, task: &Task, now: Now) -> Value {
     line(&task.id, Some(&task.watcher), hold, now)
 }
 
-fn line(id: &TaskId, watcher: Option<&str>, hold: Hold, now: Now) -> Value {
-    let clears_at = hold.clears_at.map(|at| time(now.to_wall(at)));
-    let mut line = json!({"id": id, "watcher": watcher});
-    if let Some(number) = particulars::gate_number(id, &hold.gate) {
-        line["number"] = number.into();
+fn line(id: &TaskId, watcher: Option<&str>, hold: Hold, now: Now) -> Explanation {
+    Explanation {
+        id: id.to_string(),
+        watcher: watcher.map(Into::into),
+        number: particulars::gate_number(id, &hold.gate),
+        gate: hold.gate.into(),
+        clears_at: hold.clears_at.map(|at| time(now.to_wall(at))),
+        reason: hold.reason,
     }
-    line["gate"] = json!(hold.gate);
-    line["clearsAt"] = json!(clears_at);
-    line["reason"] = hold.reason.into();
-    line
 }

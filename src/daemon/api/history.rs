@@ -1,33 +1,33 @@
-//! Past runs, and what they used. `docs/status.md` lists the fields.
+//! Past runs, and what they used.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use jiff::tz::Offset;
 
-use super::inspect::time;
-use super::{Answer, ids};
-use crate::core::{Millis, Rows, Run, Usage, Verdict};
+use super::wire::{self, CostKind, Filter, Grouping, RunOutcome, RunWithFolder, UsageGroup};
+use super::{Answer, ids, time};
+use crate::core::{Rows, Run, Usage, Verdict};
+use crate::daemon::Daemon;
 use crate::sources::Links;
 use crate::util::short_id;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Filter {
-    pub watcher: Option<String>,
-    /// By the wall clock.
-    pub since: Option<Millis>,
-    #[serde(default)]
-    pub only_finished: bool,
-    pub limit: Option<usize>,
-}
+impl Daemon {
+    pub(super) async fn runs(&self, filter: Filter) -> Answer<Vec<wire::Run>> {
+        self.in_rows(move |rows, links| {
+            Ok(newest_first(rows, &filter).map(|run| describe(rows, run, links)).collect())
+        })
+        .await
+    }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Grouping {
-    /// In UTC, as the budgets count them
-    Day,
-    Watcher,
-    Runner,
+    pub(super) async fn run(&self, id: String) -> Answer<RunWithFolder> {
+        let run = self.in_rows(move |rows, links| Ok(describe(rows, find(rows, &id)?, links))).await?;
+        let folder = self.context.config().runs_dir().join(&run.id).to_string_lossy().into();
+        Ok(RunWithFolder { run, folder })
+    }
+
+    pub(super) async fn usage(&self, filter: Filter, by: Grouping) -> Answer<Vec<UsageGroup>> {
+        self.in_rows(move |rows, _| Ok(groups(rows, &Filter { only_finished: true, ..filter }, by))).await
+    }
 }
 
 pub fn usd(micro_usd: u64) -> f64 {
@@ -42,21 +42,17 @@ fn newest_first<'a>(rows: &'a Rows, filter: &'a Filter) -> impl Iterator<Item = 
         .take(filter.limit.unwrap_or(usize::MAX))
 }
 
-pub fn runs(rows: &Rows, filter: &Filter, links: &Links) -> Value {
-    newest_first(rows, filter).map(|run| describe(rows, run, links)).collect()
-}
-
-/// The run with this id, or the latest of the task or peer's thread with it.
-pub fn run(rows: &Rows, given: &str, links: &Links) -> Answer {
+/// The run with this id, or the latest run of the task or peer's thread with this id.
+fn find<'a>(rows: &'a Rows, given: &str) -> Answer<&'a Run> {
     let (task, prefix) = (ids::task(rows, given)?, given.trim().to_uppercase());
-    let is_its = |run: &&Run| run.task == task || run.thread == task && rows.task(&task).is_none();
-    let of_task: Vec<&Run> = rows.runs.values().rev().map(Box::as_ref).filter(is_its).collect();
+    let belongs = |run: &&Run| run.task == task || run.thread == task && rows.task(&task).is_none();
+    let of_task: Vec<&Run> = rows.runs.values().rev().map(Box::as_ref).filter(belongs).collect();
     let mut named = of_task.iter().filter(|run| run.id.to_string().starts_with(&prefix));
     match (named.next(), named.next(), of_task.first()) {
         (Some(first), Some(second), _) => {
             Err(short_id::ambiguous(&prefix, &first.id.to_string(), &second.id.to_string()))
         }
-        (Some(run), None, _) | (None, _, Some(run)) => Ok(describe(rows, run, links)),
+        (Some(run), None, _) | (None, _, Some(run)) => Ok(run),
         (None, _, None) if rows.task(&task).is_some() => {
             Err(format!("{task} has had no run; `explain` says why"))
         }
@@ -68,70 +64,85 @@ fn usage_of(run: &Run) -> Usage {
     run.ended.as_ref().map(|(_, report)| report.usage).unwrap_or_default()
 }
 
-/// A subscription's cost is what the API would have charged. Overage is real money.
-fn cost_kind(run: &Run) -> &'static str {
+/// Overage is real money, even on a subscription.
+fn cost_kind(run: &Run) -> CostKind {
     match usage_of(run) {
-        Usage { cost_micro_usd: None, .. } => "unknown",
-        Usage { overage: false, .. } if run.subscription => "notional",
-        _ => "billed",
+        Usage { cost_micro_usd: None, .. } => CostKind::Unknown,
+        Usage { overage: false, .. } if run.subscription => CostKind::Notional,
+        _ => CostKind::Billed,
     }
 }
 
-fn describe(rows: &Rows, run: &Run, links: &Links) -> Value {
-    let (task, report) = (rows.task(&run.task), run.ended.as_ref().map(|(_, report)| report));
+fn describe(rows: &Rows, run: &Run, links: &Links) -> wire::Run {
+    let (ended_at, report) = run.ended.as_ref().map(|(at, report)| (*at, report)).unzip();
     let (outcome, error) = match report.map(|report| &report.verdict) {
-        None if run.executor.is_none() => ("handed", None),
-        None => ("running", None),
-        Some(Verdict::Answered) => ("done", None),
-        Some(Verdict::Failed { cause }) => ("error", Some(cause)),
-        Some(Verdict::Cancelled) => ("cancelled", None),
-        Some(Verdict::Lost) => ("lost", None),
-        Some(Verdict::SessionUnknown) => ("session-unknown", None),
-        Some(Verdict::Unavailable(outage)) => ("unavailable", Some(&outage.cause)),
+        None if run.executor.is_none() => (RunOutcome::Handed, None),
+        None => (RunOutcome::Running, None),
+        Some(Verdict::Answered) => (RunOutcome::Done, None),
+        Some(Verdict::Failed { cause }) => (RunOutcome::Error, Some(cause)),
+        Some(Verdict::Cancelled) => (RunOutcome::Cancelled, None),
+        Some(Verdict::Lost) => (RunOutcome::Lost, None),
+        Some(Verdict::SessionUnknown) => (RunOutcome::SessionUnknown, None),
+        Some(Verdict::Unavailable(outage)) => (RunOutcome::Unavailable, Some(&outage.cause)),
     };
-    let (usage, started_at, ended_at) =
-        (usage_of(run), run.id.created_at(), run.ended.as_ref().map(|(at, _)| *at));
-    json!({
-        "id": run.id, "task": run.task, "thread": run.thread, "watcher": run.watcher, "runner": run.runner,
-        "executor": run.executor, "model": run.model, "attempt": run.attempt, "outcome": outcome, "error": error,
-        "startedAt": time(started_at), "endedAt": ended_at.map(time),
-        "durationMs": ended_at.map(|at| at.saturating_sub(started_at).max(0)),
-        "session": report.and_then(|report| report.session.as_ref()),
-        "inputTokens": usage.input_tokens, "cachedInputTokens": usage.cached_input_tokens,
-        "outputTokens": usage.output_tokens, "costUsd": usage.cost_micro_usd.map(usd), "costKind": cost_kind(run),
-        "overage": usage.overage, "includesEarlierRuns": usage.cumulative,
-        "link": task.and_then(|task| links.to(rows, &task.source, &task.id)),
-    })
+    let (usage, started_at) = (usage_of(run), run.id.created_at());
+    wire::Run {
+        id: run.id.into(),
+        task: run.task.to_string(),
+        thread: run.thread.to_string(),
+        watcher: run.watcher.clone(),
+        runner: run.runner.clone(),
+        executor: run.executor.map(|executor| executor.name().into()),
+        model: run.model.clone(),
+        attempt: run.attempt,
+        outcome,
+        error: error.cloned(),
+        started_at: time(started_at),
+        ended_at: ended_at.map(time),
+        duration_ms: ended_at.map(|at| at.saturating_sub(started_at).max(0)),
+        session: report.and_then(|report| Some(report.session.as_ref()?.as_str().into())),
+        input_tokens: usage.input_tokens,
+        cached_input_tokens: usage.cached_input_tokens,
+        output_tokens: usage.output_tokens,
+        cost_usd: usage.cost_micro_usd.map(usd),
+        cost_kind: cost_kind(run),
+        overage: usage.overage,
+        includes_earlier_runs: usage.cumulative,
+        link: rows.task(&run.task).and_then(|task| links.to(rows, &task.source, &task.id)),
+    }
 }
 
-/// Finished runs only, summed by group.
-pub fn usage(rows: &Rows, filter: &Filter, by: Grouping) -> Value {
+fn groups(rows: &Rows, filter: &Filter, by: Grouping) -> Vec<UsageGroup> {
     let mut groups: BTreeMap<String, Vec<&Run>> = BTreeMap::new();
-    let finished = Filter { only_finished: true, ..filter.clone() };
-    for run in newest_first(rows, &finished) {
+    for run in newest_first(rows, filter) {
         let Some((ended_at, _)) = run.ended else { continue };
         let key = match by {
-            Grouping::Day => {
-                time(ended_at).as_str().and_then(|time| time.split('T').next()).unwrap_or_default().to_owned()
-            }
+            Grouping::Day => Offset::UTC.to_datetime(time(ended_at).0).date().to_string(),
             Grouping::Watcher => run.watcher.clone(),
             Grouping::Runner => run.runner.clone(),
         };
         groups.entry(key).or_default().push(run);
     }
-    let describe = |(key, runs): (String, Vec<&Run>)| {
-        let sum =
-            |part: fn(Usage) -> u64| runs.iter().map(|run| part(usage_of(run))).fold(0, u64::saturating_add);
-        let of_kind = |kind: &'static str| runs.iter().filter(move |run| cost_kind(run) == kind);
-        let cost =
-            |kind| of_kind(kind).filter_map(|run| usage_of(run).cost_micro_usd).fold(0, u64::saturating_add);
-        let unknown = of_kind("unknown").count();
-        json!({
-            "key": key, "runs": runs.len(), "inputTokens": sum(|usage| usage.input_tokens),
-            "cachedInputTokens": sum(|usage| usage.cached_input_tokens), "outputTokens": sum(|usage| usage.output_tokens),
-            "costUsd": (unknown < runs.len()).then(|| usd(cost("billed").saturating_add(cost("notional")))),
-            "billedUsd": usd(cost("billed")), "notionalUsd": usd(cost("notional")), "runsWithUnknownCost": unknown,
-        })
-    };
-    groups.into_iter().map(describe).collect()
+    groups.into_iter().map(|(key, runs)| sum_up(key, &runs)).collect()
+}
+
+fn sum_up(key: String, runs: &[&Run]) -> UsageGroup {
+    let sum =
+        |part: fn(Usage) -> u64| runs.iter().map(|run| part(usage_of(run))).fold(0, u64::saturating_add);
+    let of_kind = |kind| runs.iter().filter(move |run| cost_kind(run) == kind);
+    let cost =
+        |kind| of_kind(kind).filter_map(|run| usage_of(run).cost_micro_usd).fold(0, u64::saturating_add);
+    let (billed, notional) = (cost(CostKind::Billed), cost(CostKind::Notional));
+    let unknown = of_kind(CostKind::Unknown).count();
+    UsageGroup {
+        key,
+        runs: runs.len(),
+        input_tokens: sum(|usage| usage.input_tokens),
+        cached_input_tokens: sum(|usage| usage.cached_input_tokens),
+        output_tokens: sum(|usage| usage.output_tokens),
+        cost_usd: (unknown < runs.len()).then(|| usd(billed.saturating_add(notional))),
+        billed_usd: usd(billed),
+        notional_usd: usd(notional),
+        runs_with_unknown_cost: unknown,
+    }
 }

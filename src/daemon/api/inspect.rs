@@ -1,39 +1,57 @@
-//! The rows as JSON. These shapes are promised to programs; the stored types are free to change.
+//! The store's rows as the wire has them.
 
-use serde_json::{Value, json};
-
-use super::Answer;
+use super::wire::{self, PausedBy, RunCount, Tables};
+use super::{Answer, time};
 use crate::core::{
-    Approval, Ending, Millis, Now, OutboxItem, Rows, Scope, State, Task, ThreadMessage, Topic,
+    Approval, Ending, HOUR, Now, OutboxItem, Pause, Rows, Scope, State, Task, ThreadMessage, Topic,
 };
+use crate::daemon::{Daemon, notices};
 
-type Table = (&'static str, fn(&Rows, Now) -> Vec<Value>);
-
-pub const TABLES: [Table; 9] = [
-    ("tasks", |rows, now| tasks(rows, now, |_| true)),
-    ("cursors", cursors),
-    ("baselines", baselines),
-    ("budgets", budgets),
-    ("held", |rows, now| tasks(rows, now, |task| task.state == State::Held)),
-    ("outbox", |rows, now| rows.outbox.values().map(|item| outbox_item(item, now)).collect()),
-    ("pauses", pauses),
-    ("cooldowns", cooldowns),
-    ("approvals", |rows, now| rows.approvals.values().map(|row| approval(row, now)).collect()),
-];
-
-pub fn dump(rows: &Rows, now: Now, only: Option<&str>) -> Answer {
-    let tables = TABLES.iter().filter(|(name, _)| only.is_none_or(|only| only == *name));
-    Ok(tables.map(|(name, list)| (*name, Value::from(list(rows, now)))).collect())
+impl Daemon {
+    pub(super) async fn inspect(&self, only: Option<String>) -> Answer<Tables> {
+        self.in_ledger(move |ledger| Ok(tables(ledger.machine().rows(), ledger.now(), only.as_deref()))).await
+    }
 }
 
-pub fn time(wall: Millis) -> Value {
-    crate::core::timestamp(wall).into()
+fn tables(rows: &Rows, now: Now, only: Option<&str>) -> Tables {
+    let wants = |name| only.is_none_or(|only| only == name);
+    Tables {
+        tasks: wants("tasks").then(|| tasks(rows, now, |_| true)),
+        cursors: wants("cursors").then(|| cursors(rows)),
+        baselines: wants("baselines").then(|| baselines(rows)),
+        budgets: wants("budgets").then(|| charges(rows, now)),
+        held: wants("held").then(|| tasks(rows, now, |task| task.state == State::Held)),
+        outbox: wants("outbox").then(|| rows.outbox.values().map(|item| outbox_item(item, now)).collect()),
+        pauses: wants("pauses").then(|| rows.pauses.values().map(pause).collect()),
+        cooldowns: wants("cooldowns").then(|| cooldowns(rows, now)),
+        approvals: wants("approvals")
+            .then(|| rows.approvals.values().map(|row| approval(row, now)).collect()),
+    }
 }
 
-fn tasks(rows: &Rows, now: Now, wanted: fn(&Task) -> bool) -> Vec<Value> {
+/// Spelt out, so that a rename in the core cannot reach users' programs.
+pub fn state(task: &Task) -> &'static str {
+    match task.state {
+        State::Waiting => "waiting",
+        State::Held => "held",
+        State::Riding => "riding",
+        State::Claiming => "claiming",
+        State::Starting => "starting",
+        State::Running => "running",
+        State::Stopping => "stopping",
+        State::Handing => "handing",
+        State::Handed => "handed",
+        State::Delivering => "delivering",
+        State::Parked => "parked",
+        State::Marking => "marking",
+        State::Closed => "closed",
+    }
+}
+
+fn tasks(rows: &Rows, now: Now, wanted: fn(&Task) -> bool) -> Vec<wire::Task> {
     let mut tasks: Vec<&Task> = rows.tasks.values().map(Box::as_ref).filter(|task| wanted(task)).collect();
     tasks.sort_by_key(|task| task.ask.order);
-    let describe = |task: &Task| {
+    let convert = |task: &Task| {
         let (outcome, error) = match task.outcome.as_ref().map(|outcome| &outcome.ending) {
             Some(Ending::Done) => (Some("done"), None),
             Some(Ending::Failed(cause)) => (Some("error"), Some(cause)),
@@ -41,80 +59,94 @@ fn tasks(rows: &Rows, now: Now, wanted: fn(&Task) -> bool) -> Vec<Value> {
             Some(Ending::Withdrawn) => (Some("withdrawn"), None),
             None => (None, None),
         };
-        json!({
-            "id": task.id, "watcher": task.watcher, "state": task.state, "since": time(now.to_wall(task.entered_at)),
-            "attempts": task.ask.attempts, "outcome": outcome, "error": error, "run": task.run, "thread": task.thread,
-        })
+        wire::Task {
+            id: task.id.to_string(),
+            watcher: task.watcher.clone(),
+            state: state(task).into(),
+            since: time(now.to_wall(task.entered_at)),
+            attempts: task.ask.attempts,
+            outcome: outcome.map(Into::into),
+            error: error.cloned(),
+            run: task.run.map(Into::into),
+            thread: task.thread.to_string(),
+        }
     };
-    tasks.into_iter().map(describe).collect()
+    tasks.into_iter().map(convert).collect()
 }
 
-fn cursors(rows: &Rows, _: Now) -> Vec<Value> {
+fn cursors(rows: &Rows) -> Vec<wire::Cursor> {
     let ids = rows.cursors.iter().flat_map(|(watcher, ids)| ids.iter().map(move |id| (watcher, id)));
-    ids.map(|(watcher, id)| json!({"watcher": watcher, "id": id})).collect()
+    ids.map(|(watcher, id)| wire::Cursor { watcher: watcher.clone(), id: id.clone() }).collect()
 }
 
-fn baselines(rows: &Rows, _: Now) -> Vec<Value> {
-    rows.baselines
-        .values()
-        .map(|baseline| json!({"watcher": baseline.watcher, "since": time(baseline.since)}))
-        .collect()
+fn baselines(rows: &Rows) -> Vec<wire::Baseline> {
+    let baselines = rows.baselines.values();
+    baselines.map(|row| wire::Baseline { watcher: row.watcher.clone(), since: time(row.since) }).collect()
 }
 
-fn budgets(rows: &Rows, now: Now) -> Vec<Value> {
-    let launches = rows
-        .launches
-        .iter()
-        .map(|((at, run), count)| ("hourly", run.to_string(), *count, at + crate::core::HOUR));
-    let wakes =
+fn charges(rows: &Rows, now: Now) -> Vec<wire::Charge> {
+    let hourly =
+        rows.launches.iter().map(|((at, run), count)| ("hourly", run.to_string(), *count, at + HOUR));
+    let of_threads =
         rows.wakes.values().map(|wakes| ("thread", wakes.thread.to_string(), wakes.count, wakes.day_ends_at));
-    let current = launches.chain(wakes).filter(|(.., until)| *until > now.steady);
+    let current = hourly.chain(of_threads).filter(|(.., until)| *until > now.steady);
     current
         .map(|(kind, id, count, until)| {
-            let count = if count == u32::MAX { json!("all") } else { json!(count) };
-            json!({"kind": kind, "id": id, "runs": count, "until": time(now.to_wall(until))})
+            let runs = if count == u32::MAX { RunCount::All } else { RunCount::Exactly(count) };
+            wire::Charge { kind: kind.into(), id, runs, until: time(now.to_wall(until)) }
         })
         .collect()
 }
 
-fn outbox_item(item: &OutboxItem, now: Now) -> Value {
+fn outbox_item(item: &OutboxItem, now: Now) -> wire::OutboxItem {
     let (kind, thread) = match (&item.topic, &item.message) {
-        (Topic::Notice { kind, thread, .. }, _) => (json!(kind), thread.as_ref()),
+        (Topic::Notice { kind, thread, .. }, _) => (notices::kind_name(*kind), thread.as_ref()),
         (Topic::Message { thread }, Some((_, ThreadMessage::Resumed { .. }))) => {
-            (json!("thread-resumed"), Some(thread))
+            ("thread-resumed", Some(thread))
         }
-        (Topic::Message { thread }, _) => (json!("thread-paused"), Some(thread)),
+        (Topic::Message { thread }, _) => ("thread-paused", Some(thread)),
     };
-    json!({
-        "kind": kind, "watcher": item.party.watcher, "peer": item.party.peer, "thread": thread, "count": item.count.saturating_add(item.sending),
-        "queued": item.queued, "attempts": item.attempts, "nextAttempt": time(now.to_wall(item.next_attempt_at)),
-    })
+    wire::OutboxItem {
+        kind: kind.into(),
+        watcher: item.party.watcher.clone(),
+        peer: item.party.peer.clone(),
+        thread: thread.map(ToString::to_string),
+        count: item.count.saturating_add(item.sending),
+        queued: item.queued,
+        attempts: item.attempts,
+        next_attempt: time(now.to_wall(item.next_attempt_at)),
+    }
 }
 
-pub fn approval(approval: &Approval, now: Now) -> Value {
-    let (address, lapsed) = (&approval.address, (!approval.is_pending(now.steady)).then_some("lapsed"));
-    json!({
-        "id": approval.id, "watcher": address.party.watcher, "peer": address.party.peer, "thread": address.thread,
-        "state": approval.decision.map(|decision| decision.name()).or(lapsed).unwrap_or("pending"),
-        "askedAt": time(approval.id.created_at()), "lapsesAt": time(now.to_wall(approval.lapses_at)),
-        "request": approval.text,
-    })
+pub fn approval(approval: &Approval, now: Now) -> wire::Approval {
+    let undecided = if approval.is_pending(now.steady) { "pending" } else { "lapsed" };
+    wire::Approval {
+        id: approval.id.into(),
+        watcher: approval.address.party.watcher.clone(),
+        peer: approval.address.party.peer.clone(),
+        thread: approval.address.thread.to_string(),
+        state: approval.decision.map_or(undecided, |decision| decision.name()).into(),
+        asked_at: time(approval.id.created_at()),
+        lapses_at: time(now.to_wall(approval.lapses_at)),
+        request: approval.text.clone(),
+    }
 }
 
-pub fn pauses(rows: &Rows, _: Now) -> Vec<Value> {
-    let describe = |pause: &crate::core::Pause| {
-        let (scope, id) = match &pause.scope {
-            Scope::All => ("all", None),
-            Scope::Watcher(name) => ("watcher", Some(name.as_str())),
-            Scope::Thread(thread) => ("thread", Some(thread.as_str())),
-        };
-        let by = if pause.after_wakes.is_some() { "wake-budget" } else { "owner" };
-        json!({"scope": scope, "id": id, "by": by, "since": time(pause.since)})
+pub fn pause(pause: &Pause) -> wire::Pause {
+    let (scope, id) = match &pause.scope {
+        Scope::All => ("all", None),
+        Scope::Watcher(name) => ("watcher", Some(name.clone())),
+        Scope::Thread(thread) => ("thread", Some(thread.to_string())),
     };
-    rows.pauses.values().map(describe).collect()
+    let by = if pause.after_wakes.is_some() { PausedBy::WakeBudget } else { PausedBy::Owner };
+    wire::Pause { scope: scope.into(), id, by, since: time(pause.since) }
 }
 
-pub fn cooldowns(rows: &Rows, now: Now) -> Vec<Value> {
-    let describe = |cooldown: &crate::core::Cooldown| json!({"runner": cooldown.runner, "until": time(now.to_wall(cooldown.until)), "cause": cooldown.cause});
-    rows.cooldowns.values().map(describe).collect()
+pub fn cooldowns(rows: &Rows, now: Now) -> Vec<wire::Cooldown> {
+    let cooldowns = rows.cooldowns.values().map(|row| wire::Cooldown {
+        runner: row.runner.clone(),
+        until: time(now.to_wall(row.until)),
+        cause: row.cause.clone(),
+    });
+    cooldowns.collect()
 }

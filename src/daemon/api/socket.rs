@@ -9,22 +9,24 @@ use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::geteuid;
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Answer, Request};
+use super::Answer;
+use super::wire::Request;
 use crate::config::{Config, Paths};
 use crate::daemon::Daemon;
 
 /// `sun_path` has 104 bytes on macOS.
-const LONGEST_PATH: usize = 100;
+const MAX_PATH_BYTES: usize = 100;
 const MAX_REQUEST_BYTES: u64 = 4 << 20;
-const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
 
 /// Leads to the socket of the daemon that runs on this config file, whatever that file says by now.
-pub fn signpost(config_file: &Path, paths: &Paths) -> PathBuf {
+pub fn socket_link(config_file: &Path, paths: &Paths) -> PathBuf {
     let file = std::path::absolute(config_file).unwrap_or_else(|_| config_file.into());
     paths
         .config_dir
@@ -34,7 +36,7 @@ pub fn signpost(config_file: &Path, paths: &Paths) -> PathBuf {
 pub fn path(config: &Config) -> PathBuf {
     let beside_store = config.state_path.with_file_name("agent-dispatch.sock");
     match beside_store.as_os_str().as_encoded_bytes() {
-        name if name.len() <= LONGEST_PATH => beside_store,
+        name if name.len() <= MAX_PATH_BYTES => beside_store,
         name => format!("/tmp/km-agent-dispatch-{}-{:016x}.sock", geteuid().as_raw(), xxh3_64(name)).into(),
     }
 }
@@ -42,28 +44,28 @@ pub fn path(config: &Config) -> PathBuf {
 pub struct Socket {
     listener: UnixListener,
     path: PathBuf,
-    signpost: PathBuf,
+    link: PathBuf,
 }
 
 impl Socket {
     /// The caller has the store's lock, so a socket that is there is a dead daemon's.
-    pub fn bind(config: &Config, signpost: PathBuf) -> anyhow::Result<Self> {
+    pub fn bind(config: &Config, link: PathBuf) -> anyhow::Result<Self> {
         let path = path(config);
         let _ = fs::remove_file(&path);
         let listener = UnixListener::bind(&path)
             .and_then(|listener| fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener))
             .with_context(|| format!("cannot listen on {}", path.display()))?;
-        let _ = fs::remove_file(&signpost);
-        // Without it, commands still find the socket through a valid config.
-        let _ = std::os::unix::fs::symlink(&path, &signpost);
-        Ok(Self { listener, path, signpost })
+        let _ = fs::remove_file(&link);
+        // Without the link, commands still find the socket through a valid config.
+        let _ = std::os::unix::fs::symlink(&path, &link);
+        Ok(Self { listener, path, link })
     }
 
     pub(in crate::daemon) async fn serve(&self, daemon: &Arc<Daemon>) {
         loop {
             match self.listener.accept().await {
                 Ok((stream, _)) => {
-                    _ = tokio::spawn(tokio::time::timeout(ANSWER_WITHIN, respond(daemon.clone(), stream)))
+                    _ = tokio::spawn(tokio::time::timeout(ANSWER_TIMEOUT, respond(daemon.clone(), stream)))
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             }
@@ -73,7 +75,7 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.signpost);
+        let _ = fs::remove_file(&self.link);
         let _ = fs::remove_file(&self.path);
     }
 }
@@ -95,16 +97,16 @@ async fn respond(daemon: Arc<Daemon>, mut stream: UnixStream) -> io::Result<()> 
 }
 
 /// `None` if no daemon is listening.
-pub fn ask(path: &Path, request: &Request) -> anyhow::Result<Option<Answer>> {
+pub fn ask(path: &Path, request: &Request) -> anyhow::Result<Option<Answer<Value>>> {
     let is_ours = |file: fs::Metadata| {
         file.file_type().is_socket() && (file.uid() == geteuid().as_raw() || geteuid().is_root())
     };
     if !fs::symlink_metadata(path).is_ok_and(is_ours) {
         return Ok(None);
     }
-    let exchange = || -> io::Result<Answer> {
+    let exchange = || -> io::Result<Answer<Value>> {
         let mut stream = std::os::unix::net::UnixStream::connect(path)?;
-        stream.set_read_timeout(Some(ANSWER_WITHIN))?;
+        stream.set_read_timeout(Some(ANSWER_TIMEOUT))?;
         stream.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
         let mut answer = Vec::new();
         stream.read_to_end(&mut answer)?;

@@ -1,9 +1,8 @@
-//! The daemon at a glance. `docs/status.md` lists the fields.
+//! The daemon at a glance.
 
-use serde_json::{Value, json};
-
-use super::inspect::{approval, cooldowns, pauses, time};
-use super::{Answer, explain, history};
+use super::history::usd;
+use super::wire::*;
+use super::{Answer, explain, inspect, time};
 use crate::core::{Machine, Now, State, Task};
 use crate::daemon::Daemon;
 use crate::daemon::sweeps::Heartbeat;
@@ -13,11 +12,15 @@ use crate::sources::{self, Links};
 const MAX_WAITING_LISTED: usize = 200;
 
 impl Daemon {
-    pub(super) async fn status(&self) -> Answer {
+    pub(super) async fn status(&self) -> Answer<Status> {
         let links = self.links();
-        let (is_running, work) = (self)
+        let has_switch_file = self.context.paths.kill_switch_file().symlink_metadata().is_ok();
+        let (is_running, work) = self
             .in_ledger(move |ledger| {
-                Ok((!ledger.machine().is_dormant(), work(ledger.machine(), ledger.now(), &links)))
+                Ok((
+                    !ledger.machine().is_dormant(),
+                    work(ledger.machine(), ledger.now(), &links, has_switch_file),
+                ))
             })
             .await?;
         let (config, unapplied) = (self.context.config(), self.unapplied.borrow().clone());
@@ -47,85 +50,97 @@ impl Daemon {
             Some(_) => Some("there is no tab".into()),
             None => self.push_trouble.borrow().clone(),
         };
-        let mut status = json!({
-            "daemon": {
-                "running": is_running,
-                "pid": is_running.then(std::process::id),
-                "since": is_running.then(|| time(self.started_at)),
-                "version": env!("CARGO_PKG_VERSION"),
+        let sweeps = heartbeats.iter().filter_map(|(source, beat)| Some(sweep(source.name(), beat.clone()?)));
+        Ok(Status {
+            daemon: Process {
+                running: is_running,
+                pid: is_running.then(std::process::id),
+                since: is_running.then(|| time(self.started_at)),
+                version: env!("CARGO_PKG_VERSION").into(),
             },
-            "config": {
-                "path": self.config_file.to_string_lossy(),
-                "profile": config.profile,
-                "error": unapplied.error,
-                "restartFor": unapplied.restart_for,
+            config: ConfigStatus {
+                path: self.config_file.to_string_lossy().into(),
+                profile: config.profile.clone(),
+                error: unapplied.error,
+                restart_for: unapplied.restart_for.iter().map(ToString::to_string).collect(),
             },
-            "watchers": watchers.iter().map(|w| json!({"name": w.name, "kind": w.source})).collect::<Value>(),
-            "tab": is_checked.then(|| json!({"connected": tab_trouble.is_none(), "reason": tab_trouble})),
-            "push": is_checked.then(|| json!({"on": push_trouble.is_none(), "reason": push_trouble})),
-            "sweeps": heartbeats.iter().filter_map(|(source, beat)| Some(sweep(source.name(), beat.as_ref()?))).collect::<Value>(),
-        });
-        for (key, value) in work.as_object().into_iter().flatten() {
-            status[key] = value.clone();
-        }
-        status["killSwitch"]["file"] =
-            self.context.paths.kill_switch_file().symlink_metadata().is_ok().into();
-        Ok(status)
+            watchers: watchers
+                .iter()
+                .map(|w| Watcher { name: w.name.clone(), kind: w.source.clone() })
+                .collect(),
+            tab: is_checked.then(|| Tab { connected: tab_trouble.is_none(), reason: tab_trouble }),
+            push: is_checked.then(|| Push { on: push_trouble.is_none(), reason: push_trouble }),
+            sweeps: sweeps.collect(),
+            work,
+        })
     }
 }
 
-fn sweep(source: &str, heartbeat: &Heartbeat) -> Value {
-    let (outcome, reason) = match heartbeat {
-        Heartbeat { obstacle: Some(reason), .. } => ("failed", Some(reason)),
-        Heartbeat { halt: Some(reason), .. } => ("halted", Some(reason)),
-        _ => ("ok", None),
+fn sweep(source: &str, Heartbeat { at, obstacle, halt, problems, .. }: Heartbeat) -> Sweep {
+    let outcome = match (&obstacle, &halt) {
+        (Some(_), _) => SweepOutcome::Failed,
+        (None, Some(_)) => SweepOutcome::Halted,
+        (None, None) => SweepOutcome::Ok,
     };
-    json!({"source": source, "at": time(heartbeat.at), "outcome": outcome, "reason": reason, "problems": heartbeat.problems})
+    Sweep { source: source.into(), at: time(at), outcome, reason: obstacle.or(halt), problems }
 }
 
-fn work(machine: &Machine, now: Now, links: &Links) -> Value {
-    let (rows, policy) = (machine.rows(), machine.policy());
-    let running = |task: &Task| {
-        let run = rows.runs.get(&task.run?)?;
-        let activity =
-            machine.progress(task).map(|progress| &progress.activity).filter(|activity| !activity.is_empty());
-        Some(json!({
-            "id": task.id, "watcher": task.watcher, "run": run.id, "runner": run.runner, "state": task.state,
-            "activity": activity, "startedAt": time(run.id.created_at()), "elapsedMs": now.steady - run.admitted_at,
-            "thread": task.thread, "link": links.to(rows, &task.source, &task.id),
-        }))
+fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Work {
+    let rows = machine.rows();
+    let waiting = explain::waiting(machine, now);
+    let with_place = |why: Explanation| {
+        let task = rows.task(&why.id.as_str().into());
+        let link = task.and_then(|task| links.to(rows, &task.source, &task.id));
+        Waiting { why, thread: task.map(|task| task.thread.to_string()), link }
     };
-    let mut waiting = explain::waiting(machine, now, usize::MAX);
-    let waiting_count = waiting.len();
-    waiting.truncate(MAX_WAITING_LISTED);
-    for line in &mut waiting {
-        let task = line["id"].as_str().and_then(|id| rows.task(&id.into()));
-        line["thread"] = json!(task.map(|task| &task.thread));
-        line["link"] = json!(task.and_then(|task| links.to(rows, &task.source, &task.id)));
+    let pauses = rows.pauses.values().map(|pause| LinkedPause {
+        pause: inspect::pause(pause),
+        link: pause.address.as_ref().and_then(|to| links.to(rows, &to.source, &to.thread)),
+    });
+    let paused_by_peers = rows.conversations.iter().filter(|(_, thread)| thread.is_paused_by_peer());
+    let halt = machine.halt();
+    Work {
+        workspace: rows.facts.get(sources::WORKSPACE_FACT).cloned(),
+        kill_switch: KillSwitch { on: halt.is_some(), reason: halt.map(Into::into), file: has_switch_file },
+        running: rows.open_tasks().filter_map(|task| running(machine, task, now, links)).collect(),
+        waiting_count: waiting.len(),
+        waiting: waiting.into_iter().take(MAX_WAITING_LISTED).map(with_place).collect(),
+        held_count: rows.open_tasks().filter(|task| task.state == State::Held).count(),
+        budgets: budgets(machine, now),
+        cooldowns: inspect::cooldowns(rows, now),
+        pauses: pauses.collect(),
+        paused_by_peers: paused_by_peers.map(|(id, _)| id.to_string()).collect(),
+        approvals: machine.pending_approvals(now.steady).map(|row| inspect::approval(row, now)).collect(),
     }
-    let mut pauses = pauses(rows, now);
-    for (line, pause) in pauses.iter_mut().zip(rows.pauses.values()) {
-        line["link"] = json!(pause.address.as_ref().and_then(|to| links.to(rows, &to.source, &to.thread)));
-    }
-    let used = machine.launches_in_hour(now.steady);
-    json!({
-        "workspace": rows.facts.get(sources::WORKSPACE_FACT),
-        "killSwitch": {"on": machine.halt().is_some(), "reason": machine.halt()},
-        "running": rows.open_tasks().filter(|task| task.state.has_process()).filter_map(running).collect::<Value>(),
-        "waiting": waiting,
-        "waitingCount": waiting_count,
-        "heldCount": rows.open_tasks().filter(|task| task.state == State::Held).count(),
-        "budgets": {
-            "runsPerHour": {"used": if used >= u32::MAX.into() { policy.runs_per_hour.into() } else { used }, "limit": policy.runs_per_hour},
-            "maxConcurrent": {"used": rows.open_tasks().filter(|task| task.state.holds_slot()).count(), "limit": policy.max_concurrent},
-            "costPerDayUsd": {
-                "used": history::usd(machine.cost_today(now.steady).map_or(0, |(cost, _)| cost)),
-                "limit": policy.max_daily_cost_micro_usd.map(history::usd),
-            },
-        },
-        "cooldowns": cooldowns(rows, now),
-        "pauses": pauses,
-        "pausedByPeers": rows.conversations.iter().filter(|(_, thread)| thread.is_paused_by_peer()).map(|(id, _)| id.as_str()).collect::<Value>(),
-        "approvals": machine.pending_approvals(now.steady).map(|pending| approval(pending, now)).collect::<Value>(),
+}
+
+fn running(machine: &Machine, task: &Task, now: Now, links: &Links) -> Option<Running> {
+    let run = machine.rows().runs.get(&task.run.filter(|_| task.state.has_process())?)?;
+    let activity = machine.progress(task).map(|progress| progress.activity.clone());
+    Some(Running {
+        id: task.id.to_string(),
+        watcher: task.watcher.clone(),
+        run: run.id.into(),
+        runner: run.runner.clone(),
+        state: inspect::state(task).into(),
+        activity: activity.filter(|activity| !activity.is_empty()),
+        started_at: time(run.id.created_at()),
+        elapsed_ms: now.steady - run.admitted_at,
+        thread: task.thread.to_string(),
+        link: links.to(machine.rows(), &task.source, &task.id),
     })
+}
+
+fn budgets(machine: &Machine, now: Now) -> Budgets {
+    let policy = machine.policy();
+    let (launches, per_hour) = (machine.launches_in_hour(now.steady), policy.runs_per_hour.into());
+    // A launch that counts as `u32::MAX` runs stands for the whole hour's budget.
+    let launches = if launches >= u32::MAX.into() { per_hour } else { launches };
+    let slots = machine.rows().open_tasks().filter(|task| task.state.holds_slot()).count();
+    let cost = machine.cost_today(now.steady).map_or(0, |(cost, _)| cost);
+    Budgets {
+        runs_per_hour: Budget { used: launches, limit: Some(per_hour) },
+        max_concurrent: Budget { used: slots as u64, limit: Some(policy.max_concurrent.into()) },
+        cost_per_day_usd: Budget { used: usd(cost), limit: policy.max_daily_cost_micro_usd.map(usd) },
+    }
 }

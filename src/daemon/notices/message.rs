@@ -22,7 +22,7 @@ pub struct Message {
 impl Message {
     pub fn new(notice: &Notice) -> Self {
         let thread = notice.thread.as_ref().map(ToString::to_string).filter(|id| is_plain_id(id));
-        let (kind, headline, advice) = wording(notice, thread.as_deref());
+        let (headline, advice) = wording(notice, thread.as_deref());
         let Party { watcher, peer } = &notice.party;
         let subject = match peer {
             Some(peer) => format!("{watcher}, with {peer}: "),
@@ -31,7 +31,7 @@ impl Message {
         };
         let repeats = if notice.count > 1 { format!(" ({} times)", notice.count) } else { String::new() };
         Self {
-            kind,
+            kind: kind_name(notice.kind),
             title: format!("{PROGRAM}: {headline}"),
             text: format!("{subject}{headline}{repeats}. {advice}"),
             watcher: watcher.clone(),
@@ -63,13 +63,27 @@ fn is_plain_id(id: &str) -> bool {
         && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_:./#".contains(c))
 }
 
-/// The kind's name, what happened, and what the owner can do.
-fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, &'static str, String) {
+pub fn kind_name(kind: NoticeKind) -> &'static str {
+    match kind {
+        NoticeKind::Paused => "paused",
+        NoticeKind::RunnerUnavailable => "runner-unavailable",
+        NoticeKind::BudgetExhausted => "budget-exhausted",
+        NoticeKind::Parked => "parked",
+        NoticeKind::Failing => "failing",
+        NoticeKind::NeedsYou => "needs-you",
+        NoticeKind::PeerPaused => "peer-paused",
+        NoticeKind::StoreDamaged => "store-damaged",
+        NoticeKind::Overage => "overage",
+        NoticeKind::Approval => "approval",
+    }
+}
+
+/// What happened, and what the owner can do.
+fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, String) {
     let explain = format!("`{PROGRAM} explain`");
     let has_peer = notice.party.peer.is_some();
     match notice.kind {
         NoticeKind::Paused => (
-            "paused",
             "a thread has used up its wake budget and is paused",
             match thread {
                 Some(id) if has_peer => format!("To go on, run `{PROGRAM} resume {id}`."),
@@ -78,22 +92,18 @@ fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, &'static str
             },
         ),
         NoticeKind::RunnerUnavailable => (
-            "runner-unavailable",
             "the runner cannot work, so requests wait",
             format!("{explain} gives the cause and the time of the next try."),
         ),
         NoticeKind::BudgetExhausted => (
-            "budget-exhausted",
             "a budget is used up, so requests wait",
             format!("{explain} says until when, and whether to raise runsPerHour or maxCostPerDayUsd."),
         ),
         NoticeKind::Parked if has_peer => (
-            "parked",
             "an answer is kept because its peer is no longer in the config",
             format!("Put the peer back to send it, or see {explain}."),
         ),
         NoticeKind::Parked => (
-            "parked",
             "an answer is kept because its block is gone",
             match thread {
                 Some(id) => format!("Restore the block in thread {id} to get it, or see {explain}."),
@@ -101,17 +111,13 @@ fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, &'static str
             },
         ),
         NoticeKind::Failing => (
-            "failing",
             "three runs in a row have failed",
             format!("The daemon's log has the causes. After a fix, run `{PROGRAM} retry ID`."),
         ),
-        NoticeKind::NeedsYou if has_peer => (
-            "needs-you",
-            "a message is waiting for you",
-            format!("`{PROGRAM} mail inbox` lists the threads."),
-        ),
+        NoticeKind::NeedsYou if has_peer => {
+            ("a message is waiting for you", format!("`{PROGRAM} mail inbox` lists the threads."))
+        }
         NoticeKind::PeerPaused => (
-            "peer-paused",
             "the peer has paused a thread, so its agent does not answer there",
             match thread {
                 Some(id) => format!("Only the peer can resume it. See `{PROGRAM} mail read {id}`."),
@@ -123,22 +129,18 @@ fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, &'static str
             let advice = format!(
                 "Read it with `{PROGRAM} status`, then run `{PROGRAM} approve {id}` or `{PROGRAM} deny {id}`."
             );
-            ("approval", "an agent asks for your approval", advice)
+            ("an agent asks for your approval", advice)
         }
         NoticeKind::NeedsYou => (
-            "needs-you",
             "a request is waiting for you",
             format!("{explain} lists what waits. To let an agent answer, switch notifyOnly off."),
         ),
         NoticeKind::StoreDamaged => (
-            "store-damaged",
             "the store was damaged and has been set aside",
             format!("The daemon's log says where it is. `{PROGRAM} restore` brings back a backup."),
         ),
-        NoticeKind::Overage => (
-            "overage",
-            "a run was billed as paid overage",
-            format!("To spend no more, run `{PROGRAM} pause --all`."),
-        ),
+        NoticeKind::Overage => {
+            ("a run was billed as paid overage", format!("To spend no more, run `{PROGRAM} pause --all`."))
+        }
     }
 }

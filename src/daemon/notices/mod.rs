@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::config::{Config, NoticeChannel};
 use crate::core::{Notice, SendResult};
 use message::Message;
+pub use message::kind_name;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 

@@ -19,7 +19,7 @@ use crate::core::Rows;
 use crate::daemon::{self, PidFile, state_file};
 use crate::sources;
 use crate::store::Lock;
-use crate::util::private_file;
+use crate::util::{private_file, runtime};
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -89,7 +89,7 @@ pub fn run(config_file: &Path, paths: &Paths, options: Options, out: &mut impl W
         )?;
     }
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime::new()?;
     let baselines = state.baselines(&config);
     let copy = async {
         let client = blocks::connect(&config, paths, &rows).await?;

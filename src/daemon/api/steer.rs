@@ -1,67 +1,50 @@
 //! Steering by hand.
 
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-
+use super::wire::{self, Steered, Steering, Target};
 use super::{Answer, ids};
 use crate::core::{Decision, Input, Order, Rows, Scope, State, TaskId};
 use crate::daemon::Daemon;
 use crate::daemon::ledger::Ledger;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Steering {
-    Cancel(String),
-    Retry(String),
-    Pause(Target),
-    Resume(Target),
-    Rebaseline(String),
-    Decide(String, Decision),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Target {
-    /// Named by any task in it.
-    Thread(String),
-    Watcher(String),
-    All,
-}
-
-enum Steered {
+enum Handled {
     Done(String),
     /// A retry of something that has no row.
     ForSource(TaskId),
 }
 
 impl Daemon {
-    pub(super) async fn steer(&self, steering: Steering) -> Answer {
+    pub(super) async fn steer(&self, steering: Steering) -> Answer<Steered> {
         let message = match self.in_ledger(move |ledger| steer(ledger, steering)).await? {
-            Steered::Done(message) => message,
-            Steered::ForSource(id) => {
+            Handled::Done(message) => message,
+            Handled::ForSource(id) => {
                 let source = self.ask_sources(&id, |source| source.ask_for(&id)).await?;
                 self.nudge(source?);
                 format!("asked for {id}")
             }
         };
-        Ok(json!({"message": message}))
+        Ok(Steered { message })
     }
 }
 
-fn steer(ledger: &mut Ledger, steering: Steering) -> Result<Steered, String> {
+fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
     let rows = ledger.machine().rows();
     let order = match steering {
         Steering::Cancel(id) => Order::Cancel(ids::task(rows, &id)?),
         Steering::Retry(id) => match ids::task(rows, &id)? {
             id if rows.task(&id).is_none() && !rows.conversations.contains_key(&id) => {
-                return Ok(Steered::ForSource(id));
+                return Ok(Handled::ForSource(id));
             }
             id => Order::Retry(id),
         },
         Steering::Pause(target) => Order::Pause(scope(rows, target)?),
         Steering::Resume(target) => Order::Resume(scope(rows, target)?),
         Steering::Rebaseline(watcher) => Order::Rebaseline(watcher),
-        Steering::Decide(id, decision) => Order::Decide(ids::approval(rows, &id)?, decision),
+        Steering::Decide(id, wire::Decision::Approved) => {
+            Order::Decide(ids::approval(rows, &id)?, Decision::Approved)
+        }
+        Steering::Decide(id, wire::Decision::Denied) => {
+            Order::Decide(ids::approval(rows, &id)?, Decision::Denied)
+        }
     };
     if let Some(objection) = ledger.machine().objection(&order, ledger.now()) {
         return Err(objection);
@@ -93,10 +76,10 @@ fn steer(ledger: &mut Ledger, steering: Steering) -> Result<Steered, String> {
     } else {
         ""
     };
-    Ok(Steered::Done(message + later))
+    Ok(Handled::Done(message + later))
 }
 
-fn scope(rows: &Rows, target: Target) -> Result<Scope, String> {
+fn scope(rows: &Rows, target: Target) -> Answer<Scope> {
     Ok(match target {
         Target::All => Scope::All,
         Target::Watcher(name) => Scope::Watcher(name),

@@ -1,0 +1,161 @@
+//! The asking side: a method for each request, with the type of its answer.
+
+use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::wire::*;
+use super::{Answer, explain, socket};
+use crate::config::Paths;
+use crate::core::{RUN_VARIABLE, Rows};
+use crate::daemon::ledger::Ledger;
+use crate::daemon::{Daemon, Loaded};
+use crate::km::bridge::{self, Endpoint};
+use crate::run::spool::Spool;
+use crate::sources;
+use crate::sources::mailbox::{Draft, Errand};
+use crate::store::{Lock, StoreError};
+use crate::util::runtime;
+
+/// A daemon that is starting or stopping has the store, and no socket.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_EVERY: Duration = Duration::from_millis(20);
+
+pub enum Client {
+    /// Reads the file only if no daemon runs on it: by now the file may be broken, or name another store.
+    OfFile {
+        config_file: PathBuf,
+        paths: Paths,
+    },
+    OfConfig(Box<Loaded>),
+}
+
+impl Client {
+    pub fn status(&self) -> Result<Status> {
+        self.send(Request::Status)
+    }
+
+    /// Without an id, everything that waits.
+    pub fn explain(&self, id: Option<String>) -> Result<Vec<Explanation>> {
+        let is_about_all = id.is_none();
+        let (answer, without_daemon) = self.route(&Request::Explain { id })?;
+        let mut lines = decode(answer)?;
+        if let Some(loaded) = without_daemon.filter(|_| is_about_all) {
+            runtime::new()?.block_on(explain::add_unqueued(&loaded, &mut lines));
+        }
+        Ok(lines)
+    }
+
+    /// Newest first.
+    pub fn runs(&self, filter: Filter) -> Result<Vec<Run>> {
+        self.send(Request::Runs { filter })
+    }
+
+    /// By the run's id, or by a task's for the task's latest run.
+    pub fn run(&self, id: String) -> Result<RunWithFolder> {
+        self.send(Request::Run { id })
+    }
+
+    pub fn usage(&self, filter: Filter, by: Grouping) -> Result<Vec<UsageGroup>> {
+        self.send(Request::Usage { filter, by })
+    }
+
+    pub fn inspect(&self, table: Option<String>) -> Result<Tables> {
+        self.send(Request::Inspect { table })
+    }
+
+    pub fn back_up(&self, file: PathBuf) -> Result<BackedUp> {
+        self.send(Request::Backup { file })
+    }
+
+    pub fn steer(&self, steering: Steering) -> Result<Steered> {
+        // A run that has a shell has this program too, and a peer may talk the agent into using it.
+        ensure!(
+            !matches!(steering, Steering::Decide(..)) || std::env::var_os(RUN_VARIABLE).is_none(),
+            "only the owner can approve or deny, and this command was started by an agent's run"
+        );
+        self.send(Request::Steer { steering })
+    }
+
+    pub fn send_mail(&self, draft: Draft) -> Result<WithProblems<Sent>> {
+        self.send(Request::Mail { errand: Errand::Send(draft) })
+    }
+
+    pub fn inbox(&self) -> Result<WithProblems<Inbox>> {
+        self.send(Request::Mail { errand: Errand::Inbox })
+    }
+
+    pub fn read_mail(&self, thread: String) -> Result<WithProblems<Thread>> {
+        self.send(Request::Mail { errand: Errand::Read(thread) })
+    }
+
+    fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        decode(self.route(&request)?.0)
+    }
+
+    /// Also gives the config, if the store answered and not a daemon.
+    fn route(&self, request: &Request) -> Result<(Answer<Value>, Option<Loaded>)> {
+        let loaded = match self {
+            Self::OfFile { config_file, paths } => {
+                if let Ok(socket) = socket::socket_link(config_file, paths).read_link()
+                    && let Some(answer) = socket::ask(&socket, request)?
+                {
+                    return Ok((answer, None));
+                }
+                Loaded::read(config_file, paths)?
+            }
+            Self::OfConfig(loaded) => Loaded::clone(loaded),
+        };
+        let began = Instant::now();
+        loop {
+            if let Some(answer) = socket::ask(&socket::path(&loaded.config), request)? {
+                return Ok((answer, None));
+            }
+            match Lock::try_take(&loaded.config.store_dir()) {
+                Ok(lock) => return Ok((ask_store(&loaded, &lock, request.clone())?, Some(loaded))),
+                Err(StoreError::Locked(_)) if began.elapsed() < LOCK_TIMEOUT => sleep(RETRY_EVERY),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+/// The workspace that the daemon last served, if it has ever run.
+pub fn remembered_workspace(loaded: &Loaded) -> Result<Option<String>> {
+    // Asking would create a store.
+    if !loaded.config.store_dir().exists() {
+        return Ok(None);
+    }
+    Ok(Client::OfConfig(loaded.clone().into()).status()?.work.workspace)
+}
+
+fn decode<T: DeserializeOwned>(answer: Answer<Value>) -> Result<T> {
+    serde_json::from_value(answer.map_err(|refusal| anyhow!(refusal))?)
+        .context("the running daemon is another release, and its answer cannot be read; restart it")
+}
+
+fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Value>> {
+    let Loaded { config, paths, .. } = loaded;
+    let mut rows = Rows::default();
+    let store = lock.open(&mut rows).map_err(|error| match error {
+        StoreError::Damaged { .. } => {
+            anyhow!("{error}; start the daemon, which sets it aside and rebuilds it, or `restore` a backup")
+        }
+        error => error.into(),
+    })?;
+    let mut ledger = Ledger::new(store, rows);
+    ledger.lie_dormant(sources::policy(config));
+    let bridge = bridge::Client::new(Endpoint::from_env(paths, &config.profile)?)?;
+    let files = (ledger, Spool::open(&config.runs_dir())?);
+    Daemon::with(loaded.clone(), bridge, files, runtime::new()?, |daemon, mut effects| async move {
+        let answer = daemon.answer(request).await;
+        while let Ok(effect) = effects.try_recv() {
+            daemon.clone().carry_out(effect).await;
+        }
+        answer
+    })
+}

@@ -122,7 +122,9 @@ fn the_daemon_starts_a_bridge_whenever_there_is_none_and_it_outlives_the_daemon(
     let mut daemon = world.spawn(&mut vacancy.command(&[]));
     daemon.wait_for_log("started a bridge");
     let first = wait_for("a bridge", || vacancy.started().pop());
-    assert_eq!(rustix::process::getsid(Some(first)), Ok(first));
+    #[expect(clippy::disallowed_methods, reason = "the bridge leads its session, so the id is not 0")]
+    let session = rustix::process::getsid(Some(first));
+    assert_eq!(session, Ok(first));
     assert!(!vacancy.log().contains("old\n") && world.path("km/agent-bridge.log.1").exists());
 
     kill_process(first, Signal::KILL).unwrap();

@@ -15,7 +15,7 @@ pub struct Args {
 }
 
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
-    // The daemon that writes it has another working folder.
+    // The daemon that writes the file has another working folder.
     let file = std::path::absolute(args.file)?;
     ensure!(file.to_str().is_some(), "the path {} is not UTF-8; choose another", file.display());
     let BackedUp { rows, runs } = setup.daemon()?.back_up(file.clone())?;

@@ -1,4 +1,4 @@
-//! `bridge`: the server between programs and the app's tab. Variables configure it; it reads no config file.
+//! `bridge`: the server between programs and the app's tab. Configured by variables alone.
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;

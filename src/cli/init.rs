@@ -84,7 +84,7 @@ fn find_agents(paths: &Paths) -> Result<Vec<Agent>> {
     for (name, _) in clis() {
         let mut places = std::iter::once(name.into()).chain(usual.iter().map(|folder| folder.join(name)));
         if let Some(program) =
-            places.find_map(|place: PathBuf| locate(&place, path.as_deref()).ok()).map(lasting)
+            places.find_map(|place: PathBuf| locate(&place, path.as_deref()).ok()).map(stable_path)
         {
             writeln!(io::stdout(), "Found {name} at {}.", program.display())?;
             agents.push((name, program));
@@ -100,7 +100,7 @@ fn find_agents(paths: &Paths) -> Result<Vec<Agent>> {
 
 /// fnm gives each shell a link of its own to Node's folder, which is gone after a logout. Other links are kept,
 /// since an update moves what they lead to.
-fn lasting(program: PathBuf) -> PathBuf {
+fn stable_path(program: PathBuf) -> PathBuf {
     let resolved = || Some(program.parent()?.canonicalize().ok()?.join(program.file_name()?));
     program.iter().any(|part| part == "fnm_multishells").then(resolved).flatten().unwrap_or(program)
 }

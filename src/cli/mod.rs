@@ -161,7 +161,7 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            complain(&error);
+            print_error(&error);
             ExitCode::FAILURE
         }
     }
@@ -204,7 +204,7 @@ fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<
     Ok(ExitCode::SUCCESS)
 }
 
-fn complain(error: &anyhow::Error) {
+fn print_error(error: &anyhow::Error) {
     if logging::is_json() {
         tracing::error!("{error:#}");
     } else {

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{Setup, complain, logging};
+use super::{Setup, logging, print_error};
 use crate::config::ConfigError;
 use crate::daemon::state_file::StateFileError;
 use crate::daemon::{self, Mode};
@@ -12,7 +12,7 @@ pub fn run(setup: &Setup, mode: Mode) -> anyhow::Result<ExitCode> {
     match setup.loaded().map_err(anyhow::Error::from).and_then(|loaded| daemon::run(loaded, mode)) {
         // launchd restarts a job that fails, and no restart can mend a file.
         Err(error) if mode == Mode::Always && (error.is::<ConfigError>() || error.is::<StateFileError>()) => {
-            complain(&error);
+            print_error(&error);
             Ok(ExitCode::SUCCESS)
         }
         outcome => outcome.map(|()| ExitCode::SUCCESS),

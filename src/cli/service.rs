@@ -36,7 +36,7 @@ pub fn run(setup: &Setup, Args { action, manager }: Args) -> anyhow::Result<()> 
         Action::Uninstall if service.uninstall()? => writeln!(out, "Removed {}.", service.file.display())?,
         Action::Uninstall => writeln!(out, "The service is not installed.")?,
         Action::Restart => {
-            // A daemon that works is not stopped for one that could not start.
+            // A working daemon is not stopped if its config would keep the next from starting.
             let installed = service.installed_job();
             let given = installed
                 .as_ref()

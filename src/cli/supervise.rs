@@ -22,7 +22,7 @@ impl Args {
     }
 }
 
-/// Call it before any runtime or logging is set up: a supervisor must stay small.
+/// Must run before any runtime or logging is set up: a supervisor must stay small.
 pub fn run(args: Args) -> ExitCode {
     let Err(error) = supervise(&RunFolder::at(args.dir)) else { return ExitCode::SUCCESS };
     // The daemon that held the other end may be gone.

@@ -6,7 +6,8 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use subtle::ConstantTimeEq;
+
+use crate::util::secret;
 
 const SECRET_HEADER: &str = "x-dashboard-secret";
 const HEADERS: [(&str, &str); 5] = [
@@ -56,7 +57,7 @@ pub async fn require_own_page(State(guard): State<Arc<Guard>>, request: Request,
 
 pub async fn require_secret(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     match request.headers().get(SECRET_HEADER) {
-        Some(given) if given.as_bytes().ct_eq(guard.secret.as_bytes()).into() => next.run(request).await,
+        Some(given) if secret::matches(given, &guard.secret) => next.run(request).await,
         _ => (StatusCode::UNAUTHORIZED, "the secret is wrong; use the address that `dashboard` printed")
             .into_response(),
     }

@@ -1,4 +1,4 @@
-//! A local page that shows and steers the daemon. It is a client of the control interface, like the CLI.
+//! A local page that shows and steers the daemon. The page is a client of the API, like the CLI.
 
 mod api;
 mod browser;
@@ -19,10 +19,10 @@ use self::guard::Guard;
 use crate::config::Paths;
 use crate::daemon;
 use crate::km::bridge::Client;
-use crate::util::{private_file, runtime};
+use crate::util::{runtime, secret};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-/// They hold no data, so they need no secret.
+/// The assets hold no data, so they need no secret.
 const ASSETS: [(&str, &str, &str); 9] = [
     ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
@@ -37,7 +37,7 @@ const ASSETS: [(&str, &str, &str); 9] = [
 
 #[derive(Clone, Copy)]
 pub struct Options {
-    /// 0 takes any free one.
+    /// 0 takes any free port.
     pub port: u16,
     pub open_browser: bool,
 }
@@ -53,7 +53,7 @@ pub fn serve(
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))
         .with_context(|| format!("cannot listen on port {}; choose another with --port", options.port))?;
     listener.set_nonblocking(true)?;
-    let (address, secret) = (listener.local_addr()?, private_file::new_secret()?);
+    let (address, secret) = (listener.local_addr()?, secret::new()?);
     // A browser never sends the fragment, so the secret reaches no log and no Referer.
     let url = format!("http://{address}/#{secret}");
     let kill_switch_file = paths.kill_switch_file();

@@ -39,7 +39,7 @@ const NOTES: [&str; 4] = [
 
 const FRAME: Duration = Duration::from_millis(25);
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-/// Nothing competes with the demo's requests, so one that stays queued has a CLI that cannot work.
+/// Nothing competes with the demo's requests, so a request that stays queued has a CLI that cannot work.
 const QUEUED_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The user has had enough, which is no failure.

@@ -76,7 +76,7 @@ impl Sandbox {
         Ok(Loaded::read(&self.site.path(CONFIG_FILE), &Paths::new(dir, dir))?)
     }
 
-    /// The daemon has committed its baseline, so what is typed from now on is new to it.
+    /// The daemon has committed its baseline, so what is typed from now on counts as new.
     pub fn is_watching(&self) -> bool {
         self.log().contains("watching: ")
     }
@@ -113,7 +113,7 @@ impl Drop for Sandbox {
     }
 }
 
-/// Runs are built to outlive their daemon. This ends those of one that is gone, and waits until they have.
+/// Runs are built to outlive their daemon. This stops the runs of a dead daemon, and waits for their end.
 pub fn stop_runs(runs_dir: &Path) -> io::Result<()> {
     let spool = Spool::open(runs_dir)?;
     let folders: Vec<_> = spool.runs()?.into_iter().map(|run| spool.folder(run)).collect();

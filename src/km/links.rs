@@ -19,11 +19,11 @@ pub fn outside_code(content: &str, alias_or_id: &str) -> bool {
 }
 
 /// The app takes nothing else between double parentheses for a reference.
-fn is_uuid(text: &str) -> bool {
-    text.len() == 36 && uuid::Uuid::try_parse(text).is_ok()
+pub fn is_uuid(text: &str) -> bool {
+    text.parse::<uuid::fmt::Hyphenated>().is_ok()
 }
 
-/// The text with a line break in place of each piece of code, so that no link forms across one.
+/// The text with a line break in place of each piece of code, so that no link forms across code.
 fn without_code(content: &str, alias: &str) -> String {
     // A page's name can have backticks of its own, which start no code.
     if alias.contains('`') {
@@ -72,7 +72,7 @@ impl Fence {
     }
 }
 
-/// Inline code runs from a run of backticks to the next run of that length; a run without one is text.
+/// Inline code runs from a run of backticks to the next run of that length; an unmatched run is text.
 fn push_without_spans(prose: &mut String, paragraph: &str) {
     let pieces = || paragraph.as_bytes().chunk_by(|a, b| (*a == b'`') == (*b == b'`'));
     let is_run = |piece: &[u8]| piece.starts_with(b"`");

@@ -30,7 +30,7 @@ pub enum SqlError {
 
 /// Accepts exactly one SELECT that calls nothing with a side effect.
 ///
-/// Returns its own text, with no semicolon or comment around it, so that it can be a subquery.
+/// Returns the statement without any semicolon or comment around it, for use as a subquery.
 pub fn read_only(sql: &str) -> Result<String, SqlError> {
     if sql.len() > MAX_BYTES {
         return Err(SqlError::TooLong(sql.len()));
@@ -116,7 +116,7 @@ fn check_names(tokens: &[Token]) -> Result<(), SqlError> {
         // SQLite takes a 'string' for a table's name too, though never right after a comparison.
         let may_be_name = token.kind == TK_ID
             || token.kind == TK_STRING && !matches!(before.kind, TK_EQ | TK_NE | TK_LIKE_KW | TK_MATCH);
-        // It also skips a byte order mark, which this tokenizer takes as part of the name.
+        // SQLite also skips a byte order mark, which this tokenizer takes as part of the name.
         let name = token.text.trim_matches(['"', '\'', '`', '[', ']', '\u{feff}']);
         if may_be_name && has_side_effects(name) {
             return Err(SqlError::Forbidden(clean_line(name, 60)));

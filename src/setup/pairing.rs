@@ -12,7 +12,7 @@ use crate::km::bridge::{BridgeError, Client, Endpoint, Identity, launch};
 const TOKEN_KNOWN_WITHIN: Duration = Duration::from_secs(10);
 const MAX_TOKEN_BYTES: usize = 1024;
 
-/// Makes sure that `profile` has a token that works, asking for one if it has none or if `force` is set.
+/// Makes sure that `profile` has a token that works, asking for a new token if there is none or `force` is set.
 pub async fn connect(paths: &Paths, profile: &str, force: bool) -> Result<Identity> {
     let endpoint = Endpoint::from_env(paths, profile)?;
     let exe = std::env::current_exe().context("cannot find this program's own path")?;
@@ -24,11 +24,11 @@ pub async fn connect(paths: &Paths, profile: &str, force: bool) -> Result<Identi
     // The link would hand the secret to whatever has the port.
     client.health().await?;
 
-    let patience = if is_new_bridge { launch::TAB_RETURNS_WITHIN } else { Duration::ZERO };
+    let timeout = if is_new_bridge { launch::TAB_RETURNS_WITHIN } else { Duration::ZERO };
     let identity = if force {
         pair(&client, profile).await?
     } else {
-        match client.wait_for_tab(patience).await {
+        match client.wait_for_tab(timeout).await {
             Ok(identity) => {
                 say(&format!("Profile {profile} is already paired."))?;
                 identity

@@ -4,13 +4,13 @@ use std::net::IpAddr;
 
 use reqwest::{ClientBuilder, Url, redirect};
 
-/// For plain HTTP on this machine. It reads no root certificates, so it is cheap to build.
+/// For plain HTTP on this machine. Cheap to build, as no root certificates are read.
 pub fn local() -> ClientBuilder {
     base().no_proxy().tls_certs_only([])
 }
 
 /// For requests to this URL's host, with the system's roots and the proxy variables.
-/// Building it may read files, so do that when it is needed, and off the runtime's thread.
+/// Building the client may read files, so do that late, and off the runtime's thread.
 pub fn outbound(url: &Url) -> ClientBuilder {
     let builder = match (is_loopback(url), url.scheme()) {
         (true, "http") => local(),
@@ -23,7 +23,7 @@ pub fn outbound(url: &Url) -> ClientBuilder {
 /// Follows no redirect, which could hand a secret to another host.
 fn base() -> ClientBuilder {
     #[allow(deprecated, reason = "ring has no post-quantum algorithms, but it builds without cmake")]
-    // An error only says that an earlier call has installed it.
+    // An error only says that an earlier call has installed the provider.
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder().redirect(redirect::Policy::none())
 }

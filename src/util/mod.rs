@@ -4,6 +4,7 @@ pub mod https;
 pub mod json;
 pub mod private_file;
 pub mod runtime;
+pub mod secret;
 #[cfg(test)]
 pub mod seeded;
 pub mod short_id;

@@ -12,14 +12,14 @@ pub fn create_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// The same, and each new folder survives a power cut.
+/// As [`create_dir`], and each new folder survives a power cut.
 pub fn create_dir_durably(path: &Path) -> io::Result<()> {
     let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.exists()).collect();
     create_dir(path)?;
     missing.into_iter().try_for_each(sync_parent)
 }
 
-/// Replaces the file atomically and durably; the new one has mode 0600.
+/// Replaces the file atomically and durably; the new file has mode 0600.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     stage(path, bytes)?.persist(path)?;
     sync_parent(path)
@@ -42,13 +42,6 @@ pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
-}
-
-/// 64 random hex digits.
-pub fn new_secret() -> io::Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {

@@ -1,15 +1,15 @@
 //! Ids with several parts, such as `alice/bob/THREAD`, as people shorten them.
 
-pub const SHORTEST_PREFIX: usize = 4;
+pub const MIN_PREFIX_LEN: usize = 4;
 
 /// The one id that `given` names. Its first parts may be left out, and its last cut short.
 pub fn find<'a>(given: &str, ids: impl IntoIterator<Item = &'a str>) -> Result<Option<&'a str>, String> {
     let (lead, last) = split(given);
     let fits = |id: &&str| {
-        let (its_lead, its_last) = split(id);
+        let (id_lead, id_last) = split(id);
         (lead.is_empty()
-            || its_lead.strip_suffix(lead).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')))
-            && (its_last == last || last.len() >= SHORTEST_PREFIX && its_last.starts_with(last))
+            || id_lead.strip_suffix(lead).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')))
+            && (id_last == last || last.len() >= MIN_PREFIX_LEN && id_last.starts_with(last))
     };
     let mut found: Vec<&str> = ids.into_iter().filter(fits).collect();
     found.sort_unstable();

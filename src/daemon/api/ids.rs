@@ -2,7 +2,7 @@
 
 use crate::core::{Rows, RunId, TaskId};
 use crate::sources::particulars;
-use crate::util::short_id::{self, SHORTEST_PREFIX};
+use crate::util::short_id::{self, MIN_PREFIX_LEN};
 use crate::util::text;
 
 const UUID_LEN: usize = 36;
@@ -32,10 +32,10 @@ pub fn approval(rows: &Rows, given: &str) -> Result<RunId, String> {
     found.ok_or_else(|| format!("no request for approval has the id {given}; `status` lists them"))
 }
 
-/// The task itself, or through one of its runs.
+/// By a prefix of the task's id, or of the id of one of its runs.
 fn by_prefix(rows: &Rows, given: &str) -> Result<TaskId, String> {
     let id = TaskId(last_uuid(given).unwrap_or_else(|| given.to_owned()));
-    if rows.tasks.contains_key(&id) || id.0.len() < SHORTEST_PREFIX || particulars::is_never_a_prefix(&id) {
+    if rows.tasks.contains_key(&id) || id.0.len() < MIN_PREFIX_LEN || particulars::is_never_a_prefix(&id) {
         return Ok(id);
     }
     let of_run = id.0.to_uppercase();

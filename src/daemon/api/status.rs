@@ -8,7 +8,7 @@ use crate::daemon::Daemon;
 use crate::daemon::sweeps::Heartbeat;
 use crate::sources::{self, Links};
 
-/// `explain` lists them all.
+/// `explain` lists every waiting task.
 const MAX_WAITING_LISTED: usize = 200;
 
 impl Daemon {

@@ -18,7 +18,7 @@ use crate::core::{Notice, SendResult};
 use message::Message;
 pub use message::kind_name;
 
-const TIME_LIMIT: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 // These names, and those from `name`, are stored in `Notice::reached`.
 const DAEMON_LOG: &str = "daemon-log";
@@ -60,10 +60,10 @@ pub async fn deliver(config: &Config, notice: &Notice) -> SendResult {
 
 /// Gives the name back if the channel was reached.
 async fn attempt(name: String, sending: impl Future<Output = Result<()>>) -> Option<String> {
-    match tokio::time::timeout(TIME_LIMIT, sending).await {
+    match tokio::time::timeout(TIMEOUT, sending).await {
         Ok(Ok(())) => return Some(name),
         Ok(Err(cause)) => warn!("a notice did not reach {name}: {cause:#}"),
-        Err(_) => warn!("a notice did not reach {name}: stopped after {} s", TIME_LIMIT.as_secs()),
+        Err(_) => warn!("a notice did not reach {name}: stopped after {} s", TIMEOUT.as_secs()),
     }
     None
 }
@@ -79,7 +79,7 @@ async fn send(channel: NoticeChannel, message: Message) -> Result<()> {
     }
 }
 
-/// A hash of the channel's own settings: edits to other channels keep it, and it shows no secret.
+/// A hash of the channel's own settings: the name outlasts edits to other channels, and shows no secret.
 fn name(channel: &NoticeChannel) -> String {
     let hashed = |kind: &str, settings: &str| format!("{kind}:{:016x}", xxh3_64(settings.as_bytes()));
     match channel {

@@ -67,17 +67,17 @@ async fn giving_up_on_a_program_kills_its_children() {
     };
     drop(until_started);
     // The pipe ends only once the grandchild is gone.
-    assert_eq!(tokio::time::timeout(TIME_LIMIT, output.read(&mut [0])).await.unwrap().unwrap(), 0);
+    assert_eq!(tokio::time::timeout(TIMEOUT, output.read(&mut [0])).await.unwrap().unwrap(), 0);
 }
 
 #[test]
 fn a_full_log_is_rotated_and_stays_private() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("notices.log");
-    fs::File::create(&path).unwrap().set_len(log::ROTATE_AT_BYTES).unwrap();
+    fs::File::create(&path).unwrap().set_len(log::MAX_FILE_BYTES).unwrap();
     log::append(&path, &json!(1)).unwrap();
     log::append(&path, &json!(2)).unwrap();
     assert_eq!(fs::read_to_string(&path).unwrap(), "1\n2\n");
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(fs::metadata(folder.path().join("notices.log.1")).unwrap().len(), log::ROTATE_AT_BYTES);
+    assert_eq!(fs::metadata(folder.path().join("notices.log.1")).unwrap().len(), log::MAX_FILE_BYTES);
 }

@@ -87,13 +87,13 @@ pub fn subtree(db: &Connection, root_id: &str) -> Result<Vec<Block>> {
     walk(db, root_id, |_| true)
 }
 
-/// The same without field rows and what is under them, as the outline shows it.
+/// The subtree as the outline shows it, without field rows and their children.
 pub fn visible_subtree(db: &Connection, root_id: &str) -> Result<Vec<Block>> {
     walk(db, root_id, |block| !block.is_field_form)
 }
 
 fn walk(db: &Connection, root_id: &str, enters: fn(&Block) -> bool) -> Result<Vec<Block>> {
-    // Raw SQL can tie a loop, and one that this walk can reach passes through the root.
+    // Raw SQL can tie a loop, and any loop that this walk can reach passes through the root.
     const CHILDREN: &str = "WHERE parent_id = ? AND deleted = 0 AND id != ? ORDER BY order_key DESC, id DESC";
     let mut blocks = Vec::new();
     let mut unvisited = Vec::from_iter(live(db, root_id)?.map(|root| (root, 0)));

@@ -1,4 +1,4 @@
-//! The commands that the app takes, and how it refuses one.
+//! The commands that the app takes, and its refusals.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

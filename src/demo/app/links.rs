@@ -8,15 +8,14 @@ use serde_json::Value;
 
 use super::blocks::{Properties, property};
 use super::declared::{self, DECLARED, Kind};
-
-const UUID_LEN: usize = 36;
+use crate::km::links::is_uuid;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reference {
     pub id: String,
     pub alias: String,
-    /// The property that holds it; empty for the text.
+    /// The property that holds the reference; empty for the text.
     #[serde(skip_serializing_if = "str::is_empty")]
     pub source_field: &'static str,
 }
@@ -48,6 +47,6 @@ fn page_names(content: &str) -> impl Iterator<Item = &str> {
 fn block_ids(content: &str) -> impl Iterator<Item = String> {
     content.split_inclusive("))").filter_map(|part| {
         let id = part.strip_suffix("))")?.rsplit_once("((")?.1;
-        (id.len() == UUID_LEN && uuid::Uuid::try_parse(id).is_ok()).then(|| id.to_ascii_lowercase())
+        is_uuid(id).then(|| id.to_ascii_lowercase())
     })
 }

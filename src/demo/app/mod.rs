@@ -1,14 +1,14 @@
 //! A stand-in for the app: notes in an in-memory SQLite database, served as a tab of our own bridge.
 //!
-//! The demo and the end-to-end tests run the real daemon against it. Its answers are held to those
+//! The demo and the end-to-end tests run the real daemon against the stand-in. Its answers are held to those
 //! recorded from the real app, in `tests/fixtures/bridge`.
 
-mod app;
 mod blocks;
 mod command;
 mod daily_note;
 pub mod declared;
 mod edits;
+mod execute;
 mod fields;
 mod links;
 mod lookups;
@@ -25,14 +25,14 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
-use tokio::runtime::{self, Handle};
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 pub use self::blocks::WORKSPACE_ID;
 pub use self::probe::{Exchange, HeldCommand};
 use self::tab::{OpenTab, Site};
 use crate::km::bridge_server::{Bridge, Options};
-use crate::util::private_file::new_secret;
+use crate::util::{runtime, secret};
 
 /// A bridge and one tab on a free loopback port, served by a background thread until this is dropped.
 pub struct EmbeddedGraph {
@@ -46,8 +46,8 @@ pub struct EmbeddedGraph {
 impl EmbeddedGraph {
     /// Returns once the token works.
     pub fn start() -> Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let secret = new_secret()?;
+        let runtime = runtime::new()?;
+        let secret = secret::new()?;
         let bridge = Bridge::new(Options { secret: secret.clone(), ..Options::default() });
         let handle = runtime.handle().clone();
         let (stop, stopped) = oneshot::channel::<()>();
@@ -109,7 +109,7 @@ impl EmbeddedGraph {
         Ok(())
     }
 
-    /// Closes the tab. Its watchers die with it, and the bridge forgets its tokens at once.
+    /// Closes the tab. The watchers end, and the bridge forgets the tab's tokens at once.
     pub fn close_tab(&mut self) -> Result<()> {
         self.tab.take().map_or(Ok(()), |tab| finish(&self.runtime, tab.close())?)
     }
@@ -140,12 +140,12 @@ impl EmbeddedGraph {
         self.site.probe().exchanges.iter().map(|exchange| exchange.command.clone()).collect()
     }
 
-    /// Those commands with their times and sizes. They are forgotten, here and in [`Self::received`].
+    /// The received commands with their times and sizes. Empties the list, for [`Self::received`] too.
     pub fn take_exchanges(&self) -> Vec<Exchange> {
         std::mem::take(&mut self.site.probe().exchanges)
     }
 
-    /// Hands the wanted commands to the receiver, for as long as it lives. The tab goes on serving the others.
+    /// Hands the wanted commands to the receiver, for as long as the receiver lives. The tab goes on serving the others.
     pub fn hold(
         &self,
         wanted: impl FnMut(&Value) -> bool + Send + 'static,

@@ -3,7 +3,7 @@
 const TAB_COLUMNS: usize = 4;
 const COLUMNS_PER_LEVEL: usize = 2;
 
-/// A line nests under the nearest earlier one that ranks lower.
+/// A line nests under the nearest earlier line that ranks lower.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 struct Rank {
     indent: usize,

@@ -62,12 +62,12 @@ pub struct HeldCommand {
 }
 
 impl HeldCommand {
-    /// Carries it out, once, and keeps the result back.
+    /// Carries the command out, once, and keeps the result back.
     pub fn apply(&mut self) {
         self.result.get_or_insert_with(|| self.tab.carry_out(&self.command));
     }
 
-    /// Carries it out if that is still to do, and answers.
+    /// Carries the command out unless that is done, and answers.
     pub fn release(self) -> Result<()> {
         let Self { tab, runtime, id, command, result } = self;
         let result = result.unwrap_or_else(|| tab.carry_out(&command));

@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 
-use super::app::App;
 use super::blocks::{USER_ID, WORKSPACE_ID};
 use super::command::{Failure, envelope};
+use super::execute::App;
 use super::probe::{Exchange, Probe};
 use crate::core::wall_clock;
 use crate::km::bridge_server::{Bridge, CLIENT_HEADER, SECRET_HEADER};
 use crate::util::json::parse_lossy;
-use crate::util::private_file::new_secret;
+use crate::util::secret;
 
 /// What outlives a tab: the notes, the tokens and the pairing.
 pub struct Site {
@@ -37,8 +37,8 @@ impl Site {
     pub fn new(bridge: Bridge, url: String, secret: String) -> Result<Self> {
         Ok(Self {
             url,
-            token: new_secret()?,
-            read_only_token: new_secret()?,
+            token: secret::new()?,
+            read_only_token: secret::new()?,
             secret,
             bridge,
             http: crate::util::https::local().build()?,
@@ -146,7 +146,7 @@ impl Tab {
     }
 
     pub async fn post_result(&self, id: &str, result: String) {
-        // The bridge may hang up on an oversized result; it has then told the program so itself.
+        // The bridge may hang up on an oversized result; the bridge has then told the program.
         if let Err(error) = self.call(Method::POST, &format!("/runtime/commands/{id}/result"), result).await {
             tracing::debug!("the bridge did not take a result: {error}");
         }

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::app::App;
 use super::command::envelope;
+use super::execute::App;
 use super::*;
 use crate::core::Millis;
 use crate::util::json::parse_lossy;

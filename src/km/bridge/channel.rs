@@ -8,7 +8,7 @@ use reqwest::header::CONTENT_TYPE;
 use serde_json::{Map, Value, json};
 
 use super::http::{self, Failure};
-use crate::util::private_file;
+use crate::util::{private_file, secret};
 
 pub const SECRET_HEADER: &str = "x-km-channel-secret";
 pub const MAX_EVENT_BYTES: usize = 10 << 20;
@@ -45,7 +45,7 @@ pub fn load_or_create_secret(path: &Path) -> io::Result<String> {
         loaded => return loaded,
     }
     path.parent().map_or(Ok(()), private_file::create_dir)?;
-    match private_file::create(path, format!("{}\n", private_file::new_secret()?).as_bytes()) {
+    match private_file::create(path, format!("{}\n", secret::new()?).as_bytes()) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
         _ => load_secret(path),
     }

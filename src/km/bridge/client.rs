@@ -19,10 +19,10 @@ use crate::util::text::clean_line;
 /// For an answer that the bridge has at hand.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long the bridge is asked to hold a request for a result or for events.
-const HOLD: Duration = Duration::from_secs(25);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONG_POLL: Duration = Duration::from_secs(25);
+const MIN_PAUSE: Duration = Duration::from_millis(1);
 const UNHURRIED_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_PAUSE: Duration = Duration::from_millis(250);
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(100)];
 const MAX_MESSAGE_CHARS: usize = 500;
 
@@ -63,7 +63,7 @@ pub struct Events {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Patience {
+pub(super) struct Timeouts {
     /// Longer than the minute after which the bridge gives up on a silent tab, to hear that verdict.
     pub result: Duration,
     /// For a finished command whose result the bridge is still reading.
@@ -78,7 +78,7 @@ pub struct Client {
     authorization: Arc<Mutex<Option<HeaderValue>>>,
     workspace: Option<Arc<str>>,
     is_unhurried: bool,
-    pub(super) patience: Patience,
+    pub(super) timeouts: Timeouts,
 }
 
 impl Client {
@@ -91,7 +91,7 @@ impl Client {
             endpoint: Arc::new(endpoint),
             authorization: Arc::default(),
             is_unhurried: false,
-            patience: Patience { result: Duration::from_secs(90), upload: Duration::from_secs(3) },
+            timeouts: Timeouts { result: Duration::from_secs(90), upload: Duration::from_secs(3) },
         })
     }
 
@@ -100,7 +100,7 @@ impl Client {
         Self { workspace: Some(id.into()), ..self.clone() }
     }
 
-    /// For a read that nobody waits for. It asks for its result later, and so needs to ask less often.
+    /// For a read that nobody waits for. The client asks for the result later, and so less often.
     pub fn unhurried(&self, is_unhurried: bool) -> Self {
         Self { is_unhurried, ..self.clone() }
     }
@@ -138,11 +138,11 @@ impl Client {
     }
 
     /// [`Self::whoami`], asked again for as long as no tab has the token.
-    pub async fn wait_for_tab(&self, patience: Duration) -> Result<Identity, BridgeError> {
+    pub async fn wait_for_tab(&self, timeout: Duration) -> Result<Identity, BridgeError> {
         let started = Instant::now();
         loop {
             match self.whoami().await {
-                Err(BridgeError::NoTab) if started.elapsed() < patience => sleep(LONGEST_PAUSE).await,
+                Err(BridgeError::NoTab) if started.elapsed() < timeout => sleep(MAX_PAUSE).await,
                 outcome => return outcome,
             }
         }
@@ -167,7 +167,7 @@ impl Client {
         })
     }
 
-    /// The workspace to serve: the config's, the variable's, the one served before, the token's, or the open one.
+    /// The workspace to serve: the config's, the variable's, the last served, the token's, or the tab's.
     pub async fn choose_workspace(
         &self,
         configured: Option<&str>,
@@ -208,7 +208,7 @@ impl Client {
         self.run(command).await
     }
 
-    /// Waits up to 25 s for events after `after`. Without it, answers at once with the place to start.
+    /// Waits up to 25 s for events after `after`. Without `after`, answers at once with the place to start.
     pub async fn next_events(&self, after: Option<u64>) -> Result<Events, BridgeError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -217,9 +217,9 @@ impl Client {
             next_seq: u64,
             reset: Option<bool>,
         }
-        let query = after.map(|seq| format!("?afterSeq={seq}&timeoutMs={}", HOLD.as_millis()));
+        let query = after.map(|seq| format!("?afterSeq={seq}&timeoutMs={}", LONG_POLL.as_millis()));
         let path = format!("/runtime/events/next{}", query.unwrap_or_default());
-        let page: Page = decode(self.get(&path, HOLD + ANSWER_TIMEOUT).await?)?;
+        let page: Page = decode(self.get(&path, LONG_POLL + ANSWER_TIMEOUT).await?)?;
         let events = (page.events.iter().map(|entry| &entry["event"]))
             .filter(|event| event["type"] == "watcher-settled")
             .filter_map(|event| Event::deserialize(event).ok());
@@ -275,26 +275,26 @@ impl Client {
             sleep(UNHURRIED_PAUSE).await;
         }
         loop {
-            let hold = HOLD.min(self.patience.result.saturating_sub(started.elapsed()));
+            let hold = LONG_POLL.min(self.timeouts.result.saturating_sub(started.elapsed()));
             let path = format!("/runtime/commands/{id}?waitMs={}", hold.as_millis());
             let record = self.record(&path, hold + ANSWER_TIMEOUT).await?;
             match record["status"].as_str() {
                 Some("completed" | "failed") if !record["result"].is_null() => return Ok(record),
                 Some("completed" | "failed") => {
-                    if finished_at.get_or_insert_with(Instant::now).elapsed() >= self.patience.upload {
+                    if finished_at.get_or_insert_with(Instant::now).elapsed() >= self.timeouts.upload {
                         return Err(BridgeError::TooLarge { ran: true });
                     }
                 }
-                Some(_) if started.elapsed() < self.patience.result => {}
+                Some(_) if started.elapsed() < self.timeouts.result => {}
                 Some(_) => return Err(BridgeError::Unknown { cause: "the tab did not answer in time" }),
                 None => return Err(BridgeError::BadAnswer("a command has no status".into())),
             }
             // For a bridge that ignores `waitMs`: a result is seen at most a third later than it came.
-            sleep((started.elapsed() / 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            sleep((started.elapsed() / 3).clamp(MIN_PAUSE, MAX_PAUSE)).await;
         }
     }
 
-    /// The command was accepted, so no failure here may say that it did not run.
+    /// The command was accepted, so no failure here may say that the command did not run.
     async fn record(&self, path: &str, timeout: Duration) -> Result<Value, BridgeError> {
         let record = match self.get(path, timeout).await {
             Ok(Answer { status: StatusCode::NOT_FOUND, .. }) => {

@@ -10,12 +10,12 @@ use serde_json::{Map, Value, json};
 use super::Endpoint;
 use crate::core::wall_clock;
 use crate::util::json::parse_lossy;
-use crate::util::private_file;
+use crate::util::{private_file, secret};
 
 type Fields = Map<String, Value>;
 
 impl Endpoint {
-    /// What a tab shows to the bridge. It is made on first use and never replaced, since tabs keep it.
+    /// What a tab shows to the bridge. Made on first use and never replaced, since tabs keep the secret.
     pub fn bridge_secret(&self) -> Result<String> {
         let saved =
             |file: &Fields| file.get("bridgeSecret")?.as_str().filter(|s| !s.is_empty()).map(str::to_owned);
@@ -29,7 +29,7 @@ impl Endpoint {
             if let Some(secret) = saved(file) {
                 return Ok(secret);
             }
-            let secret = private_file::new_secret()?;
+            let secret = secret::new()?;
             file.insert("bridgeSecret".into(), secret.as_str().into());
             file.insert("createdAt".into(), wall_clock().into());
             Ok(secret)
@@ -74,7 +74,7 @@ fn read(path: &Path) -> Result<Fields> {
     }
 }
 
-/// Holds a lock on the folder, so that two editors at once lose no key. A symbolic link stays one.
+/// Holds a lock on the folder, so that two editors at once lose no key. A symbolic link stays a link.
 fn edit<T>(path: &Path, change: impl FnOnce(&mut Fields) -> Result<T>) -> Result<T> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let cannot_write = || format!("cannot write {}", path.display());

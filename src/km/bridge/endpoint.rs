@@ -32,7 +32,7 @@ pub const ALLOW_NETWORK: &str = "AGENT_RUNTIME_ALLOW_NETWORK";
 
 const USUAL_APP_URL: &str = "https://stvad.github.io/knowledge-medium/";
 
-/// Not `Debug`: it can hold a token.
+/// Not `Debug`: an endpoint can hold a token.
 #[derive(Clone)]
 pub struct Endpoint {
     /// Without a trailing slash.
@@ -121,7 +121,7 @@ impl Endpoint {
     }
 
     /// What a child with a filtered environment needs to find the same bridge, files and profile.
-    /// It holds no secret, so a token that came from `AGENT_RUNTIME_TOKEN` is not in it.
+    /// Secrets are left out, even a token that came from `AGENT_RUNTIME_TOKEN`.
     pub fn child_env(&self) -> Vec<(String, String)> {
         let path = |path: &Path| Some(path.to_string_lossy().into_owned());
         [
@@ -208,7 +208,7 @@ impl Endpoint {
         self.contributor_id.is_none() && self.contributor_dir.is_dir()
     }
 
-    /// Whom the user chose to credit. A damaged file means nobody: it must not hold up a reply.
+    /// Whom the user chose to credit. A damaged file means nobody, so that no reply is held up.
     pub(super) fn contributor(&self, workspace: Option<&str>) -> Option<String> {
         if let Some(id) = &self.contributor_id {
             return (id != "none").then(|| id.clone());

@@ -24,14 +24,14 @@ const PROBE_EVERY: Duration = Duration::from_millis(20);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
-/// Runs `exe bridge`, if the address is ours to serve and nothing listens there. True if it did.
+/// Runs `exe bridge`, if the address is ours to serve and nothing listens there. True if a bridge was started.
 pub async fn start_if_absent(endpoint: &Endpoint, exe: &Path) -> Result<bool> {
     let Some(address) = endpoint.own_address() else { return Ok(false) };
-    let is_vacant = async || {
+    let is_port_free = async || {
         let attempt = timeout(PROBE_TIMEOUT, TcpStream::connect(&address)).await;
         matches!(attempt, Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused)
     };
-    if !is_vacant().await {
+    if !is_port_free().await {
         return Ok(false);
     }
     // The bridge would meet the same error, but could only put it in its log.
@@ -45,9 +45,9 @@ pub async fn start_if_absent(endpoint: &Endpoint, exe: &Path) -> Result<bool> {
     let reaper = tokio::spawn(async move { child.wait().await });
     let deadline = Instant::now() + LISTENS_WITHIN;
     loop {
-        // Read before the probe: ours also ends when another bridge has won the port.
+        // Read before the probe: our bridge also ends when another bridge has won the port.
         let has_ended = reaper.is_finished();
-        if !is_vacant().await {
+        if !is_port_free().await {
             return Ok(true);
         }
         if has_ended || Instant::now() > deadline {

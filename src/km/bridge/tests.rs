@@ -172,7 +172,7 @@ async fn a_failure_says_whether_the_command_may_have_run() {
         (vec![accepted(), ok(json!([]))], "BadAnswer", true),
     ] {
         let mut bridge = Scripted::start(script).await;
-        bridge.client.patience = Patience { result: Duration::ZERO, upload: Duration::ZERO };
+        bridge.client.timeouts = Timeouts { result: Duration::ZERO, upload: Duration::ZERO };
         let error = bridge.ping().await.unwrap_err();
         assert!(format!("{error:?}").starts_with(wanted), "{error:?} is not {wanted}");
         assert_eq!(error.may_have_applied(), may_have_applied, "{error:?}");

@@ -10,10 +10,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use serde_json::value::RawValue;
-use subtle::ConstantTimeEq;
 
 use super::Bridge;
 pub use crate::km::bridge::{MAX_BODY_BYTES, SECRET_HEADER};
+use crate::util::secret;
 
 pub const CLIENT_HEADER: &str = "x-agent-runtime-client-id";
 
@@ -90,14 +90,9 @@ pub fn bearer(headers: &HeaderMap) -> Result<&str, Refusal> {
 
 pub fn require_secret(bridge: &Bridge, headers: &HeaderMap) -> Result<(), Refusal> {
     match header_text(headers, SECRET_HEADER) {
-        Some(shown) if same_secret(shown, &bridge.0.options.secret) => Ok(()),
+        Some(shown) if secret::matches(shown, &bridge.0.options.secret) => Ok(()),
         _ => Err(Refusal::WrongSecret),
     }
-}
-
-/// Takes a time that does not depend on where the two differ. An empty secret matches nothing.
-pub fn same_secret(shown: &str, kept: &str) -> bool {
-    !kept.is_empty() && bool::from(shown.as_bytes().ct_eq(kept.as_bytes()))
 }
 
 pub fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Refusal> {

@@ -106,10 +106,10 @@ impl Bridge {
     /// Probes after each change, until the probe finds something or the time is up.
     async fn wait_for<T>(
         &self,
-        patience: Duration,
+        max_wait: Duration,
         mut probe: impl FnMut(&mut Hub, Millis) -> Option<T>,
     ) -> Option<T> {
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + max_wait;
         loop {
             // Made before the probe, so that a change between the two is not missed.
             let changed = self.0.changed.notified();

@@ -79,9 +79,9 @@ async fn record(
         Ok(()) => Reader::Owner,
         Err(_) => Reader::Token(bearer(&headers)?),
     };
-    let patience = poll_time(query::<Parameters>(&uri)?.wait_ms.or(Some(0)), MAX_WAIT_MS);
+    let max_wait = poll_time(query::<Parameters>(&uri)?.wait_ms.or(Some(0)), MAX_WAIT_MS);
     bridge
-        .wait_for(patience, |hub, now_ms| {
+        .wait_for(max_wait, |hub, now_ms| {
             (!hub.record(&id, reader, now_ms).is_ok_and(|r| r.is_open())).then_some(())
         })
         .await;
@@ -92,9 +92,9 @@ async fn next_events(State(bridge): State<Bridge>, headers: HeaderMap, uri: Uri)
     let token = bearer(&headers)?;
     let Parameters { after_seq, timeout_ms, .. } = query(&uri)?;
     if after_seq.is_some() {
-        let patience = poll_time(timeout_ms, MAX_WAIT_MS);
+        let max_wait = poll_time(timeout_ms, MAX_WAIT_MS);
         bridge
-            .wait_for(patience, |hub, now_ms| {
+            .wait_for(max_wait, |hub, now_ms| {
                 (!hub.events_after(token, after_seq, now_ms).is_ok_and(|page| page.is_empty())).then_some(())
             })
             .await;

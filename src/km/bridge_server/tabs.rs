@@ -35,8 +35,8 @@ struct Poll {
     timeout_ms: Option<u64>,
 }
 
-/// The server drops a request whose connection has closed, which is how a closed tab is noticed at once. One that
-/// only gave up its poll registers again before the next.
+/// The server drops a request whose connection has closed, which is how a closed tab is noticed at once.
+/// A tab that only gave up its poll registers again before the next poll.
 struct OpenPoll<'a> {
     bridge: &'a Bridge,
     client_id: &'a str,
@@ -96,14 +96,14 @@ async fn finish(
 ) -> Answer {
     require_secret(&bridge, &headers)?;
     let client_id = header_text(&headers, CLIENT_HEADER).unwrap_or_default();
-    // The command ran even if its result cannot be kept, so it completes without one.
+    // The command ran even if its result cannot be kept, so the command completes without a result.
     let (result, answer) = match read_json(body, MAX_BODY_BYTES).await {
         Ok(result) => (Some(result), Ok(reply(StatusCode::OK, &json!({ "ok": true })))),
         Err(refusal @ Refusal::TooLarge(_)) => (None, Err(refusal)),
         Err(refusal) => return Err(refusal),
     };
     bridge.change(|hub, now_ms| {
-        hub.tabs.hear(client_id, now_ms);
+        hub.tabs.mark_seen(client_id, now_ms);
         hub.commands.complete(&id, client_id, result, now_ms)
     })?;
     answer

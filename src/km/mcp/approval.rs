@@ -1,4 +1,4 @@
-//! The tool `request_approval`. It can only ask: the decision is made where no run's tools reach.
+//! The tool `request_approval`. An agent can only ask: the decision is made where no run's tools reach.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -11,17 +11,17 @@ use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, ORIGIN};
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use rmcp::model::{CustomNotification, ServerNotification};
 use rmcp::{Peer, RoleServer};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use crate::km::bridge::channel::{MAX_EVENT_BYTES, SECRET_HEADER, load_or_create_secret, meta_as_text};
 use crate::util::json::parse_lossy;
+use crate::util::secret;
 
 type Rejection = (StatusCode, &'static str);
 
@@ -79,8 +79,7 @@ fn admit(headers: &HeaderMap, secret_file: &Path) -> Result<(), Rejection> {
     // Read each time, so that deleting the file replaces the secret at both ends.
     let secret = load_or_create_secret(secret_file)
         .map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "the secret's file cannot be read"))?;
-    let offered = headers.get(SECRET_HEADER).map(HeaderValue::as_bytes).unwrap_or_default();
-    if !bool::from(offered.ct_eq(secret.as_bytes())) {
+    if !headers.get(SECRET_HEADER).is_some_and(|shown| secret::matches(shown, &secret)) {
         return Err((StatusCode::UNAUTHORIZED, "x-km-channel-secret is missing or wrong"));
     }
     let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());

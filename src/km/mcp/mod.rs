@@ -13,7 +13,7 @@ pub use listener::Listener;
 pub use server::{Offer, serve_stdio};
 pub use tools::Tools;
 
-/// The pages that no write may link to. Setting it, even to `[]`, turns the guard on.
+/// The pages that no write may link to. Setting the variable, even to `[]`, turns the guard on.
 pub const BLOCKED_PAGES_VARIABLE: &str = "KM_MCP_BLOCKED_WIKILINKS";
-/// Makes the server an ambient session's: it listens for tasks, and may close them.
+/// Makes this an ambient session's server, which listens for tasks, and may close them.
 pub const CHANNEL_PORT_VARIABLE: &str = "KM_AGENT_DISPATCH_CHANNEL_PORT";

@@ -27,7 +27,7 @@ impl OldConfig {
         Ok(Some(Self(json::parse_lossy(text.as_bytes()).with_context(cannot)?)))
     }
 
-    /// Its `statePath`, if it sets one.
+    /// The old config's `statePath`.
     pub fn state_file(&self, paths: &Paths) -> Option<PathBuf> {
         let path = self.0.get("statePath")?.as_str()?;
         Some(

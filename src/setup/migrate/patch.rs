@@ -1,5 +1,5 @@
 //! What to write to one block. Any write moves its edit time, which alone makes a mention with no status a
-//! request, and an open status is one at any age.
+//! request, and a block with an open status is a request at any age.
 
 use std::collections::BTreeMap;
 
@@ -9,10 +9,10 @@ use serde_json::{Map, Value};
 use crate::core::Millis;
 use crate::sources::Properties;
 
-/// True of the block whatever is asked of it later.
-const LASTING: [&str; 2] = ["session", "reply"];
-const OUTCOME: [&str; 6] = ["status", "watcher", "updated-at", "attempts", "error", "activity"];
-const ORDERS: [&str; 2] = ["asked-at", "cancel"];
+/// The keys that stay true of a block through later requests.
+const LASTING_KEYS: [&str; 2] = ["session", "reply"];
+const OUTCOME_KEYS: [&str; 6] = ["status", "watcher", "updated-at", "attempts", "error", "activity"];
+const ORDER_KEYS: [&str; 2] = ["asked-at", "cancel"];
 
 const UNFINISHED: &str = "claude-tasks did not finish this; ask again to run it";
 
@@ -20,7 +20,7 @@ const UNFINISHED: &str = "claude-tasks did not finish this; ask again to run it"
 pub struct Baselines(pub BTreeMap<String, Millis>);
 
 impl Baselines {
-    /// If the watcher is unknown, the block must be new to all of them.
+    /// If the watcher is unknown, the block must be new to every watcher.
     fn is_new(&self, block: &Block, watcher: Option<&str>) -> bool {
         let since = watcher.and_then(|name| self.0.get(name)).or_else(|| self.0.values().max());
         since.is_some_and(|since| block.edited_at >= *since)
@@ -37,19 +37,19 @@ pub struct Block {
 
 pub enum Patch {
     Nothing,
-    /// A write could make it a request.
+    /// A write could make the block a request.
     Withheld,
     Copy(Map<String, Value>),
-    /// It was left open, and is not to run.
+    /// The request was left open, and is not to run.
     Close(Map<String, Value>),
 }
 
 pub fn of(block: &Block, baselines: &Baselines) -> Patch {
     let old = &block.properties;
     let is_taken_over = old.is_taken_over();
-    // Ask Agent removes the outcome, and a repeat must not bring the old one back.
-    let outcome = OUTCOME.iter().filter(|_| !is_taken_over || old.status().is_final());
-    let keys = LASTING.iter().chain(outcome).chain(ORDERS.iter().filter(|_| !is_taken_over));
+    // Ask Agent removes the outcome, and a repeat must not bring the old outcome back.
+    let outcome = OUTCOME_KEYS.iter().filter(|_| !is_taken_over || old.status().is_final());
+    let keys = LASTING_KEYS.iter().chain(outcome).chain(ORDER_KEYS.iter().filter(|_| !is_taken_over));
     let mut patch: Map<String, Value> = keys
         .filter_map(|key| Some((format!("agent:{key}"), typed(key, old.0.get(&format!("claude:{key}"))?)?)))
         .collect();
@@ -78,14 +78,14 @@ pub fn of(block: &Block, baselines: &Baselines) -> Patch {
     if block.links > 0 && !baselines.is_new(block, None) {
         return Patch::Withheld;
     }
-    // A Stop with no run was meant for an earlier one.
+    // A Stop with no run was meant for an earlier run.
     if let Some(cancel) = patch.get_mut("agent:cancel") {
         *cancel = "".into();
     }
     Patch::Copy(patch)
 }
 
-/// The value in the type that the app declares for the key. Where properties are blocks it refuses any other.
+/// The value in the type that the app declares for the key. Where properties are blocks, no other type is taken.
 fn typed(key: &str, value: &Value) -> Option<Value> {
     match key {
         "cancel" => Some(value.clone()),

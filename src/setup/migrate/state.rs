@@ -22,7 +22,7 @@ pub enum Prefer {
 pub struct State {
     baselines: BTreeMap<String, Millis>,
     cursors: BTreeMap<String, BTreeSet<String>>,
-    /// Those in the TypeScript daemon's file, which may have begun as a copy of the old one.
+    /// From the TypeScript daemon's file, which may have begun as a copy of claude-tasks' file.
     launches: Vec<Millis>,
 }
 

@@ -22,9 +22,9 @@ use crate::util::text::clean_line;
 /// The TypeScript daemon's too, so that the two can never be loaded together.
 const LABEL: &str = "org.knowledge-medium.agent-dispatch";
 const UNIT: &str = "km-agent-dispatch.service";
-/// launchd gives a job 20 s to end before it kills it.
-const UNLOAD_PATIENCE: Duration = Duration::from_secs(30);
-const UNLOAD_PROBE: Duration = Duration::from_millis(100);
+/// launchd gives a job 20 s to end before SIGKILL.
+const UNLOAD_TIMEOUT: Duration = Duration::from_secs(30);
+const UNLOAD_POLL_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Manager {
@@ -151,7 +151,7 @@ impl Service {
         }
     }
 
-    /// launchd would make it readable by everybody.
+    /// launchd would make the log readable by everybody.
     fn create_log(&self) -> std::io::Result<()> {
         self.launchd_log.parent().map_or(Ok(()), private_file::create_dir)?;
         OpenOptions::new().append(true).create(true).mode(0o600).open(&self.launchd_log).map(drop)
@@ -165,7 +165,7 @@ impl Service {
         self.order(&["bootstrap", &launchd_domain(), &self.file.to_string_lossy()])
     }
 
-    /// `bootout` can return, even with an error, while the job is still ending, and `bootstrap` fails until it has.
+    /// `bootout` can return, even with an error, while the job is still ending, and `bootstrap` fails until then.
     fn unload(&self) -> Result<()> {
         if !self.is_loaded()? {
             return Ok(());
@@ -173,11 +173,11 @@ impl Service {
         let bootout = self.order(&["bootout", &launchd_job()]);
         let began = Instant::now();
         while self.is_loaded()? {
-            if began.elapsed() > UNLOAD_PATIENCE {
+            if began.elapsed() > UNLOAD_TIMEOUT {
                 bootout?;
                 anyhow::bail!("launchd has not stopped {LABEL} yet; try again");
             }
-            thread::sleep(UNLOAD_PROBE);
+            thread::sleep(UNLOAD_POLL_EVERY);
         }
         Ok(())
     }

@@ -7,9 +7,10 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::Submission;
-use super::roster::{Roster, Route};
+use super::tabs::{Route, Tabs};
 use crate::core::Millis;
-use crate::km::bridge_server::http::{Refusal, same_secret};
+use crate::km::bridge_server::http::Refusal;
+use crate::util::secret;
 use crate::util::text::clean_line;
 
 pub const MAX_OPEN: usize = 1024;
@@ -53,12 +54,12 @@ pub struct Record {
     kind: String,
     #[serde(skip)]
     token: String,
-    /// The workspace that it names, or else the one that its tab had open.
+    /// The workspace that the command names, or else the workspace that its tab had open.
     #[serde(skip)]
     workspace_id: Option<String>,
     #[serde(skip)]
     known_to_only_read: bool,
-    /// What the tab will be sent; empty once it has been.
+    /// What the tab will be sent; empty once sent.
     #[serde(skip)]
     payload: String,
 }
@@ -69,7 +70,7 @@ impl Record {
     }
 
     pub fn was_sent_with(&self, token: &str) -> bool {
-        same_secret(token, &self.token)
+        secret::matches(token, &self.token)
     }
 
     fn waits_for(&self, client_id: &str) -> bool {
@@ -94,7 +95,7 @@ impl Commands {
             return Err(Refusal::Full("unanswered commands"));
         }
         let id = uuid::Uuid::new_v4().to_string();
-        // Ours is the last key, so it beats a `commandId` that the program sent.
+        // Our key comes last, so it beats a `commandId` that the program sent.
         let payload = format!(r#"{},"commandId":"{id}"}}"#, body.strip_suffix('}').unwrap_or(body));
         self.open.push_back(Record {
             id: id.clone(),
@@ -130,7 +131,7 @@ impl Commands {
         Some(std::mem::take(&mut record.payload))
     }
 
-    /// The first result stands: a tab may send one again when it missed the acknowledgement.
+    /// The first result stands: a tab may send its result again after missing the acknowledgement.
     pub fn complete(
         &mut self,
         id: &str,
@@ -149,7 +150,7 @@ impl Commands {
     }
 
     /// Passes a tab's pending commands to a better tab that has their workspace open. True if any moved.
-    pub fn reroute(&mut self, client_id: &str, tabs: &Roster, now_ms: Millis) -> bool {
+    pub fn reroute(&mut self, client_id: &str, tabs: &Tabs, now_ms: Millis) -> bool {
         let mut has_moved = false;
         for record in self.open.iter_mut().filter(|record| record.waits_for(client_id)) {
             if let Ok(route) = tabs.route(&record.token, record.workspace_id.as_deref(), now_ms)

@@ -2,7 +2,7 @@
 
 mod commands;
 mod events;
-mod roster;
+mod tabs;
 #[cfg(test)]
 mod tests;
 
@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 
 use self::commands::{Commands, Record};
 use self::events::{Events, Page};
-use self::roster::{Audience, DISCONNECTED_AFTER_MS, PASSED_OVER_AFTER_MS, Roster, SILENCE_LIMIT_MS};
+use self::tabs::{Audience, DISCONNECTED_AFTER_MS, FORGOTTEN_AFTER_MS, REROUTED_AFTER_MS, Tabs};
 use super::http::Refusal;
 use crate::core::Millis;
 
 #[derive(Default)]
 pub struct Hub {
-    pub tabs: Roster,
+    pub tabs: Tabs,
     pub commands: Commands,
     events: Events,
 }
@@ -61,7 +61,7 @@ impl Hub {
     }
 
     pub fn publish(&mut self, client_id: &str, event: Box<RawValue>, now_ms: Millis) -> Result<u64, Refusal> {
-        let user_id = self.tabs.hear(client_id, now_ms).and_then(|tab| tab.user_id());
+        let user_id = self.tabs.mark_seen(client_id, now_ms).and_then(|tab| tab.user_id());
         Ok(self.events.push(user_id.ok_or(Refusal::UnknownTab)?, client_id, event, now_ms))
     }
 
@@ -74,7 +74,7 @@ impl Hub {
         Ok(self.events.page(&self.tabs.route(token, None, now_ms)?.audience.user_id, after_seq))
     }
 
-    /// Its delivered commands stay open: a frozen tab may yet run them.
+    /// The tab's delivered commands stay open: a frozen tab may yet run them.
     pub fn forget_tab(&mut self, client_id: &str, now_ms: Millis) {
         self.tabs.remove(client_id);
         self.commands.reroute(client_id, &self.tabs, now_ms);
@@ -87,10 +87,10 @@ impl Hub {
         self.commands.fail_delivered(client_id, now_ms);
     }
 
-    /// Passes over or drops silent tabs, and drops old records. True if somebody may be waiting to hear of it.
+    /// Reroutes the commands of silent tabs or drops those tabs, and drops old records. True if a long poll may be waiting for that.
     pub fn expire(&mut self, now_ms: Millis) -> bool {
         let mut has_news = false;
-        for client_id in self.tabs.silent_for(PASSED_OVER_AFTER_MS, now_ms) {
+        for client_id in self.tabs.silent_for(REROUTED_AFTER_MS, now_ms) {
             has_news |= self.commands.reroute(&client_id, &self.tabs, now_ms);
         }
         for client_id in self.tabs.silent_for(DISCONNECTED_AFTER_MS, now_ms) {
@@ -99,7 +99,7 @@ impl Hub {
                 has_news = true;
             }
         }
-        for client_id in self.tabs.silent_for(SILENCE_LIMIT_MS, now_ms) {
+        for client_id in self.tabs.silent_for(FORGOTTEN_AFTER_MS, now_ms) {
             self.forget_tab(&client_id, now_ms);
             has_news = true;
         }

@@ -2,7 +2,7 @@ use serde_json::value::to_raw_value;
 
 use super::commands::{KEEP_DELIVERED_MS, KEEP_ENDED_MS, MAX_ENDED, MAX_HELD_BYTES, MAX_OPEN};
 use super::events::MAX_EVENTS;
-use super::roster::MAX_TABS;
+use super::tabs::MAX_TABS;
 use super::*;
 
 fn open_tab(hub: &mut Hub, client_id: &str, workspace_id: &str, focused_at: Option<Millis>) {
@@ -81,9 +81,9 @@ fn a_silent_tab_loses_its_tokens_and_pending_commands_but_may_still_answer() {
     let mut hub = hub();
     let (taken, waiting) = (ping(&mut hub).unwrap(), ping(&mut hub).unwrap());
     hub.commands.deliver("tab", 0).unwrap();
-    hub.tabs.hear("tab", 5);
-    assert!(!hub.expire(SILENCE_LIMIT_MS + 5));
-    assert!(hub.expire(SILENCE_LIMIT_MS + 6));
+    hub.tabs.mark_seen("tab", 5);
+    assert!(!hub.expire(FORGOTTEN_AFTER_MS + 5));
+    assert!(hub.expire(FORGOTTEN_AFTER_MS + 6));
     assert_eq!(ping(&mut hub), Err(Refusal::UnknownToken));
     assert_eq!(record(&hub, &waiting)["status"], "failed");
     assert_eq!(record(&hub, &waiting)["result"]["error"]["name"], "ClientGone");
@@ -103,9 +103,9 @@ fn a_tab_that_is_polling_gets_what_a_dead_one_never_took() {
         open_tab_at(&mut hub, client_id, workspace_id, None, 1);
         hub.tabs.open_poll(client_id, 1);
     }
-    assert!(!hub.expire(PASSED_OVER_AFTER_MS));
+    assert!(!hub.expire(REROUTED_AFTER_MS));
 
-    let later = PASSED_OVER_AFTER_MS + 1;
+    let later = REROUTED_AFTER_MS + 1;
     assert!(hub.expire(later));
     assert_eq!(hub.tabs.route("t", Some("w"), later).unwrap().client_id, "new");
     assert!(hub.commands.deliver("new", later).unwrap().contains(&waiting));
@@ -122,7 +122,7 @@ fn no_command_is_handed_to_another_workspace() {
     hub.tabs.open_poll("elsewhere", 1);
     hub.expire(DISCONNECTED_AFTER_MS + 1);
     assert_eq!(record(&hub, &waiting)["targetClientId"], "tab");
-    hub.expire(SILENCE_LIMIT_MS + 1);
+    hub.expire(FORGOTTEN_AFTER_MS + 1);
     assert_eq!(record(&hub, &waiting)["status"], "failed");
 }
 

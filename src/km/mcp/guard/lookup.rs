@@ -73,7 +73,7 @@ pub async fn touched_blocks(client: &Client, change: Change<'_>) -> Result<Vec<B
     rows.into_iter().map(block).collect::<Result<_, _>>().map_err(damaged)
 }
 
-/// The properties whose rows the change would alter or add to. One whose definition is missing has no name.
+/// The properties whose rows the change would alter or add to. A property without a definition has no name.
 pub async fn touched_properties(client: &Client, change: Change<'_>) -> Result<Vec<Option<String>>, Refusal> {
     #[derive(Deserialize)]
     struct Row {

@@ -1,6 +1,6 @@
 //! The write guard: a run must not start another run, or rewrite what the daemon has recorded.
 //!
-//! It fails closed: a write that cannot be checked is refused.
+//! The guard fails closed: a write that cannot be checked is refused.
 
 mod lookup;
 mod rules;
@@ -26,7 +26,7 @@ pub enum Change<'a> {
 }
 
 impl<'a> Change<'a> {
-    /// The block that it changes, if that exists already.
+    /// The existing block that is changed.
     fn block(self) -> Option<&'a str> {
         match self {
             Self::Create { .. } => None,
@@ -36,7 +36,7 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// Where it puts a block. Later builds of the app take more than an id here: the start of one, or a page's name.
+    /// Where the change puts a block. Later builds of the app take more than an id here: an id's start, or a page's name.
     fn place(self) -> Option<&'a str> {
         match self {
             Self::Create { parent, .. } => Some(parent),

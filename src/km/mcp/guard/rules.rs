@@ -20,7 +20,7 @@ pub struct Block {
     pub id: String,
     pub content: String,
     pub properties: Properties,
-    /// The app's own list of what the block links to. It lags behind the text.
+    /// The app's own list of what the block links to. The list lags behind the text.
     pub references: Value,
 }
 
@@ -119,7 +119,7 @@ impl Blocked {
             Change::Create { .. } | Change::Delete { .. } => false,
             Change::Move { .. } | Change::Restore { .. } => true,
             Change::Update { content, properties, .. } => {
-                // A page's text is its title, so new text can rename it.
+                // A page's text is its title, so new text can rename the page.
                 let title = content.filter(|_| block.properties.contains_key(ALIAS));
                 refuse(title.and_then(|title| self.aliases.get(trim(title))), Refusal::Alias)?;
                 // Any edit makes an old mention look new, unless it has a status. A reply is no request.

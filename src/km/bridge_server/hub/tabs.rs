@@ -6,19 +6,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::core::Millis;
-use crate::km::bridge_server::http::{Refusal, same_secret};
+use crate::km::bridge_server::http::Refusal;
+use crate::util::secret;
 
-// A live tab nearly always has a poll open. These count from its last word, once it has none.
-/// Commands go to another tab, if there is one. A live tab is between two polls for a few milliseconds.
-pub const PASSED_OVER_AFTER_MS: Millis = 2_000;
-/// `whoami` says that it is not connected. It may still be a busy tab, which waits for a command to end.
+// A live tab nearly always has a poll open. These count from its last request, once no poll is open.
+/// Commands go to another tab, if another is open. A live tab is between two polls for a few milliseconds.
+pub const REROUTED_AFTER_MS: Millis = 2_000;
+/// `whoami` says that the tab is not connected, though the tab may only be busy with a command.
 pub const DISCONNECTED_AFTER_MS: Millis = 10_000;
-/// It is forgotten.
-pub const SILENCE_LIMIT_MS: Millis = 60_000;
+/// The tab is forgotten.
+pub const FORGOTTEN_AFTER_MS: Millis = 60_000;
 pub const MAX_TABS: usize = 64;
 
 #[derive(Default)]
-pub struct Roster(BTreeMap<String, Tab>);
+pub struct Tabs(BTreeMap<String, Tab>);
 
 pub struct Tab {
     user_id: Option<String>,
@@ -93,7 +94,7 @@ impl Tab {
     }
 }
 
-impl Roster {
+impl Tabs {
     /// Replaces all that the tab said before, which is how a token is revoked.
     pub fn register(&mut self, client_id: &str, registration: &Value, now_ms: Millis) -> Result<(), Refusal> {
         if self.0.len() >= MAX_TABS && !self.0.contains_key(client_id) {
@@ -115,8 +116,8 @@ impl Roster {
         Ok(())
     }
 
-    /// Notes a word from the tab, if it is registered.
-    pub fn hear(&mut self, client_id: &str, now_ms: Millis) -> Option<&Tab> {
+    /// Notes a request from a registered tab.
+    pub fn mark_seen(&mut self, client_id: &str, now_ms: Millis) -> Option<&Tab> {
         let tab = self.0.get_mut(client_id)?;
         tab.last_seen = now_ms;
         Some(tab)
@@ -133,7 +134,7 @@ impl Roster {
         true
     }
 
-    /// True if it was the tab's only one.
+    /// True if the tab has no other poll open.
     pub fn close_poll(&mut self, client_id: &str, now_ms: Millis) -> bool {
         let Some(tab) = self.0.get_mut(client_id) else { return false };
         (tab.open_polls, tab.last_seen) = (tab.open_polls.saturating_sub(1), now_ms);
@@ -144,7 +145,7 @@ impl Roster {
         self.0.values().all(|tab| tab.open_polls > 0)
     }
 
-    /// Prefers a tab with the workspace open, then one that is polling, then the last focused, then the last heard
+    /// Prefers a tab with the workspace open, then a tab that is polling, then the last focused, then the last heard
     /// from.
     pub fn route(
         &self,
@@ -155,10 +156,10 @@ impl Roster {
         self.0
             .iter()
             .flat_map(|(client_id, tab)| tab.grants.iter().map(move |grant| (client_id, tab, grant)))
-            .filter(|(_, _, grant)| same_secret(token, &grant.token))
+            .filter(|(_, _, grant)| secret::matches(token, &grant.token))
             .max_by_key(|(_, tab, _)| {
                 let is_open = workspace_id.is_some() && tab.workspace_id.as_deref() == workspace_id;
-                (is_open, !tab.is_silent_for(PASSED_OVER_AFTER_MS, now_ms), tab.focused_at, tab.last_seen)
+                (is_open, !tab.is_silent_for(REROUTED_AFTER_MS, now_ms), tab.focused_at, tab.last_seen)
             })
             .map(|(client_id, tab, grant)| Route {
                 client_id,
@@ -175,7 +176,7 @@ impl Roster {
         silent.map(|(client_id, _)| client_id.clone()).collect()
     }
 
-    /// Whether its workspace has been opened in a new tab since its last word.
+    /// Whether the tab's workspace has been opened in a new tab since its last request.
     pub fn is_replaced(&self, client_id: &str) -> bool {
         self.0.get(client_id).is_some_and(|old| {
             let is_alike = |tab: &Tab| (&tab.user_id, &tab.workspace_id) == (&old.user_id, &old.workspace_id);

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Setup, service};
 use crate::agents::{clis, locate};
-use crate::config::{self, Config, ConfigError, Paths, Watcher, WatcherKind};
+use crate::config::{self, Config, ConfigError, Paths};
 use crate::daemon::{Loaded, api};
 use crate::km::bridge::{Author, BridgeError, Client, Endpoint};
 use crate::setup::service::{Manager, Service};
@@ -43,7 +43,7 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
 
     let runtime = runtime::new()?;
     let loaded = Loaded { config: config.clone(), file: file.clone(), paths: paths.clone() };
-    let workspace = match config.watchers.iter().any(Watcher::needs_notes) {
+    let workspace = match config.needs_notes() {
         true => runtime.block_on(prepare_notes(
             &config,
             &paths,
@@ -70,7 +70,7 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
             "Start the daemon with `km-agent-dispatch`, or for good with `km-agent-dispatch service install`."
         )?;
     }
-    if let Some(page) = trigger_pages(&config).next() {
+    if let Some(page) = config.trigger_pages().next() {
         writeln!(out, "Then write this in your notes: [[{page}]] say hello")?;
     }
     Ok(())
@@ -111,8 +111,8 @@ async fn prepare_notes(config: &Config, paths: &Paths, remembered: Option<String
     ensure!(!identity.read_only, BridgeError::ReadOnly);
     let bridge = Client::new(Endpoint::from_env(paths, &config.profile)?)?;
     let client = doctor::reach_workspace(&bridge, config, remembered.as_deref(), identity).await?;
-    for name in trigger_pages(config) {
-        if !doctor::has_page(&client, name).await? {
+    for name in config.trigger_pages() {
+        if !sources::notes::has_page(&client, name).await? {
             let page = json!({"type": "create-block", "content": name, "properties": {"alias": [name], "types": ["page"]}});
             client
                 .write(page, Author::Tool)
@@ -122,16 +122,6 @@ async fn prepare_notes(config: &Config, paths: &Paths, remembered: Option<String
         }
     }
     Ok(client.workspace().map(str::to_owned))
-}
-
-fn trigger_pages(config: &Config) -> impl Iterator<Item = &str> {
-    config.watchers.iter().filter_map(|watcher| {
-        if let WatcherKind::Backlinks(mentions) = &watcher.kind {
-            Some(mentions.target.as_str())
-        } else {
-            None
-        }
-    })
 }
 
 fn config_text(agents: &[Agent], workspace: Option<&str>) -> String {

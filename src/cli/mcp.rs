@@ -8,10 +8,11 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use crate::config::{GraphAccess, Paths};
+use crate::config::Paths;
 use crate::km::bridge::{BridgeError, Client, Endpoint};
 use crate::km::mcp::{
-    self, Approvals, BLOCKED_PAGES_VARIABLE, CHANNEL_PORT_VARIABLE, Guard, Listener, Offer, Tools,
+    self, Approvals, BLOCKED_PAGES_VARIABLE, CHANNEL_PORT_VARIABLE, GraphAccess, Guard, Listener, Offer,
+    Tools,
 };
 use crate::util::runtime;
 

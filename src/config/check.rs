@@ -5,23 +5,13 @@ use std::path::PathBuf;
 
 use super::check_runner::Runners;
 use super::error::{Key, Problem};
-use super::values::{self, Places, Within};
-use super::{
-    Backlinks, Config, Kinds, Query, Watcher, WatcherKind, check_board, check_mailbox, check_notify, raw,
-};
-use crate::km::sql_check;
+use super::values::{self, Places};
+use super::{Checker, Config, Delivery, Kinds, SourceKeys, Waits, Watcher, check_notify, raw};
 use crate::util::template;
 
 /// The tab takes 64 from one daemon, which needs a few for itself.
 const MAX_ENABLED_WATCHERS: usize = 60;
-const MAX_TABLES: usize = 8;
 const MAX_PROMPT_BYTES: usize = 100_000;
-const BACKLINKS_PLACEHOLDERS: &[&str] =
-    &["content", "subtree", "ancestors", "thread", "blockId", "deepLink", "watcherName", "target"];
-const QUERY_PLACEHOLDERS: &[&str] = &["newRows", "watcherName"];
-const BOARD_PLACEHOLDERS: &[&str] = &["title", "body", "comments", "url", "repo", "number", "watcherName"];
-
-const MAILBOX_PLACEHOLDERS: &[&str] = &["messages", "subject", "peer", "handle", "watcherName"];
 
 pub fn config(
     mut file: raw::File,
@@ -80,11 +70,13 @@ fn watchers(
                 format!("`{}` already names watchers[{first}]; even a disabled one needs its own", raw.name);
             return Err(at.child("name").problem(clash));
         }
+        values::line(&raw.name, &at.child("name"))?;
+        let source = source(&raw, kinds, &at)?;
         if raw.disabled {
-            watcher(raw, file, places, &runners, &at, &mut Vec::new())?;
+            watcher(raw, source, file, places, &runners, &at, &mut Vec::new())?;
         } else {
-            let watcher = watcher(raw, file, places, &runners, &at, warnings)?;
-            check_mailbox::among(&watcher, &enabled, &at, warnings)?;
+            let watcher = watcher(raw, source, file, places, &runners, &at, warnings)?;
+            (source.check_among)(&watcher, &enabled, Checker { at: &at, places, warnings })?;
             enabled.push(watcher);
         }
         at.require(
@@ -95,34 +87,35 @@ fn watchers(
     Ok(enabled)
 }
 
+fn source(raw: &raw::Watcher, kinds: &Kinds, at: &Key) -> Result<&'static SourceKeys, Problem> {
+    let is_named = |source: &&SourceKeys| raw.rest.get("kind").is_some_and(|kind| kind == source.name);
+    kinds.sources.iter().copied().find(is_named).ok_or_else(|| {
+        let mut names = Vec::from_iter(kinds.sources.iter().map(|source| format!("{:?}", source.name)));
+        let last = names.pop().unwrap_or_default();
+        at.child("kind").problem(format!("must be {} or {last}", names.join(", ")))
+    })
+}
+
 fn watcher(
-    mut raw: raw::Watcher,
+    raw: raw::Watcher,
+    source: &SourceKeys,
     file: &raw::File,
     places: &Places,
     runners: &Runners,
     at: &Key,
     warnings: &mut Vec<Problem>,
 ) -> Result<Watcher, Problem> {
-    values::line(&raw.name, &at.child("name"))?;
-    let (kind, placeholders) = match raw::Kind::read(std::mem::take(&mut raw.kind), at)? {
-        raw::Kind::Backlinks(raw) => {
-            (WatcherKind::Backlinks(backlinks(raw, file, at)?), BACKLINKS_PLACEHOLDERS)
-        }
-        raw::Kind::Query(raw) => (WatcherKind::Query(query(raw, file, at, warnings)?), QUERY_PLACEHOLDERS),
-        raw::Kind::Board(board) => {
-            needs_answers(&raw.delivery, "board", at)?;
-            (WatcherKind::Board(check_board::board(board, at)?), BOARD_PLACEHOLDERS)
-        }
-        raw::Kind::Mailbox(mailbox) => {
-            needs_answers(&raw.delivery, "mailbox", at)?;
-            (WatcherKind::Mailbox(check_mailbox::mailbox(mailbox, places, at)?), MAILBOX_PLACEHOLDERS)
-        }
-    };
+    at.child("delivery").require(
+        !source.needs_answers || raw.delivery == Delivery::Spawn,
+        format_args!("cannot be `channel` for a {}, which needs each run's answer; remove it", source.name),
+    )?;
+    let waits = Waits { settle_ms: file.settle_ms.millis(), edit_hold_ms: file.edit_hold_ms.millis() };
+    let checked = (source.check)(&raw.rest, waits, Checker { at, places, warnings })?;
     if let Some(text) = &raw.prompt {
-        prompt(text, placeholders, &at.child("prompt"), warnings)?;
+        prompt(text, source.placeholders, &at.child("prompt"), warnings)?;
     }
     at.child("runners").require(
-        raw.runners.is_none() || matches!(raw.delivery, raw::Delivery::Spawn),
+        raw.runners.is_none() || raw.delivery == Delivery::Spawn,
         r#"cannot go with "delivery": "channel", which starts no run; remove one"#,
     )?;
     Ok(Watcher {
@@ -132,15 +125,11 @@ fn watcher(
         wake_budget: raw.wake_budget.0,
         notify_only: raw.notify_only.unwrap_or(file.notify_only),
         delivery: raw.delivery,
-        kind,
+        kind: source.name,
+        needs_notes: checked.needs_notes,
+        trigger_page: checked.trigger_page,
+        settings: checked.settings,
     })
-}
-
-fn needs_answers(delivery: &raw::Delivery, kind: &str, at: &Key) -> Result<(), Problem> {
-    at.child("delivery").require(
-        matches!(delivery, raw::Delivery::Spawn),
-        format_args!("cannot be `channel` for a {kind}, which needs each run's answer; remove it"),
-    )
 }
 
 fn prompt(text: &str, known: &[&str], at: &Key, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
@@ -156,57 +145,4 @@ fn prompt(text: &str, known: &[&str], at: &Key, warnings: &mut Vec<Problem>) -> 
             .push(at.problem(format!("{{{{{unknown}}}}} will not be filled in; this watcher has {known}")));
     }
     Ok(())
-}
-
-fn backlinks(raw: raw::Backlinks, file: &raw::File, at: &Key) -> Result<Backlinks, Problem> {
-    let (target, at) = (raw.target, at.child("target"));
-    values::line(&target, &at)?;
-    if let Some(name) = target.trim().strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]")) {
-        return Err(at.problem(format!("write the page's name without brackets: \"{name}\"")));
-    }
-    at.require(target == target.trim(), "must not start or end with a space")?;
-    Ok(Backlinks {
-        target,
-        quiet_ms: raw.quiet_ms.millis(),
-        settle_ms: raw.settle_ms.map_or(file.settle_ms.millis(), Within::millis).min(raw.quiet_ms.millis()),
-        edit_hold_ms: raw.edit_hold_ms.map_or(file.edit_hold_ms.millis(), Within::millis),
-        resume: raw.resume,
-        stream_reply: raw.stream_reply,
-        split_reply: raw.split_reply,
-    })
-}
-
-fn query(raw: raw::Query, file: &raw::File, at: &Key, warnings: &mut Vec<Problem>) -> Result<Query, Problem> {
-    let (at_sql, at_params, at_tables) = (at.child("sql"), at.child("params"), at.child("tables"));
-    let sql = sql_check::read_only(&raw.sql).map_err(|error| at_sql.problem(error))?;
-    if !sql.to_ascii_lowercase().contains("workspace_id") {
-        warnings
-            .push(at_sql.problem("has no workspace_id, so rows of every synced workspace can start runs"));
-    }
-
-    let wanted = sql_check::param_count(&sql).map_err(|error| at_sql.problem(error))?;
-    let given = raw.params.len();
-    at_params.require(
-        given == wanted,
-        format_args!("must match the SQL, which binds {wanted}, but has {given}"),
-    )?;
-    if let Some(index) = raw.params.iter().position(|param| param.is_array() || param.is_object()) {
-        return Err(at_params.item(index).problem("must be a string, a number, true, false or null"));
-    }
-
-    at_tables.require(
-        (1..=MAX_TABLES).contains(&raw.tables.len()),
-        format_args!("must list 1 to {MAX_TABLES} tables"),
-    )?;
-    for (index, table) in raw.tables.iter().enumerate() {
-        values::word(table, "_", &at_tables.item(index))?;
-    }
-    Ok(Query {
-        sql,
-        params: raw.params,
-        tables: raw.tables,
-        max_rows_per_fire: raw.max_rows_per_fire.0,
-        settle_ms: raw.settle_ms.map_or(file.settle_ms.millis(), Within::millis),
-        edit_hold_ms: raw.edit_hold_ms.map_or(file.edit_hold_ms.millis(), Within::millis),
-    })
 }

@@ -30,14 +30,12 @@ pub fn check(file: &mut Value, schema: &Value) -> Result<(), Problem> {
     let watcher_schema = &schema["$defs"]["Watcher"];
     let kinds = watcher_schema["oneOf"].as_array().map_or(&[][..], Vec::as_slice);
     let in_runner = Place::new("inside a watcher's \"runner\": { }", &[&schema["$defs"]["Runner"]]);
-    let on_peer = Place::new("on one of a mailbox's \"peers\"", &[&schema["$defs"]["Peer"]]);
     let at_top = Place::new("at the top of the file", &[schema]);
     let on_watcher = Place::new("on a watcher", &[watcher_schema]);
     let on_kinds: Vec<_> = kinds
         .iter()
-        .map(|kind| (&kind["properties"]["kind"]["const"], kind))
-        .map(|(name, kind)| {
-            (name, Place::new(format!("on a watcher of kind {name}"), &[watcher_schema, kind]))
+        .map(|kind| {
+            (kind, Place::new(format!("on a watcher of kind {}", name_of(kind)), &[watcher_schema, kind]))
         })
         .collect();
     let mut everywhere = vec![&in_runner, &at_top, &on_watcher];
@@ -54,15 +52,38 @@ pub fn check(file: &mut Value, schema: &Value) -> Result<(), Problem> {
         let at = root.child("watchers").item(index);
         at.require(watcher.is_object(), "must be an object in { }")?;
         // Without a known kind, the kind is the error, and reading the watcher reports it.
-        if let Some((_, place)) = on_kinds.iter().find(|(name, _)| watcher.get("kind") == Some(name)) {
+        if let Some((kind, place)) =
+            on_kinds.iter().find(|(kind, _)| watcher.get("kind") == Some(name_of(kind)))
+        {
             check_object(watcher, &at, place, &UNSUPPORTED, &everywhere)?;
+            check_lists(watcher, &at, kind, schema, &everywhere)?;
         }
         if let Some(runner) = watcher.get_mut("runner").filter(|runner| !runner.is_null()) {
             check_object(runner, &at.child("runner"), &in_runner, &UNSUPPORTED_IN_RUNNER, &everywhere)?;
         }
-        let peers = watcher.get_mut("peers").and_then(Value::as_array_mut);
-        for (index, peer) in peers.into_iter().flatten().enumerate() {
-            check_object(peer, &at.child("peers").item(index), &on_peer, &[], &everywhere)?;
+    }
+    Ok(())
+}
+
+fn name_of(kind: &Value) -> &Value {
+    &kind["properties"]["kind"]["const"]
+}
+
+/// The lists of objects among a source's keys.
+fn check_lists(
+    watcher: &mut Value,
+    at: &Key,
+    kind: &Value,
+    schema: &Value,
+    everywhere: &[&Place],
+) -> Result<(), Problem> {
+    for (name, list) in watcher.as_object_mut().into_iter().flatten() {
+        let reference = kind["properties"][name]["items"]["$ref"].as_str();
+        let item_schema = reference.and_then(|to| schema.pointer(to.trim_start_matches('#')));
+        let Some(item_schema) = item_schema.filter(|item| item["type"] == "object") else { continue };
+        let place = Place::new("", &[item_schema]);
+        for (index, item) in list.as_array_mut().into_iter().flatten().enumerate() {
+            check_object(item, &at.child(name).item(index), &place, &[], everywhere)?;
         }
     }
     Ok(())

@@ -1,11 +1,10 @@
 //! The config file, and where the other files live.
 //!
 //! Bytes become JSON (`document`), whose keys (`keys`) and types (`raw`) are checked, and then the
-//! rules between values (`check` and its siblings). The result is `settings`.
+//! rules between values (`check` and its siblings). The result is `settings`. Each source and
+//! agent declares and checks its own keys, through `kinds`.
 
 mod check;
-mod check_board;
-mod check_mailbox;
 mod check_notify;
 mod check_runner;
 mod document;
@@ -27,7 +26,9 @@ use std::path::Path;
 pub use document::as_text;
 use document::{Document, Flaw};
 pub use error::{ConfigError, Key, Problem};
-pub use kinds::{AgentKeys, AgentSettings, Checker, Kinds, NoKeys, Settings};
+pub use kinds::{
+    AgentKeys, AgentSettings, Checker, Kinds, NoKeys, Settings, SourceKeys, SourceSettings, Waits,
+};
 pub use paths::Paths;
 pub use raw::{Billing, Delivery};
 pub use schema::schema;

@@ -1,5 +1,5 @@
-//! The config as it is written. Each key is declared here alone, with its range and default: the
-//! schema, the list of valid keys and the hints all come from these types.
+//! The config as it is written. Each key is declared once, here or by its source or agent, with its range and
+//! default: the schema, the list of valid keys and the hints all come from those types.
 
 use std::collections::BTreeMap;
 
@@ -10,16 +10,7 @@ use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
 use super::error::{Key, Problem};
-use super::values::Within;
-
-const MINUTE: u32 = 60_000;
-const HOUR: u32 = 60 * MINUTE;
-
-/// The tab refuses to wait longer than this for a watcher to settle.
-const LONGEST_PAUSE: u32 = 10 * MINUTE;
-
-/// The TypeScript daemon sets no limit on `editHoldMs`.
-const LONGEST_HOLD: u32 = u32::MAX;
+use super::values::{HOUR, MAX_HOLD, MAX_PAUSE, MINUTE, Within, yes};
 
 /// Settings of km-agent-dispatch.
 #[derive(Deserialize, JsonSchema)]
@@ -59,10 +50,10 @@ pub struct File {
     pub state_path: Option<String>,
     /// `settleMs` for backlinks and query watchers that set none.
     #[serde(default)]
-    pub settle_ms: Within<0, LONGEST_PAUSE, 250>,
+    pub settle_ms: Within<0, MAX_PAUSE, 250>,
     /// `editHoldMs` for backlinks and query watchers that set none.
     #[serde(default)]
-    pub edit_hold_ms: Within<0, LONGEST_HOLD, { 2 * MINUTE }>,
+    pub edit_hold_ms: Within<0, MAX_HOLD, { 2 * MINUTE }>,
     /// `notifyOnly` for watchers that set none.
     #[serde(default)]
     pub notify_only: bool,
@@ -111,7 +102,6 @@ pub enum Billing {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(deny_unknown_fields)]
 pub struct Watcher {
     /// Unique. Baselines and cursors are kept under it.
     pub name: String,
@@ -132,10 +122,10 @@ pub struct Watcher {
     pub runner: Option<Runner>,
     /// In place of `runner`: names from the top-level `runners`. The least busy healthy one takes a task.
     pub runners: Option<Vec<String>>,
-    /// Read by `Kind::read`, because serde's own tagged enums do not say which key was wrong.
+    /// `kind`, and that source's own keys.
     #[serde(flatten)]
-    #[schemars(with = "Kind")]
-    pub kind: Map<String, Value>,
+    #[schemars(skip)]
+    pub rest: Map<String, Value>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -146,156 +136,6 @@ pub enum Delivery {
     Spawn,
     /// To an open Claude Code session.
     Channel,
-}
-
-#[derive(JsonSchema)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Kind {
-    /// Each new link to a page is a task.
-    Backlinks(Backlinks),
-    /// New rows of a query are a task.
-    Query(Query),
-    /// Each eligible issue on a GitHub Projects board is a task.
-    Board(Board),
-    /// A peer's messages, in folders that a sync tool carries, wake an agent.
-    Mailbox(Mailbox),
-}
-
-impl Kind {
-    pub fn read(mut keys: Map<String, Value>, at: &Key) -> Result<Self, Problem> {
-        match keys.remove("kind").as_ref().and_then(Value::as_str) {
-            Some("backlinks") => read(keys.into(), at).map(Self::Backlinks),
-            Some("query") => read(keys.into(), at).map(Self::Query),
-            Some("board") => read(keys.into(), at).map(Self::Board),
-            Some("mailbox") => read(keys.into(), at).map(Self::Mailbox),
-            _ => Err(at.child("kind").problem(r#"must be "backlinks", "query", "board" or "mailbox""#)),
-        }
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Backlinks {
-    /// The page's name, without brackets.
-    pub target: String,
-    /// How long a request must go unedited.
-    #[serde(default)]
-    pub quiet_ms: Within<0, LONGEST_PAUSE, 15_000>,
-    /// The shorter wait for a block that the user has left. Never above `quietMs`.
-    pub settle_ms: Option<Within<0, LONGEST_PAUSE>>,
-    /// How long an idle editor inside a request holds it back.
-    pub edit_hold_ms: Option<Within<0, LONGEST_HOLD>>,
-    /// Follow-ups continue their thread's session.
-    #[serde(default = "yes")]
-    pub resume: bool,
-    /// Show the reply while it is being written.
-    #[serde(default)]
-    pub stream_reply: bool,
-    /// Shape the reply as an outline of blocks.
-    #[serde(default = "yes")]
-    pub split_reply: bool,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Query {
-    /// One SELECT, with a stable `id` column.
-    pub sql: String,
-    /// A value for each placeholder in `sql`.
-    #[serde(default)]
-    pub params: Vec<Value>,
-    /// The tables whose changes make the tab run the query again.
-    #[serde(default = "blocks_table")]
-    pub tables: Vec<String>,
-    /// New rows in one prompt.
-    #[serde(default)]
-    pub max_rows_per_fire: Within<1, 20_000, 100>,
-    /// How long the block of a new row must go unedited.
-    pub settle_ms: Option<Within<0, LONGEST_PAUSE>>,
-    /// How long an idle editor inside the block of a new row holds it back.
-    pub edit_hold_ms: Option<Within<0, LONGEST_HOLD>>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Board {
-    /// The user or organization that owns the project.
-    pub owner: String,
-    /// The project's number, as in its URL.
-    pub project: Within<1, { i32::MAX as u32 }>,
-    /// The GraphQL endpoint.
-    #[serde(default = "github_api")]
-    pub api_url: String,
-    /// The field that says whether an issue is ready.
-    #[serde(default = "status_field")]
-    pub status_field: String,
-    /// That field's value on an issue that is ready.
-    #[serde(default = "status_value")]
-    pub status_value: String,
-    /// The field that pins an issue to a runner.
-    #[serde(default = "lane_field")]
-    pub lane_field: String,
-    /// Logins whose markers count, and who may be assigned.
-    #[serde(default)]
-    pub accounts: Vec<String>,
-    /// An issue with one of these labels is left alone.
-    #[serde(default)]
-    pub hold_labels: Vec<String>,
-    /// Runs of one issue.
-    #[serde(default)]
-    pub max_attempts: Within<1, 100, 3>,
-    /// How old an issue with no parent and no sub-issue must be.
-    #[serde(default = "settle_minutes")]
-    #[schemars(range(min = 0, max = 10_080))]
-    pub settle_minutes: f64,
-    /// Time between reads of the board.
-    #[serde(default)]
-    pub poll_interval_ms: Within<50, { 24 * HOUR }, { 5 * MINUTE }>,
-    /// Read the board, but start nothing and post nothing.
-    #[serde(default)]
-    pub dry_run: bool,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Mailbox {
-    /// What your peers call you.
-    pub handle: String,
-    /// The folder that you write, and your peers read.
-    pub dir: String,
-    /// Whose folders are read.
-    pub peers: Vec<Peer>,
-    /// What the agent may and may not do for any peer.
-    pub orders: Option<String>,
-    /// How long after a thread's last message its agent is woken; twice that after the first at most.
-    #[serde(default)]
-    pub debounce_ms: Within<0, HOUR, 30_000>,
-    /// Time between reads of folders that announce no change.
-    #[serde(default)]
-    pub poll_interval_ms: Within<50, { 24 * HOUR }, MINUTE>,
-    /// What a run may do with your notes.
-    #[serde(default)]
-    pub graph: Graph,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Peer {
-    /// What the peer's own config has as `handle`.
-    pub handle: String,
-    /// The peer's folder, on this machine.
-    pub dir: String,
-    /// What the agent may and may not do for this peer.
-    pub orders: Option<String>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Graph {
-    #[default]
-    None,
-    Read,
-    Write,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -334,36 +174,8 @@ fn some<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D:
     String::deserialize(deserializer).map(Some)
 }
 
-fn yes() -> bool {
-    true
-}
-
 fn default_profile() -> String {
     "agent-dispatch".into()
-}
-
-fn blocks_table() -> Vec<String> {
-    vec!["blocks".into()]
-}
-
-fn github_api() -> String {
-    "https://api.github.com/graphql".into()
-}
-
-fn status_field() -> String {
-    "Status".into()
-}
-
-fn status_value() -> String {
-    "Todo".into()
-}
-
-fn lane_field() -> String {
-    super::USUAL_LANE_FIELD.into()
-}
-
-fn settle_minutes() -> f64 {
-    15.0
 }
 
 /// Deserializes the value found at `at`, with errors in the words of JSON and not of Rust.

@@ -1,9 +1,9 @@
-//! The file's JSON Schema: the keys of `raw`, with each agent's own put among them.
+//! The file's JSON Schema: the keys of `raw`, with each agent's and each source's own put among them.
 
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use super::{Kinds, raw};
+use super::{Kinds, SourceKeys, raw};
 
 /// For editors, and the one list of the keys that are valid.
 pub fn schema(kinds: &Kinds) -> Value {
@@ -24,11 +24,19 @@ pub fn schema(kinds: &Kinds) -> Value {
             );
         }
     }
+    generator.subschema_for::<raw::Watcher>();
+    let sources: Value = kinds.sources.iter().map(|source| source_keys(source, &mut generator)).collect();
 
     let mut schema = generator.into_root_schema_for::<raw::File>().to_value();
     insert_after(&mut schema, "billing", at_top);
     insert_after(&mut schema["$defs"]["Runner"], "env", in_runner);
     schema["$defs"]["Executor"] = agent_names(kinds);
+    // `additionalProperties` would refuse the keys in `oneOf`.
+    let shared = &schema["$defs"]["Watcher"];
+    schema["$defs"]["Watcher"] = json!({
+        "type": "object", "required": shared["required"], "properties": shared["properties"],
+        "unevaluatedProperties": false, "oneOf": sources,
+    });
     schema
 }
 
@@ -45,6 +53,15 @@ fn insert_after(object: &mut Value, key: &str, new: Map<String, Value>) {
     for (index, (name, rules)) in (start..).zip(new) {
         properties.shift_insert(index, name, rules);
     }
+}
+
+fn source_keys(source: &SourceKeys, generator: &mut SchemaGenerator) -> Value {
+    let own = (source.schema)(generator);
+    let mut required = vec![json!("kind")];
+    required.extend(own.get("required").and_then(Value::as_array).into_iter().flatten().cloned());
+    let mut keys = properties(own);
+    keys.shift_insert(0, "kind".into(), json!({"type": "string", "const": source.name}));
+    json!({"type": "object", "description": source.description, "properties": keys, "required": required})
 }
 
 fn agent_names(kinds: &Kinds) -> Value {

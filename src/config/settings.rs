@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::PathBuf;
 
-use super::{Billing, Delivery, Settings};
+use super::{Billing, Delivery, Settings, SourceSettings};
 use crate::core::Millis;
 
 /// The runner's name for tasks that go to an ambient session.
@@ -42,26 +42,25 @@ impl Config {
         self.state_path.with_file_name("runs")
     }
 
-    fn mail_dir(&self) -> PathBuf {
-        self.state_path.with_file_name("agent-dispatch-mail")
-    }
-
-    /// By handle, so that renaming the watcher does not make old mail new.
-    pub fn mirror_dir(&self, mailbox: &Mailbox, peer: &Peer) -> PathBuf {
-        self.mail_dir().join(&mailbox.handle).join(&peer.handle)
-    }
-
-    /// No handle starts with `_`.
-    pub fn approvals_dir(&self) -> PathBuf {
-        self.mail_dir().join("_approvals")
-    }
-
     pub fn notice_log(&self) -> PathBuf {
         self.state_path.with_file_name("agent-dispatch-notices.log")
     }
 
     pub fn watcher(&self, name: &str) -> Option<&Watcher> {
         self.watchers.iter().find(|watcher| watcher.name == name)
+    }
+
+    /// The watchers of one source, each with its settings.
+    pub fn watchers_of<S: SourceSettings>(&self) -> impl Iterator<Item = (&Watcher, &S)> {
+        self.watchers.iter().filter_map(|watcher| Some((watcher, watcher.settings.get()?)))
+    }
+
+    pub fn needs_notes(&self) -> bool {
+        self.watchers.iter().any(|watcher| watcher.needs_notes)
+    }
+
+    pub fn trigger_pages(&self) -> impl Iterator<Item = &str> {
+        self.watchers.iter().filter_map(|watcher| watcher.trigger_page.as_deref())
     }
 }
 
@@ -92,18 +91,15 @@ pub struct Watcher {
     pub notify_only: bool,
     /// Never empty.
     pub runners: Vec<Runner>,
-    pub kind: WatcherKind,
+    /// Its source's name.
+    pub kind: &'static str,
+    pub needs_notes: bool,
+    pub trigger_page: Option<String>,
+    /// The source's own.
+    pub settings: Settings,
 }
 
 impl Watcher {
-    pub fn needs_notes(&self) -> bool {
-        match &self.kind {
-            WatcherKind::Backlinks(_) | WatcherKind::Query(_) => true,
-            WatcherKind::Board(_) => false,
-            WatcherKind::Mailbox(mailbox) => mailbox.graph != GraphAccess::None,
-        }
-    }
-
     /// The one that a task's `runner` names.
     pub fn runner(&self, name: &str) -> Option<&Runner> {
         match self.delivery {
@@ -111,93 +107,6 @@ impl Watcher {
             Delivery::Channel => self.runners.first(),
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum WatcherKind {
-    Backlinks(Backlinks),
-    Query(Query),
-    Board(Board),
-    Mailbox(Mailbox),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Mailbox {
-    pub handle: String,
-    pub dir: PathBuf,
-    /// Never empty.
-    pub peers: Vec<Peer>,
-    pub orders: Option<String>,
-    pub debounce_ms: Millis,
-    pub interval_ms: Millis,
-    pub graph: GraphAccess,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Peer {
-    pub handle: String,
-    pub dir: PathBuf,
-    pub orders: Option<String>,
-}
-
-/// What a run may do with the notes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum GraphAccess {
-    None,
-    Read,
-    Write,
-}
-
-impl GraphAccess {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Read => "read",
-            Self::Write => "write",
-        }
-    }
-}
-
-pub const USUAL_LANE_FIELD: &str = "Lane";
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Board {
-    pub owner: String,
-    pub project: u32,
-    /// The GraphQL endpoint.
-    pub api_url: String,
-    pub status_field: String,
-    pub status_value: String,
-    pub lane_field: String,
-    pub accounts: Vec<String>,
-    pub hold_labels: Vec<String>,
-    pub max_attempts: u32,
-    pub settle_ms: Millis,
-    pub interval_ms: Millis,
-    pub dry_run: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Backlinks {
-    pub target: String,
-    pub quiet_ms: Millis,
-    /// Never above `quiet_ms`.
-    pub settle_ms: Millis,
-    pub edit_hold_ms: Millis,
-    pub resume: bool,
-    pub stream_reply: bool,
-    pub split_reply: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Query {
-    /// One SELECT with no closing semicolon or comment, so that it can be a subquery.
-    pub sql: String,
-    pub params: Vec<serde_json::Value>,
-    pub tables: Vec<String>,
-    pub max_rows_per_fire: u32,
-    pub settle_ms: Millis,
-    pub edit_hold_ms: Millis,
 }
 
 #[derive(Clone, Debug, PartialEq)]

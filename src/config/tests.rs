@@ -8,7 +8,7 @@ use crate::sources::kinds;
 
 const MANUAL: &str = include_str!("../../docs/configuration.md");
 
-fn paths() -> Paths {
+pub fn paths() -> Paths {
     Paths::new("/home/u", "/cfg")
 }
 
@@ -21,7 +21,7 @@ pub fn merged(mut base: Value, keys: Value) -> Value {
     base
 }
 
-fn mention(keys: Value) -> Value {
+pub fn mention(keys: Value) -> Value {
     merged(json!({"kind": "backlinks", "name": "m", "target": "claude"}), keys)
 }
 
@@ -29,45 +29,8 @@ pub fn top(keys: Value) -> String {
     merged(json!({"watchers": [mention(json!({}))]}), keys).to_string()
 }
 
-fn backlinks(keys: Value) -> String {
+pub fn backlinks(keys: Value) -> String {
     top(json!({"watchers": [mention(keys)]}))
-}
-
-fn query(keys: Value) -> String {
-    top(json!({"watchers": [merged(json!({"kind": "query", "name": "q", "sql": "SELECT 1 AS id"}), keys)]}))
-}
-
-fn post(keys: Value) -> Value {
-    let peers = json!([{"handle": "bob", "dir": "bob"}]);
-    merged(json!({"kind": "mailbox", "name": "p", "handle": "me", "dir": "me", "peers": peers}), keys)
-}
-
-fn mailbox(keys: Value) -> String {
-    top(json!({"watchers": [post(keys)]}))
-}
-
-#[test]
-fn a_mailbox_has_no_notes_by_default_and_warns_of_codex() {
-    let config = read(mailbox(json!({"runner": {"executor": "codex"}}))).unwrap();
-    let WatcherKind::Mailbox(mailbox) = &config.watchers[0].kind else { panic!("{config:?}") };
-    assert_eq!((mailbox.graph, mailbox.debounce_ms), (GraphAccess::None, 30_000));
-    assert!(config.warnings[0].contains("whole disk"));
-}
-
-#[test]
-fn a_boards_token_goes_in_the_clear_only_to_this_machine() {
-    let board = |url| {
-        top(json!({"watchers": [{"kind": "board", "name": "b", "owner": "o", "project": 1, "apiUrl": url}]}))
-    };
-    for url in
-        ["https://ghe.example/api/graphql", "http://localhost:1", "http://127.0.0.1:1", "http://[::1]:1"]
-    {
-        read(board(url)).unwrap();
-    }
-    for url in ["http://ghe.example", "http://localhost.example", "http://a.localhost", "ftp://localhost"] {
-        assert_refused(board(url), "must start with https://");
-    }
-    assert_refused(board("https://me:secret@ghe.example"), "must not hold a login");
 }
 
 pub fn with_runner(runner: Value) -> String {
@@ -117,15 +80,10 @@ fn the_smallest_config_gets_every_default() {
             stall_ms: 360_000,
             settings: config.watchers[0].runners[0].settings.clone(),
         }],
-        kind: WatcherKind::Backlinks(Backlinks {
-            target: "claude".into(),
-            quiet_ms: 15_000,
-            settle_ms: 250,
-            edit_hold_ms: 120_000,
-            resume: true,
-            stream_reply: false,
-            split_reply: true,
-        }),
+        kind: "backlinks",
+        needs_notes: true,
+        trigger_page: Some("claude".into()),
+        settings: config.watchers[0].settings.clone(),
     };
     assert_eq!(config.watcher("claude-mentions"), Some(&watcher));
     let wanted = Config {
@@ -158,20 +116,6 @@ fn paths_start_from_home_or_the_files_folder() {
 }
 
 #[test]
-fn waits_come_from_the_watcher_then_the_top_and_settling_is_capped() {
-    for (keys, wanted) in [
-        (json!({}), (900, 7)),
-        (json!({"settleMs": 5, "editHoldMs": 6e3}), (5, 6000)),
-        (json!({"quietMs": 0}), (0, 7)),
-    ] {
-        let config =
-            read(top(json!({"settleMs": 900, "editHoldMs": 7, "watchers": [mention(keys)]}))).unwrap();
-        let WatcherKind::Backlinks(found) = &config.watchers[0].kind else { panic!("not backlinks") };
-        assert_eq!((found.settle_ms, found.edit_hold_ms), wanted);
-    }
-}
-
-#[test]
 fn a_config_of_the_latest_typescript_release_loads() {
     let plugins =
         json!({"executor": "claude", "allowedTools": ["Skill"], "allowedPlugins": ["tea@shop", "bare"]});
@@ -186,25 +130,8 @@ fn a_config_of_the_latest_typescript_release_loads() {
         ],
     });
     let config = read(file.to_string()).unwrap();
-    let WatcherKind::Query(query) = &config.watchers[1].kind else { panic!("{config:?}") };
-    assert_eq!((query.settle_ms, query.edit_hold_ms), (900, 7));
     let [plugin, sandbox] = &config.warnings[..] else { panic!("{:?}", config.warnings) };
     assert!(plugin.contains("allowedPlugins[1]: loads nothing") && sandbox.contains("is no sandbox"));
-}
-
-#[test]
-fn a_query_is_kept_bare() {
-    let config = read(query(json!({"sql": "SELECT ? AS id; -- one", "params": [1]}))).unwrap();
-    let (sql, tables) = ("SELECT ? AS id".into(), vec!["blocks".into()]);
-    let wanted = Query {
-        sql,
-        params: vec![json!(1)],
-        tables,
-        max_rows_per_fire: 100,
-        settle_ms: 250,
-        edit_hold_ms: 120_000,
-    };
-    assert_eq!(config.watchers[0].kind, WatcherKind::Query(wanted));
 }
 
 #[test]
@@ -262,30 +189,16 @@ fn a_bad_value_is_refused_by_name() {
         (top(json!({"statePath": "~"})), "statePath: must name a file"),
         (
             backlinks(json!({"kind": "link"})),
-            "kind: must be \"backlinks\", \"query\", \"board\" or \"mailbox\"",
+            "kind: must be \"backlinks\", \"query\", \"board\", \"mailbox\" or \"example\"",
         ),
-        (mailbox(json!({"handle": "../me"})), "handle: may hold only"),
-        (mailbox(json!({"handle": "_approvals"})), "handle: must start with a letter or a digit"),
-        (mailbox(json!({"handle": "Bob"})), "peers[0].handle: is your own"),
-        (mailbox(json!({"dir": "./bob/"})), "peers[0].dir: is your own"),
-        (mailbox(json!({"peers": []})), "peers: must list 1 to 32"),
-        (mailbox(json!({"peers": [{"handle": "bob", "dir": "b", "order": ""}]})), "did you mean `orders`?"),
-        (mailbox(json!({"graph": true})), "graph:"),
-        (mailbox(json!({"delivery": "channel"})), "cannot be `channel` for a mailbox"),
-        (top(json!({"watchers": [post(json!({})), post(json!({"name": "n"}))]})), "is a peer of `p` too"),
         (
             backlinks(json!({"model": "opus"})),
             "model: is in the wrong place; it belongs inside a watcher's \"runner\"",
         ),
         (backlinks(json!({"sql": "SELECT 1"})), "belongs on a watcher of kind \"query\""),
-        (backlinks(json!({"target": "[[claude]]"})), "without brackets: \"claude\""),
         (backlinks(json!({"target": "", "disabled": true})), "target: must not be empty"),
         (backlinks(json!({"name": "a\nb"})), "name: must be one line"),
         (backlinks(json!({"prompt": "x".repeat(100_001)})), "prompt: is over the limit of 100000 bytes"),
-        (query(json!({"sql": "WITH x AS (SELECT 1) DELETE FROM blocks"})), "sql: only a SELECT"),
-        (query(json!({"sql": "SELECT ?"})), "params: must match the SQL, which binds 1, but has 0"),
-        (query(json!({"sql": "SELECT ?", "params": [[]]})), "params[0]: must be a string"),
-        (query(json!({"tables": vec!["t"; 9]})), "tables: must list 1 to 8"),
         (
             with_runner(json!({"executor": "x"})),
             "executor: cannot be `x`, expected one of `claude`, `codex`, ",
@@ -318,16 +231,11 @@ fn only_enabled_watchers_count_or_warn() {
 }
 
 #[test]
-fn a_likely_mistake_is_a_warning() {
-    for (file, wanted) in [
-        (query(json!({})), "c.json:1: watchers[0].sql: has no workspace_id"),
-        (
-            backlinks(json!({"prompt": "{{content}} {{newRows}} {{x}}"})),
-            "prompt: {{newRows}}, {{x}} will not be",
-        ),
-    ] {
-        assert_warns(file, wanted);
-    }
+fn an_unknown_placeholder_is_a_warning() {
+    assert_warns(
+        backlinks(json!({"prompt": "{{content}} {{newRows}} {{x}}"})),
+        "prompt: {{newRows}}, {{x}} will not be",
+    );
 }
 
 #[test]
@@ -351,6 +259,7 @@ fn the_manuals_examples_parse_without_warnings() {
 #[test]
 fn the_manual_has_every_key_with_its_range() {
     let mut kinds = kinds();
+    kinds.sources.retain(|source| source.name != "example");
     kinds.agents.retain(|agent| agent.name != "example");
     let schema = schema(&kinds);
     let watcher = &schema["$defs"]["Watcher"];

@@ -12,6 +12,14 @@ use super::error::{Key, Problem};
 use crate::core::Millis;
 use crate::util::text::is_unprintable;
 
+/// In milliseconds, for the bounds of a [`Within`].
+pub const MINUTE: u32 = 60_000;
+pub const HOUR: u32 = 60 * MINUTE;
+/// The tab refuses to wait longer than this for a watcher to settle.
+pub const MAX_PAUSE: u32 = 10 * MINUTE;
+/// The TypeScript daemon sets no limit on `editHoldMs`.
+pub const MAX_HOLD: u32 = u32::MAX;
+
 const MAX_LINE_BYTES: usize = 1000;
 const MAX_LIST_ITEMS: usize = 500;
 
@@ -57,6 +65,11 @@ impl<const MIN: u32, const MAX: u32, const DEFAULT: u32> JsonSchema for Within<M
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         schemars::json_schema!({"type": "integer", "minimum": MIN, "maximum": MAX})
     }
+}
+
+/// For `#[serde(default = "yes")]`.
+pub fn yes() -> bool {
+    true
 }
 
 /// Text that is safe to show, and to pass as one argument.

@@ -15,6 +15,7 @@ mod sweeps;
 mod tidy;
 mod workers;
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -39,8 +40,7 @@ use crate::config::{self, Config, ConfigError, Paths};
 use crate::core::{Effect, Input, Millis, wall_clock};
 use crate::km::bridge::{Client, Endpoint};
 use crate::run::spool::Spool;
-use crate::sources::mailbox::Mailboxes;
-use crate::sources::{self, Context, Tab};
+use crate::sources::{self, Context, Source, Tab};
 
 const SAY_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 const CLEAR_PUSH_WITHIN: Duration = Duration::from_secs(5);
@@ -79,7 +79,6 @@ struct Daemon {
     scheduler: Handle,
     sweepers: Vec<Sweeper>,
     tab: Arc<Tab>,
-    mailboxes: Arc<Mailboxes>,
     /// Why push is off, if it is.
     push_trouble: watch::Sender<Option<String>>,
     said: Mutex<BTreeMap<String, Instant>>,
@@ -144,9 +143,8 @@ impl Daemon {
             scheduler: Box::new(handle.clone()),
         });
         let tab = Arc::new(Tab::new(context.clone(), bridge));
-        let mailboxes = Arc::new(Mailboxes::new(context.clone(), tab.clone()));
         let daemon = Arc::new(Self {
-            sweepers: sources::all(&context, &tab, mailboxes.clone()).into_iter().map(Sweeper::new).collect(),
+            sweepers: sources::start(&context, &tab).into_iter().map(Sweeper::new).collect(),
             config,
             config_file: file,
             unapplied: watch::Sender::default(),
@@ -154,7 +152,6 @@ impl Daemon {
             context,
             scheduler: handle.clone(),
             tab,
-            mailboxes,
             push_trouble: watch::Sender::default(),
             said: Mutex::default(),
         });
@@ -228,6 +225,12 @@ impl Daemon {
 
     fn sweeper(&self, source: &str) -> Option<&Sweeper> {
         self.sweepers.iter().find(|sweeper| sweeper.source.name() == source)
+    }
+
+    /// For a command that is one source's own.
+    fn source<S: Source>(&self) -> &S {
+        let mut sources = self.sweepers.iter().map(|sweeper| &*sweeper.source as &dyn Any);
+        sources.find_map(<dyn Any>::downcast_ref).expect("every source is started")
     }
 
     fn nudge(&self, source: &str) {

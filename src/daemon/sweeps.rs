@@ -69,7 +69,7 @@ pub struct Sweeper {
 
 impl Sweeper {
     pub fn new(source: Arc<dyn Source>) -> Self {
-        Self { nudged: source.bell(), source, heartbeat: watch::Sender::default() }
+        Self { nudged: source.sweep_requests(), source, heartbeat: watch::Sender::default() }
     }
 
     pub fn nudge(&self) {

@@ -12,7 +12,7 @@ use super::Daemon;
 use crate::core::{HOUR, Millis, RETENTION, Rows, RunId, duration, wall_clock};
 use crate::run::spool::{Entry, Probe, RunFolder, Spool};
 use crate::run::supervisor;
-use crate::sources::particulars;
+use crate::sources;
 use crate::store;
 
 const MAX_BYTES: u64 = 1 << 30;
@@ -64,7 +64,7 @@ fn remove_spare_folders(spool: &Spool, runs: &[RunId], in_use: &BTreeSet<RunId>,
 }
 
 fn remove_if_spare(folder: &RunFolder, is_due: bool) -> io::Result<bool> {
-    if !is_due && folder.spec().is_ok_and(|spec| particulars::needs_unstarted_folders(&spec.origin.source)) {
+    if !is_due && folder.spec().is_ok_and(|spec| sources::needs_unstarted_folders(&spec.origin.source)) {
         return Ok(false);
     }
     // No task wants it, so it must not start between this look and its removal.

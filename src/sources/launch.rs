@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Context, blocking};
 use crate::agents::{self, KmServer};
-use crate::config::{Billing, Config, Delivery, GraphAccess, Watcher, WatcherKind};
+use crate::config::{Billing, Config, Delivery, Watcher};
 use crate::core::{Outage, RUN_VARIABLE, RunId, Task, WriteResult};
 use crate::km::bridge::Client;
 use crate::km::bridge::channel::{self, ChannelError};
@@ -22,14 +22,25 @@ pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, Wr
         .ok_or_else(|| WriteResult::NotApplied("its watcher is no longer in the config".into()))
 }
 
+/// What a source adds to a run, besides its prompt.
+#[derive(Default)]
+pub struct Options<'a> {
+    /// Without one, the run cannot reach the notes.
+    pub client: Option<&'a Client>,
+    /// For the km server.
+    pub mcp_args: Vec<String>,
+    /// The reply is to be an outline.
+    pub split_reply: bool,
+}
+
 /// A folder that is never started costs nothing, so it is built before the claim. What a claim promises
-/// can then be started from the disk alone. Without a `client`, the run cannot reach the notes.
+/// can then be started from the disk alone.
 pub async fn prepare(
     context: &Context,
-    client: Option<&Client>,
     task: &Task,
     run: RunId,
     prompt: String,
+    options: Options<'_>,
 ) -> Result<(), WriteResult> {
     let config = context.config();
     let watcher = watcher_of(&config, task)?;
@@ -51,7 +62,7 @@ pub async fn prepare(
                 .map_err(WriteResult::Unavailable)?;
     }
     let resumed = task.ask.resumed().cloned();
-    let km = km_server(context, watcher, task, client);
+    let km = km_server(context, &options);
     let mut command = agents::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());
     command.env.push((RUN_VARIABLE.into(), run.to_string()));
     let spec = RunSpec {
@@ -70,7 +81,7 @@ pub async fn prepare(
             claimed_at: task.stamp,
             digest: task.ask.digest,
             asked_at: task.ask.asked_at,
-            split_reply: matches!(&watcher.kind, WatcherKind::Backlinks(mentions) if mentions.split_reply),
+            split_reply: options.split_reply,
             model: runner.model.clone(),
             resumed,
             subscription: agents::billing_of(&runner, config.billing) == Billing::Subscription,
@@ -87,29 +98,20 @@ pub async fn prepare(
 }
 
 /// `None` if the run has no tool of ours at all.
-fn km_server(context: &Context, watcher: &Watcher, task: &Task, client: Option<&Client>) -> Option<KmServer> {
-    let config = context.config();
+fn km_server(context: &Context, options: &Options) -> Option<KmServer> {
     let mut server = KmServer {
         program: context.exe.clone(),
-        args: vec!["mcp".into()],
+        args: [&["mcp".into()], &options.mcp_args[..]].concat(),
         env: Vec::new(),
         inherited: Vec::new(),
     };
-    if let Some(client) = client {
-        let targets = config.watchers.iter().filter_map(|watcher| match &watcher.kind {
-            WatcherKind::Backlinks(mentions) => Some(mentions.target.as_str()),
-            WatcherKind::Query(_) | WatcherKind::Board(_) | WatcherKind::Mailbox(_) => None,
-        });
+    if let Some(client) = options.client {
+        let pages: Value = context.config().trigger_pages().collect();
         server.env = client.child_env();
-        server.env.push((BLOCKED_PAGES_VARIABLE.to_owned(), targets.collect::<Value>().to_string()));
+        server.env.push((BLOCKED_PAGES_VARIABLE.to_owned(), pages.to_string()));
         server.inherited.extend(env::var_os(TOKEN_VARIABLE).map(|_| TOKEN_VARIABLE.to_owned()));
     }
-    let WatcherKind::Mailbox(mailbox) = &watcher.kind else { return client.map(|_| server) };
-    // The config may have been edited since the client was made.
-    let graph = if client.is_some() { mailbox.graph } else { GraphAccess::None };
-    server.args.extend(["--graph".into(), graph.name().into(), format!("--thread={}", task.thread)]);
-    server.args.push(format!("--approvals={}", config.approvals_dir().display()));
-    Some(server)
+    (options.client.is_some() || !options.mcp_args.is_empty()).then_some(server)
 }
 
 pub async fn hand_over(context: &Context, task: &Task, run: RunId, block_id: Option<&str>) -> WriteResult {

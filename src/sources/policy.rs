@@ -2,9 +2,8 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{board, mailbox, notes, query};
 use crate::agents;
-use crate::config::{Billing, CHANNEL_RUNNER, Config, Delivery, Runner, Watcher, WatcherKind};
+use crate::config::{Billing, CHANNEL_RUNNER, Config, Delivery, Runner, Watcher};
 use crate::core::{Policy, RunnerPolicy, WatcherPolicy};
 
 pub fn policy(config: &Config) -> Policy {
@@ -25,46 +24,26 @@ fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
         let subscription = agents::billing_of(runner, billing) == Billing::Subscription;
         RunnerPolicy { name: name.to_owned(), executor, model: runner.model.clone(), subscription }
     };
-    let common = |source: &str, looks_at: Option<&str>| WatcherPolicy {
+    let defaults = WatcherPolicy {
         name: watcher.name.clone(),
-        source: source.to_owned(),
-        fingerprint: looks_at.map(|looks_at| xxh3_64(format!("{source}\n{looks_at}").as_bytes())),
+        source: watcher.kind.to_owned(),
+        fingerprint: None,
         runners: watcher.runners.iter().map(runner_policy).collect(),
-        shows_status: true,
+        shows_status: false,
         counts_attempts: false,
         max_attempts: 3,
         wake_budget: watcher.wake_budget,
         notify_only: watcher.notify_only,
         stream_reply: false,
         batch_size: 1,
-        reads_switch: matches!(watcher.kind, WatcherKind::Backlinks(_) | WatcherKind::Query(_)),
+        reads_switch: false,
         peers: Vec::new(),
         debounce_ms: 0,
     };
-    match &watcher.kind {
-        WatcherKind::Backlinks(mentions) => WatcherPolicy {
-            stream_reply: mentions.stream_reply,
-            ..common(notes::NAME, Some(&mentions.target))
-        },
-        WatcherKind::Query(query) => WatcherPolicy {
-            // A batch may have edited half of its rows, so one that failed is recorded and not tried again.
-            max_attempts: 1,
-            shows_status: false,
-            batch_size: query.max_rows_per_fire,
-            ..common(query::NAME, Some(&format!("{}\n{}", query.sql, serde_json::json!(query.params))))
-        },
-        WatcherKind::Board(_) => WatcherPolicy {
-            counts_attempts: true,
-            max_attempts: u32::MAX,
-            shows_status: false,
-            ..common(board::NAME, None)
-        },
-        WatcherKind::Mailbox(mailbox) => WatcherPolicy {
-            max_attempts: u32::MAX,
-            shows_status: false,
-            peers: mailbox.peers.iter().map(|peer| peer.handle.clone()).collect(),
-            debounce_ms: mailbox.debounce_ms,
-            ..common(mailbox::NAME, None)
-        },
-    }
+    (super::of(watcher).policy)(watcher, defaults)
+}
+
+/// Of what a watcher looks at. It is stored, and a change starts a new baseline.
+pub fn fingerprint(source: &str, looks_at: &str) -> Option<u64> {
+    Some(xxh3_64(format!("{source}\n{looks_at}").as_bytes()))
 }

@@ -1,5 +1,6 @@
 //! Small helpers that know nothing of the product.
 
+pub mod check;
 pub mod https;
 pub mod json;
 pub mod private_file;

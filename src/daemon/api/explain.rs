@@ -4,7 +4,7 @@ use super::wire::Explanation;
 use super::{Answer, ids, time};
 use crate::core::{Approval, Ending, Hold, Machine, Now, State, Task, TaskId};
 use crate::daemon::{Daemon, Loaded};
-use crate::sources::particulars;
+use crate::sources;
 
 impl Daemon {
     pub(super) async fn explain(&self, given: Option<String>) -> Answer<Vec<Explanation>> {
@@ -90,7 +90,7 @@ fn undecided(approval: &Approval, now: Now) -> Explanation {
 
 /// With no daemon, a source may know of more than the rows do.
 pub(super) async fn add_unqueued(loaded: &Loaded, lines: &mut Vec<Explanation>) {
-    for (watcher, id, hold) in particulars::unqueued(&loaded.config, &loaded.paths).await {
+    for (watcher, id, hold) in sources::unqueued(&loaded.config, &loaded.paths).await {
         if !lines.iter().any(|line| line.id == id.as_str()) {
             lines.push(line(&id, Some(&watcher), hold, Now::default()));
         }
@@ -108,8 +108,7 @@ pub fn waiting(machine: &Machine, now: Now) -> Vec<Explanation> {
 fn hold_while_running(machine: &Machine, task: &Task) -> Option<Hold> {
     let undelivered =
         || Hold::new("no-daemon", "its run goes on, and is delivered once the daemon runs", None);
-    let hold =
-        particulars::hold_while_running(&task.source).or_else(|| machine.is_dormant().then(undelivered));
+    let hold = sources::hold_while_running(&task.source).or_else(|| machine.is_dormant().then(undelivered));
     hold.filter(|_| task.state.has_process())
 }
 
@@ -131,7 +130,7 @@ fn line(id: &TaskId, watcher: Option<&str>, hold: Hold, now: Now) -> Explanation
     Explanation {
         id: id.to_string(),
         watcher: watcher.map(Into::into),
-        number: particulars::gate_number(id, &hold.gate),
+        number: sources::gate_number(id, &hold.gate),
         gate: hold.gate.into(),
         clears_at: hold.clears_at.map(|at| time(now.to_wall(at))),
         reason: hold.reason,

@@ -1,7 +1,7 @@
 //! Ids as people give them: whole, shortened, or inside a link.
 
 use crate::core::{Rows, RunId, TaskId};
-use crate::sources::particulars;
+use crate::sources;
 use crate::util::short_id::{self, MIN_PREFIX_LEN};
 use crate::util::text;
 
@@ -35,7 +35,7 @@ pub fn approval(rows: &Rows, given: &str) -> Result<RunId, String> {
 /// By a prefix of the task's id, or of the id of one of its runs.
 fn by_prefix(rows: &Rows, given: &str) -> Result<TaskId, String> {
     let id = TaskId(last_uuid(given).unwrap_or_else(|| given.to_owned()));
-    if rows.tasks.contains_key(&id) || id.0.len() < MIN_PREFIX_LEN || particulars::is_never_a_prefix(&id) {
+    if rows.tasks.contains_key(&id) || id.0.len() < MIN_PREFIX_LEN || sources::is_never_a_prefix(&id) {
         return Ok(id);
     }
     let of_run = id.0.to_uppercase();

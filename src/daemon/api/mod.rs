@@ -28,6 +28,7 @@ use wire::{BackedUp, Request};
 use super::Daemon;
 use super::ledger::Ledger;
 use crate::core::{Millis, Rows, TaskId};
+use crate::sources::mailbox::Mailboxes;
 use crate::sources::{self, Links, Source};
 use crate::util::timestamp::Timestamp;
 
@@ -54,7 +55,7 @@ impl Daemon {
             Request::Explain { id } => encode(self.explain(id).await?),
             Request::Inspect { table } => encode(self.inspect(table).await?),
             Request::Steer { steering } => encode(self.steer(steering).await?),
-            Request::Mail { errand } => self.mailboxes.serve(errand).await,
+            Request::Mail { errand } => self.source::<Mailboxes>().serve(errand).await,
             Request::Status => encode(self.status().await?),
             Request::Runs { filter } => encode(self.runs(filter).await?),
             Request::Run { id } => encode(self.run(id).await?),

@@ -1,19 +1,39 @@
 //! The tool `request_approval`. An agent can only ask: the decision is made where no run's tools reach.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rmcp::model::{Tool, ToolAnnotations};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::core::TaskId;
-use crate::sources::mailbox::mail::approvals::{self, Request};
-use crate::util::text;
+use crate::core::{RunId, TaskId, wall_clock};
+use crate::util::{private_file, text};
 
 pub const NAME: &str = "request_approval";
 /// The owner must be able to read all of what is approved.
 const MAX_CHARS: usize = 1000;
 const MAX_IN_A_RUN: usize = 3;
+
+/// On its way from a run to the daemon, which may not be running: a file each.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalRequest {
+    pub thread: TaskId,
+    pub text: String,
+}
+
+impl ApprovalRequest {
+    pub fn file(folder: &Path, id: RunId) -> PathBuf {
+        folder.join(format!("{id}.json"))
+    }
+
+    fn save(&self, folder: &Path) -> io::Result<()> {
+        let id = RunId::new(wall_clock(), uuid::Uuid::new_v4().as_u128());
+        private_file::create_dir_durably(folder)?;
+        private_file::create(&Self::file(folder, id), &serde_json::to_vec(self)?)
+    }
+}
 
 pub struct Approvals {
     folder: PathBuf,
@@ -52,7 +72,8 @@ impl Approvals {
                 "a run may ask {MAX_IN_A_RUN} times; end your turn, and wait for the decisions"
             ));
         }
-        approvals::file(&self.folder, &Request { thread: self.thread.clone(), text })
+        ApprovalRequest { thread: self.thread.clone(), text }
+            .save(&self.folder)
             .map_err(|cause| format!("the owner has not been asked: {cause}"))?;
         self.asked.fetch_add(1, Ordering::Relaxed);
         Ok("Your owner has been asked, and nothing is approved yet. End your turn; you are woken with the decision.".into())

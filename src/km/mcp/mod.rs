@@ -1,5 +1,6 @@
 //! The `km` MCP server: the graph tools, their write guard, `request_approval`, and the channel listener.
 
+mod access;
 mod approval;
 mod call;
 mod guard;
@@ -7,7 +8,8 @@ mod listener;
 mod server;
 mod tools;
 
-pub use approval::Approvals;
+pub use access::GraphAccess;
+pub use approval::{ApprovalRequest, Approvals};
 pub use guard::Guard;
 pub use listener::Listener;
 pub use server::{Offer, serve_stdio};

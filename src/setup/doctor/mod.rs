@@ -1,22 +1,19 @@
 //! Checks of everything that an answer depends on. They change nothing, and run no model.
 
 mod agents;
-mod board;
-mod check;
-mod mailbox;
-mod notes;
+mod tab;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::{env, io};
 
-pub use check::{Check, Status};
-pub use notes::{has_page, reach_workspace};
+pub use tab::reach_workspace;
 
 use crate::config::{self, Config, ConfigError, Paths};
 use crate::daemon::{Loaded, api};
 use crate::setup::service::{self, Job, Manager, Service};
 use crate::sources;
+pub use crate::util::check::{Check, Status};
 
 const INSTALL: &str = "run `km-agent-dispatch service install`";
 
@@ -33,9 +30,9 @@ pub fn examine(config_file: &Path, paths: &Paths, with_login: bool) -> io::Resul
             checks.push(store);
             let path = job.as_ref().and_then(Job::path).map(OsString::from).or_else(|| env::var_os("PATH"));
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                checks.extend(notes::examine(&config, paths, remembered.as_deref()).await);
-                checks.extend(board::examine(&config, paths).await);
-                checks.extend(mailbox::examine(&config));
+                checks.extend(tab::examine(&config, paths, remembered.as_deref()).await);
+                checks.extend(sources::doctor(&config, paths).await);
+
                 checks.extend(agents::examine(&config, path.as_deref(), with_login).await);
             });
             checks.extend(billing(&config, job.as_ref()));

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::bail;
 
 use super::patch::Baselines;
-use crate::config::{Config, WatcherKind};
+use crate::config::Config;
 use crate::core::{Import, Millis, Rows, wall_clock};
 use crate::daemon;
 use crate::daemon::state_file;
+use crate::sources::notes::Backlinks;
+use crate::sources::query::Query;
 use crate::util::text::clean_line;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -69,16 +71,11 @@ impl State {
 
     /// A watcher that has none yet starts now.
     pub fn baselines(mut self, config: &Config) -> Baselines {
-        for watcher in &config.watchers {
-            match watcher.kind {
-                WatcherKind::Backlinks(_) => {
-                    self.baselines.entry(watcher.name.clone()).or_insert_with(wall_clock);
-                }
-                WatcherKind::Board(_) | WatcherKind::Mailbox(_) => {}
-                WatcherKind::Query(_) => {
-                    self.baselines.remove(&watcher.name);
-                }
-            }
+        for (watcher, _) in config.watchers_of::<Backlinks>() {
+            self.baselines.entry(watcher.name.clone()).or_insert_with(wall_clock);
+        }
+        for (watcher, _) in config.watchers_of::<Query>() {
+            self.baselines.remove(&watcher.name);
         }
         Baselines(self.baselines)
     }

@@ -1,6 +1,8 @@
 //! Board watchers: the eligible issues of a GitHub Projects board.
 
+mod config;
 mod cycle;
+mod doctor;
 mod github;
 mod markers;
 mod names;
@@ -15,18 +17,44 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-pub use preview::{holds, preview};
 
+pub use self::config::Board;
 use self::cycle::Cycle;
 use self::sight::Lens;
-use super::{Context, Explanation, Findings, Source};
-use crate::config::{Board, Config};
-use crate::core::{Job, Millis, Plan, Rows, Task, TaskId, WriteResult};
+use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
+use crate::config::{Config, Paths, SourceSettings, Watcher};
+use crate::core::{Hold, Job, Millis, Plan, Rows, Task, TaskId, WatcherPolicy, WriteResult};
 use crate::sources::board::github::{Client, Error, IssueName};
+use crate::util::check::Check;
 
-pub const NAME: &str = "board";
+impl SourceKind for Board {
+    const TRAITS: Traits = Traits {
+        link: |rows, task, _| link(rows, task),
+        is_own_id: |id| IssueName::parse(id.as_str()).is_some(),
+        numbered_gates: &rules::GATES,
+        gate_while_running: Some(rules::RUN_ALIVE),
+        // To know that a ▶ of ours led to nothing.
+        needs_unstarted_folders: true,
+    };
 
-pub struct Boards {
+    fn start(context: Arc<Context>, _: Arc<Tab>) -> Arc<dyn Source> {
+        Arc::new(Boards { context, clients: Mutex::default(), cycles: Mutex::default() })
+    }
+
+    fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
+        WatcherPolicy { counts_attempts: true, max_attempts: u32::MAX, ..defaults }
+    }
+
+    async fn doctor(&self, watcher: &Watcher, _: &Config, paths: &Paths) -> Vec<Check> {
+        vec![doctor::examine(watcher, self, paths).await]
+    }
+
+    async fn unqueued(&self, watcher: &Watcher, paths: &Paths) -> Vec<(TaskId, Hold)> {
+        preview::holds(watcher, self, paths).await
+    }
+}
+
+struct Boards {
     context: Arc<Context>,
     /// By endpoint, since its watchers share a token and a rate limit.
     clients: Mutex<BTreeMap<String, Arc<Client>>>,
@@ -35,10 +63,6 @@ pub struct Boards {
 }
 
 impl Boards {
-    pub fn new(context: Arc<Context>) -> Self {
-        Self { context, clients: Mutex::default(), cycles: Mutex::default() }
-    }
-
     fn client(&self, board: &Board) -> Arc<Client> {
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
         clients.entry(board.api_url.clone()).or_insert_with(|| Arc::new(Client::new(&board.api_url))).clone()
@@ -52,11 +76,7 @@ impl Boards {
 #[async_trait]
 impl Source for Boards {
     fn name(&self) -> &'static str {
-        NAME
-    }
-
-    fn needs_tab(&self) -> bool {
-        false
+        Board::NAME
     }
 
     /// A sweep reads only the boards that are due, but always looks for the switch's file.
@@ -111,11 +131,7 @@ impl Source for Boards {
     }
 }
 
-pub fn is_issue(id: &TaskId) -> bool {
-    IssueName::parse(id.as_str()).is_some()
-}
-
-pub(super) fn link(rows: &Rows, id: &TaskId) -> Option<String> {
+fn link(rows: &Rows, id: &TaskId) -> Option<String> {
     Some(format!("{}/{}", rows.facts.get(&address_fact(id)?)?, IssueName::parse(id.as_str())?.number))
 }
 

@@ -1,6 +1,7 @@
 //! Names in a watcher's config that its project lacks. GitHub takes a misspelt field for a blank one.
 
-use crate::config::{Board, USUAL_LANE_FIELD, Watcher};
+use super::config::{Board, USUAL_LANE_FIELD};
+use crate::config::Watcher;
 use crate::sources::board::github::{Field, Fields, Listing};
 use crate::util::text::clean_line;
 

@@ -1,8 +1,8 @@
 //! What a board watcher would do now. It only reads.
 
 use super::sight::{DRY_RUN, Lens, Seen};
-use super::switch;
-use crate::config::{Board, Paths, Watcher};
+use super::{Board, switch};
+use crate::config::{Paths, Watcher};
 use crate::core::{Condition, Hold, KILL_SWITCH, TaskId};
 use crate::sources::board::github::{Client, Error};
 

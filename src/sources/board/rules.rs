@@ -20,7 +20,7 @@ pub const GATES: [&str; 12] = [
     "settling",
 ];
 
-pub fn number(gate: &str) -> Option<usize> {
+fn number(gate: &str) -> Option<usize> {
     GATES.iter().position(|name| *name == gate).map(|index| index + 1)
 }
 

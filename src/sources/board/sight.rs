@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::markers::{self, is_among};
 use super::names::{self, Misses};
 use super::rules::{Facts, GATES, Rules};
-use super::switch;
-use crate::config::{Board, Watcher, WatcherKind};
+use super::{Board, switch};
+use crate::config::Watcher;
 use crate::core::{Condition, Millis, Observation, Presence, Request, TaskId, wall_clock};
 use crate::sources::board::github::{Client, Details, Error, Fields, Item, Reference, Summary};
 
@@ -48,10 +48,7 @@ pub struct Survey {
 
 impl<'a> Lens<'a> {
     pub fn of(watcher: &'a Watcher) -> Option<Self> {
-        match &watcher.kind {
-            WatcherKind::Board(board) => Some(Self { watcher, board }),
-            WatcherKind::Backlinks(_) | WatcherKind::Query(_) | WatcherKind::Mailbox(_) => None,
-        }
+        Some(Self { watcher, board: watcher.settings.get()? })
     }
 
     pub fn rules(&self) -> Rules<'a> {

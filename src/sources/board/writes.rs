@@ -30,7 +30,7 @@ impl Boards {
 
         let prompt = prompts::build(&client, lens.watcher, name, &found, run).await;
         let prompt = prompt.map_err(|error| self.unread(task, error))?;
-        launch::prepare(&self.context, None, task, run, prompt).await?;
+        launch::prepare(&self.context, task, run, prompt, launch::Options::default()).await?;
         self.unless_halted()?;
         if !is_announced {
             let body =

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Mailboxes;
-use super::line::{self, Line};
+use super::line::Line;
 use super::sweep::Trouble;
+use super::{Mailbox, Mailboxes};
 use crate::config::Config;
 use crate::core::{Conversation, Input, Machine, Scope, TaskId, timestamp, wall_clock};
 use crate::sources::mailbox::mail::{
@@ -43,7 +43,7 @@ impl Mailboxes {
     /// Fetches first, so that it is up to date without a daemon too. A refusal is a sentence for the user.
     pub async fn serve(&self, errand: Errand) -> Result<Value, String> {
         let config = self.context.config();
-        if line::mailboxes(&config).next().is_none() {
+        if config.watchers_of::<Mailbox>().next().is_none() {
             return Err(r#"the config has no watcher of "kind": "mailbox"; see docs/mailboxes.md"#.into());
         }
         let troubles = self.fetch(None).await;

@@ -3,7 +3,8 @@
 use std::io;
 
 use super::NAME;
-use crate::config::{Config, Mailbox, Peer, Watcher, WatcherKind};
+use super::config::{Mailbox, Peer, mirror_dir};
+use crate::config::{Config, Watcher};
 use crate::core::{Address, Party, RunId, TaskId};
 use crate::sources::mailbox::mail::{Exchange, Folder, Message, Mirror, Shelf, is_id};
 
@@ -17,14 +18,14 @@ pub struct Line {
 
 impl Line {
     pub fn all(config: &Config) -> Vec<Self> {
-        let lines = mailboxes(config).flat_map(|(watcher, mailbox)| {
+        let lines = config.watchers_of::<Mailbox>().flat_map(|(watcher, mailbox)| {
             mailbox.peers.iter().map(move |peer| Self::new(config, watcher, mailbox, peer.clone()))
         });
         lines.collect()
     }
 
     fn new(config: &Config, watcher: &Watcher, mailbox: &Mailbox, peer: Peer) -> Self {
-        let mirror = Mirror(config.mirror_dir(mailbox, &peer));
+        let mirror = Mirror(mirror_dir(config, mailbox, &peer));
         Self { watcher: watcher.clone(), mailbox: mailbox.clone(), peer, mirror }
     }
 
@@ -32,10 +33,12 @@ impl Line {
     pub fn of<'a>(config: &Config, thread: &'a TaskId) -> Option<(Self, &'a str)> {
         let [handle, peer, thread] = thread.as_str().split('/').collect::<Vec<&str>>().try_into().ok()?;
         is_id(thread).then_some(())?;
-        mailboxes(config).filter(|(_, mailbox)| mailbox.handle == handle).find_map(|(watcher, mailbox)| {
-            let peer = mailbox.peers.iter().find(|other| other.handle == peer)?;
-            Some((Self::new(config, watcher, mailbox, peer.clone()), thread))
-        })
+        config.watchers_of::<Mailbox>().filter(|(_, mailbox)| mailbox.handle == handle).find_map(
+            |(watcher, mailbox)| {
+                let peer = mailbox.peers.iter().find(|other| other.handle == peer)?;
+                Some((Self::new(config, watcher, mailbox, peer.clone()), thread))
+            },
+        )
     }
 
     pub fn name(&self) -> String {
@@ -98,11 +101,4 @@ impl Line {
             io::Error::new(cause.kind(), format!("cannot write in {}: {cause}", self.mailbox.dir.display()))
         })
     }
-}
-
-pub fn mailboxes(config: &Config) -> impl Iterator<Item = (&Watcher, &Mailbox)> {
-    config.watchers.iter().filter_map(|watcher| match &watcher.kind {
-        WatcherKind::Mailbox(mailbox) => Some((watcher, mailbox)),
-        WatcherKind::Backlinks(_) | WatcherKind::Query(_) | WatcherKind::Board(_) => None,
-    })
 }

@@ -3,8 +3,10 @@
 //! A message is first copied to the mirror's shelf `New`, then committed as a task, and only then moved to `In`.
 //! A crash at any point leaves it to be offered again, and the machine takes each id once.
 
+mod config;
 mod delivery;
 mod desk;
+mod doctor;
 mod line;
 pub mod mail;
 mod prompts;
@@ -18,12 +20,36 @@ use async_trait::async_trait;
 pub use desk::{Draft, Errand};
 use tokio::sync::Notify;
 
-use super::{Context, Explanation, Findings, Source, Tab};
-use crate::config::{Config, GraphAccess};
-use crate::core::{Address, Job, Millis, Plan, SendResult, Task, TaskId, ThreadMessage, WriteResult};
+pub use self::config::Mailbox;
+use super::{Context, Explanation, Findings, Source, SourceKind, Tab};
+use crate::config::{Config, Paths, SourceSettings, Watcher};
+use crate::core::{
+    Address, Job, Millis, Plan, SendResult, Task, TaskId, ThreadMessage, WatcherPolicy, WriteResult,
+};
+use crate::km::mcp::GraphAccess;
 use crate::sources::mailbox::mail::Watch;
+use crate::util::check::Check;
 
-pub const NAME: &str = "mailbox";
+const NAME: &str = Mailbox::NAME;
+
+impl SourceKind for Mailbox {
+    fn start(context: Arc<Context>, tab: Arc<Tab>) -> Arc<dyn Source> {
+        Arc::new(Mailboxes { context, tab, changed: Arc::default(), memory: Mutex::default() })
+    }
+
+    fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
+        WatcherPolicy {
+            max_attempts: u32::MAX,
+            peers: self.peers.iter().map(|peer| peer.handle.clone()).collect(),
+            debounce_ms: self.debounce_ms,
+            ..defaults
+        }
+    }
+
+    async fn doctor(&self, watcher: &Watcher, config: &Config, _: &Paths) -> Vec<Check> {
+        doctor::examine(&format!("mailbox {}", watcher.name), self, config)
+    }
+}
 
 pub struct Mailboxes {
     context: Arc<Context>,
@@ -40,10 +66,6 @@ struct Memory {
 }
 
 impl Mailboxes {
-    pub fn new(context: Arc<Context>, tab: Arc<Tab>) -> Self {
-        Self { context, tab, changed: Arc::default(), memory: Mutex::default() }
-    }
-
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -55,20 +77,16 @@ impl Source for Mailboxes {
         NAME
     }
 
-    fn needs_tab(&self) -> bool {
-        false
-    }
-
     /// No event says that the tab is back, so a watcher that needs one looks as often as the notes' watchers do.
     fn interval_ms(&self, config: &Config) -> Millis {
-        let intervals = line::mailboxes(config).map(|(_, mailbox)| match mailbox.graph {
+        let intervals = config.watchers_of::<Mailbox>().map(|(_, mailbox)| match mailbox.graph {
             GraphAccess::None => mailbox.interval_ms,
             GraphAccess::Read | GraphAccess::Write => mailbox.interval_ms.min(config.poll_interval_ms),
         });
         intervals.min().unwrap_or(config.poll_interval_ms)
     }
 
-    fn bell(&self) -> Arc<Notify> {
+    fn sweep_requests(&self) -> Arc<Notify> {
         self.changed.clone()
     }
 

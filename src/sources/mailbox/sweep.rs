@@ -10,13 +10,14 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Mailboxes;
+use super::config::{Mailbox, approvals_dir};
 use super::delivery::{self, LIMITS};
-use super::line::{self, Line};
-use crate::config::GraphAccess;
+use super::line::Line;
 use crate::core::{
     Approval, Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, State, TaskId, wall_clock,
 };
 use crate::km::bridge::Client;
+use crate::km::mcp::GraphAccess;
 use crate::sources::mailbox::mail::{Folder, Transport, approvals};
 use crate::sources::tab::switch;
 use crate::sources::{Context, Findings, blocking};
@@ -53,7 +54,7 @@ impl Mailboxes {
         }
         findings.sweep.observations = self.returned(plan.tasks).await;
         let mut notes: Option<Result<Client, Obstacle>> = None;
-        for (watcher, mailbox) in line::mailboxes(&config) {
+        for (watcher, mailbox) in config.watchers_of::<Mailbox>() {
             let of_watcher = problems.entry(watcher.name.clone()).or_default();
             of_watcher.extend(
                 approvals.as_ref().err().map(|cause| format!("cannot read requests for approval: {cause}")),
@@ -153,7 +154,7 @@ impl Mailboxes {
     }
 
     async fn watch_approvals(&self) {
-        let (folder, bell) = (self.context.config().approvals_dir(), self.ringer());
+        let (folder, bell) = (approvals_dir(&self.context.config()), self.ringer());
         let watch = blocking(move || {
             private_file::create_dir_durably(&folder)?;
             Ok(Folder(folder).watch(&[Vec::new()], bell))
@@ -165,7 +166,7 @@ impl Mailboxes {
     /// A request's file goes once its row is committed.
     pub(super) async fn take_approvals(&self) -> io::Result<()> {
         let (config, mut taken) = (self.context.config(), Vec::new());
-        let folder = config.approvals_dir();
+        let folder = approvals_dir(&config);
         for (id, request) in blocking(move || approvals::filed(&folder)).await? {
             match Line::of(&config, &request.thread) {
                 Some((line, thread)) => {
@@ -183,7 +184,7 @@ impl Mailboxes {
             return Ok(());
         }
         self.context.ask_after_commit(|_| ()).await;
-        blocking(move || taken.into_iter().try_for_each(|id| approvals::remove(&config.approvals_dir(), id)))
+        blocking(move || taken.into_iter().try_for_each(|id| approvals::remove(&approvals_dir(&config), id)))
             .await
     }
 }

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use tracing::warn;
 
 use super::Mailboxes;
+use super::config::approvals_dir;
 use super::line::Line;
 use super::prompts::{self, Occasion, Wake};
 use crate::agents;
-use crate::config::GraphAccess;
 use crate::core::{Address, Machine, RunId, SendResult, Task, TaskId, ThreadMessage, WriteResult};
+use crate::km::mcp::GraphAccess;
 use crate::sources::mailbox::mail::{Intent, MAX_MESSAGE_BYTES, Message, PauseNotice, Role};
 use crate::sources::reply::{self, Fit};
 use crate::sources::{blocking, launch};
@@ -40,6 +41,12 @@ impl Mailboxes {
                 Some(self.reach_notes().await.map_err(|obstacle| WriteResult::NotApplied(obstacle.reason))?)
             }
         };
+        let mcp_args = vec![
+            "--graph".into(),
+            line.mailbox.graph.name().into(),
+            format!("--thread={}", task.thread),
+            format!("--approvals={}", approvals_dir(&self.context.config()).display()),
+        ];
         let cannot =
             |cause| WriteResult::NotApplied(format!("cannot read the thread in the mirror: {cause}"));
         // The items come first: one that arrives meanwhile is then either not among them, or known to be waiting.
@@ -55,7 +62,8 @@ impl Mailboxes {
         let prompt = blocking(move || prompts::build(&wake)).await.map_err(cannot)?;
         let prompt =
             prompt.ok_or_else(|| WriteResult::Refused("what it was to answer is no longer kept".into()))?;
-        launch::prepare(&self.context, client.as_ref(), task, run, prompt).await
+        let options = launch::Options { client: client.as_ref(), mcp_args, split_reply: false };
+        launch::prepare(&self.context, task, run, prompt, options).await
     }
 
     /// Only an answer goes to the peer. A failure's cause, or half of an answer, may say too much.

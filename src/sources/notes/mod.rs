@@ -1,6 +1,8 @@
 //! Backlinks watchers: a block that links to a watched page is a request, and the reply goes under it.
 
 mod comments;
+mod config;
+mod doctor;
 mod explain;
 mod prompts;
 mod properties;
@@ -17,22 +19,50 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
+pub use self::config::Backlinks;
+pub use self::doctor::has_page;
 pub use self::properties::Properties;
 use self::readiness::Attention;
 use self::reads::{Pages, Version};
 use self::scene::{Known, Scene, Target};
 use super::tab::switch;
-use super::{Context, Explanation, Findings, Source, Tab};
-use crate::config::{Config, Watcher, WatcherKind};
+use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits, WORKSPACE_FACT, policy};
+use crate::config::{Config, SourceSettings, Watcher};
 use crate::core::{
     Address, Baseline, Job, KILL_SWITCH_PAGE, Observation, Plan, SendResult, State, Task, TaskId,
-    ThreadMessage, WriteResult, wall_clock,
+    ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
+use crate::util::check::Check;
 
-pub const NAME: &str = "backlinks";
+pub const NAME: &str = Backlinks::NAME;
 
-pub struct Mentions {
+impl SourceKind for Backlinks {
+    const TRAITS: Traits = Traits {
+        link: |rows, task, app_url| Some(format!("{app_url}#{}/{task}", rows.facts.get(WORKSPACE_FACT)?)),
+        ..Traits::NONE
+    };
+
+    fn start(context: Arc<Context>, tab: Arc<Tab>) -> Arc<dyn Source> {
+        Arc::new(Mentions { context, tab, memory: Mutex::default(), is_awaiting_author: Arc::default() })
+    }
+
+    fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
+        WatcherPolicy {
+            fingerprint: policy::fingerprint(NAME, &self.target),
+            shows_status: true,
+            stream_reply: self.stream_reply,
+            reads_switch: true,
+            ..defaults
+        }
+    }
+
+    async fn doctor_in_notes(&self, name: &str, client: &Client) -> Check {
+        doctor::examine(name, &self.target, client).await
+    }
+}
+
+struct Mentions {
     context: Arc<Context>,
     tab: Arc<Tab>,
     memory: Mutex<Memory>,
@@ -60,23 +90,16 @@ struct Memory {
 }
 
 impl Mentions {
-    pub fn new(context: Arc<Context>, tab: Arc<Tab>) -> Self {
-        Self { context, tab, memory: Mutex::default(), is_awaiting_author: Arc::default() }
-    }
-
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn targets<'a>(&self, config: &'a Config) -> Vec<Target<'a>> {
         let memory = self.memory();
-        let target = |watcher: &'a Watcher| match &watcher.kind {
-            WatcherKind::Backlinks(settings) => {
-                Some(Target { watcher, settings, since: memory.baselines.get(&watcher.name)?.since })
-            }
-            WatcherKind::Query(_) | WatcherKind::Board(_) | WatcherKind::Mailbox(_) => None,
+        let target = |(watcher, settings): (&'a Watcher, _)| {
+            Some(Target { watcher, settings, since: memory.baselines.get(&watcher.name)?.since })
         };
-        config.watchers.iter().filter_map(target).collect()
+        config.watchers_of().filter_map(target).collect()
     }
 
     async fn read_scenes(

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::Backlinks;
 use super::reads::{Block, Editor};
 use super::scene::Scene;
-use crate::config::Backlinks;
 use crate::core::{MINUTE, Millis, SECOND};
 
 /// Enter makes an empty block after the request, and Tab may be about to move it inside.

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::Backlinks;
 use super::properties::is_key_of_reply;
 use super::readiness::Attention;
 use super::reads::{Block, Link, Surroundings};
-use crate::config::{Backlinks, Delivery, Watcher};
+use crate::config::{Delivery, Watcher};
 use crate::core::{Millis, Observation, Presence, Request, RunId, SessionId, Status, TaskId};
 use crate::km::links;
 

@@ -15,7 +15,7 @@ use crate::core::{
     wall_clock,
 };
 use crate::km::bridge::{Author, BridgeError, Client};
-use crate::sources::launch;
+use crate::sources::launch::{self, Options};
 use crate::sources::reply::{self, Fit, Reply};
 use crate::util::text::counted;
 
@@ -97,7 +97,9 @@ impl Mentions {
             thread: scenes.get(task.thread.as_str()).filter(|_| needs_history && target.settings.resume),
             comment_thread: &comments::describe(client, scene).await?,
         });
-        if let Err(outcome) = launch::prepare(&self.context, Some(client), task, run, prompt).await {
+        let options =
+            Options { client: Some(client), split_reply: target.settings.split_reply, ..Options::default() };
+        if let Err(outcome) = launch::prepare(&self.context, task, run, prompt, options).await {
             return Ok(outcome);
         }
 

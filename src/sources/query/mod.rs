@@ -1,45 +1,61 @@
 //! Query watchers: the new rows of a SELECT, in batches.
 
+mod config;
+mod prompts;
 mod readiness;
+mod reads;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
+pub use self::config::Query;
 use self::readiness::Unready;
+use self::reads::{Unreadable, ids, rows, too_large, watch};
+use super::launch::{self, Options};
 use super::tab::{Tab, Watch, switch};
-use super::{Context, Findings, Source, launch, prompt, reply};
-use crate::config::{Config, Delivery, Query, Watcher, WatcherKind};
-use crate::core::{Arrivals, Baseline, Job, Millis, Plan, RunId, Task, UnreadyItem, WriteResult, wall_clock};
+use super::{Context, Findings, Source, SourceKind, policy, reply};
+use crate::config::{Config, SourceSettings};
+use crate::core::{
+    Arrivals, Baseline, Job, Millis, Plan, RunId, Task, UnreadyItem, WatcherPolicy, WriteResult, wall_clock,
+};
 use crate::km::bridge::{BridgeError, Client};
-use crate::util::json;
+use crate::util::check::Check;
 
-pub const NAME: &str = "query";
+pub const NAME: &str = Query::NAME;
 
-const MAX_ROWS: usize = 20_000;
-const MAX_ID_BYTES: usize = 1024;
-const MAX_ROW_BYTES: usize = 256 << 10;
 const ROWS_PER_READ: usize = 500;
-/// Rows that are added together then share a batch.
-const SETTLE: Millis = 1000;
 
-const DEFAULT_PROMPT: &str = "\
-The watcher \"{{watcherName}}\" runs a query over the user's Knowledge Medium notes, and these rows have just \
-appeared in its result:
+impl SourceKind for Query {
+    fn start(context: Arc<Context>, tab: Arc<Tab>) -> Arc<dyn Source> {
+        Arc::new(Queries { context, tab, unready: Mutex::default(), is_awaiting_author: Arc::default() })
+    }
 
-{{newRows}}
+    fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
+        WatcherPolicy {
+            fingerprint: policy::fingerprint(NAME, &format!("{}\n{}", self.sql, json!(self.params))),
+            // A batch may have edited half of its rows, so one that failed is recorded and not tried again.
+            max_attempts: 1,
+            batch_size: self.max_rows_per_fire,
+            reads_switch: true,
+            ..defaults
+        }
+    }
 
-Read them with the km tools, and do what they call for. Nobody is watching this run, and what you say at the end \
-is not shown in the notes, so make any change with the tools. Change only what the rows clearly ask for.";
+    async fn doctor_in_notes(&self, name: &str, client: &Client) -> Check {
+        let fix = "fix the watcher's `sql`";
+        match ids(client, self).await {
+            Ok(ids) => Check::ok(name, format!("the query works; rows now: {}", ids.len())),
+            Err(Unreadable::Bridge(error)) => Check::error(name, error.to_string(), fix),
+            Err(Unreadable::Query(problem)) => Check::error(name, problem, fix),
+        }
+    }
+}
 
-const CHANNEL_NOTE: &str =
-    "\n\nThis event is a batch of rows. It has no task block, so there is no status to set.";
-
-pub struct Queries {
+struct Queries {
     context: Arc<Context>,
     tab: Arc<Tab>,
     /// By watcher, as of the last sweep that could read it.
@@ -48,30 +64,7 @@ pub struct Queries {
     is_awaiting_author: Arc<AtomicBool>,
 }
 
-enum Unreadable {
-    Bridge(BridgeError),
-    /// This one query is at fault.
-    Query(String),
-}
-
-impl From<BridgeError> for Unreadable {
-    fn from(error: BridgeError) -> Self {
-        match &error {
-            BridgeError::Refused { message, .. } if message.ends_with("no such column: id") => {
-                Self::Query("the query returns no `id` column; add one, as in `SELECT b.id AS id, …`".into())
-            }
-            BridgeError::Refused { .. } => Self::Query(format!("{error}; fix the watcher's `sql`")),
-            _ if error.is_disconnected() => Self::Bridge(error),
-            _ => Self::Query(error.to_string()),
-        }
-    }
-}
-
 impl Queries {
-    pub fn new(context: Arc<Context>, tab: Arc<Tab>) -> Self {
-        Self { context, tab, unready: Mutex::default(), is_awaiting_author: Arc::default() }
-    }
-
     fn unready(&self) -> MutexGuard<'_, BTreeMap<String, Unready>> {
         self.unready.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -82,12 +75,8 @@ impl Queries {
         let mut watches =
             vec![switch::watch(&client, NAME, &[]), Watch::editors(&client, &self.is_awaiting_author)];
         let mut all_unready = BTreeMap::new();
-        for watcher in &self.context.config().watchers {
-            let (WatcherKind::Query(query), Some(baseline)) =
-                (&watcher.kind, plan.baselines.get(&watcher.name))
-            else {
-                continue;
-            };
+        for (watcher, query) in self.context.config().watchers_of::<Query>() {
+            let Some(baseline) = plan.baselines.get(&watcher.name) else { continue };
             let mut unready = self.unready().get(&watcher.name).cloned().unwrap_or_default();
             match self.read(&client, query, baseline, &mut unready).await {
                 Ok(items) => {
@@ -150,8 +139,15 @@ impl Queries {
         if let Some(reason) = switch::halt(&client).await.map_err(failed)? {
             return Err(WriteResult::NotApplied(reason));
         }
-        let prompt = batch_prompt(launch::watcher_of(&self.context.config(), task)?, items);
-        launch::prepare(&self.context, Some(&client), task, run, prompt).await
+        let prompt = prompts::render(launch::watcher_of(&self.context.config(), task)?, items);
+        launch::prepare(
+            &self.context,
+            task,
+            run,
+            prompt,
+            Options { client: Some(&client), ..Options::default() },
+        )
+        .await
     }
 }
 
@@ -202,85 +198,4 @@ impl Source for Queries {
             Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => WriteResult::Applied,
         }
     }
-}
-
-fn batch_prompt(watcher: &Watcher, items: &[String]) -> String {
-    let rows = format!("[\n{}\n]", items.join(",\n"));
-    let prompt = prompt::render(watcher, DEFAULT_PROMPT, prompt::FROM_NOTES, &[("newRows", &rows)]);
-    prompt + if watcher.delivery == Delivery::Channel { CHANNEL_NOTE } else { "" }
-}
-
-fn ids_sql(query: &Query) -> String {
-    format!("SELECT id FROM (\n{}\n) LIMIT {}", query.sql, MAX_ROWS + 1)
-}
-
-fn watch(name: &str, query: &Query) -> Watch {
-    let mut spec = json!({"kind": "sql", "name": name, "sql": ids_sql(query), "params": query.params, "settleMs": SETTLE});
-    if !query.tables.is_empty() {
-        spec["tables"] = json!(query.tables);
-    }
-    Watch::always(spec)
-}
-
-/// Tries a query as a sweep would. The error says what to fix.
-pub async fn count_ids(client: &Client, query: &Query) -> Result<usize, String> {
-    ids(client, query).await.map(|ids| ids.len()).map_err(|unreadable| match unreadable {
-        Unreadable::Bridge(error) => error.to_string(),
-        Unreadable::Query(problem) => problem,
-    })
-}
-
-async fn ids(client: &Client, query: &Query) -> Result<Vec<String>, Unreadable> {
-    #[derive(Deserialize)]
-    struct Found {
-        ids: String,
-    }
-    let sql = format!(
-        "SELECT json_group_array(iif(typeof(id) = 'text', id, NULL)) AS ids FROM ({})",
-        ids_sql(query)
-    );
-    let found: Vec<Found> = client.sql(&sql, &query.params).await?;
-    let ids: Vec<Option<String>> = json::parse_lossy(found.first().map_or("", |found| &found.ids).as_bytes())
-        .map_err(|error| BridgeError::BadAnswer(error.to_string()))?;
-    if ids.len() > MAX_ROWS {
-        return Err(Unreadable::Query(format!("the query is over the limit of {MAX_ROWS} rows; narrow it")));
-    }
-    let mut seen = BTreeSet::new();
-    let checked = ids.into_iter().filter(|id| seen.insert(id.clone())).map(|id| match id {
-        Some(id) if id.len() <= MAX_ID_BYTES => Ok(id),
-        Some(_) => {
-            Err(format!("a row's `id` is over the limit of {MAX_ID_BYTES} bytes; select a shorter one"))
-        }
-        None => {
-            Err("a row's `id` is NULL or not text; select `CAST(… AS TEXT) AS id`, and leave out NULLs"
-                .into())
-        }
-    });
-    checked.collect::<Result<_, String>>().map_err(Unreadable::Query)
-}
-
-async fn rows(client: &Client, query: &Query, ids: &[String]) -> Result<Vec<(String, String)>, BridgeError> {
-    let place = query.params.len() + 1;
-    let sql =
-        format!("SELECT * FROM (\n{}\n) WHERE id IN (SELECT value FROM json_each(?{place}))", query.sql);
-    let params = [query.params.as_slice(), &[json!(ids).to_string().into()]].concat();
-    let rows: Vec<Map<String, Value>> = client.sql(&sql, &params).await?;
-    // A join can give several rows for one id. They are one item.
-    let mut texts: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for row in rows {
-        let id = row.iter().find(|(name, _)| name.eq_ignore_ascii_case("id")).and_then(|(_, id)| id.as_str());
-        if let Some(id) = id.map(str::to_owned) {
-            texts.entry(id).or_default().push(Value::Object(row).to_string());
-        }
-    }
-    let item = |id: &String| {
-        let text = Some(texts.get(id)?.join(",\n")).filter(|text| text.len() <= MAX_ROW_BYTES);
-        Some((id.clone(), text.unwrap_or_else(|| too_large(id))))
-    };
-    Ok(ids.iter().filter_map(item).collect())
-}
-
-fn too_large(id: &str) -> String {
-    let note = "this row is over the limit of 256 KiB; read it with the km tools";
-    json!({"id": id, "note": note}).to_string()
 }

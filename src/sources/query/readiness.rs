@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::config::Query;
+use super::Query;
 use crate::core::{Millis, SECOND, duration, wall_clock};
 use crate::km::bridge::{BridgeError, Client};
 

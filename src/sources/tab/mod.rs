@@ -17,6 +17,7 @@ use crate::core::{Input, Obstacle, Order, WriteResult};
 use crate::km::bridge::{BridgeError, Client, Identity, launch};
 
 pub const WORKSPACE_FACT: &str = "workspace";
+pub const WAKE_TAB: &str = "bring the app's tab to the front, or reload it";
 const ASK_BRIDGE_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Tab {

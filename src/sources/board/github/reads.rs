@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::answer::Answer;
 use super::types::{Cursor, FirstPages, Named, Page, Placement};
 use super::{Client, Comment, Details, Error, Field, Fields, IssueName, Item, Summary};
-use crate::config::Board;
+use crate::sources::board::Board;
 
 /// Two points a request, and far inside the limits on nodes and time.
 const ISSUES_PER_READ: usize = 30;

@@ -1,37 +1,24 @@
-//! Requests for approval on their way from a run to the daemon, which may not be running: a file each.
+//! The files in which runs have asked for approval.
 
-use std::fs;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::{fs, io};
 
-use serde::{Deserialize, Serialize};
-
+use super::as_ulid;
 use super::mirror::ids_in;
-use super::{as_ulid, new_ulid};
-use crate::core::{RunId, TaskId};
-use crate::util::private_file::{self, if_found};
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Request {
-    pub thread: TaskId,
-    pub text: String,
-}
-
-pub fn file(folder: &Path, request: &Request) -> io::Result<()> {
-    private_file::create_dir_durably(folder)?;
-    private_file::create(&path(folder, new_ulid()), &serde_json::to_vec(request)?)
-}
+use crate::core::RunId;
+use crate::km::mcp::ApprovalRequest;
+use crate::util::private_file::if_found;
 
 /// Oldest first. A damaged file is passed over.
-pub fn filed(folder: &Path) -> io::Result<Vec<(RunId, Request)>> {
-    let read = |id: RunId| Some((id, serde_json::from_slice(&fs::read(path(folder, id)).ok()?).ok()?));
-    Ok(ids_in(folder, ".json")?.iter().filter_map(|id| read(as_ulid(id)?)).collect())
+pub fn filed(folder: &Path) -> io::Result<Vec<(RunId, ApprovalRequest)>> {
+    let read = |id| serde_json::from_slice(&fs::read(ApprovalRequest::file(folder, id)).ok()?).ok();
+    Ok(ids_in(folder, ".json")?
+        .iter()
+        .filter_map(|id| as_ulid(id))
+        .filter_map(|id| Some((id, read(id)?)))
+        .collect())
 }
 
 pub fn remove(folder: &Path, id: RunId) -> io::Result<()> {
-    if_found(fs::remove_file(path(folder, id))).map(drop)
-}
-
-fn path(folder: &Path, id: RunId) -> PathBuf {
-    folder.join(format!("{id}.json"))
+    if_found(fs::remove_file(ApprovalRequest::file(folder, id))).map(drop)
 }

@@ -4,27 +4,19 @@ use std::path::Path;
 
 use rustix::fs::{Access, access};
 
-use super::Check;
-use crate::config::{Config, Mailbox, Peer, WatcherKind};
-use crate::sources::mailbox::mail::Mirror;
+use super::config::{Mailbox, Peer, mirror_dir};
+use super::mail::Mirror;
+use crate::config::Config;
+use crate::util::check::Check;
 
-pub fn examine(config: &Config) -> Vec<Check> {
-    let mut checks = Vec::new();
-    for watcher in &config.watchers {
-        if let WatcherKind::Mailbox(mailbox) = &watcher.kind {
-            let name = format!("mailbox {}", watcher.name);
-            checks.push(own_folder(&name, mailbox, config));
-            checks.extend(
-                mailbox.peers.iter().map(|peer| peers_folder(&name, mailbox, &peer.handle, &peer.dir)),
-            );
-        }
-    }
-    checks
+pub fn examine(name: &str, mailbox: &Mailbox, config: &Config) -> Vec<Check> {
+    let peers = mailbox.peers.iter().map(|peer| peers_folder(name, mailbox, &peer.handle, &peer.dir));
+    [own_folder(name, mailbox, config)].into_iter().chain(peers).collect()
 }
 
 fn own_folder(name: &str, mailbox: &Mailbox, config: &Config) -> Check {
     let dir = mailbox.dir.display();
-    let is_new = |peer: &Peer| Mirror(config.mirror_dir(mailbox, peer)).is_first_use();
+    let is_new = |peer: &Peer| Mirror(mirror_dir(config, mailbox, peer)).is_first_use();
     if !mailbox.dir.exists() && mailbox.peers.iter().any(is_new) {
         return Check::skipped(name, format!("the daemon creates {dir} when it starts"));
     }

@@ -1,4 +1,4 @@
-//! One line of the report.
+//! One line of `doctor`'s report.
 
 use std::fmt::Display;
 

@@ -6,18 +6,17 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::Check;
-use crate::config::{Config, Paths, Watcher, WatcherKind};
+use crate::config::{Config, Paths};
 use crate::km::bridge::{BridgeError, Client, Endpoint, Identity};
-use crate::sources;
+use crate::sources::{self, WAKE_TAB};
 
 /// Each needs the one before it.
 const STEPS: [&str; 4] = ["token", "bridge", "scope", "tab"];
 const PATIENCE: Duration = Duration::from_secs(10);
-const WAKE_TAB: &str = "bring the app's tab to the front, or reload it";
 
 pub async fn examine(config: &Config, paths: &Paths, remembered: Option<&str>) -> Vec<Check> {
     let mut checks = Vec::new();
-    let is_needed = config.watchers.iter().any(Watcher::needs_notes);
+    let is_needed = config.needs_notes();
     let client = if is_needed { connect(config, paths, remembered, &mut checks).await } else { None };
     let reason = if is_needed { "it needs a check that failed" } else { "no watcher reads the notes" };
     for step in STEPS {
@@ -25,35 +24,16 @@ pub async fn examine(config: &Config, paths: &Paths, remembered: Option<&str>) -
             checks.push(Check::skipped(step, reason));
         }
     }
-    for watcher in config.watchers.iter().filter(|watcher| watcher.needs_notes()) {
+    for watcher in config.watchers.iter().filter(|watcher| watcher.needs_notes) {
         let name = format!("watcher {}", watcher.name);
-        let check = timeout(PATIENCE, examine_watcher(&name, watcher, client.as_ref())).await;
-        checks.push(check.unwrap_or_else(|_| Check::fail(&name, "no answer came in time", WAKE_TAB)));
+        checks.push(match &client {
+            Some(client) => timeout(PATIENCE, sources::doctor_in_notes(watcher, &name, client))
+                .await
+                .unwrap_or_else(|_| Check::fail(&name, "no answer came in time", WAKE_TAB)),
+            None => Check::skipped(&name, "it needs a tab"),
+        });
     }
     checks
-}
-
-async fn examine_watcher(name: &str, watcher: &Watcher, client: Option<&Client>) -> Check {
-    match (&watcher.kind, client) {
-        (WatcherKind::Backlinks(mentions), Some(client)) => {
-            let page = &mentions.target;
-            match has_page(client, page).await {
-                Ok(true) => Check::ok(name, format!("the page [[{page}]] exists")),
-                Ok(false) => Check::warn(
-                    name,
-                    format!("no page is named [[{page}]]"),
-                    "link to it in the app, or run `km-agent-dispatch init`; capitals matter",
-                ),
-                Err(error) => Check::error(name, error, WAKE_TAB),
-            }
-        }
-        (WatcherKind::Query(query), Some(client)) => match sources::count_ids(client, query).await {
-            Ok(count) => Check::ok(name, format!("the query works; rows now: {count}")),
-            Err(problem) => Check::error(name, problem, "fix the watcher's `sql`"),
-        },
-        (WatcherKind::Mailbox(_), Some(_)) => Check::ok(name, "its runs can reach the notes"),
-        _ => Check::skipped(name, "it needs a tab"),
-    }
 }
 
 /// Goes through `STEPS` as far as it can.
@@ -119,8 +99,4 @@ pub async fn reach_workspace(
         client.read(json!({"type": "ping"})).await.map(|_| client)
     };
     timeout(PATIENCE, reach).await.map_err(|_| BridgeError::NoTab)?
-}
-
-pub async fn has_page(client: &Client, name: &str) -> Result<bool, BridgeError> {
-    Ok(!client.read(json!({"type": "page", "name": name})).await?["match"].is_null())
 }

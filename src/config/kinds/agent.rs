@@ -1,33 +1,14 @@
-//! What the config has to be told about agents, since it names none of them.
+//! An agent's keys and checks.
 
 use std::any::Any;
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
 
-use super::error::{Key, Problem};
-use super::raw;
-use super::values::Places;
-
-/// The agents that a file may name.
-pub struct Kinds {
-    pub agents: Vec<&'static AgentKeys>,
-    /// For a runner that names none.
-    pub default_agent: &'static str,
-}
-
-/// What a check has at hand besides its keys.
-pub struct Checker<'a> {
-    /// The object that holds the keys.
-    pub at: &'a Key,
-    pub places: &'a Places<'a>,
-    pub warnings: &'a mut Vec<Problem>,
-}
+use super::{Checked, Checker, Object, Settings, read};
+use crate::config::{Key, Problem};
 
 /// An agent's own part of a runner, once checked.
 pub trait AgentSettings: Any + Debug + PartialEq + Send + Sync + Sized {
@@ -64,28 +45,22 @@ pub trait AgentSettings: Any + Debug + PartialEq + Send + Sync + Sized {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub struct NoKeys {}
-
-type Object = Map<String, Value>;
-type Checked<T = ()> = Result<T, Problem>;
-
 /// An [`AgentSettings`] type as a value, so that it can be in a list.
 pub struct AgentKeys {
     pub name: &'static str,
     pub program_key: &'static str,
-    pub(super) description: Option<&'static str>,
-    pub(super) is_cli: bool,
-    pub(super) refuses_other_keys: Option<&'static str>,
-    pub(super) file_schema: fn(&mut SchemaGenerator) -> Schema,
-    pub(super) schema: fn(&mut SchemaGenerator) -> Schema,
-    pub(super) check_file: fn(&Object) -> Checked,
-    pub(super) check_types: fn(&Object, &Key) -> Checked,
-    pub(super) check: fn(&Object, &Object, Checker) -> Checked<CheckedAgent>,
-    pub(super) misplaced: fn(&Key, &str, &mut Vec<Problem>) -> Checked,
+    pub description: Option<&'static str>,
+    pub is_cli: bool,
+    pub refuses_other_keys: Option<&'static str>,
+    pub file_schema: fn(&mut SchemaGenerator) -> Schema,
+    pub schema: fn(&mut SchemaGenerator) -> Schema,
+    pub check_file: fn(&Object) -> Checked,
+    pub check_types: fn(&Object, &Key) -> Checked,
+    pub check: fn(&Object, &Object, Checker) -> Checked<CheckedAgent>,
+    pub misplaced: fn(&Key, &str, &mut Vec<Problem>) -> Checked,
 }
 
-pub(super) struct CheckedAgent {
+pub struct CheckedAgent {
     pub program: Option<PathBuf>,
     pub settings: Settings,
 }
@@ -112,40 +87,5 @@ impl AgentKeys {
             },
             misplaced: A::misplaced,
         }
-    }
-}
-
-fn read<T: DeserializeOwned>(keys: &Object, at: &Key) -> Checked<T> {
-    raw::read(keys.clone().into(), at)
-}
-
-/// Checked settings, of a type that only their agent knows.
-#[derive(Clone, Debug)]
-pub struct Settings(Arc<dyn AnySettings>);
-
-trait AnySettings: Any + Debug + Send + Sync {
-    fn equals(&self, other: &Settings) -> bool;
-}
-
-impl<T: Any + Debug + PartialEq + Send + Sync> AnySettings for T {
-    fn equals(&self, other: &Settings) -> bool {
-        other.get() == Some(self)
-    }
-}
-
-impl Settings {
-    fn new(settings: impl AnySettings) -> Self {
-        Self(Arc::new(settings))
-    }
-
-    /// `None` if they are of another type.
-    pub fn get<T: Any>(&self) -> Option<&T> {
-        (&*self.0 as &dyn Any).downcast_ref()
-    }
-}
-
-impl PartialEq for Settings {
-    fn eq(&self, other: &Self) -> bool {
-        (*self.0).equals(other)
     }
 }

@@ -1,23 +1,15 @@
 //! A board watcher has no baseline, so its check says what would start.
 
-use super::Check;
-use crate::config::{Board, Config, Paths, Watcher, WatcherKind};
+use super::Board;
+use super::preview::preview;
+use crate::config::{Paths, Watcher};
 use crate::core::TaskId;
-use crate::sources::board::preview;
+use crate::util::check::Check;
 
 const MAX_NAMED: usize = 20;
 
-pub async fn examine(config: &Config, paths: &Paths) -> Vec<Check> {
-    let mut checks = Vec::new();
-    for watcher in &config.watchers {
-        if let WatcherKind::Board(board) = &watcher.kind {
-            checks.push(examine_board(&format!("watcher {}", watcher.name), watcher, board, paths).await);
-        }
-    }
-    checks
-}
-
-async fn examine_board(name: &str, watcher: &Watcher, board: &Board, paths: &Paths) -> Check {
+pub async fn examine(watcher: &Watcher, board: &Board, paths: &Paths) -> Check {
+    let name = &format!("watcher {}", watcher.name);
     let found = match preview(watcher, board, paths).await {
         Ok(found) => found,
         Err(error) => {

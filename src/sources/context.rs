@@ -1,0 +1,63 @@
+//! What every source works with: the config, the run folders, and the way to the scheduler.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::{oneshot, watch};
+
+use crate::config::{Config, Paths};
+use crate::core::{Input, Machine};
+use crate::run::spool::Spool;
+
+/// The way to the scheduler's thread.
+pub trait Scheduler: Send + Sync {
+    fn tell(&self, input: Input);
+
+    /// Runs `question` after every earlier input.
+    fn consult(&self, question: Box<dyn FnOnce(&Machine) + Send>);
+
+    /// Runs `then` once every earlier input is committed.
+    fn after_commit(&self, then: Box<dyn FnOnce() + Send>);
+}
+
+pub struct Context {
+    pub config: watch::Receiver<Arc<Config>>,
+    pub paths: Paths,
+    pub spool: Spool,
+    /// This program, as it was found at start-up.
+    pub exe: PathBuf,
+    pub scheduler: Box<dyn Scheduler>,
+}
+
+impl Context {
+    pub fn config(&self) -> Arc<Config> {
+        self.config.borrow().clone()
+    }
+
+    /// Never returns if the scheduler has stopped: the daemon is then exiting, and no answer would be true.
+    pub async fn ask<T: Send + 'static>(&self, question: impl FnOnce(&Machine) -> T + Send + 'static) -> T {
+        let (answer, answered) = oneshot::channel();
+        self.scheduler.consult(Box::new(move |machine| _ = answer.send(question(machine))));
+        match answered.await {
+            Ok(answer) => answer,
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    /// The same, and what the answer rests on is on disk.
+    pub async fn ask_after_commit<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Machine) -> T + Send + 'static,
+    ) -> T {
+        let (answer, (tell, committed)) = (self.ask(question).await, oneshot::channel());
+        self.scheduler.after_commit(Box::new(move || _ = tell.send(())));
+        if committed.await.is_ok() { answer } else { std::future::pending().await }
+    }
+}
+
+/// Runs file work off the runtime's one thread.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> std::io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

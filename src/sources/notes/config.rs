@@ -1,0 +1,122 @@
+//! A backlinks watcher's keys in the config.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::values::{self, MAX_HOLD, MAX_PAUSE, Within, yes};
+use crate::config::{Checker, Problem, SourceSettings, Waits};
+use crate::core::Millis;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Keys {
+    /// The page's name, without brackets.
+    target: String,
+    /// How long a request must go unedited.
+    #[serde(default)]
+    quiet_ms: Within<0, MAX_PAUSE, 15_000>,
+    /// The shorter wait for a block that the user has left. Never above `quietMs`.
+    settle_ms: Option<Within<0, MAX_PAUSE>>,
+    /// How long an idle editor inside a request holds it back.
+    edit_hold_ms: Option<Within<0, MAX_HOLD>>,
+    /// Follow-ups continue their thread's session.
+    #[serde(default = "yes")]
+    resume: bool,
+    /// Show the reply while it is being written.
+    #[serde(default)]
+    stream_reply: bool,
+    /// Shape the reply as an outline of blocks.
+    #[serde(default = "yes")]
+    split_reply: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backlinks {
+    pub target: String,
+    pub quiet_ms: Millis,
+    /// Never above `quiet_ms`.
+    pub settle_ms: Millis,
+    pub edit_hold_ms: Millis,
+    pub resume: bool,
+    pub stream_reply: bool,
+    pub split_reply: bool,
+}
+
+impl SourceSettings for Backlinks {
+    const NAME: &str = "backlinks";
+    const DESCRIPTION: &str = "Each new link to a page is a task.";
+    const PLACEHOLDERS: &[&str] =
+        &["content", "subtree", "ancestors", "thread", "blockId", "deepLink", "watcherName", "target"];
+    const NEEDS_ANSWERS: bool = false;
+
+    type Keys = Keys;
+
+    fn check(keys: Keys, waits: Waits, Checker { at, .. }: Checker) -> Result<Self, Problem> {
+        let (target, at) = (keys.target, at.child("target"));
+        values::line(&target, &at)?;
+        if let Some(name) = target.trim().strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]")) {
+            return Err(at.problem(format!("write the page's name without brackets: \"{name}\"")));
+        }
+        at.require(target == target.trim(), "must not start or end with a space")?;
+        Ok(Self {
+            target,
+            quiet_ms: keys.quiet_ms.millis(),
+            settle_ms: keys.settle_ms.map_or(waits.settle_ms, Within::millis).min(keys.quiet_ms.millis()),
+            edit_hold_ms: keys.edit_hold_ms.map_or(waits.edit_hold_ms, Within::millis),
+            resume: keys.resume,
+            stream_reply: keys.stream_reply,
+            split_reply: keys.split_reply,
+        })
+    }
+
+    fn needs_notes(&self) -> bool {
+        true
+    }
+
+    fn trigger_page(&self) -> Option<&str> {
+        Some(&self.target)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::tests::{assert_refused, backlinks, mention, read, top};
+
+    #[test]
+    fn only_the_target_has_no_default() {
+        let wanted = Backlinks {
+            target: "claude".into(),
+            quiet_ms: 15_000,
+            settle_ms: 250,
+            edit_hold_ms: 120_000,
+            resume: true,
+            stream_reply: false,
+            split_reply: true,
+        };
+        assert_eq!(read(backlinks(json!({}))).unwrap().watchers[0].settings.get(), Some(&wanted));
+    }
+
+    #[test]
+    fn waits_come_from_the_watcher_then_the_top_and_settling_is_capped() {
+        for (keys, wanted) in [
+            (json!({}), (900, 7)),
+            (json!({"settleMs": 5, "editHoldMs": 6e3}), (5, 6000)),
+            (json!({"quietMs": 0}), (0, 7)),
+        ] {
+            let config =
+                read(top(json!({"settleMs": 900, "editHoldMs": 7, "watchers": [mention(keys)]}))).unwrap();
+            let found: &Backlinks = config.watchers[0].settings.get().unwrap();
+            assert_eq!((found.settle_ms, found.edit_hold_ms), wanted);
+        }
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_by_name() {
+        for (file, wanted) in [(backlinks(json!({"target": "[[claude]]"})), "without brackets: \"claude\"")] {
+            assert_refused(file, wanted);
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! When each source is looked at: when something asks for it, and every `pollIntervalMs` as a backstop.
+//! When each source is swept: when something asks for a sweep, and every `pollIntervalMs` as a backstop.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::FileExt;
@@ -13,19 +13,20 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
 use crate::config::Config;
-use crate::core::{DAY, Input, Millis, Plan, SECOND, Sweep, duration, wall_clock};
+use crate::core::{DAY, Input, Millis, Obstacle, Plan, SECOND, Sweep, duration, wall_clock};
 use crate::sources::{Context, Findings, Source};
+use crate::util::panic::caught;
 use crate::util::private_file;
 
 /// Our own writes raise events too. Without a gap a burst of work would be followed by a burst of reads.
-const LEAST_GAP: Duration = Duration::from_millis(200);
+const MIN_GAP: Duration = Duration::from_millis(200);
 /// So that a slow sweep leaves the tab to its user for most of the time.
 const GAP_PER_SWEEP_TIME: u32 = 4;
-const LONGEST_GAP: Duration = Duration::from_secs(10);
+const MAX_GAP: Duration = Duration::from_secs(10);
 /// No event announces that a source is back.
 const RETRY_WITHIN: Millis = 3 * SECOND;
 
-/// How a source's last sweep went. It is kept for failed sweeps too.
+/// How a source's last sweep went. Failed sweeps have a heartbeat too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Heartbeat {
     /// By the wall clock.
@@ -55,7 +56,7 @@ impl Heartbeat {
         file.set_len(json.len() as u64)
     }
 
-    /// The last one of any daemon.
+    /// The last heartbeat of any daemon.
     pub fn load(config: &Config, source: &str) -> Option<Self> {
         serde_json::from_slice(&fs::read(Self::file(config, source)).ok()?).ok()
     }
@@ -81,7 +82,7 @@ impl Sweeper {
         loop {
             let began = Instant::now();
             let heartbeat = self.sweep(context, is_routine).await;
-            let earliest = began + (began.elapsed() * GAP_PER_SWEEP_TIME).clamp(LEAST_GAP, LONGEST_GAP);
+            let earliest = began + (began.elapsed() * GAP_PER_SWEEP_TIME).clamp(MIN_GAP, MAX_GAP);
             let interval = self.source.interval_ms(&context.config());
             let interval = match &heartbeat {
                 Heartbeat { is_watched: false, .. } => DAY,
@@ -90,7 +91,7 @@ impl Sweeper {
             };
             self.log_changes(&heartbeat);
             if heartbeat.is_watched {
-                // A file, so that an idle daemon writes nothing to the store. Losing it costs nothing.
+                // A file, so that an idle daemon writes nothing to the store. Losing the file costs nothing.
                 let _ = heartbeat.save(&context.config(), self.source.name());
             }
             self.heartbeat.send_replace(Some(heartbeat));
@@ -116,13 +117,18 @@ impl Sweeper {
             .await;
         let is_watched = plan.is_some();
         let ticket = plan.as_ref().map_or(0, |plan| plan.ticket);
-        let Findings { sweep, problems } = match plan {
-            Some(plan) => self.source.sweep(Plan { is_routine, ..plan }).await,
-            None => {
+        let found = caught(async {
+            let Some(plan) = plan else {
                 self.source.rest();
-                Findings::default()
-            }
-        };
+                return Findings::default();
+            };
+            self.source.sweep(Plan { is_routine, ..plan }).await
+        });
+        // A panic counts as a failed read: this source's tasks wait and say why, and the other sources go on.
+        let Findings { sweep, problems } = found.await.unwrap_or_else(|bug| Findings {
+            sweep: Sweep { obstacle: Some(Obstacle::new("backoff", bug)), ..Sweep::default() },
+            ..Findings::default()
+        });
         let obstacle = sweep.obstacle.as_ref().map(|obstacle| obstacle.reason.clone());
         let halt = halt_elsewhere.or_else(|| sweep.halt.clone());
         context.scheduler.tell(Input::Swept(Sweep { source: name.to_owned(), ticket, ..sweep }));

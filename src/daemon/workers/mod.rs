@@ -1,16 +1,21 @@
 //! Carrying out effects. Each becomes a task of its own, whose result goes back to the scheduler as an input.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use tracing::warn;
+use tracing::{error, warn};
 
 use super::Daemon;
 use crate::core::{Effect, Input, Job, RunId, SendResult, Task, Topic, WriteResult};
 use crate::daemon::notices;
 use crate::run::supervisor;
+use crate::util::panic::caught;
 use crate::util::private_file::if_found;
+use crate::util::time::{MINUTE, SECOND, backoff, duration};
 
 const STOP_RETRY: Duration = Duration::from_secs(1);
 
@@ -21,7 +26,22 @@ impl Daemon {
         }
     }
 
+    /// The scheduler waits for an effect's result, so even a panic must lead to a result.
     pub(super) async fn carry_out(self: Arc<Self>, effect: Effect) {
+        for attempts in 1.. {
+            let Err(bug) = caught(self.attempt(effect.clone())).await else { return };
+            if self.is_news(&bug) {
+                error!("a job failed: {bug}");
+            }
+            match after_panic(&effect, bug) {
+                AfterPanic::Report(input) => return self.tell(*input),
+                AfterPanic::Repeat => tokio::time::sleep(duration(backoff(attempts, SECOND, MINUTE))).await,
+                AfterPanic::Drop => return,
+            }
+        }
+    }
+
+    async fn attempt(&self, effect: Effect) {
         let input = match effect {
             Effect::Write { task, job } => {
                 Input::Wrote { outcome: self.write(&task, job).await, task: task.id }
@@ -78,4 +98,36 @@ impl Daemon {
             tokio::time::sleep(STOP_RETRY).await;
         }
     }
+}
+
+enum AfterPanic {
+    Report(Box<Input>),
+    Repeat,
+    Drop,
+}
+
+/// The job may have done any part of its work, so a report must be safe whatever was done.
+fn after_panic(effect: &Effect, bug: String) -> AfterPanic {
+    AfterPanic::Report(Box::new(match effect {
+        // No run starts before its claim is applied, so nothing is paid yet. Retrying would hold the slot for ever.
+        Effect::Write { task, job: Job::Claim { .. } } => {
+            Input::Wrote { task: task.id.clone(), outcome: WriteResult::Refused(bug) }
+        }
+        // The answer stays in the run's folder, the task shows the reason, and the write is tried again.
+        Effect::Write { task, .. } => {
+            Input::Wrote { task: task.id.clone(), outcome: WriteResult::Unknown(bug) }
+        }
+        Effect::Notify(notice) => Input::Sent {
+            topic: notice.topic.clone(),
+            outcome: SendResult::Failed { reached: notice.reached.clone() },
+        },
+        Effect::Post { address, .. } => Input::Sent {
+            topic: Topic::Message { thread: address.thread.clone() },
+            outcome: SendResult::Failed { reached: Vec::new() },
+        },
+        // The run goes on under its supervisor. Reporting an end would drop its answer, or start a second run.
+        Effect::Attend(_) | Effect::Stop(_) => return AfterPanic::Repeat,
+        // Nothing waits for these.
+        Effect::Discard { .. } | Effect::Sweep(_) => return AfterPanic::Drop,
+    }))
 }

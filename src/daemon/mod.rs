@@ -220,7 +220,7 @@ impl Daemon {
                 }
             }
         };
-        self.tab.push(|source| self.nudge(source), report).await;
+        self.tab.push(|source| self.request_sweep(source), report).await;
     }
 
     fn sweeper(&self, source: &str) -> Option<&Sweeper> {
@@ -233,8 +233,8 @@ impl Daemon {
         sources.find_map(<dyn Any>::downcast_ref).expect("every source is started")
     }
 
-    fn nudge(&self, source: &str) {
-        self.sweeper(source).into_iter().for_each(Sweeper::nudge);
+    fn request_sweep(&self, source: &str) {
+        self.sweeper(source).into_iter().for_each(Sweeper::request_sweep);
     }
 
     fn tell(&self, input: Input) {

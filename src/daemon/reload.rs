@@ -76,7 +76,7 @@ impl Daemon {
         }
         self.tell(Input::Configure(sources::policy(&config)));
         self.config.send_replace(Arc::new(config));
-        self.sweepers.iter().for_each(|sweeper| sweeper.nudge());
+        self.sweepers.iter().for_each(|sweeper| sweeper.request_sweep());
     }
 }
 

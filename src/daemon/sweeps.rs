@@ -65,16 +65,16 @@ impl Heartbeat {
 pub struct Sweeper {
     pub source: Arc<dyn Source>,
     pub heartbeat: watch::Sender<Option<Heartbeat>>,
-    nudged: Arc<Notify>,
+    requests: Arc<Notify>,
 }
 
 impl Sweeper {
     pub fn new(source: Arc<dyn Source>) -> Self {
-        Self { nudged: source.sweep_requests(), source, heartbeat: watch::Sender::default() }
+        Self { requests: source.sweep_requests(), source, heartbeat: watch::Sender::default() }
     }
 
-    pub fn nudge(&self) {
-        self.nudged.notify_one();
+    pub fn request_sweep(&self) {
+        self.requests.notify_one();
     }
 
     pub async fn run(&self, context: &Context) {
@@ -96,12 +96,12 @@ impl Sweeper {
             }
             self.heartbeat.send_replace(Some(heartbeat));
 
-            is_routine = timeout(duration(interval), self.nudged.notified()).await.is_err();
+            is_routine = timeout(duration(interval), self.requests.notified()).await.is_err();
             if Instant::now() < earliest {
                 sleep_until(earliest).await;
             }
             // This sweep serves whatever asked during the gap.
-            is_routine &= !std::pin::pin!(self.nudged.notified()).enable();
+            is_routine &= !std::pin::pin!(self.requests.notified()).enable();
         }
     }
 

@@ -101,7 +101,7 @@ fn read(folder: &RunFolder, fit: Fit) -> io::Result<Reply> {
     Ok(Reply { text, split: folder.spec().is_ok_and(|spec| spec.origin.split_reply) })
 }
 
-fn cut(text: &str, Fit(most): Fit) -> Option<&str> {
+fn cut(text: &str, Fit(max): Fit) -> Option<&str> {
     let mut size = 0;
     let end = text.bytes().position(|byte| {
         size += match byte {
@@ -109,7 +109,7 @@ fn cut(text: &str, Fit(most): Fit) -> Option<&str> {
             ..b' ' => 6,
             _ => 1,
         };
-        size > most
+        size > max
     })?;
     Some(text::prefix(text, end))
 }

@@ -17,7 +17,7 @@ use crate::daemon::{Daemon, Loaded};
 use crate::km::bridge::{self, Endpoint};
 use crate::run::spool::Spool;
 use crate::sources;
-use crate::sources::mailbox::{Draft, Errand};
+use crate::sources::mailbox::{Draft, MailCommand};
 use crate::store::{Lock, StoreError};
 use crate::util::runtime;
 
@@ -82,15 +82,15 @@ impl Client {
     }
 
     pub fn send_mail(&self, draft: Draft) -> Result<WithProblems<Sent>> {
-        self.send(Request::Mail { errand: Errand::Send(draft) })
+        self.send(Request::Mail { errand: MailCommand::Send(draft) })
     }
 
     pub fn inbox(&self) -> Result<WithProblems<Inbox>> {
-        self.send(Request::Mail { errand: Errand::Inbox })
+        self.send(Request::Mail { errand: MailCommand::Inbox })
     }
 
     pub fn read_mail(&self, thread: String) -> Result<WithProblems<Thread>> {
-        self.send(Request::Mail { errand: Errand::Read(thread) })
+        self.send(Request::Mail { errand: MailCommand::Read(thread) })
     }
 
     fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T> {

@@ -18,7 +18,7 @@ impl Daemon {
             Handled::Done(message) => message,
             Handled::ForSource(id) => {
                 let source = self.ask_sources(&id, |source| source.ask_for(&id)).await?;
-                self.nudge(source?);
+                self.request_sweep(source?);
                 format!("asked for {id}")
             }
         };

@@ -60,7 +60,7 @@ impl Daemon {
                 }
                 return;
             }
-            Effect::Sweep(source) => return self.nudge(&source),
+            Effect::Sweep(source) => return self.request_sweep(&source),
             Effect::Notify(notice) => {
                 let outcome = notices::deliver(&self.context.config(), &notice).await;
                 Input::Sent { topic: notice.topic, outcome }

@@ -117,7 +117,7 @@ fn play(story: impl AsyncFnOnce(&Daemon, &Buggy)) {
 }
 
 async fn until(daemon: &Daemon, is_so: fn(&Machine) -> bool) {
-    daemon.nudge("example");
+    daemon.request_sweep("example");
     daemon.scheduler.until(is_so).await
 }
 
@@ -172,7 +172,7 @@ fn a_panic_in_a_sweep_is_a_failed_sweep() {
     play(async |daemon, source| {
         source.set(Some(Bug::Sweep));
         source.ask("first");
-        daemon.nudge("example");
+        daemon.request_sweep("example");
         let mut heartbeats = daemon.sweepers[0].heartbeat.subscribe();
         let failed =
             heartbeats.wait_for(|beat| beat.as_ref().is_some_and(|beat| beat.obstacle.is_some())).await;

@@ -213,7 +213,7 @@ impl RunFolder {
         Ok(if_found(fs::read(self.entry(entry)))?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     }
 
-    /// Some process still has the output files that the supervisor locked and gave to the executor.
+    /// Some process still has the output files that the supervisor locked and gave to the agent.
     pub fn output_is_held(&self) -> io::Result<bool> {
         for entry in [Entry::Stdout, Entry::Stderr] {
             if let Some(file) = if_found(File::open(self.entry(entry)))?

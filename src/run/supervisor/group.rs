@@ -1,4 +1,4 @@
-//! The executor's process group.
+//! The agent's process group.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -17,8 +17,8 @@ const AFTER_KILL: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy)]
 pub struct ProcessGroup(Pid);
 
-/// A process that only holds a new group open. It lets the group's id be recorded before the executor
-/// exists, so that no moment of the supervisor's death leaves an executor that nobody can find.
+/// A process that only holds a new group open. It lets the group's id be recorded before the agent
+/// exists, so that no moment of the supervisor's death leaves an agent that nobody can find.
 pub struct Founder(Child);
 
 impl Founder {

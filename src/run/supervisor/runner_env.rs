@@ -1,4 +1,4 @@
-//! A runner's `env` on its way from the config to the executor. The values may be secrets, so they travel in
+//! A runner's `env` on its way from the config to the agent. The values may be secrets, so they travel in
 //! the supervisor's environment and never through the folder. A prefix keeps them from acting on the supervisor.
 
 use std::env;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tracing::warn;
 
 use super::rules::{Glyph, Marker};
-use super::sight::{Lens, Seen, Standing, Survey};
+use super::survey::{SeenIssue, Standing, Survey, WatchedBoard};
 use super::{Boards, address_fact, markers, switch};
 use crate::config::Watcher;
 use crate::core::{Input, Observation, Obstacle, Plan, Presence, RunId, TaskId, duration, wall_clock};
@@ -30,27 +30,27 @@ pub struct Cycle {
 type Tracked = BTreeMap<TaskId, String>;
 
 impl Boards {
-    pub(super) async fn look(&self, plan: Plan) -> Findings {
+    pub(super) async fn sweep_boards(&self, plan: Plan) -> Findings {
         let config = self.context.config();
-        let lenses: Vec<Lens> = config.watchers.iter().filter_map(Lens::of).collect();
+        let boards: Vec<WatchedBoard> = config.watchers.iter().filter_map(WatchedBoard::of).collect();
         let mut surveys = Vec::new();
-        for &lens in &lenses {
-            if self.is_due(lens) {
-                surveys.extend(self.read(lens).await.map(|survey| (lens, survey)));
+        for &watched in &boards {
+            if self.is_due(watched) {
+                surveys.extend(self.read(watched).await.map(|survey| (watched, survey)));
             }
         }
 
         let mut findings = Findings::default();
         if !surveys.is_empty() {
             let mut tracked = self.tracked(plan.tasks).await;
-            tracked.retain(|_, owner| lenses.iter().any(|lens| lens.watcher.name == *owner));
-            for (lens, survey) in surveys {
-                findings.sweep.observations.extend(self.sight(lens, survey, &mut tracked).await);
+            tracked.retain(|_, owner| boards.iter().any(|watched| watched.watcher.name == *owner));
+            for (watched, survey) in surveys {
+                findings.sweep.observations.extend(self.observe(watched, survey, &mut tracked).await);
             }
         }
 
         let (halt, cycles) = (self.halt(), self.cycles());
-        for name in lenses.iter().map(|lens| &lens.watcher.name) {
+        for name in boards.iter().map(|watched| &watched.watcher.name) {
             let Some(cycle) = cycles.get(name) else { continue };
             let problem = cycle.trouble.as_ref().map(Error::to_string).or_else(|| cycle.problem.clone());
             let halted = halt.clone().map(|reason| Obstacle::new(switch::GATE, reason));
@@ -68,24 +68,25 @@ impl Boards {
             config
                 .watchers
                 .iter()
-                .filter_map(Lens::of)
-                .find_map(|lens| cycles.get(&lens.watcher.name)?.halt.clone())
+                .filter_map(WatchedBoard::of)
+                .find_map(|watched| cycles.get(&watched.watcher.name)?.halt.clone())
         })
     }
 
-    fn is_due(&self, lens: Lens) -> bool {
-        let is_fresh = |cycle: &Cycle| cycle.watcher == *lens.watcher && cycle.began.elapsed() < cycle.rest;
-        !self.cycles().get(&lens.watcher.name).is_some_and(is_fresh)
+    fn is_due(&self, watched: WatchedBoard) -> bool {
+        let is_fresh =
+            |cycle: &Cycle| cycle.watcher == *watched.watcher && cycle.began.elapsed() < cycle.rest;
+        !self.cycles().get(&watched.watcher.name).is_some_and(is_fresh)
     }
 
-    async fn read(&self, lens: Lens<'_>) -> Option<Survey> {
-        let (name, began) = (&lens.watcher.name, Instant::now());
-        let survey = lens.survey(&self.client(lens.board)).await;
+    async fn read(&self, watched: WatchedBoard<'_>) -> Option<Survey> {
+        let (name, began) = (&watched.watcher.name, Instant::now());
+        let survey = watched.survey(&self.client(watched.board)).await;
         let rest = match &survey {
             Err(Error::RateLimited(until)) => {
                 began.elapsed() + until.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO)
             }
-            _ => duration(lens.board.interval_ms),
+            _ => duration(watched.board.interval_ms),
         };
         let mut cycles = self.cycles();
         let (trouble, halt, problem) = match &survey {
@@ -95,7 +96,7 @@ impl Boards {
         };
         cycles.insert(
             name.clone(),
-            Cycle { watcher: lens.watcher.clone(), began, rest, trouble, halt, problem },
+            Cycle { watcher: watched.watcher.clone(), began, rest, trouble, halt, problem },
         );
         survey.ok()
     }
@@ -110,33 +111,43 @@ impl Boards {
     }
 
     /// An issue that two watchers want stays with the one that has it, or else goes to the first.
-    async fn sight(&self, lens: Lens<'_>, survey: Survey, tracked: &mut Tracked) -> Vec<Observation> {
-        let name = &lens.watcher.name;
+    async fn observe(
+        &self,
+        watched: WatchedBoard<'_>,
+        survey: Survey,
+        tracked: &mut Tracked,
+    ) -> Vec<Observation> {
+        let name = &watched.watcher.name;
         let mut unseen: BTreeSet<TaskId> =
             tracked.iter().filter(|(_, owner)| *owner == name).map(|(id, _)| id.clone()).collect();
         let (mut observations, mut addresses) = (Vec::new(), BTreeMap::new());
         for mut seen in survey.issues {
             if unseen.remove(&seen.id) || seen.is_requested() && !tracked.contains_key(&seen.id) {
                 tracked.insert(seen.id.clone(), name.clone());
-                self.tend(lens, &mut seen).await;
+                self.post_due_marker(watched, &mut seen).await;
                 addresses.extend(
                     address_fact(&seen.id)
                         .zip(seen.issue.url.rsplit_once('/').map(|(all, _)| all.to_owned())),
                 );
-                observations.push(lens.observation(&seen.id, &seen));
+                observations.push(watched.observation(&seen.id, &seen));
             }
         }
         for id in unseen {
-            observations.extend(self.look_for(lens, id, survey.hidden == 0).await);
+            observations.extend(self.look_for(watched, id, survey.hidden == 0).await);
         }
         self.remember(addresses).await;
         observations
     }
 
     /// A list can shift between two pages, so missing from it proves nothing.
-    async fn look_for(&self, lens: Lens<'_>, id: TaskId, list_is_whole: bool) -> Option<Observation> {
-        match self.client(lens.board).look_up(lens.board, IssueName::parse(id.as_str())?).await {
-            Ok(Some(found)) => Some(lens.observation(&id, &lens.see(&found.item, &found.details))),
+    async fn look_for(
+        &self,
+        watched: WatchedBoard<'_>,
+        id: TaskId,
+        list_is_whole: bool,
+    ) -> Option<Observation> {
+        match self.client(watched.board).look_up(watched.board, IssueName::parse(id.as_str())?).await {
+            Ok(Some(found)) => Some(watched.observation(&id, &watched.see(&found.item, &found.details))),
             Ok(None) => Some(Observation::gone(id)),
             Err(Error::NoRepository(_)) if list_is_whole => {
                 Some(Observation { presence: Presence::Unrequested, ..Observation::gone(id) })
@@ -156,13 +167,13 @@ impl Boards {
     }
 
     /// A post that fails is made again in the next cycle, if that does not find it.
-    async fn tend(&self, lens: Lens<'_>, seen: &mut Seen) {
+    async fn post_due_marker(&self, watched: WatchedBoard<'_>, seen: &mut SeenIssue) {
         let Standing::Todo(facts) = &mut seen.standing else { return };
         let (glyph, run, text) = match facts.unended_run() {
             Some(run) if self.is_void(run).await => {
                 (Glyph::Limited, Some(run), "This run never started, so it used no attempt.".to_owned())
             }
-            _ if lens.rules().needs_giving_up(facts, wall_clock()) => {
+            _ if watched.rules().needs_giving_up(facts, wall_clock()) => {
                 let attempts = facts.attempts();
                 (
                     Glyph::GaveUp,
@@ -172,18 +183,20 @@ impl Boards {
             }
             _ => return,
         };
-        if lens.board.dry_run
+        if watched.board.dry_run
             || self.halt().is_some()
             || self.context.ask(|machine| machine.halt().is_some()).await
         {
             return;
         }
-        match self.client(lens.board).comment(&seen.issue.id, &markers::word(glyph, &text, run)).await {
+        match self.client(watched.board).comment(&seen.issue.id, &markers::word(glyph, &text, run)).await {
             Ok(()) => {
                 let at = facts.markers.last().map_or(0, |marker| marker.at);
                 facts.markers.push(Marker { glyph, run, at });
             }
-            Err(error) => warn!("{}: {}: cannot post {}: {error}", lens.watcher.name, seen.id, glyph.sign()),
+            Err(error) => {
+                warn!("{}: {}: cannot post {}: {error}", watched.watcher.name, seen.id, glyph.sign())
+            }
         }
     }
 

@@ -9,7 +9,7 @@ mod names;
 mod preview;
 mod prompts;
 pub mod rules;
-mod sight;
+mod survey;
 mod switch;
 mod writes;
 
@@ -20,7 +20,7 @@ use async_trait::async_trait;
 
 pub use self::config::Board;
 use self::cycle::Cycle;
-use self::sight::Lens;
+use self::survey::WatchedBoard;
 use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, Paths, SourceSettings, Watcher};
 use crate::core::{Hold, Job, Millis, Plan, Rows, Task, TaskId, WatcherPolicy, WriteResult};
@@ -81,12 +81,13 @@ impl Source for Boards {
 
     /// A sweep reads only the boards that are due, but always looks for the switch's file.
     fn interval_ms(&self, config: &Config) -> Millis {
-        let of_boards = config.watchers.iter().filter_map(Lens::of).map(|lens| lens.board.interval_ms);
+        let of_boards =
+            config.watchers.iter().filter_map(WatchedBoard::of).map(|watched| watched.board.interval_ms);
         of_boards.fold(config.poll_interval_ms, Millis::min)
     }
 
     async fn sweep(&self, plan: Plan) -> Findings {
-        self.look(plan).await
+        self.sweep_boards(plan).await
     }
 
     fn rest(&self) {
@@ -110,18 +111,18 @@ impl Source for Boards {
     async fn explain(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
         let Some(name) = IssueName::parse(id.as_str()) else { return Ok(None) };
         let (config, mut first) = (self.context.config(), None);
-        for lens in config.watchers.iter().filter_map(Lens::of) {
-            let seen = match self.client(lens.board).look_up(lens.board, name).await {
-                Ok(Some(found)) => lens.see(&found.item, &found.details),
+        for watched in config.watchers.iter().filter_map(WatchedBoard::of) {
+            let seen = match self.client(watched.board).look_up(watched.board, name).await {
+                Ok(Some(found)) => watched.see(&found.item, &found.details),
                 Ok(None) | Err(Error::NoRepository(_)) => continue,
                 Err(error) => return Err(error.to_string()),
             };
-            let (gate, reason) = match (lens.hold(&seen.standing), self.halt()) {
+            let (gate, reason) = match (watched.hold(&seen.standing), self.halt()) {
                 (_, Some(halt)) if seen.is_requested() => (switch::GATE, halt),
-                (Some((hold, _)), _) => (sight::gate_of(&hold), hold.reason),
+                (Some((hold, _)), _) => (survey::gate_of(&hold), hold.reason),
                 (None, _) => ("eligible", "it joins the queue when the board is next read".into()),
             };
-            let explanation = Explanation { watcher: Some(lens.watcher.name.clone()), gate, reason };
+            let explanation = Explanation { watcher: Some(watched.watcher.name.clone()), gate, reason };
             if seen.is_requested() {
                 return Ok(Some(explanation));
             }

@@ -1,6 +1,6 @@
 //! What a board watcher would do now. It only reads.
 
-use super::sight::{DRY_RUN, Lens, Seen};
+use super::survey::{DRY_RUN, SeenIssue, WatchedBoard};
 use super::{Board, switch};
 use crate::config::{Paths, Watcher};
 use crate::core::{Condition, Hold, KILL_SWITCH, TaskId};
@@ -19,13 +19,13 @@ pub struct Preview {
 }
 
 pub async fn preview(watcher: &Watcher, board: &Board, paths: &Paths) -> Result<Preview, Error> {
-    let lens = Lens { watcher, board };
-    let survey = lens.survey(&Client::new(&board.api_url)).await?;
-    let mut requested: Vec<&Seen> = survey.issues.iter().filter(|seen| seen.is_requested()).collect();
+    let watched = WatchedBoard { watcher, board };
+    let survey = watched.survey(&Client::new(&board.api_url)).await?;
+    let mut requested: Vec<&SeenIssue> = survey.issues.iter().filter(|seen| seen.is_requested()).collect();
     requested.sort_by_key(|seen| (seen.issue.created_at, &seen.id));
     let (mut would_start, mut held) = (Vec::new(), Vec::new());
     for seen in requested {
-        match lens.hold(&seen.standing).filter(|(hold, _)| hold.gate != DRY_RUN) {
+        match watched.hold(&seen.standing).filter(|(hold, _)| hold.gate != DRY_RUN) {
             Some((hold, _)) => held.push((seen.id.clone(), hold)),
             None => would_start.push(seen.id.clone()),
         }

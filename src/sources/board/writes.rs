@@ -1,7 +1,7 @@
 //! A task's two comments. Each follows a read that has not found it.
 
 use super::rules::{Facts, Glyph};
-use super::sight::{Lens, Standing};
+use super::survey::{Standing, WatchedBoard};
 use super::{Boards, markers, prompts};
 use crate::core::{RunId, Task, WriteResult};
 use crate::sources::board::github::{Error, IssueName};
@@ -11,24 +11,24 @@ use crate::sources::reply::{self, Fit};
 impl Boards {
     pub(super) async fn claim(&self, task: &Task, run: RunId) -> Result<(), WriteResult> {
         let config = self.context.config();
-        let lens = Lens::of(launch::watcher_of(&config, task)?).ok_or_else(no_board)?;
-        let (client, name) = (self.client(lens.board), name_of(task)?);
+        let watched = WatchedBoard::of(launch::watcher_of(&config, task)?).ok_or_else(no_board)?;
+        let (client, name) = (self.client(watched.board), name_of(task)?);
         self.unless_halted()?;
-        let found = client.look_up(lens.board, name).await.map_err(|error| self.unread(task, error))?;
+        let found = client.look_up(watched.board, name).await.map_err(|error| self.unread(task, error))?;
         let found = found.ok_or(WriteResult::NoTarget)?;
 
-        let mut seen = lens.see(&found.item, &found.details);
+        let mut seen = watched.see(&found.item, &found.details);
         let mut is_announced = false;
         if let Standing::Todo(facts) = &mut seen.standing {
             is_announced = facts.has(Glyph::Started, run);
             **facts = facts.without(run);
         }
-        let observation = lens.observation(&task.id, &seen);
+        let observation = watched.observation(&task.id, &seen);
         if !task.is_as_seen(&observation) {
             return Err(WriteResult::Changed(Box::new(observation)));
         }
 
-        let prompt = prompts::build(&client, lens.watcher, name, &found, run).await;
+        let prompt = prompts::build(&client, watched.watcher, name, &found, run).await;
         let prompt = prompt.map_err(|error| self.unread(task, error))?;
         launch::prepare(&self.context, task, run, prompt, launch::Options::default()).await?;
         self.unless_halted()?;
@@ -49,7 +49,7 @@ impl Boards {
         // An answer is still owed when its watcher has been taken out of the config.
         let configured = self.context.config().watcher(&task.watcher).cloned();
         let watcher = configured.or_else(|| Some(self.cycles().get(&task.watcher)?.watcher.clone()));
-        let board = watcher.as_ref().and_then(Lens::of).ok_or_else(no_board)?.board;
+        let board = watcher.as_ref().and_then(WatchedBoard::of).ok_or_else(no_board)?.board;
         let client = self.client(board);
         let found = client.conversation(name_of(task)?).await;
         let (issue_id, comments) = found

@@ -128,16 +128,16 @@ impl Delivery<'_> {
 
     /// Those in the mirror come first and by name, so that no flood of others can crowd them out.
     fn threads(&mut self, changed: Option<Arc<dyn Fn() + Send + Sync>>) -> Vec<String> {
-        let most = 2 * self.limits.threads;
+        let max = 2 * self.limits.threads;
         let listing = self
             .theirs
-            .threads(most)
+            .threads(max)
             .map_err(|cause| self.round.report(&self.line.peer.dir.to_string_lossy(), cause));
         let (is_readable, listing) = (listing.is_ok(), listing.unwrap_or_default());
         listing.misnamed.iter().for_each(|name| self.round.report(&format!("threads/{name}"), NOT_AN_ID));
-        if listing.names == most {
+        if listing.names == max {
             self.round.limit =
-                Some(format!("its folder has over {most} threads, and the rest are not looked at"));
+                Some(format!("its folder has over {max} threads, and the rest are not looked at"));
         }
         let unknown = listing.ids.iter().filter(|thread| !self.kept.contains_key(*thread));
         let threads: Vec<String> = self.kept.keys().rev().chain(unknown).cloned().collect();
@@ -146,15 +146,15 @@ impl Delivery<'_> {
             let untitled = watched.clone().filter(|thread| self.line.mirror.subject(thread).is_none());
             self.memory.watch = self.theirs.watch(watched, untitled, changed);
             // A thread that came before the watch began has raised no event.
-            self.round.has_more |= self.theirs.threads(most).is_ok_and(|again| again.ids != listing.ids);
+            self.round.has_more |= self.theirs.threads(max).is_ok_and(|again| again.ids != listing.ids);
         }
         if is_readable { threads } else { Vec::new() }
     }
 
     fn fetch_thread(&mut self, thread: &str) -> io::Result<()> {
         // One thread gets half of what is left, so that it cannot hide all the others.
-        let most = self.limits.names_listed.div_ceil(2);
-        let listing = match self.theirs.messages(thread, most) {
+        let max = self.limits.names_listed.div_ceil(2);
+        let listing = match self.theirs.messages(thread, max) {
             Ok(listing) => listing,
             Err(cause) => {
                 self.round.report(&format!("threads/{thread}"), cause);
@@ -162,7 +162,7 @@ impl Delivery<'_> {
             }
         };
         self.limits.names_listed -= listing.names;
-        if listing.names == most {
+        if listing.names == max {
             self.round.limit =
                 Some("its folder has more files than are looked at; ask the peer to remove some".into());
         }

@@ -3,9 +3,9 @@
 //! A message is first copied to the mirror's shelf `New`, then committed as a task, and only then moved to `In`.
 //! A crash at any point leaves it to be offered again, and the machine takes each id once.
 
+mod commands;
 mod config;
 mod delivery;
-mod desk;
 mod doctor;
 mod line;
 pub mod mail;
@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-pub use desk::{Draft, Errand};
+pub use commands::{Draft, MailCommand};
 use tokio::sync::Notify;
 
 pub use self::config::Mailbox;

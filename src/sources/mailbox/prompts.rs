@@ -52,7 +52,7 @@ pub struct Wake {
     pub thread: String,
     pub items: Vec<Item>,
     pub occasion: Occasion,
-    /// The thread's open tasks. Those that this run does not answer stay out of its sight.
+    /// The thread's open tasks. Those that this run does not answer are not shown to it.
     pub unanswered: BTreeSet<TaskId>,
     /// It resumes a session.
     pub remembers: bool,
@@ -108,12 +108,12 @@ impl Wake {
             self.items.iter().filter(|item| self.task_of(item).is_some_and(|task| tasks.contains(&task)));
         let messages: Vec<(&Item, Message)> =
             items.map(|item| Ok((item, self.read(item)?))).collect::<io::Result<_>>()?;
-        let at_most = |most: usize| {
+        let at_most = |max: usize| {
             let lines: Vec<String> =
-                messages.iter().map(|(item, message)| self.line_for(item, message, most)).collect();
+                messages.iter().map(|(item, message)| self.line_for(item, message, max)).collect();
             Some(lines.join("\n")).filter(|lines| !lines.is_empty() && lines.len() <= MAX_MESSAGES_BYTES)
         };
-        Ok(std::iter::successors(Some(MAX_MESSAGES_BYTES), |most| Some(most / 2).filter(|&half| half > 0))
+        Ok(std::iter::successors(Some(MAX_MESSAGES_BYTES), |max| Some(max / 2).filter(|&half| half > 0))
             .find_map(at_most))
     }
 
@@ -145,14 +145,14 @@ impl Wake {
         (!lines.is_empty()).then(|| format!("{heading}, for context:\n{}", lines.join("\n")))
     }
 
-    fn line_for(&self, item: &Item, message: &Message, most_bytes: usize) -> String {
+    fn line_for(&self, item: &Item, message: &Message, max_bytes: usize) -> String {
         let from = match (item.shelf, message.role) {
             (Shelf::New | Shelf::In, _) => format!("{}, the counterparty", self.line.peer.handle),
             (Shelf::Out, Role::Agent) => "your side".into(),
             (Shelf::Out, Role::Person) => "your owner".into(),
         };
         let line =
-            json!({"from": from, "intent": message.intent, "text": text::abridge(&message.text, most_bytes)});
+            json!({"from": from, "intent": message.intent, "text": text::abridge(&message.text, max_bytes)});
         text::escaped(&line.to_string())
     }
 }

@@ -26,7 +26,7 @@ use crate::util::private_file;
 /// For a share that hangs, or a tab that is frozen.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-type Bell = Arc<dyn Fn() + Send + Sync>;
+type OnChange = Arc<dyn Fn() + Send + Sync>;
 
 /// What is wrong with a line.
 pub enum Trouble {
@@ -41,7 +41,7 @@ impl Mailboxes {
         let mut problems: BTreeMap<String, Vec<String>> = BTreeMap::new();
         self.watch_approvals().await;
         let approvals = self.take_approvals().await;
-        for (watcher, trouble) in self.fetch(Some(self.ringer())).await {
+        for (watcher, trouble) in self.fetch(Some(self.on_change())).await {
             let problem = match trouble {
                 Trouble::Theirs(problem) => problem,
                 Trouble::Ours(reason) => {
@@ -111,18 +111,19 @@ impl Mailboxes {
         }
     }
 
-    fn ringer(&self) -> Bell {
+    fn on_change(&self) -> OnChange {
         let changed = self.changed.clone();
         Arc::new(move || changed.notify_one())
     }
 
     /// The lines go side by side, so one that is slow holds up no other's mail. Gives the troubles by watcher.
-    pub(super) async fn fetch(&self, bell: Option<Bell>) -> Vec<(String, Trouble)> {
+    pub(super) async fn fetch(&self, on_change: Option<OnChange>) -> Vec<(String, Trouble)> {
         let (lines, mut rounds) = (Line::all(&self.context.config()), JoinSet::new());
         self.memory().lines.retain(|name, _| lines.iter().any(|line| line.name() == *name));
         for (place, line) in lines.into_iter().enumerate() {
             let memory = self.memory().lines.entry(line.name()).or_default().clone();
-            let (context, bell, changed) = (self.context.clone(), bell.clone(), self.changed.clone());
+            let (context, on_change, changed) =
+                (self.context.clone(), on_change.clone(), self.changed.clone());
             rounds.spawn(async move {
                 let (watcher, peer) = (line.watcher.name.clone(), line.peer.handle.clone());
                 // A round that outlasts our patience goes on by itself, or its mail would never reach the store.
@@ -130,7 +131,7 @@ impl Mailboxes {
                 let round = async {
                     let memory = memory.lock_owned().await;
                     has_begun = true;
-                    tokio::spawn(fetch_line(context, line, memory, bell, changed.clone())).await
+                    tokio::spawn(fetch_line(context, line, memory, on_change, changed.clone())).await
                 };
                 let round = timeout(PATIENCE, round).await;
                 if !has_begun {
@@ -154,10 +155,10 @@ impl Mailboxes {
     }
 
     async fn watch_approvals(&self) {
-        let (folder, bell) = (approvals_dir(&self.context.config()), self.ringer());
+        let (folder, on_change) = (approvals_dir(&self.context.config()), self.on_change());
         let watch = blocking(move || {
             private_file::create_dir_durably(&folder)?;
-            Ok(Folder(folder).watch(&[Vec::new()], bell))
+            Ok(Folder(folder).watch(&[Vec::new()], on_change))
         });
         let watch = watch.await.ok().flatten();
         self.memory().approvals_watch = watch;
@@ -189,18 +190,18 @@ impl Mailboxes {
     }
 }
 
-/// Gives the round's problem, and rings `changed` if there is more to fetch.
+/// Gives the round's problem, and notifies `changed` if there is more to fetch.
 async fn fetch_line(
     context: Arc<Context>,
     line: Line,
     mut memory: OwnedMutexGuard<delivery::Memory>,
-    bell: Option<Bell>,
+    on_change: Option<OnChange>,
     changed: Arc<Notify>,
 ) -> Result<Option<String>, String> {
     let mirror = line.mirror.clone();
     let cannot = |cause: io::Error| format!("cannot keep mail in {}: {cause}", mirror.0.display());
     let delivered = blocking(move || {
-        Ok(line.open().map(|()| (delivery::deliver(&line, LIMITS, &mut memory, bell), memory)))
+        Ok(line.open().map(|()| (delivery::deliver(&line, LIMITS, &mut memory, on_change), memory)))
     });
     // The lock is kept to the end, so that no other round finds a message on its way between two shelves.
     let (round, memory) = delivered.await.map_err(cannot)??;

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::block_tree::BlockTree;
 use super::properties::Properties;
 use super::reads::{self, Block, flag, from_text};
-use super::scene::Scene;
 use crate::km::bridge::{BridgeError, Client};
 use crate::km::outline::{self, Line};
 use crate::util::text::{abridge, clean_line};
@@ -48,8 +48,8 @@ struct Author {
 }
 
 /// The value of `{{thread}}`. It is empty outside a comment thread, and if the app refuses the lookup.
-pub async fn describe(client: &Client, scene: &Scene) -> Result<String, BridgeError> {
-    let path: Vec<&Block> = scene.ancestors.iter().chain([&scene.root]).collect();
+pub async fn describe(client: &Client, tree: &BlockTree) -> Result<String, BridgeError> {
+    let path: Vec<&Block> = tree.ancestors.iter().chain([&tree.root]).collect();
     let Some(at) = path.iter().rposition(|block| block.properties.is_comment_thread()) else {
         return Ok(String::new());
     };
@@ -63,7 +63,7 @@ pub async fn describe(client: &Client, scene: &Scene) -> Result<String, BridgeEr
         Err(
             error @ (BridgeError::Refused { .. } | BridgeError::TooLarge { .. } | BridgeError::BadAnswer(_)),
         ) => {
-            tracing::warn!("{} runs without its comment thread: {error}", scene.root.id);
+            tracing::warn!("{} runs without its comment thread: {error}", tree.root.id);
             Ok(String::new())
         }
         Err(error) => Err(error),

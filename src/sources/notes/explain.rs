@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::scene::{NoRequest, Scene, Target};
+use super::block_tree::{BlockTree, NoRequest, Target};
 use super::{Mentions, NAME};
 use crate::core::{Baseline, Millis, Status, TaskId, wall_clock};
 use crate::km::bridge::{Author, BridgeError};
@@ -13,7 +13,7 @@ use crate::util::text;
 const NOT_STARTED: Millis = Millis::MAX;
 
 impl Mentions {
-    async fn scene_of(&self, id: &TaskId) -> Result<Option<Scene>, BridgeError> {
+    async fn tree_of(&self, id: &TaskId) -> Result<Option<BlockTree>, BridgeError> {
         // No sweep has brought the baselines if no daemon is running.
         let mut baselines = self.context.ask(|machine| machine.rows().baselines.clone()).await;
         let config = self.context.config();
@@ -23,12 +23,12 @@ impl Mentions {
         }
         self.memory().begin_sweep(baselines, &self.context.config());
         let client = self.tab.connect().await?;
-        Ok(self.read_scenes(&client, &self.targets(&config), &[id.to_string()]).await?.remove(id.as_str()))
+        Ok(self.read_trees(&client, &self.targets(&config), &[id.to_string()]).await?.remove(id.as_str()))
     }
 
     pub(super) async fn explain_block(&self, id: &TaskId) -> Result<Option<Explanation>, BridgeError> {
-        let (scene, config) = (self.scene_of(id).await?, self.context.config());
-        Ok(scene.map(|scene| explain(&scene, &self.targets(&config))))
+        let (tree, config) = (self.tree_of(id).await?, self.context.config());
+        Ok(tree.map(|tree| explain(&tree, &self.targets(&config))))
     }
 
     /// Writes what the app's Ask Agent does, so the block takes the ordinary path.
@@ -36,16 +36,15 @@ impl Mentions {
         &self,
         id: &TaskId,
     ) -> Result<Option<Result<&'static str, String>>, BridgeError> {
-        let (Some(scene), config) = (self.scene_of(id).await?, self.context.config()) else {
+        let (Some(tree), config) = (self.tree_of(id).await?, self.context.config()) else {
             return Ok(None);
         };
         let targets = self.targets(&config);
-        if scene.root.deleted
-            || !matches!(scene.target(&targets, None), Ok(_) | Err(NoRequest::BeforeBaseline))
+        if tree.root.deleted || !matches!(tree.target(&targets, None), Ok(_) | Err(NoRequest::BeforeBaseline))
         {
-            return Ok(Some(Err(format!("{id} is no request: {}", explain(&scene, &targets).reason))));
+            return Ok(Some(Err(format!("{id} is no request: {}", explain(&tree, &targets).reason))));
         }
-        let mut mentioned = targets.iter().filter(|target| scene.mentions(&scene.root, target));
+        let mut mentioned = targets.iter().filter(|target| tree.mentions(&tree.root, target));
         if mentioned.all(|target| target.since == NOT_STARTED) {
             return Ok(Some(Err(format!("the watcher of {id} has never run; start the daemon first"))));
         }
@@ -56,14 +55,14 @@ impl Mentions {
     }
 }
 
-fn explain(scene: &Scene, targets: &[Target]) -> Explanation {
-    let properties = &scene.root.properties;
-    let target = scene.target(targets, None);
+fn explain(tree: &BlockTree, targets: &[Target]) -> Explanation {
+    let properties = &tree.root.properties;
+    let target = tree.target(targets, None);
     let claimant = Some(text::clean_line(properties.text("agent:watcher"), 100))
         .filter(|name| !name.is_empty() && properties.status() != Status::None);
     let is_ours = |name: &String| targets.iter().any(|target| target.watcher.name == *name);
     let (gate, mut reason) = match (target, properties.status()) {
-        _ if scene.root.deleted => ("deleted", "it is deleted".into()),
+        _ if tree.root.deleted => ("deleted", "it is deleted".into()),
         (Err(NoRequest::Reply), _) => {
             ("reply", "it is an agent's reply, and a reply never starts a run".into())
         }
@@ -97,12 +96,12 @@ fn explain(scene: &Scene, targets: &[Target]) -> Explanation {
             "comment-thread",
             "it is a highlight or the root of a comment thread; a mention in a comment is a request".into(),
         ),
-        (Err(NoRequest::NoLink), _) => without_link(&scene.root.content, targets),
+        (Err(NoRequest::NoLink), _) => without_link(&tree.root.content, targets),
     };
     let watcher = claimant.or_else(|| Some(target.ok()?.watcher.name.clone()));
     let others =
         targets.iter().filter(|other| watcher.as_ref().is_some_and(|name| *name != other.watcher.name));
-    for other in others.filter(|other| scene.mentions(&scene.root, other)) {
+    for other in others.filter(|other| tree.mentions(&tree.root, other)) {
         reason += &format!("; to {} it is another watcher's, since a block is one task", other.watcher.name);
     }
     Explanation { watcher, gate, reason }

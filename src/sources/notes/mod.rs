@@ -1,5 +1,6 @@
 //! Backlinks watchers: a block that links to a watched page is a request, and the reply goes under it.
 
+mod block_tree;
 mod comments;
 mod config;
 mod doctor;
@@ -8,7 +9,6 @@ mod prompts;
 mod properties;
 mod readiness;
 mod reads;
-mod scene;
 mod sweep;
 mod writes;
 
@@ -19,12 +19,12 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
+use self::block_tree::{BlockTree, Known, Target};
 pub use self::config::Backlinks;
 pub use self::doctor::has_page;
 pub use self::properties::Properties;
 use self::readiness::Attention;
 use self::reads::{Pages, Version};
-use self::scene::{Known, Scene, Target};
 use super::tab::switch;
 use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits, WORKSPACE_FACT, policy};
 use crate::config::{Config, SourceSettings, Watcher};
@@ -73,15 +73,15 @@ struct Mentions {
 #[derive(Default)]
 struct Memory {
     attention: Attention,
-    /// What the latest scenes' read said of the kill switch.
+    /// What the latest read of trees said of the kill switch.
     halt: Option<String>,
     baselines: BTreeMap<String, Baseline>,
     config: Option<Arc<Config>>,
     /// What the last reading of each block found, so that one that has not changed is not read again.
     read: BTreeMap<String, (Version, Observation)>,
     passed_over_since: Option<Instant>,
-    /// The last sweep's scenes and when it read them, which spare a claim that follows at once a read.
-    recent: Option<(Instant, BTreeMap<String, Scene>)>,
+    /// The last sweep's trees and when it read them, which spare a claim that follows at once a read.
+    recent: Option<(Instant, BTreeMap<String, BlockTree>)>,
     /// `None` until the tab has been asked, and again after it has been away.
     takes_replies: Option<Result<(), BridgeError>>,
     /// The names of the watched pages that do not exist.
@@ -102,12 +102,12 @@ impl Mentions {
         config.watchers_of().filter_map(target).collect()
     }
 
-    async fn read_scenes(
+    async fn read_trees(
         &self,
         client: &Client,
         targets: &[Target<'_>],
         roots: &[String],
-    ) -> Result<BTreeMap<String, Scene>, BridgeError> {
+    ) -> Result<BTreeMap<String, BlockTree>, BridgeError> {
         if roots.is_empty() {
             return Ok(BTreeMap::new());
         }
@@ -115,7 +115,7 @@ impl Mentions {
         let mut memory = self.memory();
         memory.attention.update(std::mem::take(&mut found.editors), wall_clock());
         memory.halt = halt(&found.pages);
-        Ok(Scene::all(&mut found))
+        Ok(BlockTree::all(&mut found))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The prompt for a mention.
 
+use super::block_tree::{BlockTree, Target};
 use super::reads::Block;
-use super::scene::{Scene, Target};
 use crate::config::Delivery;
 use crate::km::outline::{self, Line};
 use crate::sources::{launch, prompt};
@@ -41,26 +41,26 @@ set \"agent:status\" to \"error\" and \"agent:error\" to the reason.
 A task that is left open is sent again after 30 minutes.";
 
 pub struct Mention<'a> {
-    pub scene: &'a Scene,
+    pub tree: &'a BlockTree,
     pub target: Target<'a>,
     pub workspace: &'a str,
     /// Held requests that this run answers too, oldest first.
-    pub earlier: Vec<&'a Scene>,
+    pub earlier: Vec<&'a BlockTree>,
     /// The whole thread, for a run that has no session to remember it by.
-    pub thread: Option<&'a Scene>,
+    pub thread: Option<&'a BlockTree>,
     /// What a mention in a comment is about; empty for any other.
     pub comment_thread: &'a str,
 }
 
 pub fn render(mention: &Mention) -> String {
-    let Mention { scene, target, .. } = mention;
-    let (id, subtree) = (scene.root.id.as_str(), subtree(scene));
-    let ancestors = scene
+    let Mention { tree, target, .. } = mention;
+    let (id, subtree) = (tree.root.id.as_str(), subtree(tree));
+    let ancestors = tree
         .ancestors
         .iter()
         .map(|block| format!("- {}", text::clean_line(&block.content, MAX_ANCESTOR_CHARS)));
     let values = [
-        ("content", scene.root.content.as_str()),
+        ("content", tree.root.content.as_str()),
         ("subtree", &subtree),
         ("ancestors", &ancestors.collect::<Vec<String>>().join("\n")),
         ("blockId", id),
@@ -70,15 +70,15 @@ pub fn render(mention: &Mention) -> String {
     ];
     let mut parts = Vec::new();
     if !mention.earlier.is_empty() {
-        let note = |scene: &Scene| {
-            if scene.oversize {
+        let note = |tree: &BlockTree| {
+            if tree.oversize {
                 "\n(This one is too large to show whole. Read it with the km tools.)"
             } else {
                 ""
             }
         };
         let earlier: Vec<String> =
-            mention.earlier.iter().map(|scene| lines(scene.request_blocks()) + note(scene)).collect();
+            mention.earlier.iter().map(|tree| lines(tree.request_blocks()) + note(tree)).collect();
         parts.push(format!(
             "These requests were made while this thread was paused, oldest first. Answer them too, in the same \
              reply as the latest one, which follows them.\n{}",
@@ -106,9 +106,9 @@ pub fn render(mention: &Mention) -> String {
     parts.join("\n\n")
 }
 
-fn subtree(scene: &Scene) -> String {
-    let whole = lines(std::iter::once(&scene.root).chain(&scene.descendants));
-    if whole.len() <= MAX_CONTEXT_BYTES { whole } else { lines(scene.request_blocks()) }
+fn subtree(tree: &BlockTree) -> String {
+    let whole = lines(std::iter::once(&tree.root).chain(&tree.descendants));
+    if whole.len() <= MAX_CONTEXT_BYTES { whole } else { lines(tree.request_blocks()) }
 }
 
 /// Our own bookkeeping is left out, but for the mark of a reply.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Backlinks;
+use super::block_tree::BlockTree;
 use super::reads::{Block, Editor};
-use super::scene::Scene;
 use crate::core::{MINUTE, Millis, SECOND};
 
 /// Enter makes an empty block after the request, and Tab may be about to move it inside.
@@ -52,9 +52,9 @@ impl Attention {
         inside.map(|(_, active_at)| active_at + edit_hold_ms - now).fold(0, Millis::max)
     }
 
-    pub fn wait_for(&self, scene: &Scene, settings: &Backlinks, now: Millis) -> Wait {
-        let last_edit = scene.request_blocks().map(|block| block.edited_at).max().unwrap_or(0);
-        let asked_at = scene.root.properties.asked_at();
+    pub fn wait_for(&self, tree: &BlockTree, settings: &Backlinks, now: Millis) -> Wait {
+        let last_edit = tree.request_blocks().map(|block| block.edited_at).max().unwrap_or(0);
+        let asked_at = tree.root.properties.asked_at();
         if asked_at.is_some_and(|asked_at| (last_edit - asked_at).abs() <= ASK_WRITE_WITHIN) {
             return Wait::default();
         }
@@ -62,13 +62,13 @@ impl Attention {
             let has_left = self.left_at.get(&block.id).is_some_and(|&left_at| left_at >= block.edited_at);
             block.edited_at.min(now) + if has_left { settings.settle_ms } else { settings.quiet_ms } - now
         };
-        let inside = scene.request_blocks().map(|block| self.hold_on(&block.id, settings.edit_hold_ms, now));
+        let inside = tree.request_blocks().map(|block| self.hold_on(&block.id, settings.edit_hold_ms, now));
         let just_after =
-            self.editors.iter().filter(|(editor, _)| editor.empty_after.as_ref() == Some(&scene.root.id));
+            self.editors.iter().filter(|(editor, _)| editor.empty_after.as_ref() == Some(&tree.root.id));
         let just_after =
             just_after.map(|(editor, active_at)| editor.block_created_at.min(*active_at) + INDENT_HOLD - now);
         Wait {
-            quiet_in: scene.request_blocks().map(rest_left).fold(0, Millis::max),
+            quiet_in: tree.request_blocks().map(rest_left).fold(0, Millis::max),
             editing_for: inside.chain(just_after).fold(0, Millis::max),
         }
     }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::block_tree::{Known, Target};
 use super::reads::{self, Candidate, Version};
-use super::scene::{Known, Target};
 use super::{Memory, Mentions, NAME};
 use crate::config::{Config, Delivery};
 use crate::core::{Baseline, Machine, Observation, Obstacle, Plan, Presence, Sweep, TaskId, wall_clock};
@@ -80,25 +80,23 @@ impl Mentions {
         }
 
         let read_at = Instant::now();
-        let scenes =
-            self.read_scenes(&client, &targets, &to_read.keys().cloned().collect::<Vec<String>>()).await?;
+        let trees =
+            self.read_trees(&client, &targets, &to_read.keys().cloned().collect::<Vec<String>>()).await?;
         let (mut memory, now) = (self.memory(), wall_clock());
-        for (id, scene) in &scenes {
-            let observation = scene.observation(&targets, known.get(id), &memory.attention, now);
+        for (id, tree) in &trees {
+            let observation = tree.observation(&targets, known.get(id), &memory.attention, now);
             settled
                 .extend(to_read.remove_entry(id).map(|(id, version)| (id, (version, observation.clone()))));
             observations.push(observation);
         }
-        if !memory.has_pointed_to_migrate
-            && scenes.values().any(|scene| scene.root.properties.is_unmigrated())
-        {
+        if !memory.has_pointed_to_migrate && trees.values().any(|tree| tree.root.properties.is_unmigrated()) {
             memory.has_pointed_to_migrate = true;
             tracing::warn!(
                 "blocks that only claude-tasks has marked are passed over; stop the daemon and run \
                  `km-agent-dispatch migrate`"
             );
         }
-        (memory.read, memory.recent) = (settled, Some((read_at, scenes)));
+        (memory.read, memory.recent) = (settled, Some((read_at, trees)));
         let is_unfinished = |observation: &Observation| {
             observation.request().is_some_and(|r| r.quiet_in > 0 || r.editing_for > 0)
         };

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::block_tree::{BlockTree, Known};
 use super::prompts::{self, Mention};
 use super::properties::{Properties, reply_key};
-use super::scene::{Known, Scene};
 use super::{Mentions, comments, reads};
 use crate::agents;
 use crate::core::{
@@ -67,35 +67,35 @@ impl Mentions {
         let mut roots: Vec<String> = wanted.map(TaskId::to_string).collect();
         roots.sort();
         roots.dedup();
-        let scenes = match self.just_read(task).filter(|_| roots.len() == 1) {
-            Some(scene) => BTreeMap::from([(task.id.to_string(), scene)]),
-            None => self.read_scenes(client, &targets, &roots).await?,
+        let trees = match self.just_read(task).filter(|_| roots.len() == 1) {
+            Some(tree) => BTreeMap::from([(task.id.to_string(), tree)]),
+            None => self.read_trees(client, &targets, &roots).await?,
         };
-        let Some(scene) = scenes.get(task.id.as_str()) else { return Ok(WriteResult::NoTarget) };
-        if let Some(changed) = self.changed(task, scene) {
+        let Some(tree) = trees.get(task.id.as_str()) else { return Ok(WriteResult::NoTarget) };
+        if let Some(changed) = self.changed(task, tree) {
             return Ok(changed);
         }
-        let Ok(target) = scene.target(&targets, Some(&task.into())) else { return Ok(WriteResult::NoTarget) };
+        let Ok(target) = tree.target(&targets, Some(&task.into())) else { return Ok(WriteResult::NoTarget) };
         if let Some(reason) = self.memory().halt.clone() {
             return Ok(WriteResult::NotApplied(reason));
         }
-        if scene.oversize {
+        if tree.oversize {
             let limit = format!("the limit of {} blocks or 10 MiB", reads::MAX_BLOCKS);
             return Ok(WriteResult::Refused(format!(
                 "the request is over {limit}; ask about a smaller part"
             )));
         }
         let prompt = prompts::render(&Mention {
-            scene,
+            tree,
             target,
             workspace: client.workspace().unwrap_or_default(),
             earlier: riders
                 .iter()
-                .filter_map(|id| scenes.get(id.as_str()))
+                .filter_map(|id| trees.get(id.as_str()))
                 .filter(|s| !s.root.deleted)
                 .collect(),
-            thread: scenes.get(task.thread.as_str()).filter(|_| needs_history && target.settings.resume),
-            comment_thread: &comments::describe(client, scene).await?,
+            thread: trees.get(task.thread.as_str()).filter(|_| needs_history && target.settings.resume),
+            comment_thread: &comments::describe(client, tree).await?,
         });
         let options =
             Options { client: Some(client), split_reply: target.settings.split_reply, ..Options::default() };
@@ -105,28 +105,28 @@ impl Mentions {
 
         update(client, task, Properties::open(task, Status::Running, None, self.executor_of(task), true))
             .await?;
-        Ok(match self.read_scenes(client, &targets, &[task.id.to_string()]).await {
-            Ok(mut scenes) => scenes
+        Ok(match self.read_trees(client, &targets, &[task.id.to_string()]).await {
+            Ok(mut trees) => trees
                 .remove(task.id.as_str())
-                .map_or(WriteResult::NoTarget, |scene| self.read_back(task, scene)),
+                .map_or(WriteResult::NoTarget, |tree| self.read_back(task, tree)),
             Err(error) => WriteResult::Unknown(error.to_string()),
         })
     }
 
-    /// The last sweep's scene, if it is recent and shows the task as its row does.
-    fn just_read(&self, task: &Task) -> Option<Scene> {
-        let scene = match &self.memory().recent {
+    /// The last sweep's tree, if it is recent and shows the task as its row does.
+    fn just_read(&self, task: &Task) -> Option<BlockTree> {
+        let tree = match &self.memory().recent {
             // A follow-up's session may have been written since.
-            Some((read_at, scenes)) if read_at.elapsed() < RECENT && task.thread == task.id => {
-                scenes.get(task.id.as_str())?.clone()
+            Some((read_at, trees)) if read_at.elapsed() < RECENT && task.thread == task.id => {
+                trees.get(task.id.as_str())?.clone()
             }
             _ => return None,
         };
-        self.changed(task, &scene).is_none().then_some(scene)
+        self.changed(task, &tree).is_none().then_some(tree)
     }
 
-    fn read_back(&self, task: &Task, mut scene: Scene) -> WriteResult {
-        let properties = &mut scene.root.properties;
+    fn read_back(&self, task: &Task, mut tree: BlockTree) -> WriteResult {
+        let properties = &mut tree.root.properties;
         if properties.text("agent:watcher") != task.watcher {
             // Somebody else's claim, whichever stamp it left.
             properties.0.insert("agent:updated-at".into(), json!(wall_clock().max(task.stamp + 1)));
@@ -135,7 +135,7 @@ impl Mentions {
             properties.status() == Status::Running && properties.time("agent:updated-at") == Some(task.stamp);
         let refusal =
             self.memory().halt.clone().or_else(|| (!is_ours).then(|| "the claim did not read back".into()));
-        self.changed(task, &scene)
+        self.changed(task, &tree)
             .unwrap_or_else(|| refusal.map_or(WriteResult::Applied, WriteResult::NotApplied))
     }
 
@@ -169,7 +169,7 @@ impl Mentions {
 
     async fn mark(&self, client: &Client, task: &Task, first: bool) -> Outcome {
         // It may be asked for again at once, and then has a session that the last sweep did not see.
-        self.memory().recent.iter_mut().for_each(|(_, scenes)| _ = scenes.remove(task.id.as_str()));
+        self.memory().recent.iter_mut().for_each(|(_, trees)| _ = trees.remove(task.id.as_str()));
         if (first || clears_status(task))
             && let Some(outcome) = self.in_the_way(client, task).await?
         {
@@ -215,23 +215,23 @@ impl Mentions {
         }
         let config = self.context.config();
         let targets = self.targets(&config);
-        let scenes = self.read_scenes(client, &targets, &[task.id.to_string()]).await?;
-        let Some(scene) = scenes.get(task.id.as_str()) else { return Ok(Some(WriteResult::NoTarget)) };
+        let trees = self.read_trees(client, &targets, &[task.id.to_string()]).await?;
+        let Some(tree) = trees.get(task.id.as_str()) else { return Ok(Some(WriteResult::NoTarget)) };
         if task.state.is_queued() {
-            return Ok(self.changed(task, scene));
+            return Ok(self.changed(task, tree));
         }
         let edit_hold_ms = targets.iter().map(|target| target.settings.edit_hold_ms).max().unwrap_or(0);
-        let is_edited = self.memory().attention.hold_on(&scene.root.id, edit_hold_ms, wall_clock()) > 0;
-        let is_disturbing = clears_status(task) || scene.root.properties.status() == Status::None;
+        let is_edited = self.memory().attention.hold_on(&tree.root.id, edit_hold_ms, wall_clock()) > 0;
+        let is_disturbing = clears_status(task) || tree.root.properties.status() == Status::None;
         Ok((is_edited && is_disturbing)
             .then(|| WriteResult::NotApplied("its block is open in an editor".into())))
     }
 
-    fn changed(&self, task: &Task, scene: &Scene) -> Option<WriteResult> {
+    fn changed(&self, task: &Task, tree: &BlockTree) -> Option<WriteResult> {
         let config = self.context.config();
         let targets = self.targets(&config);
         let observation =
-            scene.observation(&targets, Some(&Known::from(task)), &self.memory().attention, wall_clock());
+            tree.observation(&targets, Some(&Known::from(task)), &self.memory().attention, wall_clock());
         (!task.is_as_seen(&observation)).then(|| WriteResult::Changed(Box::new(observation)))
     }
 

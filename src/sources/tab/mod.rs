@@ -1,6 +1,6 @@
 //! The connection to the app's tab, shared by the sources that read the notes.
 
-mod keeper;
+mod bridge_starter;
 mod push;
 pub mod switch;
 
@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, watch};
 
 pub use push::Watch;
 
-use self::keeper::Keeper;
+use self::bridge_starter::BridgeStarter;
 use super::Context;
 use crate::core::{Input, Obstacle, Order, WriteResult};
 use crate::km::bridge::{BridgeError, Client, Identity, launch};
@@ -25,7 +25,7 @@ pub struct Tab {
     bridge: Client,
     /// The client for our workspace, once a tab has been found fit to work with.
     connection: Mutex<Option<Client>>,
-    keeper: Mutex<Keeper>,
+    starter: Mutex<BridgeStarter>,
     watches: watch::Sender<push::Watches>,
 }
 
@@ -35,7 +35,7 @@ impl Tab {
             context,
             bridge,
             connection: Mutex::new(None),
-            keeper: Mutex::default(),
+            starter: Mutex::default(),
             watches: watch::Sender::default(),
         }
     }
@@ -59,7 +59,7 @@ impl Tab {
         let outcome = self.bridge.whoami().await;
         if matches!(outcome, Err(BridgeError::NoBridge { .. } | BridgeError::NotPaired { .. }))
             && !self.context.ask(|machine| machine.is_dormant()).await
-            && self.keeper.lock().await.revive(self.bridge.endpoint(), &self.context.exe).await
+            && self.starter.lock().await.start_if_absent(self.bridge.endpoint(), &self.context.exe).await
         {
             return self.bridge.wait_for_tab(launch::TAB_RETURNS_WITHIN).await;
         }

@@ -18,7 +18,7 @@ const LIFETIME: Millis = 10 * MINUTE;
 /// A registration dies with its tab, unannounced, so it is renewed long before it would expire.
 const RENEW_EVERY: Duration = Duration::from_secs(24);
 /// A bridge that answers at once with nothing must not be asked in a tight loop.
-const LEAST_EMPTY_POLL: Duration = Duration::from_secs(1);
+const MIN_EMPTY_POLL: Duration = Duration::from_secs(1);
 /// Changes when an editor opens, closes or goes to another block, and not when its caret moves.
 const EDITORS: &str = "SELECT DISTINCT p.properties_json ->> '$.focusedBlockLocation.blockId' AS id \
     FROM block_types t CROSS JOIN blocks p ON p.id = t.block_id \
@@ -54,27 +54,27 @@ impl Tab {
         });
     }
 
-    /// Runs for ever, and calls `nudge` with each source that should be swept. `report` hears why push is
+    /// Runs for ever, and calls `request_sweep` with each source that should be swept. `report` hears why push is
     /// off, or that it is on.
-    pub async fn push(&self, nudge: impl Fn(&str), report: impl Fn(Option<String>)) {
+    pub async fn push(&self, request_sweep: impl Fn(&str), report: impl Fn(Option<String>)) {
         let mut changes = self.watches.subscribe();
         let _ = changes.wait_for(|watches| !watches.is_empty()).await;
         let mut failures = 0;
         loop {
             let began = Instant::now();
-            let error = self.listen(&nudge, &report).await;
+            let error = self.listen(&request_sweep, &report).await;
             failures = if began.elapsed() > RENEW_EVERY { 1 } else { failures + 1 };
             report(Some(error.to_string()));
             // The sweep finds out whether the tab is gone, and so says why work waits.
-            self.watches.borrow().keys().filter(|_| failures == 1).for_each(|source| nudge(source));
+            self.watches.borrow().keys().filter(|_| failures == 1).for_each(|source| request_sweep(source));
             changes.mark_unchanged();
-            let longest = if error.is_unsupported() { 5 * MINUTE } else { 10 * SECOND };
-            let _ = timeout(duration(backoff(failures, SECOND / 2, longest)), changes.changed()).await;
+            let max_wait = if error.is_unsupported() { 5 * MINUTE } else { 10 * SECOND };
+            let _ = timeout(duration(backoff(failures, SECOND / 2, max_wait)), changes.changed()).await;
             sleep(duration(SECOND / 10)).await;
         }
     }
 
-    async fn listen(&self, nudge: &impl Fn(&str), report: &impl Fn(Option<String>)) -> BridgeError {
+    async fn listen(&self, request_sweep: &impl Fn(&str), report: &impl Fn(Option<String>)) -> BridgeError {
         let mut changes = self.watches.subscribe();
         let (mut after, mut renew_at) = (None, Instant::now() + RENEW_EVERY);
         loop {
@@ -91,7 +91,7 @@ impl Tab {
                 let was_registered =
                     register(&client.unhurried(is_renewal), distinct_specs(&watches)).await?;
                 if !was_registered || after.is_none() {
-                    watches.keys().for_each(|source| nudge(source));
+                    watches.keys().for_each(|source| request_sweep(source));
                 }
                 report(None);
                 loop {
@@ -103,7 +103,7 @@ impl Tab {
                         () = sleep_until(renew_at) => return Ok(()),
                     };
                     if events.events.is_empty() {
-                        sleep_until(asked_at + LEAST_EMPTY_POLL).await;
+                        sleep_until(asked_at + MIN_EMPTY_POLL).await;
                     }
                     if events.reset {
                         after = None;
@@ -113,7 +113,7 @@ impl Tab {
                     for event in events.events.iter().filter(|event| event.consumer == CONSUMER) {
                         let sources =
                             watches.iter().filter(|(_, list)| list.iter().any(|w| w.heeds(&event.watcher)));
-                        sources.for_each(|(source, _)| nudge(source));
+                        sources.for_each(|(source, _)| request_sweep(source));
                     }
                 }
             };

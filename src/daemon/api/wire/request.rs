@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::sources::mailbox::Errand;
+use crate::sources::mailbox::MailCommand;
 use crate::util::time::Millis;
 
 /// [`Client`](crate::daemon::api::Client) pairs each request with the type of its answer.
@@ -15,7 +15,7 @@ pub enum Request {
     Explain { id: Option<String> },
     Inspect { table: Option<String> },
     Steer { steering: Steering },
-    Mail { errand: Errand },
+    Mail { errand: MailCommand },
     Status,
     Runs { filter: Filter },
     Run { id: String },

@@ -19,7 +19,7 @@ const MAX_ANSWER_BYTES: usize = 256 << 20;
 const MAX_MESSAGE_CHARS: usize = 400;
 const TOO_HEAVY: &str = "RESOURCE_LIMITS_EXCEEDED";
 const USUAL_REST_SECONDS: i64 = 60;
-const LONGEST_REST_SECONDS: i64 = 3600;
+const MAX_REST_SECONDS: i64 = 3600;
 
 pub struct Client {
     url: String,
@@ -115,7 +115,7 @@ fn interpret(
     let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
     let rest = number("retry-after").or(reset.map(|at| at.saturating_sub(now.as_second())));
     let limited = || {
-        let rest = rest.unwrap_or(USUAL_REST_SECONDS).clamp(1, LONGEST_REST_SECONDS);
+        let rest = rest.unwrap_or(USUAL_REST_SECONDS).clamp(1, MAX_REST_SECONDS);
         Error::RateLimited(now.checked_add(Duration::from_secs(rest.unsigned_abs())).unwrap_or(now))
     };
     if !status.is_success() {

@@ -8,13 +8,13 @@ use tempfile::TempDir;
 use super::*;
 use crate::config::{self, Paths};
 
-struct Scene {
+struct Fixture {
     scratch: TempDir,
     line: Line,
     memory: Memory,
 }
 
-impl Scene {
+impl Fixture {
     fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let peers = json!([{"handle": "bob", "dir": "bob"}]);
@@ -63,45 +63,45 @@ fn message(thread: &str, id: &str) -> String {
 
 #[test]
 fn a_message_is_offered_until_it_is_settled_and_never_after() {
-    let mut scene = Scene::new();
-    scene.write("t", "a");
-    assert_eq!(deliver(&scene.line, LIMITS, &mut scene.memory, None).unwrap().letters.len(), 1);
-    fs::write(scene.path("t/msg/a.json"), message("t", "a").replace("hi", "changed")).unwrap();
-    assert_eq!(scene.round(LIMITS), (vec!["t/a".into()], String::new()));
-    assert_eq!(scene.line.mirror.read("t", Shelf::In, "a").unwrap().text, "hi");
-    assert_eq!(scene.receipts(), json!({"v": 1, "threads": {"t": {"delivered": ["a"]}}}));
-    assert!(scene.round(LIMITS).0.is_empty());
+    let mut fixture = Fixture::new();
+    fixture.write("t", "a");
+    assert_eq!(deliver(&fixture.line, LIMITS, &mut fixture.memory, None).unwrap().letters.len(), 1);
+    fs::write(fixture.path("t/msg/a.json"), message("t", "a").replace("hi", "changed")).unwrap();
+    assert_eq!(fixture.round(LIMITS), (vec!["t/a".into()], String::new()));
+    assert_eq!(fixture.line.mirror.read("t", Shelf::In, "a").unwrap().text, "hi");
+    assert_eq!(fixture.receipts(), json!({"v": 1, "threads": {"t": {"delivered": ["a"]}}}));
+    assert!(fixture.round(LIMITS).0.is_empty());
 
     // As on a new machine: the receipts say what is old.
-    fs::remove_dir_all(&scene.line.mirror.0).unwrap();
-    scene.write("t", "b");
-    assert_eq!(scene.round(LIMITS).0, ["t/b"]);
-    assert_eq!(scene.line.mirror.ids("t", Shelf::In).unwrap(), ["a", "b"]);
+    fs::remove_dir_all(&fixture.line.mirror.0).unwrap();
+    fixture.write("t", "b");
+    assert_eq!(fixture.round(LIMITS).0, ["t/b"]);
+    assert_eq!(fixture.line.mirror.ids("t", Shelf::In).unwrap(), ["a", "b"]);
 }
 
 #[test]
 fn a_half_synced_file_is_reported_and_holds_up_no_other() {
-    let mut scene = Scene::new();
-    fs::write(scene.path("t/msg/a.json"), &message("t", "a")[..20]).unwrap();
-    fs::write(scene.path("t/msg/b.json"), format!("\u{feff}{}\r\n", message("t", "b"))).unwrap();
-    let (ids, problem) = scene.round(LIMITS);
+    let mut fixture = Fixture::new();
+    fs::write(fixture.path("t/msg/a.json"), &message("t", "a")[..20]).unwrap();
+    fs::write(fixture.path("t/msg/b.json"), format!("\u{feff}{}\r\n", message("t", "b"))).unwrap();
+    let (ids, problem) = fixture.round(LIMITS);
     assert_eq!(ids, ["t/b"]);
     assert!(problem.starts_with("threads/t/msg/a.json: it is not whole JSON"), "{problem}");
-    assert_eq!(scene.round(LIMITS), (Vec::new(), problem));
-    scene.write("t", "a");
+    assert_eq!(fixture.round(LIMITS), (Vec::new(), problem));
+    fixture.write("t", "a");
     fs::write(
-        scene.path("t/meta.json"),
+        fixture.path("t/meta.json"),
         json!({"subject": format!("one\n\u{1b}two {}", "x".repeat(300))}).to_string(),
     )
     .unwrap();
-    assert_eq!(scene.round(LIMITS), (vec!["t/a".into()], String::new()));
-    let subject = scene.line.mirror.subject("t").unwrap();
+    assert_eq!(fixture.round(LIMITS), (vec!["t/a".into()], String::new()));
+    let subject = fixture.line.mirror.subject("t").unwrap();
     assert!(subject.starts_with("one two x") && subject.chars().count() == 200, "{subject}");
 }
 
 #[test]
 fn what_sync_tools_leave_is_passed_over_in_silence() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     for name in [
         "t/msg/a.sync-conflict-20260101-120000-ABCDEFG.json",
         "t/msg/.syncthing.a.json.tmp",
@@ -118,96 +118,96 @@ fn what_sync_tools_leave_is_passed_over_in_silence() {
         ".DS_Store",
         "Icon\r",
     ] {
-        fs::write(scene.path(name), message("t", "a")).unwrap();
+        fs::write(fixture.path(name), message("t", "a")).unwrap();
     }
-    assert_eq!(scene.round(LIMITS), (Vec::new(), String::new()));
+    assert_eq!(fixture.round(LIMITS), (Vec::new(), String::new()));
 }
 
 #[test]
 fn links_pipes_and_misplaced_or_huge_files_are_refused() {
-    type Arrange = fn(&Scene, PathBuf);
+    type Arrange = fn(&Fixture, PathBuf);
     let cases: [(&str, Arrange); 7] = [
-        ("links are not followed", |scene, outside| {
-            symlink(outside.join("msg/a.json"), scene.path("t/msg/a.json")).unwrap()
+        ("links are not followed", |fixture, outside| {
+            symlink(outside.join("msg/a.json"), fixture.path("t/msg/a.json")).unwrap()
         }),
-        ("a link or a file", |scene, outside| symlink(outside.join("msg"), scene.path("t/msg")).unwrap()),
-        ("a link or a file", |scene, outside| symlink(outside, scene.path("t")).unwrap()),
-        ("not a plain file", |scene, _| {
+        ("a link or a file", |fixture, outside| symlink(outside.join("msg"), fixture.path("t/msg")).unwrap()),
+        ("a link or a file", |fixture, outside| symlink(outside, fixture.path("t")).unwrap()),
+        ("not a plain file", |fixture, _| {
             assert!(
                 std::process::Command::new("mkfifo")
-                    .arg(scene.path("t/msg/a.json"))
+                    .arg(fixture.path("t/msg/a.json"))
                     .status()
                     .unwrap()
                     .success()
             );
         }),
-        ("`contextId`", |scene, _| fs::write(scene.path("t/msg/a.json"), message("other", "a")).unwrap()),
-        ("not an id", |scene, _| scene.write("t", &"a".repeat(65))),
-        ("limit of 256 KiB", |scene, _| {
-            fs::write(scene.path("t/msg/a.json"), message("t", "a").replace("hi", &"x".repeat(256 << 10)))
+        ("`contextId`", |fixture, _| fs::write(fixture.path("t/msg/a.json"), message("other", "a")).unwrap()),
+        ("not an id", |fixture, _| fixture.write("t", &"a".repeat(65))),
+        ("limit of 256 KiB", |fixture, _| {
+            fs::write(fixture.path("t/msg/a.json"), message("t", "a").replace("hi", &"x".repeat(256 << 10)))
                 .unwrap();
         }),
     ];
     for (wanted, arrange) in cases {
-        let mut scene = Scene::new();
-        let outside = scene.scratch.path().join("outside");
+        let mut fixture = Fixture::new();
+        let outside = fixture.scratch.path().join("outside");
         fs::create_dir_all(outside.join("msg")).unwrap();
         fs::write(outside.join("msg/a.json"), message("t", "a")).unwrap();
-        arrange(&scene, outside);
-        scene.write("u", "good");
-        let (ids, problem) = scene.round(LIMITS);
+        arrange(&fixture, outside);
+        fixture.write("u", "good");
+        let (ids, problem) = fixture.round(LIMITS);
         assert!(ids == ["u/good"] && problem.contains(wanted), "{wanted}: {ids:?} {problem}");
     }
 }
 
 #[test]
 fn a_link_in_our_own_folder_is_not_written_through() {
-    let mut scene = Scene::new();
-    let outside = scene.scratch.path().join("outside");
+    let mut fixture = Fixture::new();
+    let outside = fixture.scratch.path().join("outside");
     fs::create_dir(&outside).unwrap();
-    symlink(&outside, scene.scratch.path().join("me/to")).unwrap();
-    scene.write("t", "a");
-    assert!(scene.round(LIMITS).1.contains("cannot write receipts"));
+    symlink(&outside, fixture.scratch.path().join("me/to")).unwrap();
+    fixture.write("t", "a");
+    assert!(fixture.round(LIMITS).1.contains("cannot write receipts"));
     assert_eq!(fs::read_dir(outside).unwrap().count(), 0);
 }
 
 #[test]
 fn a_flood_stops_at_each_limit_and_known_threads_go_on() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     let limits = Limits { threads: 3, messages: 5, ..LIMITS };
-    scene.write("z", "a");
-    scene.round(limits);
-    (0..20).for_each(|n| scene.write(&format!("t{n}"), "a"));
-    scene.write("z", "b");
-    let (ids, problem) = scene.round(limits);
+    fixture.write("z", "a");
+    fixture.round(limits);
+    (0..20).for_each(|n| fixture.write(&format!("t{n}"), "a"));
+    fixture.write("z", "b");
+    let (ids, problem) = fixture.round(limits);
     assert!(ids.len() == 3 && ids[0] == "z/b" && problem.contains("limit of 3 threads"), "{ids:?} {problem}");
-    ["c", "d"].into_iter().for_each(|id| scene.write("z", id));
-    assert_eq!(scene.round(limits).0, ["z/c"]);
-    let (ids, problem) = scene.round(Limits { bytes: 100, ..LIMITS });
+    ["c", "d"].into_iter().for_each(|id| fixture.write("z", id));
+    assert_eq!(fixture.round(limits).0, ["z/c"]);
+    let (ids, problem) = fixture.round(Limits { bytes: 100, ..LIMITS });
     assert!(ids.is_empty() && problem.contains("MiB"), "{ids:?} {problem}");
-    assert_eq!(scene.receipts()["threads"].as_object().unwrap().len(), 3);
+    assert_eq!(fixture.receipts()["threads"].as_object().unwrap().len(), 3);
 }
 
 #[test]
 fn bad_files_use_up_a_round_only_once() {
-    let mut scene = Scene::new();
-    (0..3).for_each(|n| fs::write(scene.path(&format!("t/msg/{n}.json")), "{").unwrap());
-    scene.write("t", "good");
+    let mut fixture = Fixture::new();
+    (0..3).for_each(|n| fs::write(fixture.path(&format!("t/msg/{n}.json")), "{").unwrap());
+    fixture.write("t", "good");
     let limits = Limits { files_read: 2, ..LIMITS };
-    assert!(deliver(&scene.line, limits, &mut scene.memory, None).unwrap().has_more);
-    assert_eq!(scene.round(limits).0, ["t/good"]);
+    assert!(deliver(&fixture.line, limits, &mut fixture.memory, None).unwrap().has_more);
+    assert_eq!(fixture.round(limits).0, ["t/good"]);
 }
 
 #[test]
 fn a_message_of_ours_is_put_back_until_it_has_a_receipt() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     let answer = Message::parse(message("t", "a").as_bytes(), "t", "a").unwrap();
-    let id = scene.line.send("t", mail::new_ulid(), &answer).unwrap();
+    let id = fixture.line.send("t", mail::new_ulid(), &answer).unwrap();
     let mut survives = |receipts: Value| {
-        fs::write(scene.path("../receipts.json"), receipts.to_string()).unwrap();
-        fs::remove_dir_all(scene.scratch.path().join("me/to")).unwrap();
-        scene.round(LIMITS);
-        scene.line.ours().version("t", &id).is_ok()
+        fs::write(fixture.path("../receipts.json"), receipts.to_string()).unwrap();
+        fs::remove_dir_all(fixture.scratch.path().join("me/to")).unwrap();
+        fixture.round(LIMITS);
+        fixture.line.ours().version("t", &id).is_ok()
     };
     assert!(survives(json!({})));
     assert!(!survives(json!({"threads": {"t": {"delivered": [id]}}})));

@@ -41,17 +41,17 @@ impl Exchange {
     }
 
     /// Fails if the tree itself is missing, as an unmounted share is.
-    pub fn threads(&self, most: usize) -> io::Result<Listing> {
+    pub fn threads(&self, max: usize) -> io::Result<Listing> {
         self.transport.list(&[], 0)?;
-        self.list(&["threads"], "", most)
+        self.list(&["threads"], "", max)
     }
 
-    pub fn messages(&self, thread: &str, most: usize) -> io::Result<Listing> {
-        self.list(&["threads", thread, "msg"], ".json", most)
+    pub fn messages(&self, thread: &str, max: usize) -> io::Result<Listing> {
+        self.list(&["threads", thread, "msg"], ".json", max)
     }
 
-    fn list(&self, folder: &[&str], suffix: &str, most: usize) -> io::Result<Listing> {
-        let names = match self.transport.list(&self.path(folder), most) {
+    fn list(&self, folder: &[&str], suffix: &str, max: usize) -> io::Result<Listing> {
+        let names = match self.transport.list(&self.path(folder), max) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
             names => names?,
         };

@@ -62,12 +62,12 @@ impl Folder {
 }
 
 impl Transport for Folder {
-    fn list(&self, folder: &[&str], most: usize) -> io::Result<Vec<String>> {
+    fn list(&self, folder: &[&str], max: usize) -> io::Result<Vec<String>> {
         let names = Dir::new(self.enter(folder, false)?)?
             .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
         names
             .filter(|name: &io::Result<String>| !matches!(name.as_deref(), Ok("." | "..")))
-            .take(most)
+            .take(max)
             .collect()
     }
 
@@ -78,11 +78,11 @@ impl Transport for Folder {
         Ok(Version(xxh3_64(format!("{marks:?}").as_bytes())))
     }
 
-    fn read(&self, file: &[&str], most_bytes: usize) -> io::Result<Vec<u8>> {
+    fn read(&self, file: &[&str], max_bytes: usize) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.open_file(file)?.take(most_bytes as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() > most_bytes {
-            let limit = format!("it is over the limit of {} KiB", most_bytes >> 10);
+        self.open_file(file)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > max_bytes {
+            let limit = format!("it is over the limit of {} KiB", max_bytes >> 10);
             return Err(io::Error::new(ErrorKind::FileTooLarge, limit));
         }
         Ok(bytes)

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 /// One person's tree of files. A path is a list of names; one that is missing fails with `NotFound`.
 pub trait Transport: Send + Sync {
-    /// Up to `most` names, in any order.
-    fn list(&self, folder: &[&str], most: usize) -> io::Result<Vec<String>>;
+    /// Up to `max` names, in any order.
+    fn list(&self, folder: &[&str], max: usize) -> io::Result<Vec<String>>;
 
     fn version(&self, file: &[&str]) -> io::Result<Version>;
 
-    /// Fails with `FileTooLarge` past `most_bytes`.
-    fn read(&self, file: &[&str], most_bytes: usize) -> io::Result<Vec<u8>>;
+    /// Fails with `FileTooLarge` past `max_bytes`.
+    fn read(&self, file: &[&str], max_bytes: usize) -> io::Result<Vec<u8>>;
 
     /// Whole or not at all, with the folders above it.
     fn write(&self, file: &[&str], bytes: &[u8]) -> io::Result<()>;

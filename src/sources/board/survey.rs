@@ -18,12 +18,12 @@ pub fn gate_of(hold: &Condition) -> &'static str {
 }
 
 #[derive(Clone, Copy)]
-pub struct Lens<'a> {
+pub struct WatchedBoard<'a> {
     pub watcher: &'a Watcher,
     pub board: &'a Board,
 }
 
-pub struct Seen {
+pub struct SeenIssue {
     pub id: TaskId,
     pub issue: Summary,
     pub standing: Standing,
@@ -38,7 +38,7 @@ pub enum Standing {
 }
 
 pub struct Survey {
-    pub issues: Vec<Seen>,
+    pub issues: Vec<SeenIssue>,
     /// Why the board's own kill switch holds, if it does.
     pub halt: Option<String>,
     /// Items that may be waiting, but do not even show which issue they are.
@@ -46,7 +46,7 @@ pub struct Survey {
     pub misses: Misses,
 }
 
-impl<'a> Lens<'a> {
+impl<'a> WatchedBoard<'a> {
     pub fn of(watcher: &'a Watcher) -> Option<Self> {
         Some(Self { watcher, board: watcher.settings.get()? })
     }
@@ -76,7 +76,7 @@ impl<'a> Lens<'a> {
         for item in &listing.items {
             match self.screen(item) {
                 Ok(_) => todo.push(item),
-                Err(standing) => issues.push(Seen::new(&item.issue, standing)),
+                Err(standing) => issues.push(SeenIssue::new(&item.issue, standing)),
             }
         }
         let ids: Vec<&str> = todo.iter().map(|item| item.issue.id.as_str()).collect();
@@ -85,13 +85,13 @@ impl<'a> Lens<'a> {
         Ok(Survey { issues, halt, hidden, misses: names::misses(self.watcher, self.board, &listing) })
     }
 
-    pub fn see(&self, item: &Item, details: &Result<Details, Error>) -> Seen {
+    pub fn see(&self, item: &Item, details: &Result<Details, Error>) -> SeenIssue {
         let standing = match (self.screen(item), details) {
             (Err(standing), _) => standing,
             (Ok(_), Err(error)) => Standing::Unreadable(error.clone()),
             (Ok(fields), Ok(details)) => Standing::Todo(Box::new(self.facts(&item.issue, fields, details))),
         };
-        Seen::new(&item.issue, standing)
+        SeenIssue::new(&item.issue, standing)
     }
 
     /// The fields of an issue whose details matter, or else how it stands.
@@ -153,7 +153,7 @@ impl<'a> Lens<'a> {
     }
 
     /// As the task `id`, which is not the issue's own name once its repository has been renamed.
-    pub fn observation(&self, id: &TaskId, seen: &Seen) -> Observation {
+    pub fn observation(&self, id: &TaskId, seen: &SeenIssue) -> Observation {
         let requested = |pinned: Option<&str>| {
             Presence::Requested(Request {
                 watcher: self.watcher.name.clone(),
@@ -178,7 +178,7 @@ impl<'a> Lens<'a> {
     }
 }
 
-impl Seen {
+impl SeenIssue {
     fn new(issue: &Summary, standing: Standing) -> Self {
         Self { id: TaskId(issue.reference.to_string()), issue: issue.clone(), standing }
     }

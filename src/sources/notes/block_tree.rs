@@ -32,7 +32,7 @@ pub struct Known {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Scene {
+pub struct BlockTree {
     pub root: Block,
     /// In reading order.
     pub descendants: Vec<Block>,
@@ -55,31 +55,31 @@ pub enum NoRequest {
     BeforeBaseline,
 }
 
-impl Scene {
+impl BlockTree {
     /// By the root's id. A root that the graph does not have is left out.
     pub fn all(found: &mut Surroundings) -> BTreeMap<String, Self> {
         let mut links: BTreeMap<&str, Vec<&Link>> = BTreeMap::new();
         for link in &found.links {
             links.entry(&link.from).or_default().push(link);
         }
-        let mut scenes: BTreeMap<String, Self> = BTreeMap::new();
+        let mut trees: BTreeMap<String, Self> = BTreeMap::new();
         for block in found.blocks.drain(..) {
-            let scene = scenes.entry(block.root.clone()).or_default();
+            let tree = trees.entry(block.root.clone()).or_default();
             if block.depth <= 0 {
-                scene.links.extend(links.get(block.id.as_str()).into_iter().flatten().copied().cloned());
+                tree.links.extend(links.get(block.id.as_str()).into_iter().flatten().copied().cloned());
             }
             match block.depth {
-                ..0 => scene.ancestors.push(block),
-                0 => scene.root = block,
-                1.. => scene.descendants.push(block),
+                ..0 => tree.ancestors.push(block),
+                0 => tree.root = block,
+                1.. => tree.descendants.push(block),
             }
         }
-        for (id, scene) in &mut scenes {
-            scene.oversize = found.oversize.contains(id);
-            scene.ancestors.sort_by_key(|block| block.depth);
-            scene.descendants = in_reading_order(id, std::mem::take(&mut scene.descendants));
+        for (id, tree) in &mut trees {
+            tree.oversize = found.oversize.contains(id);
+            tree.ancestors.sort_by_key(|block| block.depth);
+            tree.descendants = in_reading_order(id, std::mem::take(&mut tree.descendants));
         }
-        scenes
+        trees
     }
 
     /// The mention and the blocks under it, replies aside.

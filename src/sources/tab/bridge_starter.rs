@@ -11,15 +11,15 @@ const PAUSE_AFTER_START: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Keeper {
+pub struct BridgeStarter {
     not_before: Option<Instant>,
     /// The standing failure, which is logged once.
     trouble: Option<String>,
 }
 
-impl Keeper {
+impl BridgeStarter {
     /// True if it started a bridge.
-    pub async fn revive(&mut self, endpoint: &Endpoint, exe: &Path) -> bool {
+    pub async fn start_if_absent(&mut self, endpoint: &Endpoint, exe: &Path) -> bool {
         if self.not_before.is_some_and(|time| Instant::now() < time) {
             return false;
         }

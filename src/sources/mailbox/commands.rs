@@ -22,7 +22,7 @@ const RECEIPTS_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Errand {
+pub enum MailCommand {
     Send(Draft),
     Inbox,
     Read(String),
@@ -41,7 +41,7 @@ pub struct Draft {
 
 impl Mailboxes {
     /// Fetches first, so that it is up to date without a daemon too. A refusal is a sentence for the user.
-    pub async fn serve(&self, errand: Errand) -> Result<Value, String> {
+    pub async fn serve(&self, command: MailCommand) -> Result<Value, String> {
         let config = self.context.config();
         if config.watchers_of::<Mailbox>().next().is_none() {
             return Err(r#"the config has no watcher of "kind": "mailbox"; see docs/mailboxes.md"#.into());
@@ -49,10 +49,10 @@ impl Mailboxes {
         let troubles = self.fetch(None).await;
         // The sweep says which troubles hold tasks up, and watches the threads that are new.
         self.changed.notify_one();
-        let answer = match errand {
-            Errand::Send(draft) => self.send(&config, draft).await,
-            Errand::Inbox => self.inbox(&config).await,
-            Errand::Read(thread) => self.read(&config, &thread).await,
+        let answer = match command {
+            MailCommand::Send(draft) => self.send(&config, draft).await,
+            MailCommand::Inbox => self.inbox(&config).await,
+            MailCommand::Read(thread) => self.read(&config, &thread).await,
         };
         let problem = |(_, Trouble::Ours(problem) | Trouble::Theirs(problem)): (String, Trouble)| problem;
         let problems: BTreeSet<String> = troubles.into_iter().map(problem).collect();

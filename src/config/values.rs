@@ -24,7 +24,7 @@ const MAX_LINE_BYTES: usize = 1000;
 const MAX_LIST_ITEMS: usize = 500;
 
 /// A whole number from `MIN` to `MAX`, which is `DEFAULT` when its key is left out.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Within<const MIN: u32, const MAX: u32, const DEFAULT: u32 = MIN>(pub u32);
 
 impl<const MIN: u32, const MAX: u32, const DEFAULT: u32> Default for Within<MIN, MAX, DEFAULT> {

@@ -17,7 +17,13 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub async fn examine(config: &Config, paths: &Paths, remembered: Option<&str>) -> Vec<Check> {
     let mut checks = Vec::new();
     let is_needed = config.needs_notes();
-    let client = if is_needed { connect(config, paths, remembered, &mut checks).await } else { None };
+    let mut client = None;
+    if is_needed {
+        match connect(config, paths, remembered, &mut checks).await {
+            Ok(connected) => client = Some(connected),
+            Err((step, error)) => checks.push(Check::error(step, error, WAKE_TAB)),
+        }
+    }
     let reason = if is_needed { "it needs a check that failed" } else { "no watcher reads the notes" };
     for step in STEPS {
         if checks.iter().all(|check| check.name != step) {
@@ -38,21 +44,6 @@ pub async fn examine(config: &Config, paths: &Paths, remembered: Option<&str>) -
 
 /// Goes through `STEPS` as far as it can.
 async fn connect(
-    config: &Config,
-    paths: &Paths,
-    remembered: Option<&str>,
-    checks: &mut Vec<Check>,
-) -> Option<Client> {
-    match try_connect(config, paths, remembered, checks).await {
-        Ok(client) => Some(client),
-        Err((step, error)) => {
-            checks.push(Check::error(step, error, WAKE_TAB));
-            None
-        }
-    }
-}
-
-async fn try_connect(
     config: &Config,
     paths: &Paths,
     remembered: Option<&str>,

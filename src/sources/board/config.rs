@@ -11,44 +11,50 @@ use crate::core::Millis;
 pub const USUAL_LANE_FIELD: &str = "Lane";
 const MAX_SETTLE_MINUTES: f64 = 7.0 * 24.0 * 60.0;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Keys {
+pub struct Board {
     /// The user or organization that owns the project.
-    owner: String,
+    pub owner: String,
     /// The project's number, as in its URL.
-    project: Within<1, { i32::MAX as u32 }>,
+    pub project: Within<1, { i32::MAX as u32 }>,
     /// The GraphQL endpoint.
     #[serde(default = "github_api")]
-    api_url: String,
+    pub api_url: String,
     /// The field that says whether an issue is ready.
     #[serde(default = "status_field")]
-    status_field: String,
+    pub status_field: String,
     /// That field's value on an issue that is ready.
     #[serde(default = "status_value")]
-    status_value: String,
+    pub status_value: String,
     /// The field that pins an issue to a runner.
     #[serde(default = "lane_field")]
-    lane_field: String,
+    pub lane_field: String,
     /// Logins whose markers count, and who may be assigned.
     #[serde(default)]
-    accounts: Vec<String>,
+    pub accounts: Vec<String>,
     /// An issue with one of these labels is left alone.
     #[serde(default)]
-    hold_labels: Vec<String>,
+    pub hold_labels: Vec<String>,
     /// Runs of one issue.
     #[serde(default)]
-    max_attempts: Within<1, 100, 3>,
+    pub max_attempts: Within<1, 100, 3>,
     /// How old an issue with no parent and no sub-issue must be.
     #[serde(default = "settle_minutes")]
     #[schemars(range(min = 0, max = 10_080))]
-    settle_minutes: f64,
+    pub settle_minutes: f64,
     /// Time between reads of the board.
     #[serde(default)]
-    poll_interval_ms: Within<50, { 24 * HOUR }, { 5 * MINUTE }>,
+    pub poll_interval_ms: Within<50, { 24 * HOUR }, { 5 * MINUTE }>,
     /// Read the board, but start nothing and post nothing.
     #[serde(default)]
-    dry_run: bool,
+    pub dry_run: bool,
+}
+
+impl Board {
+    pub fn settle_ms(&self) -> Millis {
+        (self.settle_minutes * 60_000.0).round() as Millis
+    }
 }
 
 fn github_api() -> String {
@@ -71,32 +77,15 @@ fn settle_minutes() -> f64 {
     15.0
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Board {
-    pub owner: String,
-    pub project: u32,
-    /// The GraphQL endpoint.
-    pub api_url: String,
-    pub status_field: String,
-    pub status_value: String,
-    pub lane_field: String,
-    pub accounts: Vec<String>,
-    pub hold_labels: Vec<String>,
-    pub max_attempts: u32,
-    pub settle_ms: Millis,
-    pub interval_ms: Millis,
-    pub dry_run: bool,
-}
-
 impl SourceSettings for Board {
     const NAME: &str = "board";
     const DESCRIPTION: &str = "Each eligible issue on a GitHub Projects board is a task.";
     const PLACEHOLDERS: &[&str] = &["title", "body", "comments", "url", "repo", "number", "watcherName"];
     const NEEDS_ANSWERS: bool = true;
 
-    type Keys = Keys;
+    type Keys = Self;
 
-    fn check(keys: Keys, _: Waits, Checker { at, .. }: Checker) -> Result<Self, Problem> {
+    fn check(keys: Self, _: Waits, Checker { at, .. }: Checker) -> Result<Self, Problem> {
         values::word(&keys.owner, "_-", &at.child("owner"))?;
         api_url(&keys.api_url, &at.child("apiUrl"))?;
         values::line(&keys.status_field, &at.child("statusField"))?;
@@ -108,20 +97,7 @@ impl SourceSettings for Board {
             (0.0..=MAX_SETTLE_MINUTES).contains(&keys.settle_minutes),
             format_args!("must be from 0 to {MAX_SETTLE_MINUTES}"),
         )?;
-        Ok(Self {
-            owner: keys.owner,
-            project: keys.project.0,
-            api_url: keys.api_url,
-            status_field: keys.status_field,
-            status_value: keys.status_value,
-            lane_field: keys.lane_field,
-            accounts: keys.accounts,
-            hold_labels: keys.hold_labels,
-            max_attempts: keys.max_attempts.0,
-            settle_ms: (keys.settle_minutes * 60_000.0).round() as Millis,
-            interval_ms: keys.poll_interval_ms.millis(),
-            dry_run: keys.dry_run,
-        })
+        Ok(keys)
     }
 }
 

@@ -86,7 +86,7 @@ impl Boards {
             Err(Error::RateLimited(until)) => {
                 began.elapsed() + until.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO)
             }
-            _ => duration(watched.board.interval_ms),
+            _ => duration(watched.board.poll_interval_ms.millis()),
         };
         let mut cycles = self.cycles();
         let (trouble, halt, problem) = match &survey {

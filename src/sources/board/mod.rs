@@ -81,8 +81,11 @@ impl Source for Boards {
 
     /// A sweep reads only the boards that are due, but always looks for the switch's file.
     fn interval_ms(&self, config: &Config) -> Millis {
-        let of_boards =
-            config.watchers.iter().filter_map(WatchedBoard::of).map(|watched| watched.board.interval_ms);
+        let of_boards = config
+            .watchers
+            .iter()
+            .filter_map(WatchedBoard::of)
+            .map(|watched| watched.board.poll_interval_ms.millis());
         of_boards.fold(config.poll_interval_ms, Millis::min)
     }
 

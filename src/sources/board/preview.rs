@@ -45,7 +45,7 @@ pub async fn holds(watcher: &Watcher, board: &Board, paths: &Paths) -> Vec<(Task
     let found = match preview(watcher, board, paths).await {
         Ok(found) => found,
         Err(error) => {
-            let id = TaskId(format!("{}/projects/{}", board.owner, board.project));
+            let id = TaskId(format!("{}/projects/{}", board.owner, board.project.0));
             return vec![(id, Hold::new("github", error.to_string(), None))];
         }
     };

@@ -55,8 +55,8 @@ impl<'a> WatchedBoard<'a> {
         Rules {
             todo: &self.board.status_value,
             runners: self.watcher.runners.iter().map(|runner| runner.name.as_str()).collect(),
-            max_attempts: self.board.max_attempts,
-            settle_ms: self.board.settle_ms,
+            max_attempts: self.board.max_attempts.0,
+            settle_ms: self.board.settle_ms(),
         }
     }
 

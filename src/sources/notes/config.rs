@@ -114,9 +114,7 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_value_is_refused_by_name() {
-        for (file, wanted) in [(backlinks(json!({"target": "[[claude]]"})), "without brackets: \"claude\"")] {
-            assert_refused(file, wanted);
-        }
+    fn the_target_has_no_brackets() {
+        assert_refused(backlinks(json!({"target": "[[claude]]"})), "without brackets: \"claude\"");
     }
 }

@@ -37,7 +37,7 @@ impl Client {
     /// The board's issues, without drafts and pull requests.
     pub async fn list(&self, board: &Board) -> Result<Listing, Error> {
         let (mut listing, mut walk) = (Listing::default(), Walk::default());
-        let mut variables = with_fields(board, json!({"owner": board.owner, "project": board.project}));
+        let mut variables = with_fields(board, json!({"owner": board.owner, "project": board.project.0}));
         let mut size = ITEMS_PER_READ;
         loop {
             variables["first"] = size.into();
@@ -49,13 +49,13 @@ impl Client {
                 answer => answer?,
             };
             if answer.lacks("/repositoryOwner") || answer.lacks(PROJECT) {
-                return Err(Error::NoProject { owner: board.owner.clone(), project: board.project });
+                return Err(Error::NoProject { owner: board.owner.clone(), project: board.project.0 });
             }
             let page: Page<IgnoredAny> = answer.as_given(&format!("{PROJECT}/items"))?;
             listing.fields = answer.whole(&format!("{PROJECT}/fields/nodes")).ok();
             for index in 0..page.nodes.len() {
                 if let Some((issue, item)) = listing.add(&answer, &format!("{PROJECT}/items/nodes/{index}")) {
-                    self.item_ids.lock().await.insert((board.owner.clone(), board.project, issue), item);
+                    self.item_ids.lock().await.insert((board.owner.clone(), board.project.0, issue), item);
                 }
             }
             match walk.after(page.page_info)? {
@@ -151,7 +151,7 @@ impl Client {
     /// By the item that a listing gave: an issue need not name a project of another owner, and may name one that
     /// the token cannot read.
     async fn place(&self, board: &Board, id: &str) -> Result<Option<Fields>, Error> {
-        let key = (board.owner.clone(), board.project, id.to_owned());
+        let key = (board.owner.clone(), board.project.0, id.to_owned());
         let listed = self.item_ids.lock().await.get(&key).cloned();
         let Some(item) = listed else { return self.place_among_projects(board, id).await };
         let answer = self.send(include_str!("item.graphql"), with_fields(board, json!({"id": item}))).await?;
@@ -168,7 +168,7 @@ impl Client {
         let first = self.send(operation, variables.clone()).await?.whole("/node/list")?;
         let all: Vec<Placement> = self.read_on(first, operation, variables).await?;
         let is_ours = |Placement { project, .. }: &Placement| {
-            project.number == board.project && project.owner.name.eq_ignore_ascii_case(&board.owner)
+            project.number == board.project.0 && project.owner.name.eq_ignore_ascii_case(&board.owner)
         };
         Ok(all.into_iter().find(is_ours).and_then(|placement| placement.fields.unless_archived()))
     }

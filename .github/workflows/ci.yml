@@ -23,6 +23,7 @@ jobs:
           node-version: 22
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - run: cargo fmt --check
+      - run: tests/check-one-build
       - run: cargo clippy --locked --all-targets -- -D warnings
       - run: cargo test --locked
       - run: tests/real_cli/run

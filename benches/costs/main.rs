@@ -15,6 +15,7 @@ mod bridge;
 mod floor;
 mod measure;
 mod process;
+mod requests;
 mod rows;
 mod soak;
 mod sweep;
@@ -25,8 +26,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-const TOPICS: [(&str, fn()); 7] = [
+const TOPICS: [(&str, fn()); 8] = [
     ("floor", floor::run),
+    ("requests", requests::run),
     ("bridge", bridge::run),
     ("sweep", sweep::run),
     ("rows", rows::run),

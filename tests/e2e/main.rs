@@ -15,6 +15,7 @@ mod costs;
 mod damage;
 mod dashboard;
 mod demo;
+mod docs;
 mod doctor;
 mod explain;
 mod history;

@@ -12,6 +12,7 @@ mod core;
 mod store;
 
 mod km;
+mod limits;
 
 mod agents;
 

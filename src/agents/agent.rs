@@ -88,7 +88,7 @@ impl Kind {
 
     /// As the core names it.
     pub fn executor(&self) -> Executor {
-        serde_json::from_value(self.name().into()).unwrap_or(Executor::Exec)
+        Executor::new(self.name())
     }
 }
 

@@ -3,7 +3,7 @@
 use jiff::{Timestamp, ZonedDateTime};
 
 use super::{Kind, reset_time};
-use crate::core::{Millis, Outage, Verdict};
+use crate::core::{Millis, Outage, Verdict, Wall};
 use crate::util::text::prefix;
 
 pub const MAX_MESSAGE_BYTES: usize = 2_000;
@@ -76,7 +76,7 @@ impl Trouble {
             }
         };
         let resets_at = reset.map(|reset| reset.timestamp().as_millisecond());
-        Some(Verdict::Unavailable(Outage { cause, resets_at }))
+        Some(Verdict::Unavailable(Outage { cause, resets_at: resets_at.map(Wall) }))
     }
 }
 

@@ -2,14 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, MINUTE, Millis, RunId, SessionId, TaskId};
-
-/// A peer's id that is further ahead of our clock says nothing of when it was written, and would outrank every
-/// honest one.
-pub const MAX_CLOCK_LEAD: Millis = 10 * MINUTE;
+use super::{RunId, SessionId, Steady, TaskId};
 
 /// Whose work something is. Each party has its own share of notices, and each peer of the hour's runs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Party {
     /// Empty for the daemon itself.
     pub watcher: String,
@@ -22,8 +18,8 @@ impl Party {
     }
 }
 
-/// A thread, with the way to it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A thread, with the source and the party that it belongs to.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     pub thread: TaskId,
     pub source: String,
@@ -31,18 +27,18 @@ pub struct Address {
 }
 
 /// What is remembered of a thread with a peer, which has no place of its own to show anything.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conversation {
     pub address: Address,
     /// The owner has written in it, or an agent has been woken for it. The peer alone cannot make it so.
     pub is_known: bool,
     pub session: Option<SessionId>,
     /// When the first and the last of the waiting messages arrived.
-    pub arrivals: (Millis, Millis),
-    pub setback: Option<Setback>,
-    /// The peer's newest word on its own pause.
+    pub arrivals: (Steady, Steady),
+    pub backoff: Option<Backoff>,
+    /// The peer's latest report of its own pause.
     pub peer_pause: Option<PeerPause>,
-    pub expires_at: Millis,
+    pub expires_at: Steady,
 }
 
 impl Conversation {
@@ -51,28 +47,28 @@ impl Conversation {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PeerPause {
     /// The message's ULID, which puts the peer's pauses and resumptions in order.
     pub id: RunId,
     pub is_paused: bool,
 }
 
-/// Wakes that have failed in a row.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Setback {
+/// Runs that have failed in a row, and when to try again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Backoff {
     pub failures: u32,
-    pub retry_at: Millis,
+    pub retry_at: Steady,
     pub cause: String,
 }
 
 /// A run's question to the owner. The decision becomes a task with the same id.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Approval {
     pub id: RunId,
     pub address: Address,
     pub text: String,
-    pub lapses_at: Millis,
+    pub lapses_at: Steady,
     pub decision: Option<Decision>,
 }
 
@@ -93,13 +89,11 @@ impl Decision {
 }
 
 impl Approval {
-    pub const LIFETIME: Millis = DAY;
-
     pub fn task(&self) -> TaskId {
         TaskId(self.id.to_string())
     }
 
-    pub fn is_pending(&self, now: Millis) -> bool {
+    pub fn is_pending(&self, now: Steady) -> bool {
         self.decision.is_none() && self.lapses_at > now
     }
 }

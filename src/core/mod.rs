@@ -1,16 +1,21 @@
-//! The words that every layer shares. Types that derive `Serialize` are stored with bincode: see
-//! `migrations/README.md` before changing one.
+//! The rules, with no I/O: tasks and their transition table, the other rows, and the machine that steps them.
 
 mod conversation;
+mod fact;
+mod gate;
 mod machine;
 mod observation;
 mod outbox;
 mod row;
 mod run;
+#[cfg(test)]
+mod stories;
 mod task;
 mod time;
 
 pub use conversation::*;
+pub use fact::*;
+pub use gate::*;
 pub use machine::*;
 pub use observation::*;
 pub use outbox::*;
@@ -18,6 +23,8 @@ pub use row::*;
 pub use run::*;
 pub use task::*;
 pub use time::*;
+
+pub use crate::limits::{MAX_CLOCK_LEAD, MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD, RETENTION};
 
 /// While a page of this name exists, nothing starts.
 pub const KILL_SWITCH_PAGE: &str = "DISPATCH: OFF";

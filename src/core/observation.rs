@@ -1,8 +1,8 @@
 //! What a source sees, in words that fit every source.
 
-use super::{Condition, Millis, SessionId, TaskId};
+use super::{Condition, Millis, SessionId, TaskId, Wall};
 
-/// One look at one task's place.
+/// One read of one task's target: the block, issue or message that holds the request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Observation {
     pub task: TaskId,
@@ -11,8 +11,8 @@ pub struct Observation {
     /// The owner has pressed Stop.
     pub stop: bool,
     /// The owner's latest explicit ask.
-    pub asked_at: Option<Millis>,
-    /// The look covered the replies, and the one to the latest ask is not among them.
+    pub asked_at: Option<Wall>,
+    /// The read covered the replies, and the reply to the latest ask is not among them.
     pub lacks_reply: bool,
 }
 
@@ -42,7 +42,7 @@ pub enum Presence {
     Gone,
     /// It is there, and asks for nothing.
     Unrequested,
-    /// It is there; its text did not matter to this look.
+    /// It is there; its text did not matter to this read.
     Unread,
     Requested(Request),
 }
@@ -51,10 +51,9 @@ pub enum Presence {
 pub struct Request {
     pub watcher: String,
     pub thread: TaskId,
-    /// By the wall clock.
-    pub written_at: Millis,
+    pub written_at: Wall,
     pub digest: u64,
-    /// How much longer the text must rest.
+    /// How much longer the text must go unedited.
     pub quiet_in: Millis,
     /// How much longer an open editor holds it.
     pub editing_for: Millis,
@@ -70,7 +69,7 @@ pub struct Request {
 pub struct Shown {
     pub status: Status,
     /// The stamp that was written with it.
-    pub since: Option<Millis>,
+    pub since: Option<Wall>,
     pub activity: String,
     pub attempts: u32,
 }

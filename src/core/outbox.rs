@@ -1,10 +1,10 @@
 //! What the daemon has to tell the owner, or a thread.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{Millis, Party, RunId, TaskId};
+use super::{Party, RunId, Steady, TaskId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum NoticeKind {
     Paused,
@@ -20,7 +20,7 @@ pub enum NoticeKind {
 }
 
 /// Repeats of one topic fold into one row.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Topic {
     /// For a thread. The newest message replaces one that has not gone out yet.
     Message { thread: TaskId },
@@ -28,7 +28,7 @@ pub enum Topic {
     Notice { kind: NoticeKind, party: Party, thread: Option<TaskId> },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ThreadMessage {
     /// The key makes posting it again harmless. Without `wakes`, the owner has paused it.
     Paused { key: RunId, wakes: Option<u32> },
@@ -36,7 +36,7 @@ pub enum ThreadMessage {
     Resumed { key: RunId, receipt: String },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OutboxItem {
     pub topic: Topic,
     pub party: Party,
@@ -49,8 +49,8 @@ pub struct OutboxItem {
     /// False while the queue has no room for it.
     pub queued: bool,
     pub attempts: u32,
-    pub created_at: Millis,
-    pub next_attempt_at: Millis,
+    pub created_at: Steady,
+    pub next_attempt_at: Steady,
     /// The channels that have it, which a retry passes over.
     pub reached: Vec<String>,
 }

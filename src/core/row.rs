@@ -1,13 +1,11 @@
 //! Every kind of row in the store.
 
-use serde::{Deserialize, Serialize};
-
 use super::{
-    Address, Anchor, Approval, Conversation, Executor, Millis, OutboxItem, Party, Report, RunId, SessionId,
-    Task, TaskId, Topic, Usage,
+    Address, Anchor, Approval, Conversation, Executor, Fact, FactKey, OutboxItem, Party, Report, RunId,
+    SessionId, Steady, Task, TaskId, Topic, Usage, Wall,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Row {
     Task(Box<Task>),
     Run(Box<Run>),
@@ -26,27 +24,29 @@ pub enum Row {
     SessionUsage(SessionUsage),
     Conversation(Box<Conversation>),
     Approval(Box<Approval>),
+    Resumption(Resumption),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     Task(TaskId),
     Run(RunId),
     Baseline(String),
     Cursor(Cursor),
     BatchItem(TaskId, u32),
-    Launch(Millis, RunId),
+    Launch(Steady, RunId),
     Wakes(TaskId),
     Pause(Scope),
     Cooldown(String),
     Outbox(Topic),
     NoticeAttempt(RunId),
-    Counter(String),
-    Fact(String),
+    Counter(CounterName),
+    Fact(FactKey),
     Anchor,
     SessionUsage(SessionId),
     Conversation(TaskId),
     Approval(RunId),
+    Resumption(Scope),
 }
 
 impl Row {
@@ -64,11 +64,12 @@ impl Row {
             Self::Outbox(item) => Key::Outbox(item.topic.clone()),
             Self::NoticeAttempt(attempt) => Key::NoticeAttempt(attempt.id),
             Self::Counter(counter) => Key::Counter(counter.name.clone()),
-            Self::Fact(fact) => Key::Fact(fact.name.clone()),
+            Self::Fact(fact) => Key::Fact(fact.key()),
             Self::Anchor(_) => Key::Anchor,
             Self::SessionUsage(usage) => Key::SessionUsage(usage.session.clone()),
             Self::Conversation(conversation) => Key::Conversation(conversation.address.thread.clone()),
             Self::Approval(approval) => Key::Approval(approval.id),
+            Self::Resumption(resumption) => Key::Resumption(resumption.scope.clone()),
         }
     }
 }
@@ -80,7 +81,7 @@ pub enum Write {
 }
 
 /// One admission of a task, and how it went.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
     pub id: RunId,
     pub task: TaskId,
@@ -94,34 +95,33 @@ pub struct Run {
     /// Any cost that the CLI reports is notional.
     pub subscription: bool,
     pub attempt: u32,
-    pub admitted_at: Millis,
+    pub admitted_at: Steady,
     /// It was charged to its thread's wake budget.
     pub woke_thread: bool,
-    /// When it ended, by the wall clock, and how.
-    pub ended: Option<(Millis, Report)>,
+    /// When it ended, and how.
+    pub ended: Option<(Wall, Report)>,
 }
 
 /// Where a watcher's history ends.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Baseline {
     pub watcher: String,
     /// Of what the watcher looks at. An imported baseline has none, and takes the config's.
     pub fingerprint: Option<u64>,
-    /// By the wall clock.
-    pub since: Millis,
+    pub since: Wall,
     /// The cursor holds the items that were there at the start.
     pub primed: bool,
 }
 
 /// An item that a watcher has seen.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     pub watcher: String,
     pub id: String,
 }
 
 /// The text of a new item, kept until its batch is closed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BatchItem {
     pub batch: TaskId,
     pub position: u32,
@@ -129,9 +129,9 @@ pub struct BatchItem {
 }
 
 /// A charge against `runsPerHour`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Launch {
-    pub at: Millis,
+    pub at: Steady,
     pub run: RunId,
     /// 1, or `u32::MAX` to count the whole hour as spent.
     pub count: u32,
@@ -141,31 +141,30 @@ pub struct Launch {
 
 impl Launch {
     /// For when what has been spent is unknown.
-    pub fn whole_hour(at: Millis, run: RunId) -> Self {
+    pub fn whole_hour(at: Steady, run: RunId) -> Self {
         Self { at, run, count: u32::MAX, peer: None }
     }
 }
 
 /// A thread's runs in one UTC day.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wakes {
     pub thread: TaskId,
     pub count: u32,
-    pub day_ends_at: Millis,
+    pub day_ends_at: Steady,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     All,
     Watcher(String),
     Thread(TaskId),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pause {
     pub scope: Scope,
-    /// By the wall clock.
-    pub since: Millis,
+    pub since: Wall,
     /// For a thread.
     pub address: Option<Address>,
     /// The wakes that used up the budget; `None` when the owner paused it.
@@ -174,45 +173,60 @@ pub struct Pause {
     pub receipt: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cooldown {
     pub runner: String,
     pub cause: String,
-    pub until: Millis,
+    pub until: Steady,
     pub failures: u32,
     /// The one run that is finding out whether the outage is over.
     pub probe: Option<RunId>,
 }
 
 /// A charge against the hourly allowance of notices.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NoticeAttempt {
     pub id: RunId,
     pub party: Party,
-    pub at: Millis,
+    pub at: Steady,
 }
 
-/// A count that is forgotten after a while, such as a watcher's failures in a row.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A count that is forgotten after a while.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Counter {
-    pub name: String,
+    pub name: CounterName,
     pub value: u64,
-    pub expires_at: Millis,
+    pub expires_at: Steady,
 }
 
-/// Something that a source or the daemon has to remember, such as the workspace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fact {
-    pub name: String,
-    pub value: String,
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CounterName {
+    /// A watcher's failures in a row.
+    Failures(String),
+    /// In millionths of a dollar.
+    DailyCost,
+    /// While one of these three lasts, its notice is not repeated.
+    DailyCostNotice,
+    HourlyBudgetNotice,
+    OverageNotice {
+        runner: String,
+    },
+}
+
+/// The end of a scope's last pause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resumption {
+    pub scope: Scope,
+    pub at: Wall,
+    pub expires_at: Steady,
 }
 
 /// What a session has used in all its runs. A CLI that resumes one may report that total, and not the run's share.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SessionUsage {
     pub session: SessionId,
     /// The runner that has its files.
     pub runner: String,
     pub total: Usage,
-    pub expires_at: Millis,
+    pub expires_at: Steady,
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
-use super::Millis;
+use super::{Millis, Wall};
 
 /// A ULID, which also names the run's folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -14,12 +14,12 @@ use super::Millis;
 pub struct RunId(Ulid);
 
 impl RunId {
-    pub fn new(at: Millis, entropy: u128) -> Self {
-        Self(Ulid::from_parts(at.max(0).unsigned_abs(), entropy))
+    pub fn new(at: Wall, entropy: u128) -> Self {
+        Self(Ulid::from_parts(at.0.max(0).unsigned_abs(), entropy))
     }
 
-    pub fn created_at(self) -> Millis {
-        Millis::try_from(self.0.timestamp_ms()).unwrap_or(Millis::MAX)
+    pub fn created_at(self) -> Wall {
+        Wall(Millis::try_from(self.0.timestamp_ms()).unwrap_or(Millis::MAX))
     }
 }
 
@@ -51,22 +51,17 @@ impl TryFrom<String> for RunId {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Executor {
-    #[default]
-    Claude,
-    Codex,
-    Exec,
-}
+/// The name of a kind of agent, as in the config's `executor`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Executor(String);
 
 impl Executor {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Exec => "exec",
-        }
+    pub fn new(name: &str) -> Self {
+        Self(name.to_owned())
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0
     }
 }
 
@@ -85,7 +80,7 @@ impl SessionId {
 }
 
 /// What a finished run's folder says about it. The text of its answer stays in that folder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
     pub verdict: Verdict,
     /// The session that a follow-up can resume; never the id that the CLI has just rejected.
@@ -98,7 +93,7 @@ pub struct Report {
 }
 
 /// Each `cause` is one clean line of at most 300 characters that a user can act on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Answered,
     Failed {
@@ -113,14 +108,14 @@ pub enum Verdict {
 }
 
 /// A runner cannot work for now, through no fault of the task.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outage {
     pub cause: String,
-    /// By the wall clock, when the CLI states it.
-    pub resets_at: Option<Millis>,
+    /// When the CLI states it.
+    pub resets_at: Option<Wall>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     /// Cached tokens included.
     pub input_tokens: u64,

@@ -1,50 +1,35 @@
-//! Three clocks, because a laptop sleeps and its wall clock jumps.
-
-use serde::{Deserialize, Serialize};
+//! The present on all three clocks, and how it carries on across restarts.
 
 pub use crate::util::time::*;
 
 const ROUNDING: Millis = 3;
 
-/// The wall clock, for code outside the machine.
-pub fn wall_clock() -> Millis {
-    jiff::Timestamp::now().as_millisecond()
-}
-
-/// A moment on the wall clock, as RFC 3339.
-pub fn timestamp(wall: Millis) -> Option<String> {
-    jiff::Timestamp::from_millisecond(wall).ok().map(|time| format!("{time:.3}"))
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Now {
-    /// Since the Unix epoch. For people, and for comparing with the times of other programs.
-    pub wall: Millis,
-    /// Counts sleep, and never jumps. Every budget and deadline is on this clock unless it says otherwise.
-    pub steady: Millis,
-    /// Stands still during sleep.
-    pub awake: Millis,
+    pub wall: Wall,
+    pub steady: Steady,
+    pub awake: Awake,
 }
 
 impl Now {
-    pub fn to_wall(self, steady: Millis) -> Millis {
-        self.wall.saturating_add(steady.saturating_sub(self.steady))
+    pub fn to_wall(self, steady: Steady) -> Wall {
+        self.wall + (steady - self.steady)
     }
 
-    pub fn to_steady(self, wall: Millis) -> Millis {
-        self.steady.saturating_add(wall.saturating_sub(self.wall))
+    pub fn to_steady(self, wall: Wall) -> Steady {
+        self.steady + (wall - self.wall)
     }
 }
 
 /// The operating system's clocks. Its `steady` and `awake` start again at each boot.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SystemClocks {
     pub boot: Option<String>,
     pub time: Now,
 }
 
 /// Saved with every commit, so that our clocks carry on across restarts and reboots.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Anchor {
     pub system: SystemClocks,
     pub now: Now,
@@ -53,7 +38,7 @@ pub struct Anchor {
 impl Anchor {
     pub fn first(system: SystemClocks) -> Self {
         let wall = system.time.wall;
-        Self { system, now: Now { wall, steady: wall, awake: 0 } }
+        Self { system, now: Now { wall, steady: Steady(wall.0), awake: Awake(0) } }
     }
 
     /// Only across a reboot is the wall clock believed, and then only forwards.
@@ -80,7 +65,10 @@ mod tests {
     use super::*;
 
     fn system(boot: &str, wall: Millis, steady: Millis, awake: Millis) -> SystemClocks {
-        SystemClocks { boot: Some(boot.into()), time: Now { wall, steady, awake } }
+        SystemClocks {
+            boot: Some(boot.into()),
+            time: Now { wall: Wall(wall), steady: Steady(steady), awake: Awake(awake) },
+        }
     }
 
     #[test]
@@ -88,7 +76,7 @@ mod tests {
         let start = Anchor::first(system("a", DAY, 50, 50));
         let since_start = |later| {
             let now = start.advanced_to(later).now;
-            (now.steady - start.now.steady, now.awake)
+            (now.steady - start.now.steady, now.awake.0)
         };
         assert_eq!(since_start(system("a", 9 * DAY, 60, 60)), (10, 10), "a jump");
         assert_eq!(since_start(system("a", DAY + HOUR, 50 + HOUR, 60)), (HOUR, 10), "a sleep");

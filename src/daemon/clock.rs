@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::core::{Anchor, Millis, Now, SystemClocks, wall_clock};
+use crate::core::{Anchor, Awake, Millis, Now, Steady, SystemClocks, wall_clock};
 
 pub struct Clock {
     anchor: Anchor,
@@ -31,7 +31,7 @@ impl Clock {
 
 /// How long ago the machine booted.
 pub fn uptime() -> Duration {
-    crate::core::duration(system_time().steady)
+    crate::core::duration(system_time().steady.0)
 }
 
 fn read(clock: ClockId) -> Millis {
@@ -41,7 +41,11 @@ fn read(clock: ClockId) -> Millis {
 
 #[cfg(target_os = "linux")]
 fn system_time() -> Now {
-    Now { wall: wall_clock(), steady: read(ClockId::Boottime), awake: read(ClockId::Monotonic) }
+    Now {
+        wall: wall_clock(),
+        steady: Steady(read(ClockId::Boottime)),
+        awake: Awake(read(ClockId::Monotonic)),
+    }
 }
 
 /// Here the monotonic clock counts sleep, and `Instant` does not. `Instant` has no origin that outlives a
@@ -53,7 +57,7 @@ fn system_time() -> Now {
 
     static START: LazyLock<(Millis, Instant)> = LazyLock::new(|| (read(ClockId::Monotonic), Instant::now()));
     let awake = START.0 + Millis::try_from(START.1.elapsed().as_millis()).unwrap_or(0);
-    Now { wall: wall_clock(), steady: read(ClockId::Monotonic), awake }
+    Now { wall: wall_clock(), steady: Steady(read(ClockId::Monotonic)), awake: Awake(awake) }
 }
 
 #[cfg(target_os = "linux")]

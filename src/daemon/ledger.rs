@@ -6,8 +6,8 @@ use tracing::{debug, info, warn};
 
 use super::clock::Clock;
 use crate::core::{
-    Effect, Ending, Event, Input, Machine, Now, Policy, Report, Row, Rows, Step, Topic, Transition, Verdict,
-    Write,
+    Effect, Ending, Event, Input, Machine, Now, Policy, Report, Row, Rows, State, Step, Topic, Transition,
+    Verdict, Write,
 };
 use crate::store::{Store, StoreError};
 
@@ -70,29 +70,38 @@ impl Ledger {
     }
 
     fn log(&self, transition: &Transition) {
-        let Transition { task: id, from, event, to } = transition;
-        debug!("{id}: {from:?} -> {to:?} ({event:?})");
+        let Transition { task: id, from, event, result } = transition;
+        let (to, actions) = match result {
+            Ok(applied) => applied,
+            Err(reason) => return debug!("{id} {reason}, so {event:?} is ignored in {from:?}"),
+        };
+        debug!("{id}: {from:?} -> {to:?} ({event:?}) {actions:?}");
         let Some(task) = self.machine.rows().task(id) else { return };
-        let (watcher, ending) = (&task.watcher, task.outcome.as_ref().map(|outcome| &outcome.ending));
-        let run = task.run.and_then(|run| self.machine.rows().runs.get(&run));
-        match (event, ending, run) {
-            (Event::Claimed, _, Some(run)) => {
+        let watcher = &task.watcher;
+        let run = task.run().and_then(|run| self.machine.rows().runs.get(&run));
+        let is_new_outcome = from != to && !matches!(event, Event::Inherited(_) | Event::TargetRestored);
+        match (event, to, task.ending(), run) {
+            (_, State::Starting, _, Some(run)) if from != to => {
                 info!("{watcher}: {id}: run {} starts (attempt {})", run.id, run.attempt)
             }
-            (Event::HandedOver, ..) => info!("{watcher}: {id}: handed to the ambient session"),
-            (Event::Exited | Event::GaveUp, Some(Ending::Failed(cause)), _) => {
+            (_, State::Handed, ..) => info!("{watcher}: {id}: handed to the ambient session"),
+            (_, State::Delivering, Some(Ending::Failed(cause)), _) if is_new_outcome => {
                 warn!("{watcher}: {id}: {cause}")
             }
-            (Event::Marked, Some(Ending::Done), _) => info!("{watcher}: {id}: done"),
-            (Event::Interrupted, _, run) => match run.and_then(|run| run.ended.as_ref()) {
-                Some((_, Report { verdict: Verdict::Failed { cause }, .. })) => {
-                    warn!("{watcher}: {id}: its run failed, so it waits for another: {cause}")
-                }
-                _ => warn!("{watcher}: {id}: its run did not finish, so it waits for another"),
-            },
-            (Event::Homeless, ..) => warn!("{watcher}: {id}: it is deleted, so its answer is parked"),
-            (Event::Adopted, _, Some(run)) => {
-                warn!("{watcher}: {id}: recovered run {} from its folder", run.id)
+            (Event::Marked, _, Some(Ending::Done), _) => info!("{watcher}: {id}: done"),
+            (
+                Event::RunEnded { report: Report { verdict: Verdict::Failed { cause }, .. }, .. },
+                State::Waiting,
+                ..,
+            ) => {
+                warn!("{watcher}: {id}: its run failed, so it waits for another: {cause}")
+            }
+            (Event::RunEnded { .. } | Event::TimedOut, State::Waiting, ..) => {
+                warn!("{watcher}: {id}: its run did not finish, so it waits for another")
+            }
+            (_, State::Parked, ..) => warn!("{watcher}: {id}: it is deleted, so its answer is parked"),
+            (Event::Adopted { run, delivered: None, .. }, ..) => {
+                warn!("{watcher}: {id}: recovered run {run} from its folder")
             }
             _ => {}
         }

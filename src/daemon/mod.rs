@@ -33,11 +33,11 @@ use self::kill_switch::SwitchFile;
 use self::ledger::Ledger;
 pub use self::pid_file::PidFile;
 use self::scheduler::{Handle, Scheduler};
-pub use self::startup::{MIGRATED_FACT, STATE_FILE_FACT, import_claude_tasks};
+pub use self::startup::import_claude_tasks;
 use self::sweeps::Sweeper;
 use crate::agents;
 use crate::config::{self, Config, ConfigError, Paths};
-use crate::core::{Effect, Input, Millis, wall_clock};
+use crate::core::{Effect, Input, Wall, wall_clock};
 use crate::km::bridge::{Client, Endpoint};
 use crate::run::spool::Spool;
 use crate::sources::{self, Context, Source, Tab};
@@ -73,8 +73,7 @@ struct Daemon {
     config: watch::Sender<Arc<Config>>,
     config_file: PathBuf,
     unapplied: watch::Sender<reload::Unapplied>,
-    /// By the wall clock.
-    started_at: Millis,
+    started_at: Wall,
     context: Arc<Context>,
     scheduler: Handle,
     sweepers: Vec<Sweeper>,

@@ -5,16 +5,13 @@ use tracing::{error, info, warn};
 
 use super::ledger::Ledger;
 use crate::config::{Config, Paths};
-use crate::core::{Address, DAY, Import, Input, Orphan, Party, RETENTION, Rows, RunId, wall_clock};
+use crate::core::{
+    Address, DAY, Fact, Import, Input, Orphan, Party, Predecessor, RETENTION, Rows, RunId, wall_clock,
+};
 use crate::daemon::state_file;
 use crate::run::spool::{Entry, Spool};
 use crate::sources;
 use crate::store::{Lock, Store, StoreError};
-
-/// Set at the first start, so that a state file is never imported over newer rows.
-pub const STATE_FILE_FACT: &str = "state-file-imported";
-/// The same for the state of claude-tasks, which only `migrate` imports.
-pub const MIGRATED_FACT: &str = "claude-tasks-imported";
 
 /// Nothing is committed yet: the caller's first commit holds the whole start, or none of it.
 pub fn open(config: &Config) -> anyhow::Result<(Ledger, Spool)> {
@@ -37,12 +34,12 @@ pub fn open(config: &Config) -> anyhow::Result<(Ledger, Spool)> {
     if was_damaged {
         ledger.apply(Input::Damaged);
     }
-    if !ledger.machine().rows().facts.contains_key(STATE_FILE_FACT) {
+    if !ledger.machine().rows().has_imported(Predecessor::TypeScriptDaemon) {
         if !was_damaged && let Some(import) = state_file::read(&config.state_path)? {
             info!("imported {}, which is left as it is", config.state_path.display());
             ledger.apply(Input::Import(import));
         }
-        ledger.apply(Input::Remember { name: STATE_FILE_FACT.into(), value: wall_clock().to_string() });
+        ledger.apply(Input::Remember(Fact::Imported(Predecessor::TypeScriptDaemon, wall_clock())));
     }
 
     let cannot = || format!("cannot use the run folders in {}", config.runs_dir().display());
@@ -61,7 +58,7 @@ pub fn open(config: &Config) -> anyhow::Result<(Ledger, Spool)> {
 pub fn import_claude_tasks(config: &Config, import: Import) -> anyhow::Result<()> {
     let (mut ledger, _) = open(config)?;
     ledger.apply(Input::Import(import));
-    ledger.apply(Input::Remember { name: MIGRATED_FACT.into(), value: wall_clock().to_string() });
+    ledger.apply(Input::Remember(Fact::Imported(Predecessor::ClaudeTasks, wall_clock())));
     // The effects follow from rows, so the daemon's start finds them again.
     ledger.commit()?;
     Ok(())
@@ -70,7 +67,7 @@ pub fn import_claude_tasks(config: &Config, import: Import) -> anyhow::Result<()
 /// Whoever has the TypeScript daemon's state file has moved on already, and kept the old files.
 pub fn point_to_migrate(config: &Config, paths: &Paths, rows: &Rows) {
     let has_old_files = paths.old_state_file().exists() || paths.old_config_file().exists();
-    if has_old_files && !rows.facts.contains_key(MIGRATED_FACT) && !config.state_path.exists() {
+    if has_old_files && !rows.has_imported(Predecessor::ClaudeTasks) && !config.state_path.exists() {
         warn!(
             "the files of claude-tasks are not imported, so what it left pending counts as history; stop the \
              daemon and run `km-agent-dispatch migrate`"

@@ -9,7 +9,7 @@ use jsonc_parser::{ParseOptions, parse_to_serde_value};
 use serde::Deserialize;
 
 use crate::config;
-use crate::core::{Import, Millis};
+use crate::core::{Import, Millis, Wall};
 use crate::util::json;
 
 #[derive(Debug, thiserror::Error)]
@@ -52,9 +52,9 @@ fn parse(bytes: &[u8]) -> Result<Import, String> {
         baselines: file
             .backlink_baselines
             .into_iter()
-            .map(|(watcher, since)| (watcher, since as Millis))
+            .map(|(watcher, since)| (watcher, Wall(since as Millis)))
             .collect(),
-        launches: file.launch_times.into_iter().map(|at| at as Millis).collect(),
+        launches: file.launch_times.into_iter().map(|at| Wall(at as Millis)).collect(),
     })
 }
 
@@ -65,7 +65,7 @@ mod tests {
     #[test]
     fn any_key_may_be_missing_and_a_wrong_one_is_named() {
         let import = parse(b"\xef\xbb\xbf{\"backlinkBaselines\":{\"m\":1.5e3},\r\n\"later\":1}").unwrap();
-        assert_eq!(import, Import { baselines: vec![("m".into(), 1500)], ..Import::default() });
+        assert_eq!(import, Import { baselines: vec![("m".into(), Wall(1500))], ..Import::default() });
         assert!(parse(br#"{"queryCursors":{"q":[1]}}"#).unwrap_err().starts_with("queryCursors.q[0]"));
         assert!(parse(b"[]").is_err() && parse(b"").is_err());
     }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
 use crate::config::Config;
-use crate::core::{DAY, Input, Millis, Obstacle, Plan, SECOND, Sweep, duration, wall_clock};
+use crate::core::{DAY, Input, Millis, Obstacle, Plan, SECOND, Sweep, Wall, duration, wall_clock};
 use crate::sources::{Context, Findings, Source};
 use crate::util::panic::caught;
 use crate::util::private_file;
@@ -29,8 +29,7 @@ const RETRY_WITHIN: Millis = 3 * SECOND;
 /// How a source's last sweep went. Failed sweeps have a heartbeat too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Heartbeat {
-    /// By the wall clock.
-    pub at: Millis,
+    pub at: Wall,
     /// False for a source with no watcher and no task, which is not read.
     pub is_watched: bool,
     pub obstacle: Option<String>,

@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::Daemon;
-use crate::core::{HOUR, Millis, RETENTION, Rows, RunId, duration, wall_clock};
+use crate::core::{HOUR, RETENTION, Rows, RunId, Wall, duration, wall_clock};
 use crate::run::spool::{Entry, Probe, RunFolder, Spool};
 use crate::run::supervisor;
 use crate::sources;
@@ -19,7 +19,7 @@ const MAX_BYTES: u64 = 1 << 30;
 
 /// The runs whose folders an open task may still read.
 pub fn runs_in_use(rows: &Rows) -> BTreeSet<RunId> {
-    let runs = rows.open_tasks().flat_map(|task| [task.run, task.outcome.as_ref().and_then(|o| o.text_in)]);
+    let runs = rows.open_tasks().flat_map(|task| [task.run(), task.text_in()]);
     runs.flatten().collect()
 }
 
@@ -49,7 +49,7 @@ impl Daemon {
 }
 
 /// `runs` is oldest first.
-fn remove_spare_folders(spool: &Spool, runs: &[RunId], in_use: &BTreeSet<RunId>, now: Millis) {
+fn remove_spare_folders(spool: &Spool, runs: &[RunId], in_use: &BTreeSet<RunId>, now: Wall) {
     let sizes: Vec<u64> = runs.iter().map(|run| size(&spool.folder(*run))).collect();
     let mut total: u64 = sizes.iter().sum();
     for (run, size) in runs.iter().zip(sizes).filter(|(run, _)| !in_use.contains(run)) {

@@ -71,7 +71,7 @@ impl World {
         let request = Request {
             watcher: "board".into(),
             thread: id.clone(),
-            written_at: EPOCH + facts.created_at,
+            written_at: Wall(EPOCH + facts.created_at),
             digest: 0,
             quiet_in: 0,
             editing_for: 0,
@@ -101,7 +101,7 @@ impl World {
 
     /// Every comment follows a read that has not found it.
     pub(super) fn write_to_board(&mut self, task: Task, job: Job) {
-        let (id, run) = (task.id.clone(), if let Job::Reply { key } = job { Some(key) } else { task.run });
+        let (id, run) = (task.id.clone(), if let Job::Reply { key } = job { Some(key) } else { task.run() });
         let read =
             move |world: &mut Self| (world.sight_issue(&id, run), world.board.issues[&id].facts.clone());
         self.command(read, move |world, found| {
@@ -113,11 +113,11 @@ impl World {
                 Job::Claim { .. } if !task.is_as_seen(&seen) => {
                     return world.wrote(&task, Ok(WriteResult::Changed(Box::new(seen))));
                 }
-                Job::Claim { run, riders, items } => match world.prepare(&task, run, riders, items) {
+                Job::Claim { run, batched, items } => match world.prepare(&task, run, batched, items) {
                     Some(outcome) => return world.wrote(&task, Ok(outcome)),
                     None => Some(Glyph::Started).filter(|&glyph| !facts.has(glyph, run)),
                 },
-                Job::Reply { key } => Some(match task.outcome.as_ref().unwrap().ending {
+                Job::Reply { key } => Some(match task.outcome().unwrap().ending {
                     Ending::Done => Glyph::Finished,
                     Ending::Postponed(_) => Glyph::Limited,
                     ref ending if *ending == Ending::cancelled() => Glyph::NeedsPerson,
@@ -126,7 +126,7 @@ impl World {
                 .filter(|_| !facts.has_end_of(key)),
                 _ => None,
             };
-            let (landing, is_reply) = (task.clone(), task.state == State::Delivering);
+            let (landing, is_reply) = (task.clone(), task.state() == State::Delivering);
             let post = move |world: &mut Self| {
                 glyph.into_iter().for_each(|glyph| world.comment(&landing.id, glyph, run));
                 is_reply.then(|| world.record_reply(&landing));
@@ -170,7 +170,7 @@ impl World {
             );
             assert!(issue.facts.unended_run().is_none(), "{id} is left at ▶");
             assert!(
-                self.row(id).is_some_and(|task| task.ask.condition.is_some()),
+                self.row(id).is_some_and(|task| task.condition().is_some()),
                 "{id} does not say why it waits"
             );
         }

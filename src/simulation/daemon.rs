@@ -10,7 +10,7 @@ pub struct Daemon {
     /// Counts starts and crashes. What an earlier life was waiting for never reaches a later one.
     pub life: u64,
     pub is_damaged: bool,
-    tick_at: Option<Millis>,
+    tick_at: Option<Steady>,
 }
 
 impl World {
@@ -82,9 +82,12 @@ impl World {
         self.commit(writes);
         for transition in moves {
             self.log(&transition);
-            self.reached.insert((transition.from, transition.event));
-            self.record_transition(&transition);
-            self.perhaps_interfere(transition);
+            let Ok((to, _)) = transition.result else { continue };
+            self.reached.insert(listing::row(transition.from, &transition.event, to));
+            if to != transition.from {
+                self.record_transition(&transition, to);
+                self.perhaps_interfere(transition, to);
+            }
         }
         for effect in effects {
             if self.chance(crash_chance) {

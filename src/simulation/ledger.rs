@@ -42,6 +42,12 @@ struct Account {
     is_settled: bool,
 }
 
+impl Ledger {
+    pub fn was_handed(&self, run: RunId) -> bool {
+        self.handed.contains(&run)
+    }
+}
+
 impl World {
     fn account(&mut self, id: &TaskId) -> &mut Account {
         self.ledger.accounts.entry(id.clone()).or_default()
@@ -64,8 +70,8 @@ impl World {
         match order {
             Order::Retry(id) => self.record_ask(id),
             Order::Cancel(id) => {
-                let parked = self.row(id).filter(|task| task.state == State::Parked);
-                if let Some(run) = parked.and_then(|task| task.run) {
+                let parked = self.row(id).filter(|task| task.state() == State::Parked);
+                if let Some(run) = parked.and_then(|task| task.run()) {
                     self.ledger.undelivered.remove(&run);
                 }
             }
@@ -101,32 +107,32 @@ impl World {
         }
     }
 
-    pub(super) fn record_transition(&mut self, transition: &Transition) {
-        let Transition { task: id, from, event, to } = transition;
+    pub(super) fn record_transition(&mut self, transition: &Transition, to: State) {
+        let Transition { task: id, from, event, .. } = transition;
         if let Some(task) = self.row(id).filter(|task| task.source == MAIL).cloned() {
             self.record_mail_transition(&task, transition);
         }
-        if *to == State::Held {
+        if to == State::Held {
             assert!(self.ledger.held.insert(id.clone()), "{id} is held twice");
         } else if *from == State::Held {
             assert!(self.ledger.held.remove(id), "{id} is released twice");
         }
-        if matches!(event, Event::Claimed | Event::ClaimedForChannel) {
+        if matches!(event, Event::Claimed { .. }) {
             let task = self.row(id).unwrap();
             let scopes =
                 [Scope::All, Scope::Watcher(task.watcher.clone()), Scope::Thread(task.thread.clone())];
             let is_paused = scopes.into_iter().any(|scope| self.daemon.disk.contains_key(&Key::Pause(scope)));
             assert!(!self.is_switched_off, "{id} starts while the kill switch is on");
-            assert!(!is_paused || task.ask.by_owner, "{id} starts while it is paused");
+            assert!(!is_paused || task.ask.is_explicit(), "{id} starts while it is paused");
             assert!(!self.policy.watcher(&task.watcher).unwrap().notify_only, "{id} starts under notifyOnly");
         }
     }
 
     pub(super) fn record_start(&mut self, run: RunId, is_paid: bool) {
         let folder = &self.runs.folders[&run];
-        let (task, read_at, riders) = (folder.task.clone(), folder.read_at, folder.riders.clone());
+        let (task, read_at, batched) = (folder.task.clone(), folder.read_at, folder.batched.clone());
         assert!(!folder.is_started, "{run} starts twice");
-        let row = self.row(&task.id).filter(|row| row.run == Some(run) && row.state.has_process());
+        let row = self.row(&task.id).filter(|row| row.run() == Some(run) && row.state().has_process());
         assert!(row.is_some() && self.ledger.charged_at.contains_key(&run), "{run} starts before its commit");
         let alive: Vec<_> = self.runs.folders.values().filter(|other| other.is_alive()).collect();
         assert!(alive.len() < self.policy.max_concurrent as usize, "too many runs are alive");
@@ -149,7 +155,7 @@ impl World {
 
         let account = self.account(&task.id);
         // A claim that started nothing can be found later, and be counted as an attempt.
-        if task.ask.attempts == 1
+        if task.attempts.count == 1
             || (account.is_settled || account.paid_runs == 3) && account.served_at <= Some(account.asked_at)
         {
             assert!(account.served_at <= Some(account.asked_at), "{} is paid for again, unasked", task.id);
@@ -158,7 +164,7 @@ impl World {
         assert!(!account.is_settled, "{} runs again after a success or a Stop", task.id);
         account.paid_runs += 1;
         assert!(account.paid_runs <= 3, "{} has a fourth attempt", task.id);
-        assert!(riders.len() < 100 && !riders.contains(&task.id));
+        assert!(batched.len() < 100 && !batched.contains(&task.id));
     }
 
     /// A hand-over may be repeated after a crash, and is one payment however often it is.
@@ -178,7 +184,7 @@ impl World {
         assert!(!is_over, "the hourly budget is exceeded");
 
         let task = &folder.task;
-        if !task.ask.by_owner && !self.ledger.has_clock_jumped {
+        if !task.ask.is_explicit() && !self.ledger.has_clock_jumped {
             let wakes = self.ledger.wakes.entry((task.thread.clone(), (EPOCH + at) / DAY)).or_default();
             *wakes += 1;
             // One run that was charged before a resume may start after it.
@@ -208,7 +214,7 @@ impl World {
     }
 
     pub(super) fn record_reply(&mut self, task: &Task) {
-        if let Some(run) = task.outcome.as_ref().and_then(|outcome| outcome.text_in) {
+        if let Some(run) = task.text_in() {
             self.ledger.undelivered.remove(&run);
             self.ledger.replied.insert(run);
         }
@@ -229,16 +235,16 @@ impl World {
     pub(super) fn check_that_no_answer_is_lost(&self) {
         for run in &self.ledger.undelivered {
             let folder = &self.runs.folders[run];
-            let rows = folder.riders.iter().chain([&folder.task.id]).filter_map(|id| self.row(id));
+            let rows = folder.batched.iter().chain([&folder.task.id]).filter_map(|id| self.row(id));
             let is_kept = |task: &Task| {
-                task.state.has_process() || matches!(task.state, State::Delivering | State::Parked)
+                task.state().has_process() || matches!(task.state(), State::Delivering | State::Parked)
             };
-            assert!(rows.filter(|task| task.run == Some(*run)).any(is_kept), "the answer of {run} is lost");
+            assert!(rows.filter(|task| task.run() == Some(*run)).any(is_kept), "the answer of {run} is lost");
         }
     }
 
     pub(super) fn check_that_done_follows_its_reply(&self, task: &Task) {
-        let outcome = task.outcome.as_ref().unwrap();
+        let outcome = task.outcome().unwrap();
         if let (Ending::Done, Some(run)) = (&outcome.ending, outcome.text_in) {
             assert!(self.ledger.replied.contains(&run), "{} is done before its reply", task.id);
         }
@@ -246,7 +252,7 @@ impl World {
 
     pub(super) fn check_that_explain_agrees(&self) {
         let (Some(machine), now) = (&self.daemon.machine, self.now()) else { return };
-        for task in machine.rows().open_tasks().filter(|task| task.state.is_queued()) {
+        for task in machine.rows().open_tasks().filter(|task| task.state().is_queued()) {
             assert!(machine.hold_on(task, now).is_some(), "{} waits, and explain knows no reason", task.id);
         }
     }
@@ -269,7 +275,7 @@ impl World {
     }
 
     pub(super) fn check_that_finished_rows_are_gone(&self) {
-        let is_open = |id: &TaskId| self.row(id).is_some_and(|task| task.state != State::Closed);
+        let is_open = |id: &TaskId| self.row(id).is_some_and(|task| task.state() != State::Closed);
         for row in self.daemon.disk.values() {
             let is_needed = match row {
                 Row::Task(task) => is_open(&task.id),
@@ -285,9 +291,9 @@ impl World {
     pub(super) fn check_that_everything_is_finished(&self) {
         let rows = self.daemon.machine.as_ref().unwrap().rows();
         assert!(self.unanswered().next().is_none(), "{:?} is unanswered", self.unanswered().next());
-        for task in rows.open_tasks().filter(|task| task.ask.condition.is_none()) {
+        for task in rows.open_tasks().filter(|task| task.condition().is_none()) {
             assert!(
-                task.state == State::Parked && self.notes.blocks[&task.id].is_deleted,
+                task.state() == State::Parked && self.notes.blocks[&task.id].is_deleted,
                 "{task:?} is still open"
             );
         }

@@ -1,7 +1,7 @@
 //! Two peers' threads, the mirror that their messages pass through, and the owner's approvals.
 
 use super::*;
-use crate::core::{Job, Letter, Purpose, SendResult, Sweep, Transition, WriteResult};
+use crate::core::{Job, PeerMessage, Purpose, SendResult, Sweep, Transition, WriteResult};
 
 pub const PEERS: [&str; 2] = ["bob", "carol"];
 pub const DEBOUNCE: Millis = 5 * SECOND;
@@ -22,7 +22,7 @@ pub struct Mail {
 }
 
 struct Message {
-    letter: Letter,
+    content: PeerMessage,
     is_settled: bool,
 }
 
@@ -61,7 +61,7 @@ impl World {
         }
         self.mail
             .messages
-            .insert(id.clone(), Message { letter: Letter { id, address, purpose }, is_settled: false });
+            .insert(id.clone(), Message { content: PeerMessage { id, address, purpose }, is_settled: false });
         self.nudge(MAIL);
     }
 
@@ -99,22 +99,22 @@ impl World {
     /// The tidying that follows a commit may fail, or be cut off by a crash.
     pub(super) fn read_mail(&mut self) -> Sweep {
         let unsettled = self.mail.messages.values().filter(|message| !message.is_settled);
-        let letters: Vec<Letter> = unsettled.map(|message| message.letter.clone()).collect();
+        let messages: Vec<PeerMessage> = unsettled.map(|message| message.content.clone()).collect();
         let filed = self.mail.filed.clone();
         for (&id, address) in &filed {
             self.feed(Input::ApprovalAsked { id, address: address.clone(), text: id.to_string() });
         }
-        if !letters.is_empty() {
-            self.feed(Input::Letters(letters.clone()));
+        if !messages.is_empty() {
+            self.feed(Input::PeerMessages(messages.clone()));
         }
-        if !(letters.is_empty() && filed.is_empty()) && self.fault() && self.daemon.machine.is_some() {
+        if !(messages.is_empty() && filed.is_empty()) && self.fault() && self.daemon.machine.is_some() {
             self.crash();
         }
         let is_mirror_stuck = self.fault();
         if let Some(machine) = self.daemon.machine.as_ref().filter(|_| !is_mirror_stuck) {
             self.mail.filed.clear();
-            for letter in letters.iter().filter(|letter| machine.has_taken(letter)) {
-                self.mail.messages.get_mut(&letter.id).unwrap().is_settled = true;
+            for message in messages.iter().filter(|message| machine.has_taken(message)) {
+                self.mail.messages.get_mut(&message.id).unwrap().is_settled = true;
             }
         }
         Sweep::default()
@@ -122,8 +122,8 @@ impl World {
 
     pub(super) fn write_mail(&mut self, task: Task, job: Job) {
         let outcome = match job {
-            Job::Claim { run, riders, items } => {
-                let outcome = self.prepare(&task, run, riders, items);
+            Job::Claim { run, batched, items } => {
+                let outcome = self.prepare(&task, run, batched, items);
                 self.thread(&task.thread).was_refused |= matches!(outcome, Some(WriteResult::Refused(_)));
                 outcome
             }
@@ -136,7 +136,7 @@ impl World {
         };
         let delay = self.random.i64(1..20);
         self.in_daemon(delay, move |world| {
-            if outcome.is_none() && task.state == State::Delivering {
+            if outcome.is_none() && task.state() == State::Delivering {
                 world.confirm(&task);
             }
             world.wrote(&task, Ok(outcome.unwrap_or(WriteResult::Applied)));
@@ -144,7 +144,7 @@ impl World {
     }
 
     fn send_answer(&mut self, task: &Task, key: RunId) {
-        let answered = task.outcome.as_ref().filter(|outcome| outcome.ending == Ending::Done);
+        let answered = task.outcome().filter(|outcome| outcome.ending == Ending::Done);
         let Some(run) = answered.and_then(|outcome| outcome.text_in) else { return };
         self.record_reply(task);
         self.ledger.activity += 1;
@@ -178,7 +178,7 @@ impl World {
         match order {
             Order::Retry(id) => {
                 let Some(task) = self.row(id).filter(|task| task.source == MAIL).cloned() else { return };
-                if !task.state.is_queued() {
+                if !task.state().is_queued() {
                     *self.mail.allowed.get_mut(id).unwrap() += 1;
                 }
                 self.thread(&task.thread).is_hurried = true;
@@ -227,13 +227,14 @@ impl World {
     /// The thread's rows of messages that are not closed.
     fn open_messages(&self, thread: &TaskId) -> Vec<&Task> {
         let rows = self.mail.allowed.keys().filter_map(|id| self.row(id));
-        rows.filter(|task| task.thread == *thread && task.state != State::Closed && !task.ask.by_owner)
+        rows.filter(|task| task.thread == *thread && task.state() != State::Closed && !task.ask.is_explicit())
             .collect()
     }
 
     /// Before the commit, so the task's row is still that of the live run.
     fn record_wake_end(&mut self, task: &Task, report: &Report) {
-        let (time, is_message) = (self.time, !task.ask.by_owner);
+        let (time, is_message) = (self.time, !task.ask.is_explicit());
+        let is_adopted = matches!(task.phase(), Phase::Running(process) if process.is_adopted);
         let thread = self.thread(&task.thread);
         match report.verdict {
             Verdict::Answered => {
@@ -242,7 +243,7 @@ impl World {
                     (thread.resting_until, thread.failures) = (0, 0);
                 }
             }
-            _ if task.state == State::Stopping || task.ask.adopted => {}
+            _ if task.state() == State::Stopping || is_adopted => {}
             Verdict::SessionUnknown => thread.session = None,
             Verdict::Cancelled => {}
             _ if is_message && (report.worked || report.verdict == Verdict::Lost) => {
@@ -254,18 +255,18 @@ impl World {
     }
 
     pub(super) fn record_mail_transition(&mut self, task: &Task, transition: &Transition) {
-        let (time, is_message, was_damaged) = (self.time, !task.ask.by_owner, self.ledger.was_damaged);
+        let (time, is_message, was_damaged) = (self.time, !task.ask.is_explicit(), self.ledger.was_damaged);
         let open = self.open_messages(&task.thread);
         let is_alone = open.iter().all(|other| other.id == task.id);
-        let left_behind = open.iter().find(|other| other.state.is_queued()).map(|other| other.id.clone());
+        let left_behind = open.iter().find(|other| other.state().is_queued()).map(|other| other.id.clone());
         let thread = self.mail.threads.entry(task.thread.clone()).or_default();
         match transition.event {
-            Event::Asked if is_message => {
+            Event::Asked { .. } if is_message => {
                 assert!(self.mail.allowed.contains_key(&task.id), "{} should wake nobody", task.id);
                 thread.arrivals = (if is_alone { time } else { thread.arrivals.0 }, time);
                 self.mail.owed.insert(task.id.clone());
             }
-            Event::Admitted if is_message => {
+            Event::Admitted(_) if is_message => {
                 if std::mem::take(&mut thread.is_hurried) {
                     (thread.resting_until, thread.failures, thread.arrivals) = (0, 0, (-MINUTE, -MINUTE));
                 }
@@ -287,8 +288,8 @@ impl World {
                 );
             }
             // It is cancelled or refused, and so is all that its run carried.
-            Event::GaveUp | Event::Replied
-                if task.outcome.as_ref().is_some_and(|o| o.ending != Ending::Done) =>
+            Event::Cancel | Event::Refused { .. } | Event::Replied | Event::LeaderFinished(_)
+                if task.outcome().is_some_and(|o| o.ending != Ending::Done) =>
             {
                 self.mail.owed.remove(&task.id);
             }
@@ -297,10 +298,10 @@ impl World {
     }
 
     pub(super) fn record_mail_start(&mut self, task: &Task, run: RunId) {
-        for id in self.runs.folders[&run].riders.iter().chain([&task.id]) {
+        for id in self.runs.folders[&run].batched.iter().chain([&task.id]) {
             assert!(self.mail.allowed[id] > 0, "{id} is paid for again after its answer");
         }
-        if !task.ask.by_owner {
+        if !task.ask.is_explicit() {
             let (at, share) = (self.ledger.charged_at[&run], (self.policy.runs_per_hour as usize / 2).max(1));
             let paid_at = self.mail.paid_at.entry(task.party()).or_default();
             paid_at.push(at);
@@ -313,9 +314,9 @@ impl World {
     }
 
     pub(super) fn record_mail_end(&mut self, run: RunId, report: &Report) {
-        let (task, riders) = (self.runs.folders[&run].task.clone(), self.runs.folders[&run].riders.clone());
+        let (task, batched) = (self.runs.folders[&run].task.clone(), self.runs.folders[&run].batched.clone());
         if report.verdict == Verdict::Answered {
-            for id in riders.iter().chain([&task.id]) {
+            for id in batched.iter().chain([&task.id]) {
                 *self.mail.allowed.get_mut(id).unwrap() -= 1;
                 self.mail.owed.remove(id);
             }

@@ -21,8 +21,8 @@ use std::sync::Mutex;
 use fastrand::Rng;
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::core::listing::{self, TableRow};
 use crate::core::*;
-use crate::core::{Event, Input, Order, Policy, RETENTION, RunnerPolicy, WatcherPolicy, transitions};
 
 const EPOCH: Millis = 1_798_000_000_000;
 const NOTES: &str = "notes";
@@ -30,7 +30,7 @@ const BOARD: &str = "board";
 const MAIL: &str = "mail";
 const QUERY: &str = "query";
 
-type Action = Box<dyn FnOnce(&mut World)>;
+type Scheduled = Box<dyn FnOnce(&mut World)>;
 
 struct World {
     random: Rng,
@@ -38,7 +38,7 @@ struct World {
     time: Millis,
     wall_skew: Millis,
     slept: Millis,
-    agenda: BTreeMap<(Millis, u64), Action>,
+    agenda: BTreeMap<(Millis, u64), Scheduled>,
     scheduled: u64,
     /// The chance of each fault, which is 0 once the world has healed.
     trouble: f64,
@@ -51,7 +51,7 @@ struct World {
     notes: notes::Notes,
     runs: runs::Runs,
     ledger: ledger::Ledger,
-    reached: BTreeSet<(State, Event)>,
+    reached: BTreeSet<TableRow>,
     trace: Xxh3,
     is_verbose: bool,
 }
@@ -59,15 +59,15 @@ struct World {
 impl World {
     fn new(seed: u64, is_verbose: bool) -> Self {
         let mut random = Rng::with_seed(seed);
-        let mut watcher = |name: &str, source: &str, runners: &[(&str, Option<Executor>)]| WatcherPolicy {
+        let mut watcher = |name: &str, source: &str, runners: &[(&str, bool)]| WatcherPolicy {
             name: name.into(),
             source: source.into(),
             fingerprint: matches!(source, NOTES | QUERY).then_some(0),
             runners: runners
                 .iter()
-                .map(|&(name, executor)| RunnerPolicy {
+                .map(|&(name, spawns)| RunnerPolicy {
                     name: name.into(),
-                    executor,
+                    executor: spawns.then(|| executor_of(name)),
                     model: None,
                     subscription: true,
                 })
@@ -87,8 +87,8 @@ impl World {
             peers: mail::PEERS.into_iter().filter(|_| source == MAIL).map(String::from).collect(),
             debounce_ms: mail::DEBOUNCE,
         };
-        let (claude, codex) = (("claude", Some(Executor::Claude)), ("codex", Some(Executor::Codex)));
-        let (spare, channel) = (("spare", Some(Executor::Claude)), ("channel", None));
+        let (claude, codex) = (("claude", true), ("codex", true));
+        let (spare, channel) = (("spare", true), ("channel", false));
         let watchers = vec![
             watcher("claude", NOTES, &[claude, spare]),
             watcher("codex", NOTES, &[codex]),
@@ -191,9 +191,9 @@ impl World {
 
     fn now(&self) -> Now {
         Now {
-            wall: EPOCH + self.time + self.wall_skew,
-            steady: EPOCH + self.time,
-            awake: self.time - self.slept,
+            wall: Wall(EPOCH + self.time + self.wall_skew),
+            steady: Steady(EPOCH + self.time),
+            awake: Awake(self.time - self.slept),
         }
     }
 
@@ -212,6 +212,10 @@ impl World {
             println!("{:>10} {what:?}", self.time);
         }
     }
+}
+
+fn executor_of(runner: &str) -> Executor {
+    Executor::new(if runner == "codex" { "codex" } else { "claude" })
 }
 
 fn simulate(seed: u64, is_verbose: bool) -> World {
@@ -247,8 +251,11 @@ fn the_promises_hold_and_every_transition_is_reached() {
     std::thread::scope(|scope| (0..threads).for_each(|first| _ = scope.spawn(move || share(first))));
     let (reached, failed) = (reached.into_inner().unwrap(), failed.into_inner().unwrap());
     assert!(failed.is_empty(), "{} of {seeds} seeds failed", failed.len());
-    let missed: Vec<_> =
-        transitions().filter(|(from, event, _)| !reached.contains(&(*from, *event))).collect();
+    let listed = listing::rows();
+    let unlisted: Vec<_> = reached.difference(&listed).collect();
+    assert!(unlisted.is_empty(), "the docs' table lacks {unlisted:?}");
+    // `restore` works on the stored rows, with no machine.
+    let missed: Vec<_> = listed.difference(&reached).filter(|row| row.event != "MayHaveRun").collect();
     assert!(missed.is_empty(), "no seed reaches {missed:?}");
 }
 

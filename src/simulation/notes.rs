@@ -100,7 +100,7 @@ impl World {
 
     /// Any change moves the edit time, ours too, and raises an event that may be missed.
     fn apply(&mut self, id: &TaskId, change: impl FnOnce(&mut Block)) {
-        let (wall, properties_are_blocks) = (self.now().wall, self.notes.properties_are_blocks);
+        let (wall, properties_are_blocks) = (self.now().wall.0, self.notes.properties_are_blocks);
         let block = self.block(id);
         let before = block.properties.clone();
         change(block);
@@ -113,7 +113,7 @@ impl World {
         }
         // A documented limit: after both faults, nothing says that a stamp from before them is ours.
         let shown = block.shown();
-        let is_ahead = |task: &Task| task.state == State::Closed && shown.since > Some(task.stamp);
+        let is_ahead = |task: &Task| task.state() == State::Closed && shown.since > Some(task.stamp);
         if self.ledger.was_damaged
             && self.ledger.has_clock_jumped
             && shown.status.is_open()
@@ -141,7 +141,7 @@ impl World {
             (true, false) => Presence::Unrequested,
             (true, true) => Presence::Requested(self.request(block)),
         };
-        let has_reply = |task: &Task| match task.ask.reply_run {
+        let has_reply = |task: &Task| match task.attempts.reply_key {
             None => !block.replies.is_empty(),
             key => block.replies.contains(&key) || block.replies.contains(&None),
         };
@@ -152,14 +152,14 @@ impl World {
     }
 
     fn request(&self, block: &Block) -> Request {
-        let wall = self.now().wall;
+        let wall = self.now().wall.0;
         let was_just_asked = block.properties.asked_at() == Some(block.edited_at);
-        let executor = if block.watcher == "codex" { Executor::Codex } else { Executor::Claude };
+        let executor = executor_of(&block.watcher);
         let inherited = || self.notes.blocks[&block.thread].properties.session(executor.name());
         Request {
             watcher: block.watcher.clone(),
             thread: block.thread.clone(),
-            written_at: block.edited_at,
+            written_at: Wall(block.edited_at),
             digest: block.text,
             quiet_in: if was_just_asked { 0 } else { (block.edited_at.min(wall) + QUIET - wall).max(0) },
             editing_for: if was_just_asked { 0 } else { (block.editor_open_until - self.time).max(0) },
@@ -174,8 +174,9 @@ impl World {
     }
 
     pub(super) fn is_candidate(&self, block: &Block, baselines: &BTreeMap<String, Baseline>) -> bool {
-        let is_history =
-            || block.properties.status() == Status::None && block.edited_at < baselines[&block.watcher].since;
+        let is_history = || {
+            block.properties.status() == Status::None && block.edited_at < baselines[&block.watcher].since.0
+        };
         block.is_linked && !block.is_deleted && block.properties.is_pending() && !is_history()
     }
 }

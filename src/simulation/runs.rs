@@ -13,7 +13,7 @@ pub struct Runs {
 
 pub struct Folder {
     pub task: Task,
-    pub riders: Vec<TaskId>,
+    pub batched: Vec<TaskId>,
     pub items: Vec<String>,
     /// When the claim last read the request, in true time.
     pub read_at: Millis,
@@ -30,7 +30,7 @@ impl Folder {
     }
 
     pub fn resumed(&self) -> Option<&SessionId> {
-        self.task.ask.resumed()
+        self.task.resumed()
     }
 }
 
@@ -44,7 +44,7 @@ fn report(verdict: Verdict, worked: bool) -> Report {
     Report { has_text: verdict == Verdict::Answered, verdict, session: None, worked, usage: Usage::default() }
 }
 
-fn outage(resets_at: Option<Millis>) -> Outage {
+fn outage(resets_at: Option<Wall>) -> Outage {
     Outage { cause: "outage".into(), resets_at }
 }
 
@@ -58,7 +58,7 @@ impl World {
         &mut self,
         task: &Task,
         run: RunId,
-        riders: Vec<TaskId>,
+        batched: Vec<TaskId>,
         items: Vec<String>,
     ) -> Option<WriteResult> {
         if self.time < self.runs.program_missing_until {
@@ -74,7 +74,7 @@ impl World {
         let read_at = self.ledger.read_at.get(&task.id).copied().unwrap_or(self.time);
         self.runs.folders.entry(run).or_insert(Folder {
             task: task.clone(),
-            riders,
+            batched,
             items,
             read_at,
             is_started: false,
@@ -180,6 +180,10 @@ impl World {
         if self.time < self.tab.channel_down_until {
             return WriteResult::Unavailable(outage(None));
         }
+        let is_too_big = self.trouble > 0.0 && self.chance(if task.ask.shares_run { 0.5 } else { 0.02 });
+        if is_too_big && !self.ledger.was_handed(run) {
+            return WriteResult::Refused("too big".into());
+        }
         self.record_hand_over(run);
         if task.source == QUERY {
             return WriteResult::Finished;
@@ -196,14 +200,11 @@ impl World {
     }
 
     pub(super) fn is_confirmed(&self, task: &Task) -> bool {
-        task.outcome
-            .as_ref()
-            .and_then(|outcome| outcome.text_in)
-            .is_some_and(|run| self.runs.folders[&run].delivered.is_some())
+        task.text_in().is_some_and(|run| self.runs.folders[&run].delivered.is_some())
     }
 
     pub(super) fn confirm(&mut self, task: &Task) {
-        if let Some(folder) = task.run.and_then(|run| self.runs.folders.get_mut(&run)) {
+        if let Some(folder) = task.run().and_then(|run| self.runs.folders.get_mut(&run)) {
             folder.delivered = task.delivered_outcome();
         }
     }
@@ -222,12 +223,12 @@ impl World {
             run,
             task: folder.task.id.clone(),
             address: folder.task.address(),
-            executor: if folder.task.runner == "codex" { Executor::Codex } else { Executor::Claude },
+            executor: executor_of(&folder.task.runner),
             runner: folder.task.runner.clone(),
             model: None,
             resumed: folder.resumed().cloned(),
             subscription: true,
-            attempt: folder.task.ask.attempts,
+            attempt: folder.task.attempts.count,
             stamp: folder.task.stamp,
             digest: folder.task.ask.digest,
             asked_at: folder.task.ask.asked_at,

@@ -113,10 +113,13 @@ impl World {
             |block: &&Block| plan.tasks.contains(&block.id) || self.is_candidate(block, &plan.baselines);
         let sight = |block: &Block| {
             let read_text = match self.row(&block.id) {
-                Some(task) if task.state.is_queued() || block.properties.asked_at() > task.ask.asked_at => {
+                Some(task)
+                    if task.state().is_queued()
+                        || block.properties.asked_at().map(Wall) > task.ask.asked_at =>
+                {
                     true
                 }
-                Some(task) if task.state != State::Closed => false,
+                Some(task) if task.state() != State::Closed => false,
                 _ => block.properties.is_pending(),
             };
             self.observation(block, read_text)
@@ -166,8 +169,8 @@ impl World {
                 let delay = if self.random.bool() { self.random.i64(1..30 * SECOND) } else { 5 };
                 self.in_daemon(delay, move |world| world.wrote(&task, Ok(outcome)));
             }
-            Job::Claim { run, riders, items } if task.source == QUERY => {
-                let outcome = self.prepare(&task, run, riders, items).unwrap_or(WriteResult::Applied);
+            Job::Claim { run, batched, items } if task.source == QUERY => {
+                let outcome = self.prepare(&task, run, batched, items).unwrap_or(WriteResult::Applied);
                 self.answer_at_once(task, outcome);
             }
             job if task.source == QUERY => {
@@ -177,8 +180,8 @@ impl World {
                 }
                 self.answer_at_once(task, WriteResult::Applied);
             }
-            Job::Claim { run, riders, items } => {
-                self.look_first(task, move |world, task| match world.prepare(&task, run, riders, items) {
+            Job::Claim { run, batched, items } => {
+                self.look_first(task, move |world, task| match world.prepare(&task, run, batched, items) {
                     Some(outcome) => world.wrote(&task, Ok(outcome)),
                     None => world.show(task, Status::Running, String::new(), true),
                 })
@@ -207,7 +210,8 @@ impl World {
         let read = move |world: &mut Self| (world.observation(&world.notes.blocks[&id], true), world.time);
         self.command(read, |world, found| match found {
             Ok((seen, _))
-                if (task.state.is_queued() || task.state == State::Claiming) && !task.is_as_seen(&seen) =>
+                if (task.state().is_queued() || task.state() == State::Claiming)
+                    && !task.is_as_seen(&seen) =>
             {
                 world.wrote(&task, Ok(WriteResult::Changed(Box::new(seen))));
             }
@@ -244,7 +248,7 @@ impl World {
 
     fn show(&mut self, task: Task, status: Status, activity: String, is_fresh: bool) {
         let Properties(update) =
-            Properties::open(&task, status, Some((&activity, self.now().wall)), None, is_fresh);
+            Properties::open(&task, status, Some((&activity, self.now().wall.0)), None, is_fresh);
         let land = |world: &mut Self, task: &Task| {
             world.write_to(&task.id, |block| block.properties.0.extend(update))
         };

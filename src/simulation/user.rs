@@ -22,10 +22,10 @@ impl World {
             .daemon
             .disk
             .values()
-            .filter_map(|row| if let Row::Task(task) = row { Some(task.state) } else { None });
+            .filter_map(|row| if let Row::Task(task) = row { Some(task.state()) } else { None });
         let states: Vec<State> = BTreeSet::from_iter(state).into_iter().collect();
         let state = self.random.choice(states).filter(|_| self.chance(0.8));
-        let fits = |block: &&Block| state.is_none() || self.row(&block.id).map(|task| task.state) == state;
+        let fits = |block: &&Block| state.is_none() || self.row(&block.id).map(|task| task.state()) == state;
         let blocks: Vec<Block> = self.notes.blocks.values().filter(fits).cloned().collect();
         self.random.choice(blocks)
     }
@@ -80,33 +80,60 @@ impl World {
     }
 
     /// Some states last too short a time for an action at a random moment to find them.
-    pub(super) fn perhaps_interfere(&mut self, transition: Transition) {
-        let carries =
+    pub(super) fn perhaps_interfere(&mut self, transition: Transition, to: State) {
+        let leads =
             self.row(&transition.task).is_some_and(|task| task.ask.shares_run && task.source == NOTES);
         // Shared runs are few, so half of them are interfered with until the world heals.
         let often = if self.trouble > 0.0 { 0.5 } else { 0.0 };
-        if carries && transition.event == Event::Exited && self.chance(often) {
+        if leads
+            && matches!(transition.event, Event::RunEnded { .. })
+            && to == State::Delivering
+            && self.chance(often)
+        {
             self.change(&transition.task, |block| block.is_deleted = true);
         }
-        if transition.event == Event::Inherited && self.chance(often) {
-            self.delete_heir_and_restore_carrier(&transition.task);
+        if matches!(transition.event, Event::Inherited(_)) && self.chance(often) {
+            self.delete_heir_and_restore_leader(&transition.task);
         }
-        if matches!(transition.to, State::Riding | State::Handing | State::Claiming)
-            && self.chance(self.trouble / 3.0)
+        let (id, is_note) =
+            (transition.task.clone(), self.row(&transition.task).is_some_and(|task| task.source == NOTES));
+        if is_note && (to == State::Stopping && self.chance(often) || to == State::Marking && self.fault()) {
+            self.after(1, move |world| match world.random.u8(..3) {
+                0 => world.order(Order::Cancel(id)),
+                1 => world.order(Order::Retry(id)),
+                _ if world.block(&id).is_deleted => {}
+                _ => world.ask_agent(&id),
+            });
+        } else if is_note && to == State::Held && self.fault() {
+            self.after(2 * SECOND, move |world| world.another_daemon_takes(&id));
+        }
+        if matches!(to, State::Batched | State::Handing | State::Claiming) && self.chance(self.trouble / 3.0)
         {
             self.after(1, move |world| world.order(Order::Cancel(transition.task)));
         }
     }
 
-    fn delete_heir_and_restore_carrier(&mut self, heir: &TaskId) {
-        let Some(run) = self.row(heir).filter(|task| task.source == NOTES).and_then(|task| task.run) else {
+    /// It knows nothing of our pause. It fails, or dies in its last attempt.
+    fn another_daemon_takes(&mut self, id: &TaskId) {
+        if self.row(id).is_some_and(|task| task.state() == State::Held && task.run().is_none()) {
+            let (status, wall) = (if self.random.bool() { "running" } else { "error" }, self.now().wall.0);
+            self.change(id, |block| {
+                block.set("status", status);
+                block.set("updated-at", wall);
+                block.set("attempts", 3);
+            });
+        }
+    }
+
+    fn delete_heir_and_restore_leader(&mut self, heir: &TaskId) {
+        let Some(run) = self.row(heir).filter(|task| task.source == NOTES).and_then(|task| task.run()) else {
             return;
         };
         self.change(heir, |block| block.is_deleted = true);
-        let (carrier, delay) = (self.runs.folders[&run].task.id.clone(), self.random.i64(0..MINUTE));
+        let (leader, delay) = (self.runs.folders[&run].task.id.clone(), self.random.i64(0..MINUTE));
         self.after(delay, move |world| {
-            if world.notes.blocks[&carrier].is_deleted {
-                world.bring_back(&carrier, |block| block.is_deleted = false);
+            if world.notes.blocks[&leader].is_deleted {
+                world.bring_back(&leader, |block| block.is_deleted = false);
             }
         });
     }
@@ -124,7 +151,7 @@ impl World {
         if self.random.bool() {
             self.edit(id);
         }
-        let wall = self.now().wall;
+        let wall = self.now().wall.0;
         self.change(id, |block| {
             if !block.properties.status().is_open() {
                 block.unset(&["status", "updated-at", "attempts", "error", "activity", "cancel", "watcher"]);
@@ -136,7 +163,7 @@ impl World {
 
     /// In either of its revisions.
     fn press_retry(&mut self, id: &TaskId) {
-        let (wall, queues) = (self.now().wall, self.random.bool());
+        let (wall, queues) = (self.now().wall.0, self.random.bool());
         self.change(id, |block| {
             if queues {
                 block.unset(&["error", "activity", "activity-at", "cancel"]);
@@ -151,19 +178,18 @@ impl World {
     /// we gave way: only one correction may have cost the user a press.
     pub(super) fn undo_an_answer(&mut self) {
         let is_answered = |block: &&Block| {
-            let has_answer =
-                |task: &Task| task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some());
+            let has_answer = |task: &Task| task.outcome().is_some_and(|outcome| outcome.text_in.is_some());
             block.is_linked
                 && !block.is_deleted
                 && !block.undo_stack.is_empty()
                 && block.properties.status() == Status::Done
                 && self
                     .row(&block.id)
-                    .is_some_and(|task| has_answer(task) && block.replies.contains(&task.ask.reply_run))
+                    .is_some_and(|task| has_answer(task) && block.replies.contains(&task.attempts.reply_key))
         };
         let answered: Vec<Block> = self.notes.blocks.values().filter(is_answered).cloned().collect();
         let Some(Block { id, undo_stack, .. }) = self.random.choice(answered) else { return };
-        let (key, run) = self.row(&id).map(|task| (task.ask.reply_run, task.run)).unwrap();
+        let (key, run) = self.row(&id).map(|task| (task.attempts.reply_key, task.run())).unwrap();
         // No further than the claim of the last ask: before that, another answer may be the block's.
         let is_too_far = |(properties, replies): &(Properties, BTreeSet<_>)| {
             properties.status().is_final() || properties.status() == Status::None && !replies.is_empty()
@@ -186,7 +212,7 @@ impl World {
         let block = self.block(&id);
         let wanted = if block.replies.contains(&key) { Status::Done } else { Status::Error };
         assert_eq!(block.properties.status(), wanted, "{block:?}");
-        assert_eq!(self.row(&id).unwrap().run, run, "undo ran {id} again");
+        assert_eq!(self.row(&id).unwrap().run(), run, "undo ran {id} again");
     }
 
     fn bring_back(&mut self, id: &TaskId, change: impl FnOnce(&mut Block)) {

@@ -61,7 +61,7 @@ pub async fn prepare(
             agents::locate_for(agents::of(&runner), &runner.program, runner.env.path().or(path.as_deref()))
                 .map_err(WriteResult::Unavailable)?;
     }
-    let resumed = task.ask.resumed().cloned();
+    let resumed = task.resumed().cloned();
     let km = km_server(context, &options);
     let mut command = agents::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());
     command.env.push((RUN_VARIABLE.into(), run.to_string()));
@@ -77,7 +77,7 @@ pub async fn prepare(
             watcher: task.watcher.clone(),
             peer: task.peer.clone(),
             thread: task.thread.to_string(),
-            attempt: task.ask.attempts,
+            attempt: task.attempts.count,
             claimed_at: task.stamp,
             digest: task.ask.digest,
             asked_at: task.ask.asked_at,
@@ -120,7 +120,7 @@ pub async fn hand_over(context: &Context, task: &Task, run: RunId, block_id: Opt
         Ok(prompt) => prompt,
         Err(cause) => return WriteResult::NotApplied(format!("cannot read the run's prompt: {cause}")),
     };
-    let mut meta = json!({"watcher": task.watcher, "attempt": task.ask.attempts.to_string()});
+    let mut meta = json!({"watcher": task.watcher, "attempt": task.attempts.count.to_string()});
     if let Some(id) = block_id {
         meta["block_id"] = id.into();
     }

@@ -2,7 +2,7 @@
 
 use super::{ALL, Traits, named, of};
 use crate::config::{Config, Paths, Watcher};
-use crate::core::{Hold, Rows, TaskId};
+use crate::core::{Gate, Hold, Rows, TaskId};
 use crate::km::bridge::Client;
 use crate::util::check::Check;
 
@@ -37,7 +37,7 @@ pub fn gate_number(id: &TaskId, gate: &str) -> Option<Option<usize>> {
 }
 
 pub fn hold_while_running(source: &str) -> Option<Hold> {
-    Some(Hold::new(traits(source).gate_while_running?, "a run of it is alive", None))
+    Some(Hold::new(Gate::other(traits(source).gate_while_running?), "a run of it is alive", None))
 }
 
 pub fn needs_unstarted_folders(source: &str) -> bool {

@@ -25,7 +25,7 @@ pub async fn so_far(context: &Context, run: RunId, fit: Fit) -> io::Result<Reply
 
 /// `None` if the reply has been confirmed before: one that the owner has since edited or deleted stays so.
 pub async fn finished(context: &Context, task: &Task, fit: Fit) -> io::Result<Option<Reply>> {
-    let Some(outcome) = task.outcome.clone() else { return Ok(None) };
+    let Some(outcome) = task.outcome().cloned() else { return Ok(None) };
     let folder = outcome.text_in.map(|run| context.spool.folder(run));
     blocking(move || {
         let note = |text: &str| Reply { text: text.to_owned(), split: false };
@@ -52,7 +52,7 @@ pub async fn finished(context: &Context, task: &Task, fit: Fit) -> io::Result<Op
 
 /// Only what the agent said, for a reader who is not the owner. `None` unless it answered, or once confirmed.
 pub async fn bare_answer(context: &Context, task: &Task, fit: Fit) -> io::Result<Option<String>> {
-    let answered = task.outcome.as_ref().filter(|outcome| outcome.ending == Ending::Done);
+    let answered = task.outcome().filter(|outcome| outcome.ending == Ending::Done);
     let Some(run) = answered.and_then(|outcome| outcome.text_in) else { return Ok(None) };
     let folder = context.spool.folder(run);
     blocking(move || {
@@ -65,12 +65,11 @@ pub async fn bare_answer(context: &Context, task: &Task, fit: Fit) -> io::Result
 
 /// Notes in the run's own folder that its task needs nothing more from it, for a store that has forgotten.
 pub async fn confirm(context: &Context, task: &Task) {
-    let (Some(run), Some(outcome)) = (task.run, task.delivered_outcome()) else { return };
+    let (Some(run), Some(outcome)) = (task.run(), task.delivered_outcome()) else { return };
     if outcome.text_in != Some(run) {
         // The run's answer may have been passed to another request of the thread, which has yet to get it.
         let thread = task.thread.clone();
-        let awaits =
-            move |other: &Task| other.outcome.as_ref().is_some_and(|outcome| outcome.text_in == Some(run));
+        let awaits = move |other: &Task| other.outcome().is_some_and(|outcome| outcome.text_in == Some(run));
         if context.ask(move |machine| machine.rows().open_in(&thread).any(awaits)).await {
             return;
         }

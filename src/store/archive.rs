@@ -5,7 +5,7 @@ use std::io;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::codec::{self, DecodeError};
+use super::formats::{self, DecodeError, Reader};
 use crate::core::{Row, RunId};
 
 const FORMAT: u8 = 1;
@@ -29,6 +29,15 @@ pub enum ArchiveError {
     Newer(u8),
 }
 
+impl From<DecodeError> for ArchiveError {
+    fn from(error: DecodeError) -> Self {
+        match error {
+            DecodeError::Newer(format) => Self::Newer(format),
+            DecodeError::Malformed => Self::Damaged,
+        }
+    }
+}
+
 impl Archive {
     pub const MAGIC: &[u8] = b"km-agent-dispatch backup\n";
 
@@ -42,7 +51,7 @@ impl Archive {
             }
         };
         for row in &self.rows {
-            record(ROW, &[&codec::encode_row(row)?]);
+            record(ROW, &[&formats::encode_row(row)?]);
         }
         for (run, files) in &self.folders {
             for (name, content) in files {
@@ -63,13 +72,10 @@ impl Archive {
             Some((&format, _)) if format > FORMAT => return Err(ArchiveError::Newer(format)),
             _ => return Err(ArchiveError::Damaged),
         };
-        let mut archive = Self::default();
+        let (mut archive, mut reader) = (Self::default(), Reader::default());
         while let Some(&kind) = rest.split_off_first() {
             match kind {
-                ROW => archive.rows.push(codec::decode(field(&mut rest)?).map_err(|error| match error {
-                    DecodeError::Newer(format) => ArchiveError::Newer(format),
-                    DecodeError::Malformed => ArchiveError::Damaged,
-                })?),
+                ROW => archive.rows.extend(reader.read(field(&mut rest)?)?),
                 FILE => {
                     let files = archive.folders.entry(parsed(&mut rest)?).or_default();
                     files.insert(parsed(&mut rest)?, field(&mut rest)?.to_vec());
@@ -77,6 +83,7 @@ impl Archive {
                 _ => return Err(ArchiveError::Damaged),
             }
         }
+        archive.rows.extend(reader.upgraded()?);
         Ok(archive)
     }
 }

@@ -2,7 +2,8 @@
 //! keeps a digest of all rows, and a witness of its sequence number outside the tree.
 
 mod archive;
-mod codec;
+mod entries;
+mod formats;
 mod open;
 mod sample_history;
 mod swap;
@@ -55,7 +56,7 @@ pub struct Store {
     /// On Linux sled's own flush stops short of the disk.
     file: File,
     witness: Witness,
-    head: codec::Head,
+    head: entries::Head,
     bytes_at_open: u64,
     lock: Lock,
 }
@@ -75,21 +76,21 @@ impl Store {
 
     fn try_commit(&mut self, writes: impl IntoIterator<Item = Write>) -> io::Result<()> {
         let latest: BTreeMap<Vec<u8>, Option<Vec<u8>>> =
-            writes.into_iter().map(|write| codec::encode(&write)).collect::<io::Result<_>>()?;
+            writes.into_iter().map(|write| entries::encode(&write)).collect::<io::Result<_>>()?;
         let mut batch = sled::Batch::default();
-        let mut head = codec::Head { sequence: self.head.sequence + 1, ..self.head };
+        let mut head = entries::Head { sequence: self.head.sequence + 1, ..self.head };
         for (key, value) in &latest {
             for old in self.tree.scan_prefix(key) {
                 let (key, value) = old?;
                 head.remove(&key, &value);
                 batch.remove(key);
             }
-            for (key, part) in value.iter().flat_map(|value| codec::parts(key, value)) {
+            for (key, part) in value.iter().flat_map(|value| entries::parts(key, value)) {
                 head.add(&key, part);
                 batch.insert(key, part);
             }
         }
-        batch.insert(codec::HEAD_KEY, head.to_bytes());
+        batch.insert(entries::HEAD_KEY, head.to_bytes());
         self.tree.apply_batch(batch)?;
         self.tree.flush()?;
         if cfg!(not(target_os = "macos")) {

@@ -1,4 +1,4 @@
-//! Opening and checking a store, and setting a damaged one aside.
+//! Opening, checking and upgrading a store, and setting a damaged one aside.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -9,7 +9,10 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::codec::{self, DecodeError, Head};
+use tracing::info;
+
+use super::entries::{self, Head};
+use super::formats::{DecodeError, FORMAT, Reader};
 use super::{Store, StoreError, Witness};
 use crate::core::Row;
 use crate::util::private_file;
@@ -26,6 +29,14 @@ pub fn beside(dir: &Path, suffix: &str) -> PathBuf {
     let mut name = dir.as_os_str().to_owned();
     name.push(format!(".{suffix}"));
     name.into()
+}
+
+/// What reading a tree finds, besides its rows of today's format.
+pub(super) struct Contents {
+    head: Head,
+    bytes: u64,
+    /// The rows of an older format, as today's.
+    upgraded: Vec<Row>,
 }
 
 /// The right to use one store.
@@ -53,7 +64,7 @@ impl Lock {
         patiently(|| Self::try_take(dir), |error| matches!(error, StoreError::Locked(_)))
     }
 
-    /// Opens the store, or creates it, and gives every row to `rows`.
+    /// Opens the store, or creates it, and gives every row to `rows`. A store of an older format is upgraded.
     pub fn open(&self, rows: &mut impl Extend<Row>) -> Result<Store, StoreError> {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         self.finish_swap().map_err(io)?;
@@ -62,11 +73,19 @@ impl Lock {
         {
             return Err(self.damaged("its folder is gone"));
         }
-        let store = self.open_unchecked(rows)?;
-        match (store.head.sequence, store.witness.read()) {
-            (held, seen) if held < seen => Err(self.damaged(format!("it holds {held} of {seen} commits"))),
-            _ => Ok(store),
+        let (store, upgraded) = self.open_unchecked(rows)?;
+        let (held, seen) = (store.head.sequence, store.witness.read());
+        if held < seen {
+            return Err(self.damaged(format!("it holds {held} of {seen} commits")));
         }
+        if upgraded.is_empty() {
+            return Ok(store);
+        }
+        drop(store);
+        if let Some(old) = self.replace(upgraded)? {
+            info!("upgraded the store to format {FORMAT}; the old one is kept as {}", old.display());
+        }
+        self.open(rows)
     }
 
     /// Moves the folder away and starts an empty store. Until that has had its first commit the witness
@@ -77,46 +96,47 @@ impl Lock {
         let sequence = witness.read().max(1);
         witness.write(sequence).and_then(|()| witness.sync()).map_err(io)?;
         let aside = self.set_aside(reason).map_err(io)?;
-        let mut store = self.open_unchecked(&mut Vec::new())?;
+        let (mut store, _) = self.open_unchecked(&mut Vec::new())?;
         store.head.sequence = sequence;
         Ok((store, aside))
     }
 
-    pub(super) fn open_unchecked(&self, rows: &mut impl Extend<Row>) -> Result<Store, StoreError> {
+    /// Also returns the rows of an older format, upgraded.
+    pub(super) fn open_unchecked(
+        &self,
+        rows: &mut impl Extend<Row>,
+    ) -> Result<(Store, Vec<Row>), StoreError> {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         private_file::create_dir(&self.dir).and_then(|()| clear_interrupted_open(&self.dir)).map_err(io)?;
-        let (tree, (head, bytes_at_open)) = catch_unwind(AssertUnwindSafe(|| self.load(rows)))
-            .unwrap_or_else(|_| Err(self.damaged("sled panicked while reading it")))?;
-        Ok(Store {
+        let (tree, Contents { head, bytes, upgraded }) =
+            catch_unwind(AssertUnwindSafe(|| self.load(rows)))
+                .unwrap_or_else(|_| Err(self.damaged("sled panicked while reading it")))?;
+        let store = Store {
             dir: self.dir.clone(),
             tree,
             file: File::open(self.dir.join("db")).map_err(io)?,
             witness: Witness::open(&beside(&self.dir, "witness")).map_err(io)?,
             head,
-            bytes_at_open,
+            bytes_at_open: bytes,
             lock: self.clone(),
-        })
+        };
+        Ok((store, upgraded))
     }
 
-    fn load(&self, rows: &mut impl Extend<Row>) -> Result<(sled::Db, (Head, u64)), StoreError> {
+    fn load(&self, rows: &mut impl Extend<Row>) -> Result<(sled::Db, Contents), StoreError> {
         let config = sled::Config::new().path(&self.dir).flush_every_ms(None).cache_capacity(CACHE_BYTES);
         let tree = patiently(|| config.open(), is_sled_lock).map_err(|error| self.unreadable(error))?;
         let found = self.read(&tree, rows)?;
         Ok((tree, found))
     }
 
-    /// Gives the head, and the bytes of all the rows.
-    pub(super) fn read(
-        &self,
-        tree: &sled::Db,
-        rows: &mut impl Extend<Row>,
-    ) -> Result<(Head, u64), StoreError> {
+    pub(super) fn read(&self, tree: &sled::Db, rows: &mut impl Extend<Row>) -> Result<Contents, StoreError> {
         let (mut stated, mut found) = (Some(Head::default()), Head::default());
         let (mut undecodable, mut bytes) = (None, 0);
-        let mut value = Vec::new();
+        let (mut reader, mut value) = (Reader::default(), Vec::new());
         let mut finish_row = |value: &mut Vec<u8>| {
-            match codec::decode(value) {
-                Ok(row) => rows.extend([row]),
+            match reader.read(value) {
+                Ok(row) => rows.extend(row),
                 Err(error) if !value.is_empty() => undecodable = Some(error),
                 Err(_) => {}
             }
@@ -124,24 +144,27 @@ impl Lock {
         };
         for entry in tree.iter() {
             let (key, part) = entry.map_err(|error| self.unreadable(error))?;
-            if key == codec::HEAD_KEY {
+            if key == entries::HEAD_KEY {
                 stated = Head::from_bytes(&part);
                 continue;
             }
             found.add(&key, &part);
             bytes += (key.len() + part.len()) as u64;
-            if codec::is_first_part(&key) {
+            if entries::is_first_part(&key) {
                 finish_row(&mut value);
             }
             value.extend_from_slice(&part);
         }
         finish_row(&mut value);
 
-        match (stated.filter(|head| head.digest == found.digest), undecodable) {
+        match (
+            stated.filter(|head| head.digest == found.digest),
+            undecodable.map_or_else(|| reader.upgraded(), Err),
+        ) {
             (None, _) => Err(self.damaged("its rows do not match their digest")),
-            (_, Some(DecodeError::Newer(format))) => Err(StoreError::Newer { dir: self.dir.clone(), format }),
-            (_, Some(DecodeError::Malformed)) => Err(self.damaged("a row cannot be decoded")),
-            (Some(head), None) => Ok((head, bytes)),
+            (_, Err(DecodeError::Newer(format))) => Err(StoreError::Newer { dir: self.dir.clone(), format }),
+            (_, Err(DecodeError::Malformed)) => Err(self.damaged("a row cannot be decoded")),
+            (Some(head), Ok(upgraded)) => Ok(Contents { head, bytes, upgraded }),
         }
     }
 

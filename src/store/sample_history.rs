@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use super::Lock;
 use crate::core::{
-    Ask, Ending, Executor, Outcome, Report, Row, Run, RunId, Session, SessionId, State, Task, TaskId, Usage,
-    Verdict, Write, wall_clock,
+    Address, Ask, Attempts, Awake, CurrentPhase, Ending, Executor, Now, Outcome, Party, Phase, Report, Row,
+    Run, RunId, Session, SessionId, Steady, Task, TaskId, Usage, Verdict, Write, wall_clock,
 };
 
 const TASKS_PER_COMMIT: usize = 250;
@@ -26,6 +26,7 @@ pub fn add_finished_tasks(dir: &Path, source: &str, watcher: &str, count: usize)
 fn finished_task(source: &str, watcher: &str) -> Result<[Row; 2]> {
     let (now, uuid) = (wall_clock(), Uuid::new_v4());
     let (id, run) = (TaskId(uuid.to_string()), RunId::new(now, uuid.as_u128()));
+    let (steady, executor) = (Steady(now.0), Executor::new("claude"));
     let session = SessionId::parse(id.as_str()).context("a UUID is not a session id")?;
     let usage =
         Usage { input_tokens: 20_000, output_tokens: 500, cost_micro_usd: Some(30_000), ..Usage::default() };
@@ -40,34 +41,30 @@ fn finished_task(source: &str, watcher: &str) -> Result<[Row; 2]> {
         ending: Ending::Done,
         at: now,
         text_in: Some(run),
-        session: Some(Session { executor: Executor::Claude, id: session, model: None }),
+        session: Some(Session { executor: executor.clone(), id: session, model: None }),
     };
+    let address = Address { thread: id.clone(), source: source.into(), party: Party::watcher(watcher) };
     let task = Task {
-        id: id.clone(),
-        source: source.into(),
-        watcher: watcher.into(),
-        peer: None,
-        thread: id.clone(),
-        state: State::Closed,
-        entered_at: now,
-        ask: Ask { order: now, attempts: 1, claims: vec![now], reply_run: Some(run), ..Ask::default() },
-        run: Some(run),
-        runner: Executor::Claude.name().into(),
-        outcome: Some(outcome.clone()),
+        current: CurrentPhase::from_store(Phase::Closed(outcome.clone()), steady),
+        ask: Ask { order: now, ..Ask::default() },
+        attempts: Attempts { count: 1, claims: vec![now], reply_key: Some(run), ..Attempts::default() },
+        last_run: Some(run),
+        runner: executor.name().into(),
         stamp: now,
         previous: Some((now, outcome)),
+        ..Task::new(id.clone(), address, Now { wall: now, steady, awake: Awake(0) })
     };
     let run = Run {
         id: run,
         task: id.clone(),
         thread: id,
         watcher: watcher.into(),
-        runner: Executor::Claude.name().into(),
-        executor: Some(Executor::Claude),
+        runner: executor.name().into(),
+        executor: Some(executor),
         model: None,
         subscription: true,
         attempt: 1,
-        admitted_at: now,
+        admitted_at: steady,
         woke_thread: true,
         ended: Some((now, report)),
     };

@@ -11,6 +11,7 @@ use crate::core::{Millis, Row, Write, wall_clock};
 use crate::util::private_file;
 
 const BUILDING: &str = "building";
+/// Also for an upgrade, so that any release can finish the swap.
 const RESTORED: &str = "restored";
 const COMPACTED: &str = "compacted";
 const REPLACED: &str = "replaced";
@@ -38,7 +39,7 @@ impl Lock {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         let building = Self { dir: beside(&self.dir, BUILDING), ..self.clone() };
         let build = || {
-            let mut store = building.open_unchecked(&mut Vec::new())?;
+            let (mut store, _) = building.open_unchecked(&mut Vec::new())?;
             store.head.sequence = Witness::open(&beside(&self.dir, "witness")).map_err(io)?.read();
             store.commit(rows.into_iter().map(Write::Put))?;
             drop(store);
@@ -79,7 +80,7 @@ impl Lock {
 
     /// `None` if there is no folder to move.
     pub(super) fn set_aside(&self, reason: &str) -> io::Result<Option<PathBuf>> {
-        let aside = beside(&self.dir, &format!("{reason}-{}", wall_clock()));
+        let aside = beside(&self.dir, &format!("{reason}-{}", wall_clock().0));
         match fs::rename(&self.dir, &aside) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
             moved => moved.map(|()| Some(aside)),

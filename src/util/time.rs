@@ -1,6 +1,9 @@
-//! Lengths of time.
+//! Lengths of time, and moments on three clocks, because a laptop sleeps and its wall clock jumps.
 
+use std::ops::{Add, Sub};
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 /// A length of time in milliseconds.
 pub type Millis = i64;
@@ -9,6 +12,67 @@ pub const SECOND: Millis = 1000;
 pub const MINUTE: Millis = 60 * SECOND;
 pub const HOUR: Millis = 60 * MINUTE;
 pub const DAY: Millis = 24 * HOUR;
+
+/// A moment on one clock. Its arithmetic saturates, since other programs can give us any time at all.
+macro_rules! moment {
+    ($(#[$attribute:meta])* $name:ident) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub Millis);
+
+        impl Add<Millis> for $name {
+            type Output = Self;
+            fn add(self, span: Millis) -> Self {
+                Self(self.0.saturating_add(span))
+            }
+        }
+
+        impl Sub<Millis> for $name {
+            type Output = Self;
+            fn sub(self, span: Millis) -> Self {
+                Self(self.0.saturating_sub(span))
+            }
+        }
+
+        impl Sub for $name {
+            type Output = Millis;
+            fn sub(self, earlier: Self) -> Millis {
+                self.0.saturating_sub(earlier.0)
+            }
+        }
+    };
+}
+
+moment! {
+    /// Since the Unix epoch. For people, and for comparing with the times of other programs.
+    #[derive(Serialize, Deserialize)]
+    Wall
+}
+
+moment! {
+    /// Counts sleep, and never jumps. For budgets and deadlines.
+    Steady
+}
+
+moment! {
+    /// Stands still during sleep. For timeouts.
+    Awake
+}
+
+impl Steady {
+    /// Before every other moment: what is due then is due now.
+    pub const MIN: Self = Self(Millis::MIN);
+}
+
+/// Only for code outside the core, which is given the time.
+pub fn wall_clock() -> Wall {
+    Wall(jiff::Timestamp::now().as_millisecond())
+}
+
+/// As RFC 3339.
+pub fn timestamp(wall: Wall) -> Option<String> {
+    jiff::Timestamp::from_millisecond(wall.0).ok().map(|time| format!("{time:.3}"))
+}
 
 /// A negative span is no time at all.
 pub fn duration(span: Millis) -> Duration {

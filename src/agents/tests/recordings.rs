@@ -74,6 +74,6 @@ fn is_wanted(verdict: &Verdict, want: &Want, agent: &str) -> bool {
         Forgotten => *verdict == Verdict::SessionUnknown,
         Failed(start) => matches!(verdict, Verdict::Failed { cause } if cause.starts_with(start)),
         Out(part) => is_outage(part, None),
-        Limit(part, at) => is_outage(part, Some(*at)),
+        Limit(part, at) => is_outage(part, Some(crate::core::Wall(*at))),
     }
 }

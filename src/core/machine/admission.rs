@@ -3,25 +3,26 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use super::gates::{self, Hold};
+use super::Machine;
 use super::rows::Place;
-use super::{Event, Machine};
-use crate::core::{Ending, HOUR, Millis, NoticeKind, Row, Run, SECOND, State, Task, TaskId};
+use crate::core::{
+    CounterName, Event, Gate, HOUR, Hold, Millis, NoticeKind, Queued, Row, Run, SECOND, State, Steady, Task,
+    TaskId,
+};
+use crate::limits::MAX_REQUESTS_IN_A_RUN;
 
 /// A wait shorter than this is not worth a write.
 const LABEL_AFTER: Millis = SECOND;
 const MAX_LOOKED_AT_IN_PASSING: usize = 300;
-const MAX_REQUESTS_IN_A_RUN: usize = 100;
-const CLAIMS_REMEMBERED: usize = 8;
 
 /// When the queue is looked at. Filling a free slot cannot wait, and looks only as far as it must. Labels
 /// can, so a long queue is walked to its end less often and no transition grows with it.
 #[derive(Debug, Default)]
 pub(super) struct Review {
     requested: bool,
-    pub due_at: Option<Millis>,
+    pub due_at: Option<Steady>,
     /// By thread: how many requests the next run takes, after a larger one was refused.
-    pub smaller_runs: BTreeMap<TaskId, usize>,
+    pub batch_limits: BTreeMap<TaskId, usize>,
 }
 
 impl Review {
@@ -29,7 +30,7 @@ impl Review {
         self.requested = true;
     }
 
-    fn due_by(&mut self, at: Millis) {
+    fn due_by(&mut self, at: Steady) {
         self.due_at = Some(self.due_at.map_or(at, |due_at| due_at.min(at)));
     }
 }
@@ -58,53 +59,48 @@ impl Machine {
     }
 
     fn review_task(&mut self, mut task: Task) {
-        if task.state == State::Held && self.pause_over(&task).is_none() {
+        if task.state() == State::Held && self.pause_over(&task).is_none() {
             // It has been moved out of the paused thread.
-            let id = task.id.clone();
-            self.fire(task, Event::Resumed);
-            return self.task(&id).into_iter().for_each(|task| self.review_task(task));
+            self.fire(&mut task, Event::Resumed);
         }
+        let Some(queued) = task.phase().queued().cloned() else { return };
         let now = self.now.steady;
-        let policy = self.policy.watcher(&task.watcher);
-        let (max_attempts, notify_only) =
-            policy.map_or((u32::MAX, false), |p| (p.max_attempts, p.notify_only));
         let ready_at = self.ready_at(&task);
         if ready_at > now {
             self.review.due_by(ready_at);
             return self.label(&task, None);
         }
-        if let Some(until) = task.ask.foreign_until.filter(|&until| until > now) {
+        if let Some(until) = queued.claimed_elsewhere_until.filter(|&until| until > now) {
             return self.review.due_by(until);
         }
-        if task.ask.attempts >= max_attempts {
-            let cause = format!("gave up after {} attempts", task.ask.attempts);
-            return self.end(task, Event::GaveUp, Ending::Failed(cause));
+        if task.attempts.count >= self.rules(&task).max_attempts {
+            return self.fire(&mut task, Event::OutOfAttempts);
         }
-        if notify_only && !task.ask.announced && task.ask.condition.is_none() {
-            task.ask.announced = true;
-            self.save(task.clone());
+        let notify_only = self.policy.watcher(&task.watcher).is_some_and(|policy| policy.notify_only);
+        if notify_only && !queued.is_announced && queued.condition.is_none() {
+            self.fire(&mut task, Event::Updated(Queued { is_announced: true, ..queued }));
             self.notify(NoticeKind::NeedsYou, &task.party(), None);
         }
 
         let mut hold = self.first_hold(&task, now);
-        if hold.as_ref().is_some_and(|hold| hold.gate == gates::WAKE_BUDGET) {
+        if hold.as_ref().is_some_and(|hold| hold.gate == Gate::WakeBudget) {
             self.pause_over_budget(&task);
             hold = self.first_hold(&task, now);
         }
         match hold {
             Some(hold) => self.keep_waiting(task, hold, ready_at),
-            None => self.admit_with_riders(task),
+            None => self.admit_with_batch(task),
         }
     }
 
-    fn keep_waiting(&mut self, task: Task, hold: Hold, ready_at: Millis) {
+    fn keep_waiting(&mut self, mut task: Task, hold: Hold, ready_at: Steady) {
         if let Some(clears_at) = hold.clears_at {
             self.review.due_by(clears_at);
         }
-        let is_news = match &*hold.gate {
-            gates::RUNS_PER_HOUR => self.first_time_in(HOUR, "budget-exhausted"),
-            gates::DAILY_COST => {
-                self.first_time_in(self.end_of_day() - self.now.steady, "daily-cost-reached")
+        let is_news = match hold.gate {
+            Gate::RunsPerHour => self.first_time_in(HOUR, CounterName::HourlyBudgetNotice),
+            Gate::DailyCost => {
+                self.first_time_in(self.end_of_day() - self.now.steady, CounterName::DailyCostNotice)
             }
             _ => false,
         };
@@ -117,46 +113,35 @@ impl Machine {
         } else {
             self.label(&task, Some(hold.reason));
         }
-        if self.pause_over(&task).is_some() {
-            self.fire(task, Event::Paused);
+        if task.state() == State::Waiting && self.pause_over(&task).is_some() {
+            self.fire(&mut task, Event::Paused);
         }
     }
 
-    /// Requests that share a run get it under the newest.
-    fn admit_with_riders(&mut self, oldest: Task) {
+    /// Of the requests that share a run, the newest leads the batch and gets the reply.
+    fn admit_with_batch(&mut self, oldest: Task) {
         if !oldest.ask.shares_run {
             return self.admit(oldest);
         }
         let is_alike = |task: &&Task| {
-            task.state == State::Waiting && task.ask.shares_run && task.watcher == oldest.watcher
+            task.state() == State::Waiting && task.ask.shares_run && task.watcher == oldest.watcher
         };
         let mut together: Vec<Task> = self.rows.open_in(&oldest.thread).filter(is_alike).cloned().collect();
         // One of them may go, so a failed write of another's is no reason for a second run.
         together.iter().for_each(|task| self.live(&task.id).trouble = None);
         together.retain(|task| self.first_hold(task, self.now.steady).is_none());
-        together.truncate(self.review.smaller_runs.remove(&oldest.thread).unwrap_or(MAX_REQUESTS_IN_A_RUN));
-        let Some(newest) = together.pop() else { return };
-        for rider in together {
-            self.label(&rider, Some("being answered together with a later request in this thread".into()));
-            self.fire(rider, Event::Joined);
+        together.truncate(self.review.batch_limits.remove(&oldest.thread).unwrap_or(MAX_REQUESTS_IN_A_RUN));
+        let Some(leader) = together.pop() else { return };
+        for mut task in together {
+            self.label(&task, Some("being answered together with a later request in this thread".into()));
+            self.fire(&mut task, Event::Batched { leader: leader.id.clone() });
         }
-        self.admit(newest);
+        self.admit(leader);
     }
 
     fn admit(&mut self, mut task: Task) {
         let id = self.new_id();
-        let Some(policy) = self.policy.watcher(&task.watcher).cloned() else { return };
         let Some(runner) = self.choose_runner(&task).cloned() else { return };
-        task.runner.clone_from(&runner.name);
-        if task.peer.is_some() {
-            self.begin_wake(&mut task);
-        }
-        task.ask.attempts += 1;
-        task.ask.foreign_until = None;
-        self.live(&task.id).run_before = task.run.replace(id);
-        self.restamp(&mut task);
-        task.ask.claims.insert(0, task.stamp);
-        task.ask.claims.truncate(CLAIMS_REMEMBERED);
         let run = Run {
             id,
             task: task.id.clone(),
@@ -166,15 +151,23 @@ impl Machine {
             executor: runner.executor,
             model: runner.model,
             subscription: runner.subscription,
-            attempt: task.ask.attempts,
+            attempt: task.attempts.count + 1,
             admitted_at: self.now.steady,
-            woke_thread: !task.ask.by_owner,
+            woke_thread: !task.ask.is_explicit(),
             ended: None,
         };
-        self.live(&task.id).streams = Some(policy.stream_reply);
-        self.charge(&run, &task);
+        self.fire(&mut task, Event::Admitted(Box::new(run)));
+    }
+
+    pub(super) fn reserve(&mut self, task: &mut Task, run: Box<Run>) {
+        task.runner.clone_from(&run.runner);
+        task.attempts.count = run.attempt;
+        if task.peer.is_some() {
+            self.begin_wake(task);
+        }
+        self.live(&task.id).streams = self.policy.watcher(&task.watcher).map(|policy| policy.stream_reply);
+        self.charge(&run, task);
         self.probe_with(&run);
-        self.put(Row::Run(Box::new(run)));
-        self.fire(task, Event::Admitted);
+        self.put(Row::Run(run));
     }
 }

@@ -1,10 +1,8 @@
 //! Gathering the items that a watcher's cursor lacks into tasks.
 
-use super::{Arrivals, Event, Machine};
-use crate::core::{Ask, Baseline, BatchItem, Cursor, Row, TaskId};
-
-/// With the prompt's limit in view: a batch that is too big to send would fail whole.
-const MAX_BATCH_BYTES: usize = 512 << 10;
+use super::{Arrivals, Machine};
+use crate::core::{Ask, Baseline, BatchItem, Cursor, Event, Row, TaskId};
+use crate::limits::MAX_BATCH_BYTES;
 
 impl Machine {
     /// The cursor and the batches go into one commit, so each new item is in exactly one batch.
@@ -42,18 +40,15 @@ impl Machine {
         let task = queued.find(|task| task.watcher == watcher)?;
         let (count, bytes) =
             self.rows.items_of(&task.id).fold((0, 0), |(n, bytes), (_, text)| (n + 1, bytes + text.len()));
-        let is_untried = task.ask.attempts == 0 && task.previous.is_none();
+        let is_untried = task.attempts.count == 0 && task.previous.is_none();
         (is_untried && count > 0).then(|| (task.id.clone(), count, bytes))
     }
 
     fn open_batch(&mut self, source: &str, watcher: &str) -> TaskId {
         let id = TaskId(format!("batch-{}", self.new_id()));
-        let task = self.lone_task(id.clone(), source, watcher);
-        self.begin_ask(
-            task,
-            Event::Asked,
-            Ask { order: self.now.wall, quiet_at: self.now.steady, ..Ask::default() },
-        );
+        let mut task = self.lone_task(id.clone(), source, watcher);
+        let ask = Ask { order: self.now.wall, ..Ask::default() };
+        self.fire(&mut task, Event::Asked { ask, quiet_at: self.now.steady });
         id
     }
 }

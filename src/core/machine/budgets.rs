@@ -2,17 +2,17 @@
 //! jump refills none.
 
 use super::Machine;
-use crate::core::{DAY, HOUR, Key, Launch, Millis, Row, Run, Task, TaskId, Wakes};
+use crate::core::{DAY, HOUR, Key, Launch, Row, Run, RunId, Steady, Task, TaskId, Wakes};
 
 impl Machine {
     /// Runs charged in the hour before `now`.
-    pub fn launches_in_hour(&self, now: Millis) -> u64 {
-        let expired = self.rows.launches.iter().take_while(|((at, _), _)| at + HOUR <= now);
+    pub fn launches_in_hour(&self, now: Steady) -> u64 {
+        let expired = self.rows.launches.iter().take_while(|((at, _), _)| *at + HOUR <= now);
         self.rows.launch_total - expired.map(|(_, &count)| u64::from(count)).sum::<u64>()
     }
 
     /// When the hourly budget will have room again, if it has none.
-    pub(super) fn hour_is_spent(&self, now: Millis) -> Option<Millis> {
+    pub(super) fn hour_is_spent(&self, now: Steady) -> Option<Steady> {
         let limit = u64::from(self.policy.runs_per_hour);
         let mut left = self.rows.launch_total;
         let mut room_at = if limit == 0 { now + HOUR } else { now };
@@ -21,25 +21,25 @@ impl Machine {
                 break;
             }
             left -= u64::from(count);
-            room_at = room_at.max(at + HOUR);
+            room_at = room_at.max(*at + HOUR);
         }
         (room_at > now).then_some(room_at)
     }
 
     /// When the task's peer will be within its share again, if it is not.
-    pub(super) fn share_is_spent(&self, task: &Task, now: Millis) -> Option<Millis> {
-        let launches = self.rows.launches_by_peer.get(&task.party()).filter(|_| !task.ask.by_owner)?;
+    pub(super) fn share_is_spent(&self, task: &Task, now: Steady) -> Option<Steady> {
+        let launches = self.rows.launches_by_peer.get(&task.party()).filter(|_| !task.ask.is_explicit())?;
         let (at, _) = launches.iter().nth_back(self.policy.peer_share() as usize - 1)?;
-        Some(at + HOUR).filter(|&room_at| room_at > now)
+        Some(*at + HOUR).filter(|&room_at| room_at > now)
     }
 
-    pub(super) fn wakes_today(&self, thread: &TaskId, now: Millis) -> u32 {
+    pub(super) fn wakes_today(&self, thread: &TaskId, now: Steady) -> u32 {
         self.rows.wakes.get(thread).filter(|wakes| wakes.day_ends_at > now).map_or(0, |wakes| wakes.count)
     }
 
     /// The end of the UTC day, fixed on the steady clock when the day's first charge is made.
-    pub(super) fn end_of_day(&self) -> Millis {
-        self.now.steady + DAY - self.now.wall.rem_euclid(DAY)
+    pub(super) fn end_of_day(&self) -> Steady {
+        self.now.steady + DAY - self.now.wall.0.rem_euclid(DAY)
     }
 
     pub(super) fn charge(&mut self, run: &Run, task: &Task) {
@@ -53,9 +53,9 @@ impl Machine {
     }
 
     /// Gives back the attempt and both charges of a run in which no model worked.
-    pub(super) fn refund(&mut self, task: &mut Task) {
-        let Some(run) = task.run.and_then(|run| self.rows.runs.get(&run)).cloned() else { return };
-        task.ask.attempts = task.ask.attempts.saturating_sub(1);
+    pub(super) fn refund(&mut self, task: &mut Task, run: RunId) {
+        let Some(run) = self.rows.runs.get(&run).cloned() else { return };
+        task.attempts.count = task.attempts.count.saturating_sub(1);
         self.delete(Key::Launch(run.admitted_at, run.id));
         let charged =
             self.rows.wakes.get(&run.thread).filter(|wakes| wakes.day_ends_at - DAY <= run.admitted_at);

@@ -1,40 +1,36 @@
 //! Threads with a peer: taking its messages in, waking once for a burst of them, and backing off after a failure.
 
-use super::{Event, Letter, Machine, Purpose, RETENTION};
+use super::{Machine, PeerMessage, Purpose};
 use crate::core::{
-    Address, Ask, Conversation, Ending, MAX_CLOCK_LEAD, MINUTE, Millis, NoticeKind, PeerPause, Report, Row,
-    Run, SessionId, Setback, Task, Verdict, backoff,
+    Address, Ask, Backoff, Conversation, Ending, Event, MINUTE, Millis, NoticeKind, PeerPause, Row,
+    SessionId, Steady, Task, backoff,
 };
+use crate::limits::{MAX_CLOCK_LEAD, MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD, RETENTION};
 
-/// Past these, a peer's messages stay with their source until there is room.
-pub const MAX_OPEN_IN_THREAD: usize = 200;
-pub const MAX_OPEN_FOR_PEER: usize = 500;
-const LONGEST_BACKOFF: Millis = 15 * MINUTE;
-/// No budget ends the retries of a wake that the owner has asked for.
-const MAX_UNCOUNTED_FAILURES: u32 = 8;
+const MAX_BACKOFF: Millis = 15 * MINUTE;
 
 impl Machine {
-    /// Whether the source may stop offering this letter.
-    pub fn has_taken(&self, letter: &Letter) -> bool {
-        self.rows.task(&letter.id).is_some()
-            || (self.policy.watcher(&letter.address.party.watcher))
-                .is_some_and(|policy| letter.purpose != Purpose::Wake || policy.notify_only)
+    /// Whether the source may stop offering this message.
+    pub fn has_taken(&self, message: &PeerMessage) -> bool {
+        self.rows.task(&message.id).is_some()
+            || (self.policy.watcher(&message.address.party.watcher))
+                .is_some_and(|policy| message.purpose != Purpose::Wake || policy.notify_only)
     }
 
-    /// A letter may come again after a crash, and then wakes nobody a second time.
-    pub(super) fn receive(&mut self, letter: Letter) {
-        let Letter { id, address, purpose } = letter;
+    /// A message may come again after a crash, and then wakes nobody a second time.
+    pub(super) fn receive(&mut self, message: PeerMessage) {
+        let PeerMessage { id, address, purpose } = message;
         let Some(policy) = self.policy.watcher(&address.party.watcher) else { return };
         match purpose {
             _ if self.rows.task(&id).is_some() => {}
             Purpose::Wake if self.has_room_in(&address) => {
-                let (now, is_first) = (self.now.steady, self.queued_letters(&address).next().is_none());
+                let (now, is_first) = (self.now.steady, self.queued_messages(&address).next().is_none());
                 self.update_conversation(&address, |conversation| {
                     conversation.arrivals = (if is_first { now } else { conversation.arrivals.0 }, now);
                 });
                 // The time of arrival, since the peer's own could put it at the front of the queue.
-                let ask = Ask { order: self.now.wall, quiet_at: now, shares_run: true, ..Ask::default() };
-                self.begin_ask(self.blank_task(id, address), Event::Asked, ask);
+                let ask = Ask { order: self.now.wall, shares_run: true, ..Ask::default() };
+                self.fire(&mut Task::new(id, address, self.now), Event::Asked { ask, quiet_at: now });
             }
             Purpose::Wake | Purpose::Inform if policy.notify_only => {
                 self.notify(NoticeKind::NeedsYou, &address.party, None);
@@ -45,7 +41,7 @@ impl Machine {
         }
     }
 
-    /// The task has closed, which may be the room that a letter has been waiting for.
+    /// The task has closed, which may be the room that a message has been waiting for.
     pub(super) fn make_room(&mut self, task: &Task) {
         if task.peer.is_some() && self.turned_away.remove(&task.party()) {
             self.request_sweep(&task.source);
@@ -57,8 +53,8 @@ impl Machine {
             && self.rows.open_for(&address.party) < MAX_OPEN_FOR_PEER
     }
 
-    fn queued_letters<'a>(&'a self, address: &'a Address) -> impl Iterator<Item = &'a Task> {
-        self.rows.open_in(&address.thread).filter(|task| task.state.is_queued() && !task.ask.by_owner)
+    fn queued_messages<'a>(&'a self, address: &'a Address) -> impl Iterator<Item = &'a Task> {
+        self.rows.open_in(&address.thread).filter(|task| task.state().is_queued() && !task.ask.is_explicit())
     }
 
     fn peer_paused(&mut self, address: &Address, pause: PeerPause) {
@@ -79,25 +75,25 @@ impl Machine {
     pub(super) fn owner_wrote(&mut self, address: &Address) {
         self.update_conversation(address, |conversation| conversation.is_known = true);
         if self.policy.watcher(&address.party.watcher).is_some_and(|policy| policy.notify_only) {
-            for task in self.queued_letters(address).cloned().collect::<Vec<Task>>() {
-                self.end(task, Event::Dismissed, Ending::Done);
+            for mut task in self.queued_messages(address).cloned().collect::<Vec<Task>>() {
+                self.fire(&mut task, Event::ClosedElsewhere(Ending::Done));
             }
         }
     }
 
     /// The thread's messages are gathered until then: a while after the last, and twice that after the first.
-    pub(super) fn gathered_at(&self, task: &Task) -> Option<Millis> {
+    pub(super) fn gathered_at(&self, task: &Task) -> Option<Steady> {
         let (first, last) =
-            self.rows.conversations.get(&task.thread).filter(|_| !task.ask.by_owner)?.arrivals;
+            self.rows.conversations.get(&task.thread).filter(|_| !task.ask.is_explicit())?.arrivals;
         let debounce = self.policy.watcher(&task.watcher)?.debounce_ms;
         Some((last + debounce).min(first + 2 * debounce))
     }
 
-    /// The owner's own ask has its own clock, so that failing messages cannot hold a decision up.
-    pub(super) fn setback_of<'a>(&'a self, task: &'a Task) -> Option<&'a Setback> {
-        match task.ask.by_owner {
-            true => task.ask.setback.as_ref(),
-            false => self.rows.conversations.get(&task.thread)?.setback.as_ref(),
+    /// The owner's own ask has its own backoff, so that failing messages cannot hold a decision up.
+    pub(super) fn backoff_of<'a>(&'a self, task: &'a Task) -> Option<&'a Backoff> {
+        match task.ask.is_explicit() {
+            true => task.attempts.backoff.as_ref(),
+            false => self.rows.conversations.get(&task.thread)?.backoff.as_ref(),
         }
     }
 
@@ -105,61 +101,46 @@ impl Machine {
     pub(super) fn session_for<'a>(&'a self, task: &'a Task) -> Option<&'a SessionId> {
         match task.peer {
             Some(_) => self.rows.conversations.get(&task.thread)?.session.as_ref(),
-            None => task.ask.resumed(),
+            None => task.resumed(),
         }
     }
 
     pub(super) fn begin_wake(&mut self, task: &mut Task) {
-        (task.ask.session, task.ask.forgotten) = (self.session_for(task).cloned(), false);
+        (task.ask.session, task.attempts.session_is_lost) = (self.session_for(task).cloned(), false);
         self.update_conversation(&task.address(), |conversation| conversation.is_known = true);
     }
 
-    pub(super) fn wake_answered(&mut self, task: &Task, report: &Report) {
+    pub(super) fn continue_conversation(&mut self, task: &Task, session: Option<SessionId>) {
         self.update_conversation(&task.address(), |conversation| {
-            conversation.session.clone_from(&report.session);
-            conversation.setback.take_if(|_| !task.ask.by_owner);
+            conversation.session = session;
+            conversation.backoff.take_if(|_| !task.ask.is_explicit());
         });
     }
 
-    /// The messages wait for another wake, and the thread's budget bounds how many there are.
-    pub(super) fn wake_failed(
-        &mut self,
-        mut task: Task,
-        run: &Run,
-        report: &Report,
-        cause: &str,
-        is_free: bool,
-    ) {
-        if report.verdict == Verdict::SessionUnknown {
+    pub(super) fn forget_session(&mut self, task: &mut Task) {
+        task.attempts.session_is_lost = true;
+        if task.peer.is_some() {
             self.update_conversation(&task.address(), |conversation| conversation.session = None);
         }
-        if task.ask.adopted {
-            // A later wake may have carried its message, and nothing would show that.
-            return self.deliver(task, run, report, Ending::Failed(cause.to_owned()));
+    }
+
+    pub(super) fn back_off(&mut self, task: &mut Task, cause: String) {
+        self.count_ending(&task.watcher, &Ending::Failed(cause.clone()));
+        let failures = self.backoff_of(task).map_or(0, |backoff| backoff.failures) + 1;
+        let retry_at = self.now.steady + backoff(failures, MINUTE, MAX_BACKOFF);
+        let backoff = Some(Backoff { failures, retry_at, cause });
+        if task.ask.is_explicit() {
+            task.attempts.backoff = backoff;
+        } else {
+            self.update_conversation(&task.address(), |conversation| conversation.backoff = backoff);
         }
-        if !is_free {
-            let failures = self.setback_of(&task).map_or(0, |setback| setback.failures) + 1;
-            if task.ask.by_owner && failures >= MAX_UNCOUNTED_FAILURES {
-                let ending = Ending::Failed(format!("gave up after {failures} attempts: {cause}"));
-                return self.deliver(task, run, report, ending);
-            }
-            self.count_failures(&task.watcher, &Ending::Failed(cause.to_owned()));
-            let retry_at = self.now.steady + backoff(failures, MINUTE, LONGEST_BACKOFF);
-            let setback = Some(Setback { failures, retry_at, cause: cause.to_owned() });
-            if task.ask.by_owner {
-                task.ask.setback = setback;
-            } else {
-                self.update_conversation(&task.address(), |conversation| conversation.setback = setback);
-            }
-        }
-        self.fire(task, Event::Interrupted);
     }
 
     /// The owner wants the thread's messages answered now, so they wait out neither a failure nor a burst.
     pub(super) fn end_delays(&mut self, address: &Address) {
         if self.rows.conversations.contains_key(&address.thread) {
             self.update_conversation(address, |conversation| {
-                (conversation.setback, conversation.arrivals) = (None, (0, 0))
+                (conversation.backoff, conversation.arrivals) = Default::default()
             });
         }
     }
@@ -170,10 +151,10 @@ impl Machine {
                 address: address.clone(),
                 is_known: false,
                 session: None,
-                arrivals: (0, 0),
-                setback: None,
+                arrivals: Default::default(),
+                backoff: None,
                 peer_pause: None,
-                expires_at: 0,
+                expires_at: self.now.steady,
             });
         change(&mut conversation);
         (conversation.address, conversation.expires_at) = (address.clone(), self.now.steady + RETENTION);

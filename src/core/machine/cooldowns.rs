@@ -1,24 +1,25 @@
-//! Outages: a runner rests, then one run finds out whether it is back.
+//! Outages: a runner cools down, then one run finds out whether it is back.
 
 use super::Machine;
 use crate::core::{
-    Cooldown, DAY, Key, MINUTE, Millis, NoticeKind, Outage, Party, Row, Run, SECOND, Task, backoff,
+    Cooldown, DAY, Key, MINUTE, Millis, NoticeKind, Outage, Party, Row, Run, SECOND, Steady, Task, backoff,
 };
 
-const FIRST_REST: Millis = 5 * SECOND;
-const LONGEST_REST: Millis = 5 * MINUTE;
+const FIRST_COOLDOWN: Millis = 5 * SECOND;
+const MAX_COOLDOWN: Millis = 5 * MINUTE;
 /// A weekly limit is the longest there is; a later reset is a misreading or a wrong clock.
-const LONGEST_STATED_REST: Millis = 8 * DAY;
+const MAX_STATED_COOLDOWN: Millis = 8 * DAY;
 
 impl Machine {
     pub(super) fn cool_down(&mut self, run: &Run, outage: Outage) {
         let before = self.rows.cooldowns.get(&run.runner).cloned();
         // Runs that were under way when the outage began all report it. Only a failed probe is news.
         let failures = before.as_ref().map_or(1, |c| c.failures + u32::from(c.probe == Some(run.id)));
-        let stated = outage.resets_at.map(|at| at.saturating_sub(self.now.wall).min(LONGEST_STATED_REST));
-        let rest =
-            stated.filter(|&rest| rest > 0).unwrap_or_else(|| backoff(failures, FIRST_REST, LONGEST_REST));
-        let until = (self.now.steady + rest).max(before.as_ref().map_or(Millis::MIN, |c| c.until));
+        let stated = outage.resets_at.map(|at| (at - self.now.wall).min(MAX_STATED_COOLDOWN));
+        let rest = stated
+            .filter(|&rest| rest > 0)
+            .unwrap_or_else(|| backoff(failures, FIRST_COOLDOWN, MAX_COOLDOWN));
+        let until = (self.now.steady + rest).max(before.as_ref().map_or(Steady::MIN, |c| c.until));
         if before.is_none() {
             self.notify(NoticeKind::RunnerUnavailable, &Party::watcher(&run.watcher), None);
         }
@@ -48,7 +49,7 @@ impl Machine {
     }
 
     /// The owner says that the task's runners are worth another try now.
-    pub(super) fn end_rest(&mut self, task: &Task) {
+    pub(super) fn end_cooldowns(&mut self, task: &Task) {
         let resting =
             self.runners_for(task).into_iter().filter_map(|runner| self.rows.cooldowns.get(&runner.name));
         for cooldown in resting.cloned().collect::<Vec<Cooldown>>() {

@@ -1,26 +1,26 @@
 //! Numbers that are forgotten after a while.
 
 use super::Machine;
-use crate::core::{Counter, Millis, Row};
+use crate::core::{Counter, CounterName, Millis, Row};
 
 impl Machine {
-    pub(super) fn counter(&self, name: &str, now: Millis) -> u64 {
+    pub(super) fn counter(&self, name: &CounterName) -> u64 {
         self.rows
             .counters
             .get(name)
-            .filter(|counter| counter.expires_at > now)
+            .filter(|counter| counter.expires_at > self.now.steady)
             .map_or(0, |counter| counter.value)
     }
 
-    pub(super) fn set_counter(&mut self, name: String, value: u64, lifetime: Millis) {
+    pub(super) fn set_counter(&mut self, name: CounterName, value: u64, lifetime: Millis) {
         self.put(Row::Counter(Counter { name, value, expires_at: self.now.steady + lifetime }));
     }
 
     /// True at most once in each `period`, across restarts.
-    pub(super) fn first_time_in(&mut self, period: Millis, name: &str) -> bool {
-        let is_first = self.counter(name, self.now.steady) == 0;
+    pub(super) fn first_time_in(&mut self, period: Millis, name: CounterName) -> bool {
+        let is_first = self.counter(&name) == 0;
         if is_first {
-            self.set_counter(name.to_owned(), 1, period);
+            self.set_counter(name, 1, period);
         }
         is_first
     }

@@ -17,7 +17,7 @@ pub enum Effect {
         run: RunId,
         outcome: Outcome,
     },
-    /// Look at this source soon.
+    /// Sweep this source soon.
     Sweep(String),
     /// Answered by `Input::Sent`, as is `Post`.
     Notify(Notice),
@@ -29,18 +29,18 @@ pub enum Effect {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Job {
-    /// Look once more, build the run's folder, and write `running`. `riders` are earlier requests that the
+    /// Read the request once more, build the run's folder, and write `running`. `batched` are earlier requests that the
     /// run answers too, and `items` the texts of a batch.
-    Claim { run: RunId, riders: Vec<TaskId>, items: Vec<String> },
+    Claim { run: RunId, batched: Vec<TaskId>, items: Vec<String> },
     /// Send the prompt to the ambient session.
     Hand { run: RunId },
-    /// Mirror a status that is not final. A `first` one needs a last look, since it disturbs typing.
+    /// Mirror a status that is not final. A `first` one is checked against a fresh read, since it disturbs typing.
     Show { status: Status, activity: String, first: bool },
     /// Write the run's text so far, under the key of `key`.
     Stream { run: RunId, key: RunId },
     /// Write the outcome's text and any failure note, under the key of `key`.
     Reply { key: RunId },
-    /// Write the outcome's status. A `first` one may find no status there, and needs a last look too.
+    /// Write the outcome's status. A `first` one may find no status there, and is checked likewise.
     Mark { first: bool },
 }
 

@@ -1,40 +1,13 @@
 //! The one ordered list of reasons to wait. The scheduler and `explain` both read it, so they cannot disagree.
 
-use std::borrow::Cow;
-
-use super::Machine;
-use crate::core::{Cooldown, Millis, Scope, Task};
+use super::{Machine, Obstacle};
+use crate::core::{Cooldown, Gate, Hold, Priority, Scope, Steady, Task};
 use crate::util::text::counted;
 
-/// Why a task waits. The reason holds no countdown, since it is written to the task whenever it changes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hold {
-    pub gate: Cow<'static, str>,
-    pub reason: String,
-    pub clears_at: Option<Millis>,
-}
-
-impl Hold {
-    pub fn new(
-        gate: impl Into<Cow<'static, str>>,
-        reason: impl Into<String>,
-        clears_at: Option<Millis>,
-    ) -> Self {
-        Self { gate: gate.into(), reason: reason.into(), clears_at }
-    }
-}
-
-pub const KILL_SWITCH: &str = "kill-switch";
-pub const RUNNER_COOLDOWN: &str = "runner-cooldown";
-pub(super) const PAUSED: &str = "paused";
-pub(super) const WAKE_BUDGET: &str = "wake-budget";
-pub(super) const DAILY_COST: &str = "daily-cost";
-pub(super) const RUNS_PER_HOUR: &str = "runs-per-hour";
-
 /// Takes the steady time, so that asking changes nothing.
-type Gate = fn(&Machine, &Task, Millis) -> Option<Hold>;
+type Check = fn(&Machine, &Task, Steady) -> Option<Hold>;
 
-const GATES: [Gate; 20] = [
+const GATES: [Check; 20] = [
     kill_switch,
     source,
     unread_switch,
@@ -59,7 +32,7 @@ const GATES: [Gate; 20] = [
 
 impl Machine {
     /// The first gate that holds a queued task.
-    pub(super) fn first_hold(&self, task: &Task, now: Millis) -> Option<Hold> {
+    pub(super) fn first_hold(&self, task: &Task, now: Steady) -> Option<Hold> {
         GATES.iter().find_map(|gate| gate(self, task, now))
     }
 
@@ -78,9 +51,10 @@ impl Machine {
     }
 
     /// When the request's author will have finished with it, as far as is known.
-    pub(super) fn ready_at(&self, task: &Task) -> Millis {
-        let live = self.live.get(&task.id).filter(|_| !task.ask.hurried);
-        live.map_or(Millis::MIN, |live| live.editing_until).max(task.ask.quiet_at)
+    pub(super) fn ready_at(&self, task: &Task) -> Steady {
+        let live = self.live.get(&task.id).filter(|_| task.ask.priority != Priority::Immediate);
+        let quiet_at = task.phase().queued().map_or(Steady::MIN, |queued| queued.quiet_at);
+        live.map_or(Steady::MIN, |live| live.editing_until).max(quiet_at)
     }
 
     fn slots_are_full(&self) -> bool {
@@ -88,14 +62,20 @@ impl Machine {
     }
 }
 
-fn kill_switch(machine: &Machine, _: &Task, _: Millis) -> Option<Hold> {
-    machine.halt().map(|reason| Hold::new(KILL_SWITCH, reason, None))
+impl Obstacle {
+    fn hold(&self) -> Hold {
+        Hold::new(Gate::other(self.gate), &self.reason, None)
+    }
 }
 
-fn source(machine: &Machine, task: &Task, _: Millis) -> Option<Hold> {
+fn kill_switch(machine: &Machine, _: &Task, _: Steady) -> Option<Hold> {
+    machine.halt().map(|reason| Hold::new(Gate::KillSwitch, reason, None))
+}
+
+fn source(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     machine.source_hold(&task.source).or_else(|| {
         let obstacle = machine.sources.get(&task.source)?.obstacles_by_watcher.get(&task.watcher)?;
-        Some(Hold::new(obstacle.gate, &obstacle.reason, None))
+        Some(obstacle.hold())
     })
 }
 
@@ -103,16 +83,16 @@ impl Machine {
     pub(super) fn source_hold(&self, source: &str) -> Option<Hold> {
         match self.sources.get(source) {
             None if self.is_dormant => None,
-            None => Some(Hold::new("starting", "the daemon has not looked at it since starting", None)),
-            Some(state) => {
-                state.obstacle.as_ref().map(|obstacle| Hold::new(obstacle.gate, &obstacle.reason, None))
-            }
+            None => Some(Hold::new(Gate::Starting, "the daemon has not looked at it since starting", None)),
+            Some(state) => state.obstacle.as_ref().map(Obstacle::hold),
         }
     }
 }
 
-fn unread_switch(machine: &Machine, _: &Task, _: Millis) -> Option<Hold> {
-    machine.has_unread_switch().then(|| Hold::new("starting", "the kill switch has not been read yet", None))
+fn unread_switch(machine: &Machine, _: &Task, _: Steady) -> Option<Hold> {
+    machine
+        .has_unread_switch()
+        .then(|| Hold::new(Gate::Starting, "the kill switch has not been read yet", None))
 }
 
 impl Machine {
@@ -122,29 +102,29 @@ impl Machine {
     }
 }
 
-fn disabled(machine: &Machine, task: &Task, _: Millis) -> Option<Hold> {
+fn disabled(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     let Some(watcher) = machine.policy.watcher(&task.watcher) else {
-        return Some(Hold::new("disabled", "its watcher is disabled, or no longer in the config", None));
+        return Some(Hold::new(Gate::Disabled, "its watcher is disabled, or no longer in the config", None));
     };
     let is_gone = task.peer.as_ref().is_some_and(|peer| !watcher.peers.contains(peer));
-    is_gone.then(|| Hold::new("disabled", "its peer is no longer in the config", None))
+    is_gone.then(|| Hold::new(Gate::Disabled, "its peer is no longer in the config", None))
 }
 
-fn typing(machine: &Machine, task: &Task, now: Millis) -> Option<Hold> {
+fn typing(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
     let ready_at = machine.ready_at(task);
     (ready_at > now).then(|| being_written(Some(ready_at)))
 }
 
-pub(super) fn being_written(until: Option<Millis>) -> Hold {
-    Hold::new("typing", "it is still being written", until)
+pub(super) fn being_written(until: Option<Steady>) -> Hold {
+    Hold::new(Gate::Typing, "it is still being written", until)
 }
 
-fn notify_only(machine: &Machine, task: &Task, _: Millis) -> Option<Hold> {
+fn notify_only(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     let is_on = machine.policy.watcher(&task.watcher)?.notify_only;
-    is_on.then(|| Hold::new("notify-only", "left for you: notifyOnly is on, so no agent starts", None))
+    is_on.then(|| Hold::new(Gate::NotifyOnly, "left for you: notifyOnly is on, so no agent starts", None))
 }
 
-fn paused(machine: &Machine, task: &Task, _: Millis) -> Option<Hold> {
+fn paused(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     let pause = machine.pause_over(task)?;
     let reason = match (&pause.scope, pause.after_wakes) {
         (Scope::All, _) => "everything is paused".to_owned(),
@@ -154,95 +134,100 @@ fn paused(machine: &Machine, task: &Task, _: Millis) -> Option<Hold> {
             format!("this thread is paused after {} in a day", counted(wakes, "run"))
         }
     };
-    Some(Hold::new(PAUSED, reason, None))
+    Some(Hold::new(Gate::Paused, reason, None))
 }
 
-fn backoff(machine: &Machine, task: &Task, now: Millis) -> Option<Hold> {
-    if let Some(until) = task.ask.foreign_until.filter(|&until| until > now) {
-        return Some(Hold::new("backoff", "another daemon has claimed it; it gets 65 minutes", Some(until)));
+fn backoff(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
+    if let Some(until) = task.phase().queued()?.claimed_elsewhere_until.filter(|&until| until > now) {
+        return Some(Hold::new(
+            Gate::Backoff,
+            "another daemon has claimed it; it gets 65 minutes",
+            Some(until),
+        ));
     }
     let (reason, until) = machine.live.get(&task.id)?.trouble.clone().filter(|(_, until)| *until > now)?;
-    Some(Hold::new("backoff", reason, Some(until)))
+    Some(Hold::new(Gate::Backoff, reason, Some(until)))
 }
 
-fn failed_wake(machine: &Machine, task: &Task, now: Millis) -> Option<Hold> {
-    let setback = machine.setback_of(task).filter(|setback| setback.retry_at > now)?;
-    Some(Hold::new("backoff", format!("the last wake failed: {}", setback.cause), Some(setback.retry_at)))
+fn failed_wake(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
+    let backoff = machine.backoff_of(task).filter(|backoff| backoff.retry_at > now)?;
+    Some(Hold::new(Gate::Backoff, format!("the last wake failed: {}", backoff.cause), Some(backoff.retry_at)))
 }
 
-fn debounce(machine: &Machine, task: &Task, now: Millis) -> Option<Hold> {
+fn debounce(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
     let at = machine.gathered_at(task).filter(|&at| at > now)?;
-    Some(Hold::new("debounce", "more messages may follow, and one run is to carry them all", Some(at)))
+    Some(Hold::new(Gate::Debounce, "more messages may follow, and one run is to carry them all", Some(at)))
 }
 
 /// Names the runner that will be back first.
-fn runner_cooldown(machine: &Machine, task: &Task, now: Millis) -> Option<Hold> {
-    let rests: Option<Vec<&Cooldown>> =
-        machine.runners_for(task).iter().map(|runner| machine.resting(&runner.name, now)).collect();
-    let rests = rests?;
-    let clears_at = rests.iter().map(|cooldown| cooldown.until).filter(|&until| until > now).min();
-    let first = rests.iter().min_by_key(|cooldown| cooldown.until);
+fn runner_cooldown(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
+    let cooldowns: Option<Vec<&Cooldown>> =
+        machine.runners_for(task).iter().map(|runner| machine.cooldown_of(&runner.name, now)).collect();
+    let cooldowns = cooldowns?;
+    let clears_at = cooldowns.iter().map(|cooldown| cooldown.until).filter(|&until| until > now).min();
+    let first = cooldowns.iter().min_by_key(|cooldown| cooldown.until);
     Some(Hold::new(
-        RUNNER_COOLDOWN,
+        Gate::RunnerCooldown,
         first.map_or("its runner is no longer in the config", |first| &first.cause),
         clears_at,
     ))
 }
 
-fn condition(_: &Machine, task: &Task, now: Millis) -> Option<Hold> {
+fn condition(_: &Machine, task: &Task, now: Steady) -> Option<Hold> {
     unmet(task, now, false)
 }
 
-fn late_condition(_: &Machine, task: &Task, now: Millis) -> Option<Hold> {
+fn late_condition(_: &Machine, task: &Task, now: Steady) -> Option<Hold> {
     unmet(task, now, true)
 }
 
-/// Only its source can say that a condition is met, so one whose time has passed holds until the next look.
-fn unmet(task: &Task, now: Millis, after_runner: bool) -> Option<Hold> {
+/// Only its source can say that a condition is met, so one whose time has passed holds until the next sweep.
+fn unmet(task: &Task, now: Steady, after_runner: bool) -> Option<Hold> {
     let (condition, clears_at) =
-        task.ask.condition.as_ref().filter(|(c, _)| c.after_runner == after_runner)?;
-    Some(Hold::new(condition.gate.clone(), &condition.reason, clears_at.filter(|&at| at > now)))
+        task.phase().queued()?.condition.as_ref().filter(|(c, _)| c.after_runner == after_runner)?;
+    Some(Hold::new(Gate::other(condition.gate.clone()), &condition.reason, clears_at.filter(|&at| at > now)))
 }
 
-fn thread_busy(machine: &Machine, task: &Task, _: Millis) -> Option<Hold> {
+fn thread_busy(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     let is_busy = machine.rows.is_busy(task);
-    is_busy.then(|| Hold::new("thread-busy", "an earlier request in this thread is being answered", None))
+    is_busy.then(|| Hold::new(Gate::ThreadBusy, "an earlier request in this thread is being answered", None))
 }
 
-fn wake_budget(machine: &Machine, task: &Task, now: Millis) -> Option<Hold> {
+fn wake_budget(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
     let budget = machine.policy.watcher(&task.watcher)?.wake_budget;
-    let is_spent = !task.ask.by_owner && machine.wakes_today(&task.thread, now) >= budget;
-    is_spent.then(|| Hold::new(WAKE_BUDGET, format!("this thread has had its {budget} runs today"), None))
+    let is_spent = !task.ask.is_explicit() && machine.wakes_today(&task.thread, now) >= budget;
+    is_spent
+        .then(|| Hold::new(Gate::WakeBudget, format!("this thread has had its {budget} runs today"), None))
 }
 
-fn daily_cost(machine: &Machine, _: &Task, now: Millis) -> Option<Hold> {
+fn daily_cost(machine: &Machine, _: &Task, now: Steady) -> Option<Hold> {
     let clears_at = machine.day_is_spent(now)?;
     let limit = machine.policy.max_daily_cost_micro_usd? as f64 / 1e6;
     Some(Hold::new(
-        DAILY_COST,
+        Gate::DailyCost,
         format!("today's budget is spent (maxCostPerDayUsd: {limit})"),
         Some(clears_at),
     ))
 }
 
-fn runs_per_hour(machine: &Machine, _: &Task, now: Millis) -> Option<Hold> {
+fn runs_per_hour(machine: &Machine, _: &Task, now: Steady) -> Option<Hold> {
     let clears_at = machine.hour_is_spent(now)?;
     let reason = format!("this hour's budget is spent (runsPerHour: {})", machine.policy.runs_per_hour);
-    Some(Hold::new(RUNS_PER_HOUR, reason, Some(clears_at)))
+    Some(Hold::new(Gate::RunsPerHour, reason, Some(clears_at)))
 }
 
-fn peer_share(machine: &Machine, task: &Task, now: Millis) -> Option<Hold> {
+fn peer_share(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
     let (peer, clears_at) = (task.peer.as_ref()?, machine.share_is_spent(task, now)?);
     let share = counted(machine.policy.peer_share(), "run");
     let reason = format!("{peer} has had {share} this hour, which is a peer's half of runsPerHour");
-    Some(Hold::new("peer-share", reason, Some(clears_at)))
+    Some(Hold::new(Gate::PeerShare, reason, Some(clears_at)))
 }
 
-fn max_concurrent(machine: &Machine, _: &Task, _: Millis) -> Option<Hold> {
+fn max_concurrent(machine: &Machine, _: &Task, _: Steady) -> Option<Hold> {
     let reason = || format!("every slot is busy (maxConcurrent: {})", machine.policy.max_concurrent);
-    machine.slots_are_full().then(|| Hold::new("max-concurrent", reason(), None))
+    machine.slots_are_full().then(|| Hold::new(Gate::MaxConcurrent, reason(), None))
 }
 
-pub(super) fn no_daemon(machine: &Machine, _: &Task, _: Millis) -> Option<Hold> {
-    machine.is_dormant.then(|| Hold::new("no-daemon", "the daemon is not running", None))
+pub(super) fn no_daemon(machine: &Machine, _: &Task, _: Steady) -> Option<Hold> {
+    machine.is_dormant.then(|| Hold::new(Gate::NoDaemon, "the daemon is not running", None))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Policy;
 use crate::core::{
-    Address, Decision, Executor, Millis, Observation, Outage, Outcome, PeerPause, Progress, Report, RunId,
-    Scope, SessionId, TaskId, Topic,
+    Address, Decision, Executor, Fact, Observation, Outage, Outcome, PeerPause, Progress, Report, RunId,
+    Scope, SessionId, TaskId, Topic, Wall,
 };
 
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub enum Input {
     Switch(Option<String>),
     Swept(Sweep),
     /// A peer's messages, each thread's in order.
-    Letters(Vec<Letter>),
+    PeerMessages(Vec<PeerMessage>),
     /// The owner has sent a peer a message in person.
     OwnerWrote(Address),
     ApprovalAsked {
@@ -44,10 +44,7 @@ pub enum Input {
         outcome: SendResult,
     },
     Order(Order),
-    Remember {
-        name: String,
-        value: String,
-    },
+    Remember(Fact),
     /// Another program's state, which replaces ours for the watchers that it names.
     Import(Import),
     /// A task's latest run folder, if the store has no row for it.
@@ -56,7 +53,7 @@ pub enum Input {
     Damaged,
 }
 
-/// What one look at a source found.
+/// What one read of a source found.
 #[derive(Clone, Debug, Default)]
 pub struct Sweep {
     pub source: String,
@@ -108,7 +105,7 @@ pub struct Arrivals {
 
 /// One message of a peer's. Its text stays with its source.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Letter {
+pub struct PeerMessage {
     pub id: TaskId,
     pub address: Address,
     pub purpose: Purpose,
@@ -128,9 +125,9 @@ pub enum WriteResult {
     Applied,
     /// Handed over, and nobody will report back.
     Finished,
-    /// Not applied, because the task's place is gone.
+    /// Not applied, because the task's target is deleted.
     NoTarget,
-    /// Not applied, because a last look found this instead.
+    /// Not applied, because a read just before the write found this instead.
     Changed(Box<Observation>),
     /// Not applied, and it never can be.
     Refused(String),
@@ -161,9 +158,8 @@ pub enum Order {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Import {
     pub cursors: Vec<(String, Vec<String>)>,
-    /// By the wall clock, like `launches`.
-    pub baselines: Vec<(String, Millis)>,
-    pub launches: Vec<Millis>,
+    pub baselines: Vec<(String, Wall)>,
+    pub launches: Vec<Wall>,
 }
 
 #[derive(Clone, Debug)]
@@ -177,10 +173,10 @@ pub struct Orphan {
     pub resumed: Option<SessionId>,
     pub subscription: bool,
     pub attempt: u32,
-    pub stamp: Millis,
+    pub stamp: Wall,
     /// Of the ask that it serves, so that the same ask is not taken for a new one.
     pub digest: u64,
-    pub asked_at: Option<Millis>,
+    pub asked_at: Option<Wall>,
     pub was_stopped: bool,
     /// How its task ended, if the reply was delivered.
     pub delivered: Option<Outcome>,

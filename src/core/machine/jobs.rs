@@ -5,8 +5,10 @@ mod outcomes;
 use std::collections::BTreeSet;
 
 use super::rows::{Place, place};
-use super::{Effect, Event, Job, Machine};
-use crate::core::{Millis, Observation, Presence, Progress, RunId, State, Status, Task, TaskId};
+use super::{Effect, Job, Machine};
+use crate::core::{
+    Event, Millis, Observation, Phase, Presence, Progress, RunId, State, Status, Steady, Task, TaskId,
+};
 
 /// The source serves the owner too, so a backlog is written out a little at a time.
 const MAX_WRITES_IN_FLIGHT: usize = 8;
@@ -28,24 +30,22 @@ pub(super) struct Live {
     look_again: bool,
     failures: u32,
     /// Why the last write failed, and when to try again.
-    pub trouble: Option<(String, Millis)>,
+    pub trouble: Option<(String, Steady)>,
     /// The status and activity that the source shows, when known.
     shows: Option<(Status, String)>,
     /// Why it is queued, once that is worth showing.
     label: Option<String>,
-    pub editing_until: Millis,
+    pub editing_until: Steady,
     /// A hand-over that an earlier daemon may have made.
     pub may_be_handed: Option<RunId>,
-    /// The run before the current admission.
-    pub run_before: Option<RunId>,
     attended: Option<RunId>,
     stopped: Option<RunId>,
     pub progress: Progress,
     /// As the config said when the run was admitted.
     pub streams: Option<bool>,
     streamed_version: u64,
-    show_at: Millis,
-    stream_at: Millis,
+    show_at: Steady,
+    stream_at: Steady,
 }
 
 #[derive(Debug, Default)]
@@ -58,16 +58,16 @@ pub(super) struct Pending {
     mirrors: BTreeSet<Place>,
     labels: BTreeSet<Place>,
     /// When the labels written so far will have been paid off, at one every `LABEL_EVERY`.
-    labels_paid_at: Millis,
+    labels_paid_at: Steady,
     in_flight: usize,
     mirrors_in_flight: usize,
-    timers: BTreeSet<(Millis, TaskId)>,
+    timers: BTreeSet<(Steady, TaskId)>,
     /// Closed tasks that one more sweep must see, for an ask that crossed their final status.
     pub just_closed: BTreeSet<TaskId>,
 }
 
 impl Pending {
-    pub fn next_deadline(&self) -> Option<Millis> {
+    pub fn next_deadline(&self) -> Option<Steady> {
         let label_at = (!self.labels.is_empty() && self.has_room_for_mirror()).then(|| self.next_label_at());
         self.timers.first().map(|(at, _)| *at).into_iter().chain(label_at).min()
     }
@@ -76,11 +76,11 @@ impl Pending {
         self.in_flight < MAX_WRITES_IN_FLIGHT && self.mirrors_in_flight < MAX_MIRRORS_IN_FLIGHT
     }
 
-    fn next_label_at(&self) -> Millis {
+    fn next_label_at(&self) -> Steady {
         self.labels_paid_at - LABELS_AT_ONCE * LABEL_EVERY
     }
 
-    fn next_with_room(&mut self, now: Millis) -> Option<Place> {
+    fn next_with_room(&mut self, now: Steady) -> Option<Place> {
         if self.in_flight < MAX_WRITES_IN_FLIGHT && !self.essential.is_empty() {
             self.essential.pop_first()
         } else if self.has_room_for_mirror() {
@@ -111,13 +111,13 @@ impl Machine {
 
     pub(super) fn state_changed(&mut self, task: &Task) {
         let live = self.live(&task.id);
-        if !task.state.has_process() {
+        if !task.state().has_process() {
             (live.progress, live.streamed_version) = (Progress::default(), 0);
         }
-        if !task.state.is_queued() && task.state != State::Riding {
+        if !task.state().is_queued() && task.state() != State::Batched {
             (live.label, live.trouble) = (None, None);
         }
-        if task.state == State::Closed {
+        if task.state() == State::Closed {
             self.jobs.just_closed.insert(task.id.clone());
         }
     }
@@ -136,7 +136,7 @@ impl Machine {
             self.review.request();
         }
         // An ambient session changes the status itself.
-        if is_undone && task.state != State::Handed || self.undos.held_until(&task.id).is_some() {
+        if is_undone && task.state() != State::Handed || self.undos.held_until(&task.id).is_some() {
             self.give_way(task, observation);
         }
     }
@@ -178,7 +178,9 @@ impl Machine {
             return;
         }
         for id in std::mem::take(&mut self.jobs.just_closed) {
-            let Some(task) = self.rows.task(&id).filter(|task| task.state == State::Closed) else { continue };
+            let Some(task) = self.rows.task(&id).filter(|task| task.state() == State::Closed) else {
+                continue;
+            };
             if task.source != source || self.overlapped_a_write(&id, ticket) {
                 self.jobs.just_closed.insert(id);
             } else {
@@ -199,12 +201,16 @@ impl Machine {
         while self.jobs.timers.first().is_some_and(|(at, _)| *at <= self.now.steady) {
             self.jobs.changed.extend(self.jobs.timers.pop_first().map(|(_, id)| id));
         }
-        let handed =
-            self.jobs.changed.iter().filter_map(|id| self.rows.task(id)).filter(|t| t.state == State::Handed);
-        for task in handed.cloned().collect::<Vec<Task>>() {
-            match task.ask.handed_until - self.now.awake {
-                left @ 1.. => _ = self.jobs.timers.insert((self.now.steady + left, task.id)),
-                _ => self.fire(task, Event::Interrupted),
+        let changed = self.jobs.changed.iter().filter_map(|id| self.rows.task(id));
+        let handed = changed.filter_map(|task| match task.phase() {
+            Phase::Handed { until } => Some((task.clone(), *until - self.now.awake)),
+            _ => None,
+        });
+        for (mut task, left) in handed.collect::<Vec<(Task, Millis)>>() {
+            if left > 0 {
+                self.jobs.timers.insert((self.now.steady + left, task.id));
+            } else {
+                self.fire(&mut task, Event::TimedOut);
             }
         }
     }
@@ -230,10 +236,10 @@ impl Machine {
     }
 
     fn follow_process(&mut self, task: &Task) {
-        let Some(run) = task.run.filter(|_| task.state.has_process()) else { return };
+        let Some(run) = task.run().filter(|_| task.state().has_process()) else { return };
         let live = self.live.entry(task.id.clone()).or_default();
         // Stop first: a run that has not started yet then never does.
-        if task.state == State::Stopping && live.stopped.replace(run) != Some(run) {
+        if task.state() == State::Stopping && live.stopped.replace(run) != Some(run) {
             self.step.effects.push(Effect::Stop(run));
         }
         if live.attended.replace(run) != Some(run) {
@@ -248,24 +254,27 @@ impl Machine {
             return None;
         }
         let shows_status = self.policy.watcher(&task.watcher).is_none_or(|policy| policy.shows_status);
-        let (job, due_at) = match task.state {
-            State::Claiming => (self.claim_for(task)?, Millis::MIN),
-            State::Handing => (Job::Hand { run: task.run? }, Millis::MIN),
-            State::Delivering => (Job::Reply { key: task.ask.reply_run? }, Millis::MIN),
-            State::Marking => {
+        let label = || live.show(Status::Queued, live.label.as_ref()?);
+        let (job, due_at) = match task.phase() {
+            Phase::Claiming(run) => (self.claim_for(task, *run), Steady::MIN),
+            Phase::Handing(run) => (Job::Hand { run: *run }, Steady::MIN),
+            Phase::Delivering(_) => (Job::Reply { key: task.attempts.reply_key? }, Steady::MIN),
+            Phase::Marking(_) => {
                 let first = live.shows.as_ref().is_none_or(|(status, _)| *status == Status::None);
-                (Job::Mark { first }, Millis::MIN)
+                (Job::Mark { first }, Steady::MIN)
             }
             _ if !shows_status => return None,
-            State::Waiting | State::Held | State::Riding => {
-                let is_free = self.ready_at(task).max(task.ask.foreign_until.unwrap_or(0)) <= self.now.steady;
-                (live.show(Status::Queued, live.label.as_ref().filter(|_| is_free)?)?, Millis::MIN)
+            Phase::Waiting(_) | Phase::Held(_) | Phase::Batched { .. } => {
+                let elsewhere = task.phase().queued().and_then(|queued| queued.claimed_elsewhere_until);
+                let is_free = Some(self.ready_at(task)).max(elsewhere) <= Some(self.now.steady);
+                (label().filter(|_| is_free)?, Steady::MIN)
             }
-            State::Starting | State::Running => {
+            Phase::Starting(process) | Phase::Running(process) => {
                 let show = live.show(Status::Running, &live.progress.activity).map(|job| (job, live.show_at));
-                show.into_iter().chain(self.stream_for(task, live)).min_by_key(|(_, due_at)| *due_at)?
+                let stream = self.stream_for(task, process.run, live);
+                show.into_iter().chain(stream).min_by_key(|(_, due_at)| *due_at)?
             }
-            State::Stopping | State::Handed | State::Parked | State::Closed => return None,
+            Phase::Stopping(_) | Phase::Handed { .. } | Phase::Parked(_) | Phase::Closed(_) => return None,
         };
         let due_at = live.trouble.as_ref().map_or(due_at, |(_, retry_at)| due_at.max(*retry_at));
         let held_until = self.undos.held_until(&task.id).filter(|_| job.is_mirror());
@@ -277,19 +286,18 @@ impl Machine {
         Some(job)
     }
 
-    fn claim_for(&self, task: &Task) -> Option<Job> {
-        Some(Job::Claim {
-            run: task.run?,
-            riders: self.riders_of(task).into_iter().map(|rider| rider.id).collect(),
+    fn claim_for(&self, task: &Task, run: RunId) -> Job {
+        Job::Claim {
+            run,
+            batched: self.batch_of(task).into_iter().map(|other| other.id).collect(),
             items: self.rows.items_of(&task.id).map(|(_, text)| text.clone()).collect(),
-        })
+        }
     }
 
-    fn stream_for(&self, task: &Task, live: &Live) -> Option<(Job, Millis)> {
-        let run = task.run?;
+    fn stream_for(&self, task: &Task, run: RunId, live: &Live) -> Option<(Job, Steady)> {
         let has_news = live.progress.text_version != 0 && live.progress.text_version != live.streamed_version;
         (has_news && live.streams.or_else(|| Some(self.policy.watcher(&task.watcher)?.stream_reply))?)
-            .then(|| (Job::Stream { run, key: task.ask.reply_run.unwrap_or(run) }, live.stream_at))
+            .then(|| (Job::Stream { run, key: task.attempts.reply_key.unwrap_or(run) }, live.stream_at))
     }
 
     fn issue(&mut self, mut task: Task, job: Job) {
@@ -305,8 +313,8 @@ impl Machine {
                 let rest = Millis::try_from(live.progress.text_bytes / STREAM_BYTES_PER_MS).unwrap_or(0);
                 (live.stream_at, live.streamed_version) =
                     (now + rest.max(STREAM_EVERY), live.progress.text_version);
-                task.ask.reply_run = Some(key);
-                self.save(task.clone());
+                task.attempts.reply_key = Some(key);
+                self.save(&task);
             }
             Job::Claim { .. } | Job::Hand { .. } | Job::Reply { .. } | Job::Mark { .. } => {}
         }

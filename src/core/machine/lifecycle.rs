@@ -1,175 +1,138 @@
-//! Moving a task through the table, and what goes with entering a state.
+//! Putting events to the transition table, and carrying out the actions that it returns.
 
-use super::{Event, Machine, Transition, table};
-use crate::core::{Address, Ask, Ending, Key, NoticeKind, Outcome, Party, Row, State, Task, TaskId};
+use super::{Effect, Machine, Transition};
+use crate::core::{
+    Action, Address, Attempts, Ending, Event, Key, NoticeKind, Outcome, Party, Phase, Priority, Row, Rules,
+    State, Task, TaskId,
+};
 
 impl Machine {
     pub(super) fn task(&self, id: &TaskId) -> Option<Task> {
         self.rows.task(id).cloned()
     }
 
-    /// A task that has no row yet.
-    pub(super) fn blank_task(&self, id: TaskId, Address { thread, source, party }: Address) -> Task {
-        Task {
-            id,
-            thread,
-            source,
-            watcher: party.watcher,
-            peer: party.peer,
-            state: State::Closed,
-            entered_at: self.now.steady,
-            ask: Ask::default(),
-            run: None,
-            runner: String::new(),
-            outcome: None,
-            stamp: 0,
-            previous: None,
-        }
-    }
-
-    /// The same, for the owner and in a thread of its own.
+    /// A new task of the owner's, in a thread of its own.
     pub(super) fn lone_task(&self, id: TaskId, source: &str, watcher: &str) -> Task {
-        self.blank_task(
-            id.clone(),
-            Address { thread: id, source: source.to_owned(), party: Party::watcher(watcher) },
-        )
+        let address =
+            Address { thread: id.clone(), source: source.to_owned(), party: Party::watcher(watcher) };
+        Task::new(id, address, self.now)
     }
 
-    /// Saves changes that are no transition.
-    pub(super) fn save(&mut self, task: Task) {
-        if self.rows.task(&task.id) != Some(&task) {
+    pub(super) fn rules(&self, task: &Task) -> Rules {
+        self.policy.watcher(&task.watcher).map_or(Rules::without_limits(self.now), |policy| Rules {
+            now: self.now,
+            max_attempts: policy.max_attempts,
+            source_counts_attempts: policy.counts_attempts,
+        })
+    }
+
+    pub(super) fn save(&mut self, task: &Task) {
+        if self.rows.task(&task.id) != Some(task) {
             self.review.request();
-            self.put(Row::Task(Box::new(task)));
+            self.put(Row::Task(Box::new(task.clone())));
         }
     }
 
-    /// Saves `task` in the state that the table gives. If it gives none, nothing is saved.
-    pub(super) fn fire(&mut self, mut task: Task, event: Event) {
-        let from = task.state;
-        let Some(to) = table::next(from, event) else { return };
-        task.state = to;
-        task.entered_at = self.now.steady;
-        if matches!(to, State::Waiting | State::Marking) {
-            self.restamp(&mut task);
-        }
-        if event == Event::Interrupted {
-            // The next run reads the latest text, and so serves that ask too.
-            task.ask.by_owner |= std::mem::take(&mut task.ask.again);
-        }
-        if !from.holds_thread()
-            && event != Event::Inherited
-            && matches!(to, State::Delivering | State::Marking)
-        {
-            // It carries nobody, so its thread's riders must not share its outcome.
-            task.ask.shares_run = false;
-        }
-        self.step.transitions.push(Transition { task: task.id.clone(), from, event, to });
-        self.save(task.clone());
-        self.state_changed(&task);
+    /// Applies the event and saves the task. If the table ignores the event, nothing is saved.
+    pub(super) fn fire(&mut self, task: &mut Task, event: Event) {
+        let (from, run) = (task.state(), task.phase().run());
+        let applied = task.apply(&event, &self.rules(task));
+        let result = applied.clone().map(|actions| (task.state(), actions));
+        self.step.transitions.push(Transition { task: task.id.clone(), from, event, result });
+        let Ok(actions) = applied else { return };
 
-        if from.holds_thread() && from != State::Marking {
-            self.settle_riders(&task);
+        for action in actions {
+            self.carry_out(task, action);
         }
-        if to == State::Closed {
-            self.make_room(&task);
+        if task.state() == State::Delivering && task.attempts.reply_key.is_none() {
+            task.attempts.reply_key =
+                Some(run.filter(|_| from.has_process()).unwrap_or_else(|| self.new_id()));
         }
-        if to == State::Parked {
-            self.notify(NoticeKind::Parked, &task.party(), Some(&task.thread));
-        }
-    }
-
-    pub(super) fn restamp(&self, task: &mut Task) {
-        task.stamp = self.now.wall.max(task.stamp.saturating_add(1));
-    }
-
-    /// Ends the ask with no text to deliver.
-    pub(super) fn end(&mut self, mut task: Task, event: Event, ending: Ending) {
-        task.outcome = Some(Outcome { ending, at: self.now.wall, text_in: None, session: None });
-        if event == Event::GaveUp && task.ask.reply_run.is_none() {
-            task.ask.reply_run = Some(self.new_id());
-        }
-        self.fire(task, event);
-    }
-
-    /// Puts a new ask in place of the finished one.
-    pub(super) fn begin_ask(&mut self, mut task: Task, event: Event, ask: Ask) {
-        if let Some(outcome) = task.outcome.take().filter(|outcome| outcome.ending != Ending::Withdrawn) {
-            task.previous = Some((task.stamp, outcome));
-        }
-        task.ask = ask;
-        self.undos.forget(&task.id);
-        self.fire(task, event);
-    }
-
-    /// The owner wants the same place answered again. The claim finds out what it says by now.
-    pub(super) fn ask_again(&mut self, task: Task, event: Event) {
-        let ask = Ask {
-            order: self.now.wall,
-            digest: task.ask.digest,
-            asked_at: task.ask.asked_at,
-            by_owner: true,
-            hurried: true,
-            runners: task.ask.runners.clone(),
-            quiet_at: self.now.steady,
-            ..Ask::default()
-        };
-        self.begin_ask(task, event, ask);
-    }
-
-    /// Riders share the outcome that their carrier shows; without one they wait again.
-    fn settle_riders(&mut self, carrier: &Task) {
-        if carrier.state.holds_thread() && carrier.state != State::Marking {
-            return;
-        }
-        let answered = carrier.state == State::Marking
-            || carrier.state == State::Closed
-                && carrier.outcome.as_ref().is_some_and(|o| o.ending == Ending::Done);
-        for mut rider in self.riders_of(carrier) {
-            if answered {
-                rider.outcome = carrier.outcome.clone().map(|outcome| Outcome { text_in: None, ..outcome });
-                rider.ask.reply_run = carrier.ask.reply_run;
+        self.save(task);
+        if task.state() != from {
+            self.state_changed(task);
+            if from.holds_thread() {
+                self.settle_batch(task);
             }
-            self.fire(rider, if answered { Event::Replied } else { Event::Released });
+            if task.state() == State::Closed {
+                self.make_room(task);
+            }
         }
     }
 
-    /// The carrier's place is gone, so its answer goes to the newest rider, and is not paid for again.
-    pub(super) fn bequeath(&mut self, carrier: Task) {
-        if let Some(heir) = self.riders_of(&carrier).pop() {
-            self.pass_answer(carrier, heir);
+    fn carry_out(&mut self, task: &mut Task, action: Action) {
+        match action {
+            Action::BeginAsk(ask) => {
+                (task.ask, task.attempts) = (ask, Attempts::default());
+                self.undos.forget(&task.id);
+            }
+            Action::MakeExplicit => task.ask.priority = task.ask.priority.max(Priority::Explicit),
+            Action::Hurry => {
+                (task.ask.priority, task.ask.shares_run, task.attempts.backoff) =
+                    (Priority::Immediate, false, None);
+            }
+            Action::Reserve(run) => self.reserve(task, run),
+            Action::Unreserve(run) => {
+                self.refund(task, run);
+                self.delete(Key::Run(run));
+            }
+            Action::Refund(run) => self.refund(task, run),
+            Action::LimitBatch(size) => _ = self.review.batch_limits.insert(task.thread.clone(), size),
+            Action::ForgetSession => self.forget_session(task),
+            Action::ContinueConversation(session) => self.continue_conversation(task, session),
+            Action::BackOff(cause) => self.back_off(task, cause),
+            Action::CountEnding(ending) => self.count_ending(&task.watcher, &ending),
+            Action::PassAnswer(heir, outcome) => self.pass_answer(task, &heir, outcome),
+            Action::DiscardAnswer(run) => {
+                self.step
+                    .effects
+                    .extend(task.delivered_outcome().map(|outcome| Effect::Discard { run, outcome }));
+            }
+            Action::NotifyParked => self.notify(NoticeKind::Parked, &task.party(), Some(&task.thread)),
         }
     }
 
-    /// The parked task that has the answer which this one passed on.
-    pub(super) fn parked_heir_of(&self, task: &Task) -> Option<Task> {
-        let run = task.run.filter(|_| task.outcome.as_ref().is_some_and(|o| o.ending == Ending::Done))?;
-        let has_it = |other: &&Task| other.outcome.as_ref().is_some_and(|o| o.text_in == Some(run));
-        self.rows.open_in(&task.thread).filter(|other| other.state == State::Parked).find(has_it).cloned()
-    }
-
-    pub(super) fn pass_answer(&mut self, mut carrier: Task, mut heir: Task) {
-        (heir.run, heir.ask.reply_run, heir.outcome) =
-            (carrier.run, carrier.ask.reply_run, carrier.outcome.clone());
-        self.fire(heir, Event::Inherited);
-        carrier.ask.shares_run = false;
-        self.end(carrier, Event::Dismissed, Ending::Done);
-    }
-
-    pub(super) fn riders_of(&self, carrier: &Task) -> Vec<Task> {
-        if !carrier.ask.shares_run {
+    /// The requests that the leader's run answers too, oldest first.
+    pub(super) fn batch_of(&self, leader: &Task) -> Vec<Task> {
+        if !leader.ask.shares_run {
             return Vec::new();
         }
-        self.rows.open_in(&carrier.thread).filter(|task| task.state == State::Riding).cloned().collect()
+        let follows =
+            |task: &&Task| matches!(task.phase(), Phase::Batched { leader: id } if *id == leader.id);
+        self.rows.open_in(&leader.thread).filter(follows).cloned().collect()
     }
 
-    /// Removes a closed task's rows.
-    pub(super) fn forget(&mut self, id: &TaskId) {
-        let items: Vec<u32> = self.rows.items_of(id).map(|(position, _)| position).collect();
-        for position in items {
-            self.delete(Key::BatchItem(id.clone(), position));
+    /// A batch shares the outcome that its leader shows. If the leader stops short of that, the rest wait again.
+    fn settle_batch(&mut self, leader: &Task) {
+        let event = match leader.phase() {
+            Phase::Marking(delivery) => Event::LeaderFinished(delivery.outcome.clone()),
+            Phase::Closed(outcome) if outcome.ending == Ending::Done => {
+                Event::LeaderFinished(outcome.clone())
+            }
+            phase if phase.state().holds_thread() => return,
+            _ => Event::Released,
+        };
+        for mut task in self.batch_of(leader) {
+            if event != Event::Released {
+                task.attempts.reply_key = leader.attempts.reply_key;
+            }
+            self.fire(&mut task, event.clone());
         }
-        self.delete(Key::Task(id.clone()));
-        self.live.remove(id);
-        self.undos.forget(id);
+    }
+
+    fn pass_answer(&mut self, from: &Task, heir: &TaskId, outcome: Outcome) {
+        let Some(mut heir) = self.task(heir) else { return };
+        (heir.last_run, heir.attempts.reply_key) = (from.last_run, from.attempts.reply_key);
+        self.fire(&mut heir, Event::Inherited(outcome));
+        for mut task in self.batch_of(from) {
+            self.fire(&mut task, Event::Batched { leader: heir.id.clone() });
+        }
+    }
+
+    /// The parked task that has the answer which this closed task passed on.
+    pub(super) fn parked_heir_of(&self, task: &Task) -> Option<Task> {
+        let run = task.run().filter(|_| task.ending() == Some(&Ending::Done))?;
+        let has_answer = |other: &&Task| other.state() == State::Parked && other.text_in() == Some(run);
+        self.rows.open_in(&task.thread).find(has_answer).cloned()
     }
 }

@@ -27,29 +27,24 @@ mod rows;
 mod runs;
 mod spend;
 mod switches;
-mod table;
 mod undo;
 mod upkeep;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use conversations::{MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD};
 pub use effect::{Effect, Job, Notice};
-pub use gates::{Hold, KILL_SWITCH, RUNNER_COOLDOWN};
 pub use input::{
-    Arrivals, Import, Input, Letter, Obstacle, Order, Orphan, Purpose, SendResult, Sweep, UnreadyItem,
+    Arrivals, Import, Input, Obstacle, Order, Orphan, PeerMessage, Purpose, SendResult, Sweep, UnreadyItem,
     WriteResult,
 };
 pub use policy::{Policy, RunnerPolicy, WatcherPolicy};
 pub use rows::Rows;
-pub use table::Event;
-#[cfg(test)]
-pub use table::listing::transitions;
-pub use upkeep::RETENTION;
 pub use view::Plan;
 
-use crate::core::{DAY, Key, Millis, Now, Party, Row, RunId, State, TaskId, Topic, Write};
+use crate::core::{
+    Action, DAY, Event, Ignored, Key, Now, Party, Row, RunId, State, Steady, TaskId, Topic, Write,
+};
 
 /// What one input led to.
 #[derive(Debug, Default)]
@@ -61,12 +56,13 @@ pub struct Step {
     pub abandoned: Vec<Topic>,
 }
 
+/// An event, and what the table made of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transition {
     pub task: TaskId,
     pub from: State,
     pub event: Event,
-    pub to: State,
+    pub result: Result<(State, Vec<Action>), Ignored>,
 }
 
 /// Everything but `rows` is forgotten by a restart, and learnt again from the sources and the run folders.
@@ -89,12 +85,12 @@ pub struct Machine {
     jobs: jobs::Pending,
     review: admission::Review,
     undos: undo::Undos,
-    /// Peers with a letter that found no room.
+    /// Peers with a message that found no room.
     turned_away: BTreeSet<Party>,
     /// Outbox rows whose delivery is under way.
     sending: BTreeSet<Topic>,
-    outbox_at: Option<Millis>,
-    upkeep_at: Millis,
+    outbox_at: Option<Steady>,
+    upkeep_at: Steady,
 }
 
 /// What the last sweep of a source said.
@@ -149,7 +145,7 @@ impl Machine {
             Input::Configure(policy) => self.configure(policy),
             Input::Switch(reason) => self.set_switch(reason),
             Input::Swept(sweep) => self.swept(sweep),
-            Input::Letters(letters) => letters.into_iter().for_each(|letter| self.receive(letter)),
+            Input::PeerMessages(messages) => messages.into_iter().for_each(|message| self.receive(message)),
             Input::OwnerWrote(address) => self.owner_wrote(&address),
             Input::ApprovalAsked { id, address, text } => self.approval_asked(id, address, text),
             Input::Wrote { task, outcome } => self.wrote(&task, outcome),
@@ -157,19 +153,23 @@ impl Machine {
             Input::Ended { run, report } => self.ended(run, report),
             Input::Sent { topic, outcome } => self.sent(&topic, outcome),
             Input::Order(order) => self.obey(order),
-            Input::Remember { name, value } => self.put(Row::Fact(crate::core::Fact { name, value })),
+            Input::Remember(fact) => self.put(Row::Fact(fact)),
             Input::Import(import) => self.import(import),
             Input::Adopt(orphan) => self.adopt(orphan),
             Input::Damaged => self.damaged(),
         }
         if self.is_dormant {
-            let stopping = self.step.transitions.iter().filter(|transition| transition.to == State::Stopping);
-            let runs = stopping.filter_map(|transition| self.rows.task(&transition.task)?.run);
+            let stopping = self
+                .step
+                .transitions
+                .iter()
+                .filter(|transition| matches!(transition.result, Ok((State::Stopping, _))));
+            let runs = stopping.filter_map(|transition| self.rows.task(&transition.task)?.run());
             let stops: Vec<Effect> = runs.map(Effect::Stop).collect();
             self.step.effects.retain(|effect| matches!(effect, Effect::Discard { .. }));
             self.step.effects.extend(stops);
         } else {
-            self.keep_up();
+            self.remove_expired_rows();
             self.wake_due_tasks();
             self.look_at_undone_tasks();
             self.review_queue();
@@ -180,14 +180,14 @@ impl Machine {
     }
 
     /// When to send `Input::Tick`, if nothing else happens first.
-    pub fn next_deadline(&self) -> Millis {
+    pub fn next_deadline(&self) -> Steady {
         if self.is_dormant {
             return self.now.steady + DAY;
         }
         [self.jobs.next_deadline(), self.undos.next_deadline(), self.review.due_at, self.outbox_at]
             .into_iter()
             .flatten()
-            .fold(self.upkeep_at, Millis::min)
+            .fold(self.upkeep_at, Steady::min)
     }
 
     fn configure(&mut self, policy: Policy) {

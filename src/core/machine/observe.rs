@@ -1,10 +1,10 @@
-//! Turning what a source sees into transitions. The source owns intent; the rows own facts.
+//! Turning what a source sees into events. The source owns intent; the rows own facts.
 
-use super::{Event, Machine, RETENTION, SourceState, Sweep};
-use crate::core::{Ask, Ending, MINUTE, Millis, Observation, Presence, Request, State, Status, Task};
-
-/// How long another daemon's claim is respected: its longest run, and a little more.
-const CLAIM_LIFETIME: Millis = 65 * MINUTE;
+use super::{Machine, SourceState, Sweep};
+use crate::core::{
+    Ask, Ending, Event, Observation, Presence, Priority, Queued, Request, State, Status, Task, Wall,
+};
+use crate::limits::{CLAIM_LIFETIME, RETENTION};
 
 impl Machine {
     pub(super) fn swept(&mut self, sweep: Sweep) {
@@ -30,10 +30,10 @@ impl Machine {
             // No write of ours can explain these two, and a streaming run may never be without one.
             let ends_a_run = task.is_some_and(|task| {
                 let is_stopped = observation.stop && observation.shown.since == Some(task.stamp);
-                matches!(task.state, State::Starting | State::Running)
+                matches!(task.state(), State::Starting | State::Running)
                     && (is_stopped || observation.presence == Presence::Gone)
             });
-            let is_open = task.is_some_and(|task| task.state != State::Closed);
+            let is_open = task.is_some_and(|task| task.state() != State::Closed);
             if !ends_a_run && self.overlapped_a_write(&observation.task, sweep.ticket) {
                 self.look_again_after_write(&observation.task, &sweep.source);
             } else if is_open || sweep.ticket >= self.rebaselined_in {
@@ -50,39 +50,49 @@ impl Machine {
     }
 
     pub(super) fn observe(&mut self, source: &str, observation: &Observation) {
-        let Some(task) = self.task(&observation.task) else {
+        let Some(mut task) = self.task(&observation.task) else {
             if let Some(request) = observation.request().filter(|_| !observation.shown.status.is_final()) {
                 let task = self.lone_task(observation.task.clone(), source, &request.watcher);
                 self.asked(task, request, observation);
             }
             return;
         };
-        if task.state.is_queued() && self.is_taken_back(&task, observation) {
-            return self.end(task, Event::Dismissed, Ending::Withdrawn);
+        if task.state().is_queued() && self.is_taken_back(&task, observation) {
+            return self.fire(&mut task, Event::Undone);
         }
-        if task.state != State::Closed {
-            self.note_what_shows(&task, observation);
+        if task.state() == State::Closed {
+            return self.observe_closed(task, observation);
         }
-        let awaits_reply = task.state.has_process() || task.state == State::Delivering;
+        self.note_what_shows(&task, observation);
+        let awaits_reply = task.state().has_process() || task.state() == State::Delivering;
         let shows_status = self.policy.watcher(&task.watcher).is_some_and(|watcher| watcher.shows_status);
         if awaits_reply && shows_status && observation.presence != Presence::Gone && is_unclaimed(observation)
         {
             self.undos.unclaimed_mid_run.insert(task.id.clone());
         }
-        match task.state {
-            State::Closed => self.observe_closed(task, observation),
-            State::Waiting | State::Held => self.observe_queued(task, observation),
-            State::Starting | State::Running
-                if task.is_stopped(observation) || observation.presence == Presence::Gone =>
-            {
-                self.fire(task, Event::StopAsked);
-            }
+        if observation.presence == Presence::Gone {
+            return self.fire(&mut task, Event::TargetDeleted);
+        }
+        if let Some(queued) = task.phase().queued().cloned() {
+            return self.observe_queued(task, queued, observation);
+        }
+        let state = task.state();
+        if task.is_stopped(observation) {
+            self.fire(&mut task, Event::Stop);
+        }
+        match state {
+            _ if task.state() != state => {}
             State::Handed => self.observe_handed(task, observation),
-            State::Parked if observation.presence != Presence::Gone => self.fire(task, Event::Returned),
+            State::Parked => self.fire(&mut task, Event::TargetRestored),
             State::Starting | State::Running | State::Stopping | State::Delivering | State::Marking => {
                 self.observe_served(task, observation);
             }
-            State::Riding | State::Claiming | State::Handing | State::Parked => {}
+            State::Waiting
+            | State::Held
+            | State::Batched
+            | State::Claiming
+            | State::Handing
+            | State::Closed => {}
         }
     }
 
@@ -93,7 +103,9 @@ impl Machine {
             && self.shows(task).is_some_and(|(status, _)| !status.is_final());
         let shown = &observation.shown;
         match shown.status {
-            Status::Done | Status::Error => task.is_left_over(shown) && (!task.ask.by_owner || is_ask_gone),
+            Status::Done | Status::Error => {
+                task.is_left_over(shown) && (!task.ask.is_explicit() || is_ask_gone)
+            }
             Status::None | Status::Queued | Status::Running => {
                 is_ask_gone && is_back_in_previous_ask(task, observation)
             }
@@ -103,159 +115,148 @@ impl Machine {
     fn asked(&mut self, mut task: Task, request: &Request, observation: &Observation) {
         let shown = &observation.shown;
         // An explicit ask with a later stamp beside it has been served.
-        let unserved = observation.asked_at >= shown.since || task.run.is_some();
-        let by_owner = observation.asked_at > task.ask.asked_at && unserved;
+        let unserved = observation.asked_at >= shown.since || task.run().is_some();
+        let priority = match observation.asked_at > task.ask.asked_at && unserved {
+            false => Priority::Normal,
+            true if request.quiet_in > 0 || request.editing_for > 0 => Priority::Explicit,
+            true => Priority::Immediate,
+        };
         let ask = Ask {
             order: request.written_at.min(self.now.wall),
             digest: request.digest,
             asked_at: observation.asked_at.max(task.ask.asked_at),
-            by_owner,
-            shares_run: !by_owner && self.would_have_been_held(request),
-            hurried: by_owner && request.quiet_in <= 0 && request.editing_for <= 0,
-            quiet_at: self.now.steady + request.quiet_in,
-            attempts: if shown.status == Status::Queued && task.run.is_none() { shown.attempts } else { 0 },
+            priority,
+            shares_run: priority == Priority::Normal && self.would_have_been_held(request),
             ..Ask::default()
         };
-        if task.stamp == 0 && shown.status.is_open() {
+        if task.stamp == Wall::default() && shown.status.is_open() {
             // With no row, the status shows how far our stamps had risen, perhaps by a clock that was ahead.
-            task.stamp = shown.since.unwrap_or(0).min(self.now.wall + RETENTION);
+            task.stamp = shown.since.unwrap_or_default().min(self.now.wall + RETENTION);
         } else if let Some(since) =
             shown.since.filter(|&since| shown.status == Status::Queued && since > self.now.wall)
         {
             // Retry was stamped by a clock that is ahead. Our stamps must pass it, or undoing back to it would ask again.
             task.stamp = task.stamp.max(since.min(self.now.wall + RETENTION));
         }
-        let id = task.id.clone();
         task.watcher.clone_from(&request.watcher);
-        self.begin_ask(task, Event::Asked, ask);
-        self.observe_again(&id, observation);
-    }
-
-    fn observe_again(&mut self, id: &crate::core::TaskId, observation: &Observation) {
-        if let Some(task) = self.task(id).filter(|task| task.state.is_queued()) {
-            self.note_what_shows(&task, observation);
-            self.observe_queued(task, observation);
-        }
-    }
-
-    fn observe_queued(&mut self, mut task: Task, observation: &Observation) {
-        let shown = &observation.shown;
-        let taken = task.is_taken(shown);
-        let request = match &observation.presence {
-            Presence::Unread => return,
-            // Closed by somebody else. Undo must not make it look like a request that was only withdrawn.
-            _ if taken && shown.status.is_final() => {
-                task.stamp = task.stamp.max(shown.since.unwrap_or(0));
-                let failure = Ending::Failed("it was closed as failed".into());
-                return self.end(
-                    task,
-                    Event::Dismissed,
-                    if shown.status == Status::Done { Ending::Done } else { failure },
-                );
-            }
-            Presence::Requested(request) => request,
-            Presence::Unrequested if shown.status.is_open() && !taken => {
-                return self.end(task, Event::Withdrawn, Ending::Withdrawn);
-            }
-            Presence::Unrequested | Presence::Gone => {
-                return self.end(task, Event::Dismissed, Ending::Withdrawn);
-            }
-        };
-        if task.is_stopped(observation) {
-            return self.end(task, Event::GaveUp, Ending::cancelled());
-        }
-
-        // Our own writes move the edit time but not the text, so for one text the wait only shortens.
         let quiet_at = self.now.steady + request.quiet_in;
-        if request.digest != task.ask.digest || quiet_at < task.ask.quiet_at {
-            task.ask.quiet_at = quiet_at;
+        self.fire(&mut task, Event::Asked { ask, quiet_at });
+        if shown.status == Status::Queued && task.run().is_none() {
+            task.attempts.count = shown.attempts;
         }
-        task.ask.hurried &= request.digest == task.ask.digest;
+        self.note_what_shows(&task, observation);
+        self.observe_queued(task, Queued::quiet_at(quiet_at), observation);
+    }
+
+    fn observe_queued(&mut self, mut task: Task, queued: Queued, observation: &Observation) {
+        let shown = &observation.shown;
+        let is_taken = task.is_taken(shown);
+        let event = match &observation.presence {
+            Presence::Unread => return,
+            // Undo must not make it look like a request that was only withdrawn.
+            _ if is_taken && shown.status.is_final() => {
+                task.stamp = task.stamp.max(shown.since.unwrap_or_default());
+                let failure = Ending::Failed("it was closed as failed".into());
+                Event::ClosedElsewhere(if shown.status == Status::Done { Ending::Done } else { failure })
+            }
+            Presence::Gone => Event::TargetDeleted,
+            Presence::Unrequested => Event::Withdrawn { has_status: shown.status.is_open() && !is_taken },
+            Presence::Requested(_) if task.is_stopped(observation) => Event::Stop,
+            Presence::Requested(request) => return self.update_request(task, queued, request, observation),
+        };
+        self.fire(&mut task, event);
+    }
+
+    fn update_request(
+        &mut self,
+        mut task: Task,
+        before: Queued,
+        request: &Request,
+        observation: &Observation,
+    ) {
+        let (now, shown, mut queued) = (self.now, &observation.shown, before.clone());
+        let quiet_at = now.steady + request.quiet_in;
+        if request.digest == task.ask.digest {
+            // Our own writes move the edit time but not the text, so for one text the wait only shortens.
+            queued.quiet_at = queued.quiet_at.min(quiet_at);
+        } else {
+            queued.quiet_at = quiet_at;
+            task.ask.priority = task.ask.priority.min(Priority::Explicit);
+        }
         task.ask.digest = request.digest;
         task.ask.session.clone_from(&request.session);
+        task.ask.runners.clone_from(&request.runners);
         task.watcher.clone_from(&request.watcher);
         task.thread.clone_from(&request.thread);
-        task.ask.runners.clone_from(&request.runners);
-        // An unchanged condition keeps its time, so that a look at it writes nothing.
-        if task.ask.condition.as_ref().map(|(c, _)| c) != request.condition.as_ref().map(|(c, _)| c) {
-            let now = self.now.steady;
-            task.ask.condition = request.condition.clone().map(|(c, left)| (c, left.map(|left| now + left)));
+        // An unchanged condition keeps its time, so that seeing it again writes nothing.
+        if task.condition() != request.condition.as_ref().map(|(condition, _)| condition) {
+            queued.condition =
+                request.condition.clone().map(|(c, left)| (c, left.map(|left| now.steady + left)));
         }
 
-        if taken {
-            let since = shown.since.unwrap_or(0);
-            let age = self.now.wall.saturating_sub(since).clamp(0, CLAIM_LIFETIME);
-            task.ask.foreign_until = Some(self.now.steady + CLAIM_LIFETIME - age);
-            task.ask.attempts = task.ask.attempts.max(shown.attempts).max(1);
-            task.ask.claims = vec![since];
+        if task.is_taken(shown) {
+            let since = shown.since.unwrap_or_default();
+            let age = (now.wall - since).clamp(0, CLAIM_LIFETIME);
+            queued.claimed_elsewhere_until = Some(now.steady + CLAIM_LIFETIME - age);
+            task.attempts.count = task.attempts.count.max(shown.attempts).max(1);
+            task.attempts.claims = vec![since];
         } else if shown.status != Status::Running {
-            task.ask.foreign_until = None;
+            queued.claimed_elsewhere_until = None;
         }
 
+        if queued != before {
+            self.fire(&mut task, Event::Updated(queued));
+        }
         if observation.asked_at > task.ask.asked_at {
             task.ask.asked_at = observation.asked_at;
-            self.hurry(task);
-        } else {
-            self.save(task);
+            self.fire(&mut task, Event::AskedAgain);
         }
-    }
-
-    /// The owner asks for a queued task: it is ready, and no pause applies to it.
-    pub(super) fn hurry(&mut self, mut task: Task) {
-        task.ask.by_owner = true;
-        task.ask.hurried = true;
-        (task.ask.shares_run, task.ask.setback) = (false, None);
-        task.ask.quiet_at = task.ask.quiet_at.min(self.now.steady);
-        if task.state == State::Held { self.fire(task, Event::Resumed) } else { self.save(task) }
+        self.save(&task);
     }
 
     fn observe_served(&mut self, mut task: Task, observation: &Observation) {
         if observation.asked_at > task.ask.asked_at && observation.presence != Presence::Unread {
-            task.ask.again |= wants_another_answer(&task, observation);
             task.ask.asked_at = observation.asked_at;
-            self.save(task);
+            if wants_another_answer(&task, observation) {
+                self.fire(&mut task, Event::AskedAgain);
+            }
+            self.save(&task);
         }
     }
 
-    fn observe_handed(&mut self, task: Task, observation: &Observation) {
+    fn observe_handed(&mut self, mut task: Task, observation: &Observation) {
         let shown = &observation.shown;
-        let is_current = shown.since.is_none_or(|since| since >= task.stamp);
-        match shown.status {
-            _ if observation.presence == Presence::Gone => {
-                self.end(task, Event::Dismissed, Ending::cancelled())
-            }
-            _ if task.is_stopped(observation) => self.end(task, Event::GaveUp, Ending::cancelled()),
-            Status::Error if is_current => {
-                self.end(task, Event::Dismissed, Ending::Failed("the ambient session failed".into()));
-            }
-            // No status: it was closed and asked for again, both since the last look.
-            Status::Done | Status::None if is_current => {
+        let ending = match shown.status {
+            _ if shown.since.is_some_and(|since| since < task.stamp) => return,
+            Status::Queued | Status::Running => return,
+            Status::Error => Ending::Failed("the ambient session failed".into()),
+            // No status: it was closed and asked for again, both since the last sweep.
+            Status::Done | Status::None => {
                 self.request_sweep(&task.source);
-                self.end(task, Event::Dismissed, Ending::Done);
+                Ending::Done
             }
-            Status::None | Status::Queued | Status::Running | Status::Done | Status::Error => {}
-        }
+        };
+        self.fire(&mut task, Event::ClosedElsewhere(ending));
     }
 
     fn observe_closed(&mut self, mut task: Task, observation: &Observation) {
-        if let Some(heir) = self.parked_heir_of(&task).filter(|_| observation.presence != Presence::Gone) {
-            return self.pass_answer(heir, task);
+        if let Some(mut heir) = self.parked_heir_of(&task).filter(|_| observation.presence != Presence::Gone)
+        {
+            return self.fire(&mut heir, Event::Reclaimed { by: task.id });
         }
         let shown = &observation.shown;
-        let mut withdrawn = task.outcome.as_ref().is_none_or(|outcome| outcome.ending == Ending::Withdrawn);
+        let mut withdrawn = task.ending() == Some(&Ending::Withdrawn);
         if withdrawn && is_back_in_previous_ask(&task, observation) {
-            // The withdrawn ask never ran, so it is the previous one that is being undone.
-            task.outcome = task.previous.clone().map(|(_, outcome)| outcome);
             task.ask.asked_at = observation.asked_at;
             if let Some(request) = observation.request().filter(|_| shown.status.is_open()) {
                 task.ask.digest = request.digest;
             }
-            self.save(task.clone());
+            self.fire(&mut task, Event::Undone);
             withdrawn = false;
         }
         let is_claim_undone = !withdrawn && self.is_claim_undone(&task, observation);
         let asked_anew = observation.asked_at > task.ask.asked_at;
-        let is_echo = match shown.status {
+        let is_stale = match shown.status {
             Status::Queued | Status::Running => shown.since.is_none_or(|since| since <= task.stamp),
             // The owner's clearing leaves our last stamp or none. An older one is a late write of ours.
             Status::None => {
@@ -272,16 +273,15 @@ impl Machine {
             Status::None | Status::Queued | Status::Running => {
                 // Undo can bring back an ask from before the answer, too.
                 let asked_since =
-                    asked_anew && task.outcome.as_ref().is_none_or(|o| observation.asked_at > Some(o.at));
-                asked_since || !is_echo || withdrawn
+                    asked_anew && task.outcome().is_none_or(|o| observation.asked_at > Some(o.at));
+                asked_since || !is_stale || withdrawn
             }
         });
         if let Some(request) = request {
             if !(is_claim_undone && self.awaits_redo(&task, request, observation)) {
                 self.asked(task, request, observation);
             }
-        } else if is_echo {
-            task.ask.again = false;
+        } else if is_stale {
             task.ask.asked_at = task.ask.asked_at.max(observation.asked_at);
             self.correct_when_still(task, observation);
         } else if self.is_done_too_late(&task, observation) {
@@ -290,7 +290,7 @@ impl Machine {
             self.undos.release(&task.id);
             if asked_anew && observation.presence != Presence::Unread {
                 task.ask.asked_at = observation.asked_at;
-                self.save(task);
+                self.save(&task);
             }
         }
     }
@@ -330,6 +330,6 @@ fn is_unclaimed(Observation { shown, asked_at, .. }: &Observation) -> bool {
 fn wants_another_answer(task: &Task, observation: &Observation) -> bool {
     observation.request().is_some_and(|request| {
         request.digest != task.ask.digest
-            || task.outcome.as_ref().is_some_and(|outcome| observation.asked_at > Some(outcome.at))
+            || task.outcome().is_some_and(|outcome| observation.asked_at > Some(outcome.at))
     })
 }

@@ -1,12 +1,15 @@
 //! What the owner does by hand.
 
-use super::{Effect, Event, Machine, Order};
-use crate::core::{Address, Ending, Now, Scope, State, Task, TaskId};
+use super::{Machine, Order};
+use crate::core::{Address, Event, Now, Scope, State, Task, TaskId};
 
 impl Machine {
     /// Why the order cannot be carried out, if it cannot. `Input::Order` passes over such an order.
     pub fn objection(&self, order: &Order, now: Now) -> Option<String> {
-        let state = |id: &TaskId| self.rows.task(id).map(|task| task.state);
+        let refusal = |id: &TaskId, event: Event| match self.rows.task(id) {
+            Some(task) => task.would_ignore(&event, &self.rules(task)).map(|reason| format!("{id} {reason}")),
+            None => Some(format!("no task has the id {id}")),
+        };
         let unknown_watcher = |name: &str| {
             let names: Vec<&str> = self.policy.watchers.iter().map(|watcher| watcher.name.as_str()).collect();
             (!names.contains(&name))
@@ -25,18 +28,8 @@ impl Machine {
             Order::Retry(id) if self.is_spent_decision(id) => {
                 Some(format!("{id} has had its wake; a decision gets only one"))
             }
-            Order::Cancel(id) | Order::Retry(id) if state(id).is_none() => {
-                Some(format!("no task has the id {id}"))
-            }
-            Order::Cancel(id) => matches!(state(id)?, State::Delivering | State::Marking | State::Closed)
-                .then(|| format!("{id} has finished already")),
-            Order::Retry(id) => match state(id)? {
-                State::Parked => {
-                    Some(format!("{id} has an answer that waits for its block; restore the block"))
-                }
-                State::Closed | State::Waiting | State::Held | State::Delivering | State::Marking => None,
-                _ => Some(format!("{id} is running; cancel it first")),
-            },
+            Order::Cancel(id) => refusal(id, Event::Cancel),
+            Order::Retry(id) => refusal(id, Event::Retry),
             Order::Decide(id, _) => self.objection_to_deciding(*id, now.steady),
             Order::Rebaseline(name) => unknown_watcher(name).or_else(|| {
                 let has_none = self.policy.watcher(name)?.fingerprint.is_none();
@@ -75,12 +68,12 @@ impl Machine {
             return vec![id.clone()];
         }
         let unanswered =
-            self.rows.open_in(id).filter(|task| !matches!(task.state, State::Delivering | State::Marking));
+            self.rows.open_in(id).filter(|task| !matches!(task.state(), State::Delivering | State::Marking));
         unanswered.map(|task| task.id.clone()).collect()
     }
 
     fn first_queued_in<'a>(&'a self, thread: &'a TaskId) -> Option<&'a Task> {
-        self.rows.open_in(thread).find(|task| task.state.is_queued())
+        self.rows.open_in(thread).find(|task| task.state().is_queued())
     }
 
     fn address_of(&self, thread: &TaskId) -> Option<Address> {
@@ -99,7 +92,7 @@ impl Machine {
         match order {
             Order::Cancel(id) => {
                 for id in self.named_by(&id) {
-                    self.task(&id).into_iter().for_each(|task| self.cancel(task));
+                    self.task(&id).into_iter().for_each(|mut task| self.fire(&mut task, Event::Cancel));
                 }
             }
             Order::Retry(id) => {
@@ -116,42 +109,15 @@ impl Machine {
         }
     }
 
-    fn cancel(&mut self, mut task: Task) {
-        task.ask.again = false;
-        match task.state {
-            State::Starting | State::Running | State::Stopping => return self.fire(task, Event::StopAsked),
-            State::Parked => return self.discard(task),
-            State::Claiming => self.cancel_admission(&mut task),
-            _ => {}
-        }
-        self.end(task, Event::GaveUp, Ending::cancelled());
-    }
-
-    fn discard(&mut self, task: Task) {
-        let (id, run) = (task.id.clone(), task.outcome.as_ref().and_then(|outcome| outcome.text_in));
-        self.end(task, Event::Dismissed, Ending::cancelled());
-        let outcome = self.rows.task(&id).and_then(Task::delivered_outcome);
-        self.step.effects.extend(run.zip(outcome).map(|(run, outcome)| Effect::Discard { run, outcome }));
-    }
-
     fn retry(&mut self, mut task: Task) {
-        self.end_rest(&task);
+        self.end_cooldowns(&task);
         self.request_sweep(&task.source);
-        if task.state == State::Closed {
-            self.ask_again(task, Event::Asked);
-        } else if task.state.is_queued()
-            && task.peer.is_some()
-            && !task.ask.by_owner
-            && !self.needs_the_owner(&task)
-        {
+        let is_peers_message = task.state().is_queued() && task.peer.is_some() && !task.ask.is_explicit();
+        if is_peers_message && !self.needs_the_owner(&task) {
             // As an ask of the owner's, it would leave the thread's other messages to a second run.
             self.end_delays(&task.address());
-        } else if task.state.is_queued() {
-            task.ask.foreign_until = None;
-            self.hurry(task);
         } else {
-            task.ask.again = true;
-            self.save(task);
+            self.fire(&mut task, Event::Retry);
         }
     }
 }

@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{Effect, Machine, Notice, SendResult};
 use crate::core::{
-    Address, HOUR, Key, MINUTE, Millis, NoticeAttempt, NoticeKind, OutboxItem, Party, Row, TaskId,
+    Address, HOUR, Key, MINUTE, Millis, NoticeAttempt, NoticeKind, OutboxItem, Party, Row, Steady, TaskId,
     ThreadMessage, Topic, backoff,
 };
+use crate::limits::{MAX_MESSAGE_ATTEMPTS, MAX_NOTICE_ATTEMPTS, MAX_NOTICES_PER_HOUR, MAX_QUEUED_NOTICES};
 
-const MAX_QUEUED: usize = 50;
-const NOTICES_PER_HOUR: usize = 10;
 const MAX_RESERVED_PER_PARTY: usize = 3;
-const NOTICE_ATTEMPTS: u32 = 3;
-const MESSAGE_ATTEMPTS: u32 = 8;
-const LONGEST_BACKOFF: Millis = 15 * MINUTE;
+const MAX_BACKOFF: Millis = 15 * MINUTE;
 
 impl Machine {
     /// In a full queue a notice loses its thread and counts in its party's slot, so the rows stay bounded.
@@ -51,7 +48,7 @@ impl Machine {
     }
 
     fn has_room(&self) -> bool {
-        self.rows.outbox.values().filter(|item| item.queued).count() < MAX_QUEUED
+        self.rows.outbox.values().filter(|item| item.queued).count() < MAX_QUEUED_NOTICES
     }
 
     fn new_item(&self, topic: Topic, party: &Party) -> OutboxItem {
@@ -84,14 +81,14 @@ impl Machine {
         if self.outbox_at.is_none_or(|at| at > now) {
             return;
         }
-        let mut next: Option<Millis> = None;
+        let mut next: Option<Steady> = None;
         for item in self.in_turn() {
             let is_cut_off =
                 item.message.as_ref().is_some_and(|(source, _)| self.is_cut_off(source, &item.party.watcher));
             if self.sending.contains(&item.topic) || is_cut_off {
                 continue;
             }
-            if item.attempts >= most_attempts(&item) {
+            if item.attempts >= max_attempts(&item) {
                 self.step.abandoned.push(item.topic.clone());
                 self.finish_item(item);
                 next = Some(now);
@@ -152,12 +149,12 @@ impl Machine {
     }
 
     /// When the hourly allowance, less the other parties' unused shares, may have room for this row.
-    fn allowed_at(&self, item: &OutboxItem) -> Millis {
+    fn allowed_at(&self, item: &OutboxItem) -> Steady {
         let others: Vec<Party> = self.policy.parties().filter(|party| *party != item.party).collect();
-        let share = MAX_RESERVED_PER_PARTY.min(NOTICES_PER_HOUR / (others.len() + 1));
+        let share = MAX_RESERVED_PER_PARTY.min(MAX_NOTICES_PER_HOUR / (others.len() + 1));
         let reserved: usize = others.iter().map(|other| share.saturating_sub(self.attempts_by(other))).sum();
-        if item.message.is_some() || self.recent_attempts().count() + reserved < NOTICES_PER_HOUR {
-            return Millis::MIN;
+        if item.message.is_some() || self.recent_attempts().count() + reserved < MAX_NOTICES_PER_HOUR {
+            return Steady::MIN;
         }
         self.recent_attempts().map(|attempt| attempt.at).min().unwrap_or(self.now.steady) + HOUR
     }
@@ -170,7 +167,7 @@ impl Machine {
         }
         item.queued = true;
         item.attempts += 1;
-        item.next_attempt_at = self.now.steady + backoff(item.attempts, MINUTE, LONGEST_BACKOFF);
+        item.next_attempt_at = self.now.steady + backoff(item.attempts, MINUTE, MAX_BACKOFF);
         let effect = match (item.topic.clone(), item.message.clone()) {
             (Topic::Message { thread }, Some((source, message))) => {
                 Effect::Post { address: Address { thread, source, party: item.party.clone() }, message }
@@ -222,18 +219,18 @@ impl Machine {
     }
 }
 
-fn most_attempts(item: &OutboxItem) -> u32 {
-    if item.message.is_some() { MESSAGE_ATTEMPTS } else { NOTICE_ATTEMPTS }
+fn max_attempts(item: &OutboxItem) -> u32 {
+    if item.message.is_some() { MAX_MESSAGE_ATTEMPTS } else { MAX_NOTICE_ATTEMPTS }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::core::{Input, Now, Rows};
+    use crate::core::{Awake, Input, Now, Rows, Wall};
 
     #[test]
     fn a_notice_is_abandoned_after_its_third_failure_and_not_before() {
-        let at = |time| Now { wall: time, steady: time, awake: time };
+        let at = |time| Now { wall: Wall(time), steady: Steady(time), awake: Awake(time) };
         let mut machine = Machine::new(Rows::default(), at(0), 0);
         machine.step(at(0), Input::Damaged);
         let topic = machine.rows.outbox.keys().next().unwrap().clone();

@@ -1,12 +1,16 @@
 //! Pausing a thread, a watcher or everything, and letting the held requests go.
 
-use super::{Event, Machine, RETENTION, Rows};
-use crate::core::{Address, Key, NoticeKind, Pause, Request, Row, Scope, State, Task, TaskId, ThreadMessage};
+use super::{Machine, Rows};
+use crate::core::{
+    Address, Event, Key, NoticeKind, Pause, Request, Resumption, Row, Scope, State, Task, TaskId,
+    ThreadMessage,
+};
+use crate::limits::RETENTION;
 
 impl Machine {
     /// The narrowest pause that applies to the task. None applies to the owner's own ask.
     pub(super) fn pause_over(&self, task: &Task) -> Option<&Pause> {
-        if task.ask.by_owner || self.rows.pauses.is_empty() {
+        if task.ask.is_explicit() || self.rows.pauses.is_empty() {
             return None;
         }
         scopes(&task.thread, &task.watcher).iter().find_map(|scope| self.rows.pauses.get(scope))
@@ -14,8 +18,9 @@ impl Machine {
 
     /// Whether it was written before a pause ended, and is first seen after that.
     pub(super) fn would_have_been_held(&self, request: &Request) -> bool {
-        let resumed_at = |scope: &Scope| self.counter(&resumption(scope), self.now.steady).cast_signed();
-        scopes(&request.thread, &request.watcher).iter().any(|scope| request.written_at < resumed_at(scope))
+        let scopes = scopes(&request.thread, &request.watcher);
+        let mut resumptions = scopes.iter().filter_map(|scope| self.rows.resumptions.get(scope));
+        resumptions.any(|resumed| resumed.expires_at > self.now.steady && request.written_at < resumed.at)
     }
 
     pub(super) fn pause_over_budget(&mut self, task: &Task) {
@@ -55,11 +60,12 @@ impl Machine {
         // A request that a wider pause still holds has a new reason.
         self.review.request();
         // Some have not been looked at since the pause began, or are still being written.
-        let is_held = |task: &&Task| task.state.is_queued() && self.pause_over(task).is_some();
+        let is_held = |task: &&Task| task.state().is_queued() && self.pause_over(task).is_some();
         let mut held: Vec<Task> = self.rows.open_tasks().filter(is_held).cloned().collect();
         for pause in self.pauses_within(scope).cloned().collect::<Vec<Pause>>() {
             self.delete(Key::Pause(pause.scope.clone()));
-            self.set_counter(resumption(&pause.scope), self.now.wall.max(0).unsigned_abs(), RETENTION);
+            let (at, expires_at) = (self.now.wall, self.now.steady + RETENTION);
+            self.put(Row::Resumption(Resumption { scope: pause.scope, at, expires_at }));
             if let Some(address) = pause.address {
                 self.delete(Key::Wakes(address.thread.clone()));
                 self.end_delays(&address);
@@ -75,7 +81,7 @@ impl Machine {
                 self.delete(Key::Wakes(task.thread.clone()));
             }
             task.ask.shares_run = true;
-            if task.state == State::Held { self.fire(task, Event::Resumed) } else { self.save(task) }
+            if task.state() == State::Held { self.fire(&mut task, Event::Resumed) } else { self.save(&task) }
         }
     }
 
@@ -105,20 +111,11 @@ impl Machine {
 impl Rows {
     /// Whether these rows know of the end of a pause that older ones still hold.
     pub fn has_resumed(&self, pause: &Pause) -> bool {
-        self.counters.get(&resumption(&pause.scope)).is_some_and(|at| at.value.cast_signed() >= pause.since)
+        self.resumptions.get(&pause.scope).is_some_and(|resumed| resumed.at >= pause.since)
     }
 }
 
 /// Narrowest first.
 fn scopes(thread: &TaskId, watcher: &str) -> [Scope; 3] {
     [Scope::Thread(thread.clone()), Scope::Watcher(watcher.to_owned()), Scope::All]
-}
-
-/// Names the counter that holds the wall clock's time of the scope's last resumption.
-fn resumption(scope: &Scope) -> String {
-    match scope {
-        Scope::All => "resumed".into(),
-        Scope::Watcher(name) => format!("resumed watcher:{name}"),
-        Scope::Thread(id) => format!("resumed thread:{id}"),
-    }
 }

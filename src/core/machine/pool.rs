@@ -1,7 +1,7 @@
 //! Choosing among a watcher's runners.
 
 use super::{Machine, RunnerPolicy};
-use crate::core::{Cooldown, Millis, Task};
+use crate::core::{Cooldown, Steady, Task};
 
 impl Machine {
     /// Those that the request allows; of them, the one that holds its session, if one does.
@@ -18,9 +18,9 @@ impl Machine {
         }
     }
 
-    /// The runner's cooldown, while it rests or another run is probing it.
-    pub(super) fn resting(&self, runner: &str, now: Millis) -> Option<&Cooldown> {
-        let is_probing = |run| self.task_of(run).is_some_and(|task| task.state.holds_slot());
+    /// The runner's cooldown, while that lasts or another run is probing it.
+    pub(super) fn cooldown_of(&self, runner: &str, now: Steady) -> Option<&Cooldown> {
+        let is_probing = |run| self.task_of(run).is_some_and(|task| task.state().holds_slot());
         self.rows
             .cooldowns
             .get(runner)
@@ -39,7 +39,7 @@ impl Machine {
         };
         self.runners_for(task)
             .into_iter()
-            .filter(|runner| self.resting(&runner.name, self.now.steady).is_none())
+            .filter(|runner| self.cooldown_of(&runner.name, self.now.steady).is_none())
             .min_by_key(load)
     }
 }

@@ -2,27 +2,29 @@
 
 use std::cmp::Reverse;
 
-use super::{Event, Import, Machine, Orphan};
+use super::{Import, Machine, Orphan};
 use crate::core::{
-    Ask, Baseline, Cursor, HOUR, Launch, MINUTE, Millis, NoticeKind, Party, Row, Run, State, Task,
+    Ask, Attempts, Baseline, Cursor, Event, HOUR, Launch, MINUTE, Millis, NoticeKind, Party, Row, Run, State,
+    Task,
 };
 
-/// A task closed this shortly before the last commit may not have had its last look.
-const LAST_LOOK_WITHIN: Millis = MINUTE;
-const MAX_LAST_LOOKS: usize = 256;
+/// A task closed this shortly before the last commit may not have been read since its final status.
+const RECHECK_CLOSED_WITHIN: Millis = MINUTE;
+const MAX_RECHECKED: usize = 256;
 
 impl Machine {
     /// Every effect follows from rows, so a restart only has to look at each unfinished task again.
     pub(super) fn recover(&mut self) {
         let last_commit = self.rows.anchor.as_ref().map_or(self.now.steady, |anchor| anchor.now.steady);
-        let is_recent =
-            |task: &&Task| task.state == State::Closed && task.entered_at + LAST_LOOK_WITHIN > last_commit;
+        let is_recent = |task: &&Task| {
+            task.state() == State::Closed && task.current.since() + RECHECK_CLOSED_WITHIN > last_commit
+        };
         let mut recent: Vec<&Task> = self.rows.tasks.values().map(Box::as_ref).filter(is_recent).collect();
-        recent.sort_unstable_by_key(|task| Reverse(task.entered_at));
-        let unfinished = self.rows.open_tasks().chain(recent.into_iter().take(MAX_LAST_LOOKS));
+        recent.sort_unstable_by_key(|task| Reverse(task.current.since()));
+        let unfinished = self.rows.open_tasks().chain(recent.into_iter().take(MAX_RECHECKED));
         for task in unfinished.cloned().collect::<Vec<Task>>() {
             self.state_changed(&task);
-            self.live(&task.id).may_be_handed = task.run.filter(|_| task.state == State::Handing);
+            self.live(&task.id).may_be_handed = task.run().filter(|_| task.state() == State::Handing);
         }
     }
 
@@ -60,14 +62,14 @@ impl Machine {
         // of its own still to deliver.
         let is_superseded = |task: &Task| {
             let may_hold_answer =
-                task.state.has_process() || matches!(task.state, State::Delivering | State::Parked);
+                task.state().has_process() || matches!(task.state(), State::Delivering | State::Parked);
             task.stamp <= orphan.stamp && !may_hold_answer
         };
         if self.rows.runs.contains_key(&orphan.run) || !self.rows.task(&orphan.task).is_none_or(is_superseded)
         {
             return;
         }
-        let blank = self.blank_task(orphan.task.clone(), orphan.address);
+        let blank = Task::new(orphan.task.clone(), orphan.address, self.now);
         self.put(Row::Run(Box::new(Run {
             id: orphan.run,
             task: orphan.task.clone(),
@@ -82,29 +84,16 @@ impl Machine {
             woke_thread: false,
             ended: None,
         })));
-        let ask = Ask {
-            order: orphan.stamp,
-            digest: orphan.digest,
-            asked_at: orphan.asked_at,
-            attempts: orphan.attempt,
-            claims: vec![orphan.stamp],
-            session: orphan.resumed,
-            adopted: true,
-            ..Ask::default()
+        let Orphan { run, stamp, digest, asked_at, was_stopped, delivered, .. } = orphan;
+        let mut task = Task {
+            ask: Ask { order: stamp, digest, asked_at, session: orphan.resumed, ..Ask::default() },
+            attempts: Attempts { count: orphan.attempt, claims: vec![stamp], ..Attempts::default() },
+            last_run: Some(run),
+            runner: orphan.runner,
+            // A `running` from before the delivery may still show, and must be taken for ours.
+            stamp: delivered.as_ref().map_or(stamp, |outcome| stamp.max(outcome.at)),
+            ..blank
         };
-        let task = Task { run: Some(orphan.run), runner: orphan.runner, stamp: orphan.stamp, ask, ..blank };
-        match orphan.delivered {
-            // Its `running` may still show, and must be taken for ours.
-            Some(outcome) => {
-                self.save(Task { stamp: task.stamp.max(outcome.at), outcome: Some(outcome), ..task })
-            }
-            None => {
-                let id = task.id.clone();
-                self.fire(task, Event::Adopted);
-                if let Some(task) = self.task(&id).filter(|_| orphan.was_stopped) {
-                    self.fire(task, Event::StopAsked);
-                }
-            }
-        }
+        self.fire(&mut task, Event::Adopted { run, was_stopped, delivered });
     }
 }

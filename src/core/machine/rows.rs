@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::core::{
-    Anchor, Approval, Baseline, Conversation, Cooldown, Counter, Key, Millis, NoticeAttempt, OutboxItem,
-    Party, Pause, Row, Run, RunId, Scope, SessionId, SessionUsage, State, Task, TaskId, Topic, Wakes, Write,
+    Anchor, Approval, Baseline, Conversation, Cooldown, Counter, CounterName, Fact, FactKey, Key, Millis,
+    NoticeAttempt, OutboxItem, Party, Pause, Predecessor, Resumption, Row, Run, RunId, Scope, SessionId,
+    SessionUsage, State, Steady, Task, TaskId, Topic, Wakes, Wall, Write,
 };
 
 /// A place in the queue: oldest request first.
-pub type Place = (Millis, TaskId);
+pub type Place = (Wall, TaskId);
 
 pub fn place(task: &Task) -> Place {
     (task.ask.order, task.id.clone())
@@ -21,17 +22,18 @@ pub struct Rows {
     pub baselines: BTreeMap<String, Baseline>,
     pub cursors: BTreeMap<String, BTreeSet<String>>,
     pub batch_items: BTreeMap<(TaskId, u32), String>,
-    pub launches: BTreeMap<(Millis, RunId), u32>,
+    pub launches: BTreeMap<(Steady, RunId), u32>,
     pub wakes: BTreeMap<TaskId, Wakes>,
     pub pauses: BTreeMap<Scope, Pause>,
     pub cooldowns: BTreeMap<String, Cooldown>,
     pub outbox: BTreeMap<Topic, OutboxItem>,
     pub notice_attempts: BTreeMap<RunId, NoticeAttempt>,
-    pub counters: BTreeMap<String, Counter>,
-    pub facts: BTreeMap<String, String>,
+    pub counters: BTreeMap<CounterName, Counter>,
+    pub facts: BTreeMap<FactKey, Fact>,
     pub session_usage: BTreeMap<SessionId, SessionUsage>,
     pub conversations: BTreeMap<TaskId, Conversation>,
     pub approvals: BTreeMap<RunId, Approval>,
+    pub resumptions: BTreeMap<Scope, Resumption>,
     pub anchor: Option<Anchor>,
 
     /// Waiting and held tasks.
@@ -42,7 +44,7 @@ pub struct Rows {
     thread_holders: BTreeSet<(TaskId, TaskId)>,
     session_holders: BTreeSet<(SessionId, TaskId)>,
     pub(super) launch_total: u64,
-    pub(super) launches_by_peer: BTreeMap<Party, BTreeSet<(Millis, RunId)>>,
+    pub(super) launches_by_peer: BTreeMap<Party, BTreeSet<(Steady, RunId)>>,
     open_by_peer: BTreeMap<Party, BTreeSet<TaskId>>,
 }
 
@@ -79,10 +81,11 @@ impl Rows {
             Row::Outbox(item) => _ = self.outbox.insert(item.topic.clone(), item),
             Row::NoticeAttempt(attempt) => _ = self.notice_attempts.insert(attempt.id, attempt),
             Row::Counter(counter) => _ = self.counters.insert(counter.name.clone(), counter),
-            Row::Fact(fact) => _ = self.facts.insert(fact.name, fact.value),
+            Row::Fact(fact) => _ = self.facts.insert(fact.key(), fact),
             Row::SessionUsage(usage) => _ = self.session_usage.insert(usage.session.clone(), usage),
             Row::Conversation(row) => _ = self.conversations.insert(row.address.thread.clone(), *row),
             Row::Approval(approval) => _ = self.approvals.insert(approval.id, *approval),
+            Row::Resumption(row) => _ = self.resumptions.insert(row.scope.clone(), row),
             Row::Anchor(anchor) => self.anchor = Some(anchor),
         }
     }
@@ -114,6 +117,7 @@ impl Rows {
             Key::SessionUsage(session) => _ = self.session_usage.remove(&session),
             Key::Conversation(thread) => _ = self.conversations.remove(&thread),
             Key::Approval(id) => _ = self.approvals.remove(&id),
+            Key::Resumption(scope) => _ = self.resumptions.remove(&scope),
             Key::Anchor => self.anchor = None,
         }
     }
@@ -126,19 +130,19 @@ impl Rows {
                 index.remove(&entry)
             };
         }
-        if task.state != State::Closed {
+        if task.state() != State::Closed {
             set(&mut self.open, (task.thread.clone(), place(task)), present);
             if task.peer.is_some() {
                 set(self.open_by_peer.entry(task.party()).or_default(), task.id.clone(), present);
             }
         }
-        if task.state.is_queued() {
+        if task.state().is_queued() {
             set(&mut self.queue, place(task), present);
         }
-        if task.state.holds_thread() {
+        if task.state().holds_thread() {
             set(&mut self.thread_holders, (task.thread.clone(), task.id.clone()), present);
         }
-        if task.state.holds_slot() {
+        if task.state().holds_slot() {
             set(&mut self.slot_holders, task.id.clone(), present);
             if let Some(session) = &task.ask.session {
                 set(&mut self.session_holders, (session.clone(), task.id.clone()), present);
@@ -157,7 +161,7 @@ impl Rows {
     /// Oldest first.
     pub fn open_in<'a>(&'a self, thread: &'a TaskId) -> impl Iterator<Item = &'a Task> {
         self.open
-            .range((thread.clone(), (Millis::MIN, TaskId::default()))..)
+            .range((thread.clone(), (Wall(Millis::MIN), TaskId::default()))..)
             .take_while(move |(other, _)| other == thread)
             .filter_map(|(_, (_, id))| self.task(id))
     }
@@ -179,6 +183,24 @@ impl Rows {
         self.batch_items
             .range((batch.clone(), 0)..=(batch.clone(), u32::MAX))
             .map(|((_, at), text)| (*at, text))
+    }
+
+    pub fn workspace(&self) -> Option<&str> {
+        match self.facts.get(&FactKey::Workspace)? {
+            Fact::Workspace(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    pub fn link_prefix(&self, group: &str) -> Option<&str> {
+        match self.facts.get(&FactKey::LinkPrefix(group.to_owned()))? {
+            Fact::LinkPrefix { url, .. } => Some(url),
+            _ => None,
+        }
+    }
+
+    pub fn has_imported(&self, from: Predecessor) -> bool {
+        self.facts.contains_key(&FactKey::Imported(from))
     }
 
     pub fn has_seen(&self, watcher: &str, id: &str) -> bool {

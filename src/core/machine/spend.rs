@@ -1,9 +1,8 @@
 //! What runs have used, and the day's cost.
 
-use super::{Machine, RETENTION};
-use crate::core::{Millis, Report, Row, SessionUsage, Usage};
-
-const DAILY_COST: &str = "daily-cost";
+use super::Machine;
+use crate::core::{CounterName, Report, Row, SessionUsage, Steady, Usage};
+use crate::limits::RETENTION;
 
 impl Machine {
     /// Books the run, and gives its own share of the usage. That stays `cumulative` only if it resumed a
@@ -31,19 +30,20 @@ impl Machine {
         if let Some(cost) = own.cost_micro_usd.filter(|&cost| cost > 0) {
             let now = self.now.steady;
             let (so_far, day_ends_at) = self.cost_today(now).unwrap_or((0, self.end_of_day()));
-            self.set_counter(DAILY_COST.into(), so_far.saturating_add(cost), day_ends_at - now);
+            self.set_counter(CounterName::DailyCost, so_far.saturating_add(cost), day_ends_at - now);
         }
         own
     }
 
     /// In millionths of a dollar, with the end of that day.
-    pub fn cost_today(&self, now: Millis) -> Option<(u64, Millis)> {
-        let counter = self.rows.counters.get(DAILY_COST).filter(|counter| counter.expires_at > now)?;
+    pub fn cost_today(&self, now: Steady) -> Option<(u64, Steady)> {
+        let counter =
+            self.rows.counters.get(&CounterName::DailyCost).filter(|counter| counter.expires_at > now)?;
         Some((counter.value, counter.expires_at))
     }
 
     /// When the day's budget will have room again, if it has none.
-    pub(super) fn day_is_spent(&self, now: Millis) -> Option<Millis> {
+    pub(super) fn day_is_spent(&self, now: Steady) -> Option<Steady> {
         let (limit, (cost, day_ends_at)) = (self.policy.max_daily_cost_micro_usd?, self.cost_today(now)?);
         (cost >= limit).then_some(day_ends_at)
     }

@@ -1,10 +1,7 @@
 //! The kill switch: the daemon's own, and those that sources read.
 
 use super::Machine;
-use crate::core::{Fact, Key, Row};
-
-/// Starts the name of the fact that a source last saw its switch on, which must outlast a restart.
-const HALT: &str = "halted by ";
+use crate::core::{Fact, FactKey, Key, Row};
 
 impl Machine {
     pub(super) fn set_switch(&mut self, reason: Option<String>) {
@@ -14,11 +11,11 @@ impl Machine {
 
     /// A switch that cannot be read stays as it was last seen.
     pub(super) fn note_halt(&mut self, source: &str, halt: Option<String>, was_read: bool) {
-        let name = format!("{HALT}{source}");
-        match halt {
-            halt if self.rows.facts.get(&name) == halt.as_ref() => return,
-            Some(value) => self.put(Row::Fact(Fact { name, value })),
-            None if was_read => self.delete(Key::Fact(name)),
+        let key = FactKey::Halted(source.to_owned());
+        match halt.map(|reason| Fact::Halted { source: source.to_owned(), reason }) {
+            fact if self.rows.facts.get(&key) == fact.as_ref() => return,
+            Some(fact) => self.put(Row::Fact(fact)),
+            None if was_read => self.delete(Key::Fact(key)),
             None => return,
         }
         self.review.request();
@@ -31,10 +28,13 @@ impl Machine {
 
     /// For a source that is about to read its own switch.
     pub fn halt_apart_from(&self, source: &str) -> Option<&str> {
-        let from = (std::ops::Bound::Included(HALT), std::ops::Bound::Unbounded);
-        let facts = self.rows.facts.range::<str, _>(from);
-        let mut halts = facts.map_while(|(name, reason)| Some((name.strip_prefix(HALT)?, reason.as_str())));
-        self.switch.as_deref().or_else(|| Some(halts.find(|(of, _)| *of != source)?.1))
+        let mut facts = self.rows.facts.values();
+        self.switch.as_deref().or_else(|| {
+            facts.find_map(|fact| match fact {
+                Fact::Halted { source: other, reason } if other != source => Some(reason.as_str()),
+                _ => None,
+            })
+        })
     }
 
     /// A switch may have been set while no daemon ran.

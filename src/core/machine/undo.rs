@@ -7,8 +7,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Event, Hold, Machine};
-use crate::core::{Ending, HOUR, Millis, Observation, Request, RunId, SECOND, Shown, Status, Task, TaskId};
+use super::Machine;
+use crate::core::{
+    Ending, Event, Gate, HOUR, Hold, Millis, Observation, Request, RunId, SECOND, Shown, Status, Steady,
+    Task, TaskId, Wall,
+};
 
 const FIRST_WAIT: Millis = 5 * SECOND;
 /// Redo can still bring the answer back, until we write.
@@ -21,7 +24,7 @@ const MAX_WAIT: Millis = HOUR;
 pub(super) struct Undos {
     by_task: BTreeMap<TaskId, Undo>,
     /// When to look at a source again, to find out whether a task has stayed still.
-    sweeps_due: BTreeSet<(Millis, String)>,
+    sweeps_due: BTreeSet<(Steady, String)>,
     /// Tasks whose claim was undone before the reply was written. Undoing their final status leaves the reply in
     /// place, as when the owner clears the properties to ask again.
     pub unclaimed_mid_run: BTreeSet<TaskId>,
@@ -31,8 +34,8 @@ pub(super) struct Undos {
 struct Undo {
     /// What the last look found, and since when. `None` once that has been corrected.
     seen: Option<Appearance>,
-    still_since: Millis,
-    due_at: Millis,
+    still_since: Steady,
+    due_at: Steady,
     corrections: u32,
     /// The key of the task's reply, if that is gone.
     lost_reply: Option<RunId>,
@@ -43,11 +46,11 @@ struct Appearance {
     shown: Shown,
     stop: bool,
     lacks_reply: bool,
-    written_at: Option<Millis>,
+    written_at: Option<Wall>,
 }
 
 impl Undo {
-    fn note(&mut self, observation: &Observation, changed_at: Millis, first_wait: Millis) {
+    fn note(&mut self, observation: &Observation, changed_at: Steady, first_wait: Millis) {
         let seen = Some(Appearance {
             shown: observation.shown.clone(),
             stop: observation.stop,
@@ -67,12 +70,12 @@ impl Undo {
 }
 
 impl Undos {
-    pub fn next_deadline(&self) -> Option<Millis> {
+    pub fn next_deadline(&self) -> Option<Steady> {
         self.sweeps_due.first().map(|(at, _)| *at)
     }
 
     /// Until when nothing but an outcome is written to the task.
-    pub fn held_until(&self, id: &TaskId) -> Option<Millis> {
+    pub fn held_until(&self, id: &TaskId) -> Option<Steady> {
         self.by_task.get(id).filter(|undo| undo.seen.is_some()).map(|undo| undo.due_at)
     }
 
@@ -98,7 +101,7 @@ impl Undos {
         self.unclaimed_mid_run.remove(id);
     }
 
-    pub fn forget_old(&mut self, now: Millis) {
+    pub fn forget_old(&mut self, now: Steady) {
         self.by_task.retain(|_, undo| undo.seen.is_some() || undo.due_at + 2 * MAX_WAIT > now);
     }
 }
@@ -117,7 +120,7 @@ impl Machine {
         // Stop is the owner's way to say that they are waiting for us.
         let stop_was_pressed = observation.stop && undo.seen.as_ref().is_some_and(|seen| !seen.stop);
         undo.note(observation, changed_at, if lacks_answer { WAIT_WITHOUT_ANSWER } else { FIRST_WAIT });
-        undo.lost_reply = task.ask.reply_run.filter(|_| lacks_answer && has_own_answer);
+        undo.lost_reply = task.attempts.reply_key.filter(|_| lacks_answer && has_own_answer);
         if stop_was_pressed || undo.due_at <= now.steady {
             self.correct(task, observation);
         } else {
@@ -138,7 +141,7 @@ impl Machine {
     }
 
     /// A first look goes by the edit time, so that `--once` acts on what was undone long ago.
-    fn changed_at(&self, task: &Task, observation: &Observation) -> Millis {
+    fn changed_at(&self, task: &Task, observation: &Observation) -> Steady {
         let request = observation.request().filter(|_| !self.undos.by_task.contains_key(&task.id));
         request.map_or(self.now.steady, |request| self.now.to_steady(request.written_at.min(self.now.wall)))
     }
@@ -150,49 +153,48 @@ impl Machine {
         observation.shown.status == Status::Done
             && observation.shown.since == Some(task.stamp)
             && is_fresh
-            && task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some())
+            && task.text_in().is_some()
             && self.lacks_answer(task, observation)
     }
 
     /// Writes the final status again, and never `done` where the answer is gone.
     pub(super) fn correct(&mut self, mut task: Task, observation: &Observation) {
-        if self.lacks_answer(&task, observation)
-            && let Some(outcome) = &mut task.outcome
-        {
+        let Some(mut ending) = task.ending().cloned() else { return };
+        if self.lacks_answer(&task, observation) {
             let kept =
-                outcome.text_in.or(task.ask.reply_run).map(|run| format!("; `logs {run}` still has it"));
-            outcome.ending = Ending::Failed(format!("its reply was undone{}", kept.unwrap_or_default()));
+                task.text_in().or(task.attempts.reply_key).map(|run| format!("; `logs {run}` still has it"));
+            ending = Ending::Failed(format!("its reply was undone{}", kept.unwrap_or_default()));
         }
         self.undos.note_correction(&task.id);
-        self.fire(task, Event::Echoed);
+        self.fire(&mut task, Event::StaleStatusSeen(ending));
     }
 
     /// Whether the task succeeded, and its answer is no longer there. A shared answer is under another task.
     fn lacks_answer(&self, task: &Task, observation: &Observation) -> bool {
         let is_lost = |key| self.undos.by_task.values().any(|undo| undo.lost_reply == Some(key));
-        task.outcome.as_ref().is_some_and(|outcome| outcome.ending == Ending::Done)
+        task.ending() == Some(&Ending::Done)
             && if self.has_own_answer(task) {
                 observation.lacks_reply
             } else {
-                task.ask.reply_run.is_some_and(is_lost)
+                task.attempts.reply_key.is_some_and(is_lost)
             }
     }
 
     /// Whether the reply belongs under this task, and not under another that shared its run.
     fn has_own_answer(&self, task: &Task) -> bool {
-        if task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some()) {
+        if task.text_in().is_some() {
             return true;
         }
         // An empty answer has no text, and an ambient session's has no key either.
         let Some(run) = self.run_of(task) else { return false };
         let was_passed_on = run.ended.is_some_and(|(_, report)| report.has_text);
         let is_own_run = |key| self.rows.runs.get(&key).is_some_and(|run| run.task == task.id);
-        !was_passed_on && task.ask.reply_run.is_none_or(is_own_run)
+        !was_passed_on && task.attempts.reply_key.is_none_or(is_own_run)
     }
 
     pub(super) fn undo_hold(&self, task: &Task) -> Option<Hold> {
         let reason = "its final status was undone, and it is left alone until you have stopped undoing";
-        self.undos.held_until(&task.id).map(|until| Hold::new("undone", reason, Some(until)))
+        self.undos.held_until(&task.id).map(|until| Hold::new(Gate::Undone, reason, Some(until)))
     }
 
     pub(super) fn look_at_undone_tasks(&mut self) {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::gates::{being_written, no_daemon};
 use super::rows::place;
-use super::{Hold, Machine, Policy, Rows, UnreadyItem};
-use crate::core::{Baseline, Now, Observation, Presence, Progress, State, Task, TaskId};
+use super::{Machine, Policy, Rows, UnreadyItem};
+use crate::core::{Baseline, Gate, Hold, Now, Observation, Phase, Presence, Progress, State, Task, TaskId};
 
 /// These are read at every sweep, since any of them may be the next to start.
 const FRONT_OF_QUEUE: usize = 100;
@@ -41,7 +41,7 @@ impl Machine {
     pub fn plan(&self, source: &str) -> Plan {
         let followed: BTreeSet<&TaskId> = self.jobs.just_closed.iter().chain(self.undos.held()).collect();
         let closed = followed.into_iter().filter_map(|id| self.rows.task(id));
-        let tasks = self.rows.open_tasks().chain(closed.filter(|task| task.state == State::Closed));
+        let tasks = self.rows.open_tasks().chain(closed.filter(|task| task.state() == State::Closed));
         let pauses = self
             .rows
             .pauses
@@ -59,7 +59,10 @@ impl Machine {
     /// Tells whether seeing an observation again would change nothing, and the task is not about to need a fresh one.
     pub fn has_taken_in(&self) -> impl Fn(&Observation) -> bool {
         let backlog_from = self.rows.queue.iter().nth(FRONT_OF_QUEUE);
-        move |observation| match self.rows.task(&observation.task).filter(|task| task.state != State::Closed)
+        move |observation| match self
+            .rows
+            .task(&observation.task)
+            .filter(|task| task.state() != State::Closed)
         {
             None => {
                 observation.presence == Presence::Unrequested
@@ -67,7 +70,7 @@ impl Machine {
                     && self.undos.held_until(&observation.task).is_none()
             }
             Some(task) => {
-                task.state.is_queued()
+                task.state().is_queued()
                     && backlog_from.is_some_and(|from| place(task) >= *from)
                     && self.ready_at(task) <= self.now.steady
                     && task.is_as_seen(observation)
@@ -78,26 +81,26 @@ impl Machine {
 
     /// Why the task is not moving, if it is not.
     pub fn hold_on(&self, task: &Task, now: Now) -> Option<Hold> {
-        match task.state {
-            State::Waiting | State::Held => self.first_hold(task, now.steady),
-            State::Claiming | State::Handing | State::Delivering | State::Marking => {
+        match task.phase() {
+            Phase::Waiting(_) | Phase::Held(_) => self.first_hold(task, now.steady),
+            Phase::Claiming(_) | Phase::Handing(_) | Phase::Delivering(_) | Phase::Marking(_) => {
                 let trouble = || self.live.get(&task.id)?.trouble.clone();
                 no_daemon(self, task, now.steady)
                     .or_else(|| self.source_hold(&task.source))
-                    .or_else(|| trouble().map(|(why, at)| Hold::new("backoff", why, Some(at))))
+                    .or_else(|| trouble().map(|(why, at)| Hold::new(Gate::Backoff, why, Some(at))))
             }
-            State::Riding => {
-                Some(Hold::new("thread-busy", "a later request's run is answering it too", None))
+            Phase::Batched { .. } => {
+                Some(Hold::new(Gate::ThreadBusy, "a later request's run is answering it too", None))
             }
-            State::Handed => {
-                let until = now.steady + task.ask.handed_until - now.awake;
-                Some(Hold::new("handed", "the ambient session has not closed it yet", Some(until)))
+            Phase::Handed { until } => {
+                let until = now.steady + (*until - now.awake);
+                Some(Hold::new(Gate::Handed, "the ambient session has not closed it yet", Some(until)))
             }
-            State::Parked => {
-                Some(Hold::new("parked", "its answer is kept until what it answers is restored", None))
+            Phase::Parked(_) => {
+                Some(Hold::new(Gate::Parked, "its answer is kept until what it answers is restored", None))
             }
-            State::Closed => self.undo_hold(task),
-            State::Starting | State::Running | State::Stopping => None,
+            Phase::Closed(_) => self.undo_hold(task),
+            Phase::Starting(_) | Phase::Running(_) | Phase::Stopping(_) => None,
         }
     }
 
@@ -121,15 +124,17 @@ impl Machine {
 
     /// Whether a run, a write or a notice is under way.
     pub fn is_busy(&self) -> bool {
-        let has_process =
-            self.rows.slot_holders.iter().filter_map(|id| self.rows.task(id)).any(|t| t.state.has_process());
+        let has_process = self
+            .rows
+            .slot_holders
+            .iter()
+            .filter_map(|id| self.rows.task(id))
+            .any(|t| t.state().has_process());
         has_process || !self.jobs.is_idle() || !self.sending.is_empty()
     }
 
     /// Tasks that are past the queue and have a write still to make.
     pub fn unwritten(&self) -> impl Iterator<Item = &Task> {
-        let writes =
-            |state| matches!(state, State::Claiming | State::Handing | State::Delivering | State::Marking);
-        self.rows.open_tasks().filter(move |task| writes(task.state))
+        self.rows.open_tasks().filter(|task| task.state().awaits_write())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::wire::Explanation;
 use super::{Answer, ids, time};
-use crate::core::{Approval, Ending, Hold, Machine, Now, State, Task, TaskId};
+use crate::core::{Approval, Ending, Gate, Hold, Machine, Now, State, Task, TaskId};
 use crate::daemon::{Daemon, Loaded};
 use crate::sources;
 
@@ -15,7 +15,7 @@ impl Daemon {
             .in_ledger(move |ledger| {
                 let (machine, id) = (ledger.machine(), ids::task(ledger.machine().rows(), &given)?);
                 let is_finished = |task: &Task| {
-                    task.state == State::Closed && machine.hold_on(task, ledger.now()).is_none()
+                    task.state() == State::Closed && machine.hold_on(task, ledger.now()).is_none()
                 };
                 let known = machine
                     .rows()
@@ -35,7 +35,7 @@ impl Daemon {
                 Ok(found) => line(
                     &id,
                     found.watcher.as_deref(),
-                    Hold::new(found.gate, found.reason, None),
+                    Hold::new(Gate::other(found.gate), found.reason, None),
                     Now::default(),
                 ),
                 Err(unknown) => known.ok_or(unknown)?.1,
@@ -79,11 +79,11 @@ fn unready_items(machine: &Machine, now: Now) -> impl Iterator<Item = Explanatio
 fn undecided(approval: &Approval, now: Now) -> Explanation {
     let hold = match approval.is_pending(now.steady) {
         true => Hold::new(
-            "approval",
+            Gate::Approval,
             "an agent waits for you to `approve` or `deny` it",
             Some(approval.lapses_at),
         ),
-        false => Hold::new("lapsed", "nobody decided within 24 hours", None),
+        false => Hold::new(Gate::other("lapsed"), "nobody decided within 24 hours", None),
     };
     line(&approval.task(), Some(&approval.address.party.watcher), hold, now)
 }
@@ -107,21 +107,21 @@ pub fn waiting(machine: &Machine, now: Now) -> Vec<Explanation> {
 
 fn hold_while_running(machine: &Machine, task: &Task) -> Option<Hold> {
     let undelivered =
-        || Hold::new("no-daemon", "its run goes on, and is delivered once the daemon runs", None);
+        || Hold::new(Gate::NoDaemon, "its run goes on, and is delivered once the daemon runs", None);
     let hold = sources::hold_while_running(&task.source).or_else(|| machine.is_dormant().then(undelivered));
-    hold.filter(|_| task.state.has_process())
+    hold.filter(|_| task.state().has_process())
 }
 
 fn describe(machine: &Machine, task: &Task, now: Now) -> Explanation {
     let hold =
         machine.hold_on(task, now).or_else(|| hold_while_running(machine, task)).unwrap_or_else(|| {
-            let (gate, reason) = match (task.state, task.outcome.as_ref().map(|outcome| &outcome.ending)) {
+            let (gate, reason) = match (task.state(), task.ending()) {
                 (State::Closed, Some(Ending::Done)) => ("answered", "it has been answered".into()),
                 (State::Closed, Some(Ending::Failed(cause))) => ("failed", format!("it failed: {cause}")),
                 (State::Closed, _) => ("withdrawn", "it was withdrawn".into()),
                 _ => ("running", "nothing holds it: it is being answered".into()),
             };
-            Hold::new(gate, reason, None)
+            Hold::new(Gate::other(gate), reason, None)
         });
     line(&task.id, Some(&task.watcher), hold, now)
 }
@@ -130,8 +130,8 @@ fn line(id: &TaskId, watcher: Option<&str>, hold: Hold, now: Now) -> Explanation
     Explanation {
         id: id.to_string(),
         watcher: watcher.map(Into::into),
-        number: sources::gate_number(id, &hold.gate),
-        gate: hold.gate.into(),
+        number: sources::gate_number(id, hold.gate.name()),
+        gate: hold.gate.name().into(),
         clears_at: hold.clears_at.map(|at| time(now.to_wall(at))),
         reason: hold.reason,
     }

@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 
 use super::wire::{self, CostKind, Filter, Grouping, RunOutcome, RunWithFolder, UsageGroup};
 use super::{Answer, ids, time};
-use crate::core::{Rows, Run, Usage, Verdict};
+use crate::core::{Rows, Run, Usage, Verdict, Wall};
 use crate::daemon::Daemon;
 use crate::sources::Links;
 use crate::util::short_id;
@@ -36,7 +36,7 @@ pub fn usd(micro_usd: u64) -> f64 {
 
 fn newest_first<'a>(rows: &'a Rows, filter: &'a Filter) -> impl Iterator<Item = &'a Run> {
     let runs = rows.runs.values().rev().map(Box::as_ref);
-    runs.take_while(|run| filter.since.is_none_or(|since| run.id.created_at() >= since))
+    runs.take_while(|run| filter.since.is_none_or(|since| run.id.created_at() >= Wall(since)))
         .filter(|run| !filter.only_finished || run.ended.is_some())
         .filter(|run| filter.watcher.as_ref().is_none_or(|watcher| run.watcher == *watcher))
         .take(filter.limit.unwrap_or(usize::MAX))
@@ -92,14 +92,14 @@ fn describe(rows: &Rows, run: &Run, links: &Links) -> wire::Run {
         thread: run.thread.to_string(),
         watcher: run.watcher.clone(),
         runner: run.runner.clone(),
-        executor: run.executor.map(|executor| executor.name().into()),
+        executor: run.executor.as_ref().map(|executor| executor.name().into()),
         model: run.model.clone(),
         attempt: run.attempt,
         outcome,
         error: error.cloned(),
         started_at: time(started_at),
         ended_at: ended_at.map(time),
-        duration_ms: ended_at.map(|at| at.saturating_sub(started_at).max(0)),
+        duration_ms: ended_at.map(|at| (at - started_at).max(0)),
         session: report.and_then(|report| Some(report.session.as_ref()?.as_str().into())),
         input_tokens: usage.input_tokens,
         cached_input_tokens: usage.cached_input_tokens,

@@ -20,7 +20,7 @@ fn tables(rows: &Rows, now: Now, only: Option<&str>) -> Tables {
         cursors: wants("cursors").then(|| cursors(rows)),
         baselines: wants("baselines").then(|| baselines(rows)),
         budgets: wants("budgets").then(|| charges(rows, now)),
-        held: wants("held").then(|| tasks(rows, now, |task| task.state == State::Held)),
+        held: wants("held").then(|| tasks(rows, now, |task| task.state() == State::Held)),
         outbox: wants("outbox").then(|| rows.outbox.values().map(|item| outbox_item(item, now)).collect()),
         pauses: wants("pauses").then(|| rows.pauses.values().map(pause).collect()),
         cooldowns: wants("cooldowns").then(|| cooldowns(rows, now)),
@@ -31,10 +31,10 @@ fn tables(rows: &Rows, now: Now, only: Option<&str>) -> Tables {
 
 /// Spelt out, so that a rename in the core cannot reach users' programs.
 pub fn state(task: &Task) -> &'static str {
-    match task.state {
+    match task.state() {
         State::Waiting => "waiting",
         State::Held => "held",
-        State::Riding => "riding",
+        State::Batched => "riding",
         State::Claiming => "claiming",
         State::Starting => "starting",
         State::Running => "running",
@@ -52,7 +52,7 @@ fn tasks(rows: &Rows, now: Now, wanted: fn(&Task) -> bool) -> Vec<wire::Task> {
     let mut tasks: Vec<&Task> = rows.tasks.values().map(Box::as_ref).filter(|task| wanted(task)).collect();
     tasks.sort_by_key(|task| task.ask.order);
     let convert = |task: &Task| {
-        let (outcome, error) = match task.outcome.as_ref().map(|outcome| &outcome.ending) {
+        let (outcome, error) = match task.ending() {
             Some(Ending::Done) => (Some("done"), None),
             Some(Ending::Failed(cause)) => (Some("error"), Some(cause)),
             Some(Ending::Postponed(cause)) => (Some("postponed"), Some(cause)),
@@ -63,11 +63,11 @@ fn tasks(rows: &Rows, now: Now, wanted: fn(&Task) -> bool) -> Vec<wire::Task> {
             id: task.id.to_string(),
             watcher: task.watcher.clone(),
             state: state(task).into(),
-            since: time(now.to_wall(task.entered_at)),
-            attempts: task.ask.attempts,
+            since: time(now.to_wall(task.current.since())),
+            attempts: task.attempts.count,
             outcome: outcome.map(Into::into),
             error: error.cloned(),
-            run: task.run.map(Into::into),
+            run: task.run().map(Into::into),
             thread: task.thread.to_string(),
         }
     };
@@ -86,7 +86,7 @@ fn baselines(rows: &Rows) -> Vec<wire::Baseline> {
 
 fn charges(rows: &Rows, now: Now) -> Vec<wire::Charge> {
     let hourly =
-        rows.launches.iter().map(|((at, run), count)| ("hourly", run.to_string(), *count, at + HOUR));
+        rows.launches.iter().map(|((at, run), count)| ("hourly", run.to_string(), *count, *at + HOUR));
     let of_threads =
         rows.wakes.values().map(|wakes| ("thread", wakes.thread.to_string(), wakes.count, wakes.day_ends_at));
     let current = hourly.chain(of_threads).filter(|(.., until)| *until > now.steady);

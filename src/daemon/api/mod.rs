@@ -27,7 +27,7 @@ use wire::{BackedUp, Request};
 
 use super::Daemon;
 use super::ledger::Ledger;
-use crate::core::{Millis, Rows, TaskId};
+use crate::core::{Rows, TaskId, Wall};
 use crate::sources::mailbox::Mailboxes;
 use crate::sources::{self, Links, Source};
 use crate::util::timestamp::Timestamp;
@@ -44,8 +44,8 @@ fn encode(answer: impl Serialize) -> Answer<Value> {
 }
 
 /// Every time in an answer is made here.
-fn time(wall: Millis) -> Timestamp {
-    Timestamp::from_millis(wall)
+fn time(wall: Wall) -> Timestamp {
+    Timestamp::from_millis(wall.0)
 }
 
 impl Daemon {

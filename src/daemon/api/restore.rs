@@ -7,14 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 
 use crate::config::Config;
-use crate::core::{Ending, Key, Launch, Now, Outcome, Row, Rows, RunId, State, TaskId};
+use crate::core::{Event, Key, Launch, Now, Row, Rows, Rules, RunId, TaskId};
 use crate::daemon::clock::Clock;
 use crate::daemon::startup;
 use crate::daemon::tidy::runs_in_use;
 use crate::run::spool::Spool;
 use crate::store::{Archive, Lock, StoreError};
-
-const MAY_HAVE_RUN: &str = "it was waiting in a restored backup, and may have run since";
 
 type Table = BTreeMap<Key, Row>;
 
@@ -81,7 +79,7 @@ fn catch_up(table: &mut Table, current: Table) -> BTreeSet<TaskId> {
     let (old, new) = (indexed(table), indexed(&current));
     // A rebuilt store can have a row for a task and not know of its run.
     let up_to_date =
-        new.tasks.values().filter(|task| old.task(&task.id).is_none_or(|old| old.run <= task.run));
+        new.tasks.values().filter(|task| old.task(&task.id).is_none_or(|old| old.run() <= task.run()));
     let up_to_date: BTreeSet<TaskId> = up_to_date.map(|task| task.id.clone()).collect();
     let ended: Vec<Key> = (old.pauses.values().filter(|pause| new.has_resumed(pause)))
         .flat_map(|pause| {
@@ -109,7 +107,7 @@ fn catch_up(table: &mut Table, current: Table) -> BTreeSet<TaskId> {
                 .wakes
                 .get(&new.thread)
                 .is_none_or(|old| (old.day_ends_at, old.count) < (new.day_ends_at, new.count)),
-            Row::Fact(fact) => !old.facts.contains_key(&fact.name),
+            Row::Fact(fact) => !old.facts.contains_key(&fact.key()),
             _ => true,
         }
     }));
@@ -126,19 +124,18 @@ fn settle_stale_tasks(
     now: Now,
 ) -> usize {
     let mut closed = 0;
-    for task in rows.open_tasks().filter(|task| task.outcome.is_none() && !up_to_date.contains(&task.id)) {
+    for task in rows.open_tasks().filter(|task| !up_to_date.contains(&task.id)) {
         let (key, latest) = (Key::Task(task.id.clone()), latest.get(&task.id).copied());
         let shows_nothing = task.peer.is_some() || rows.items_of(&task.id).next().is_some();
-        let is_in_its_run = task.state.has_process() && latest == task.run;
-        let has_run_since = latest > task.run;
-        if !is_in_its_run && (shows_nothing || has_run_since && task.state.has_process()) {
+        let is_in_its_run = task.state().has_process() && latest == task.run();
+        let has_run_since = latest > task.run();
+        if !is_in_its_run && (shows_nothing || has_run_since && task.state().has_process()) {
             // The daemon's start puts a later run in the place of a closed row.
             let mut task = task.clone();
-            let ending = Ending::Failed(MAY_HAVE_RUN.into());
-            task.outcome = Some(Outcome { ending, at: now.wall, text_in: None, session: None });
-            (task.state, task.entered_at) = (State::Closed, now.steady);
-            table.insert(key, Row::Task(Box::new(task)));
-            closed += usize::from(!has_run_since);
+            if task.apply(&Event::MayHaveRun, &Rules::without_limits(now)).is_ok() {
+                table.insert(key, Row::Task(Box::new(task)));
+                closed += usize::from(!has_run_since);
+            }
         }
     }
     closed

@@ -100,12 +100,12 @@ fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Wo
     let paused_by_peers = rows.conversations.iter().filter(|(_, thread)| thread.is_paused_by_peer());
     let halt = machine.halt();
     Work {
-        workspace: rows.facts.get(sources::WORKSPACE_FACT).cloned(),
+        workspace: rows.workspace().map(Into::into),
         kill_switch: KillSwitch { on: halt.is_some(), reason: halt.map(Into::into), file: has_switch_file },
         running: rows.open_tasks().filter_map(|task| running(machine, task, now, links)).collect(),
         waiting_count: waiting.len(),
         waiting: waiting.into_iter().take(MAX_WAITING_LISTED).map(with_place).collect(),
-        held_count: rows.open_tasks().filter(|task| task.state == State::Held).count(),
+        held_count: rows.open_tasks().filter(|task| task.state() == State::Held).count(),
         budgets: budgets(machine, now),
         cooldowns: inspect::cooldowns(rows, now),
         pauses: pauses.collect(),
@@ -115,7 +115,7 @@ fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Wo
 }
 
 fn running(machine: &Machine, task: &Task, now: Now, links: &Links) -> Option<Running> {
-    let run = machine.rows().runs.get(&task.run.filter(|_| task.state.has_process())?)?;
+    let run = machine.rows().runs.get(&task.run().filter(|_| task.state().has_process())?)?;
     let activity = machine.progress(task).map(|progress| progress.activity.clone());
     Some(Running {
         id: task.id.to_string(),
@@ -136,7 +136,7 @@ fn budgets(machine: &Machine, now: Now) -> Budgets {
     let (launches, per_hour) = (machine.launches_in_hour(now.steady), policy.runs_per_hour.into());
     // A launch that counts as `u32::MAX` runs stands for the whole hour's budget.
     let launches = if launches >= u32::MAX.into() { per_hour } else { launches };
-    let slots = machine.rows().open_tasks().filter(|task| task.state.holds_slot()).count();
+    let slots = machine.rows().open_tasks().filter(|task| task.state().holds_slot()).count();
     let cost = machine.cost_today(now.steady).map_or(0, |(cost, _)| cost);
     Budgets {
         runs_per_hour: Budget { used: launches, limit: Some(per_hour) },

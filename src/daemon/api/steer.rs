@@ -50,7 +50,7 @@ fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
         return Err(objection);
     }
     let held = |ledger: &Ledger| {
-        ledger.machine().rows().open_tasks().filter(|task| task.state == State::Held).count()
+        ledger.machine().rows().open_tasks().filter(|task| task.state() == State::Held).count()
     };
     let (held_before, pauses_before) = (held(ledger), rows.pauses.len());
     ledger.apply(Input::Order(order.clone()));

@@ -123,7 +123,7 @@ async fn until(daemon: &Daemon, is_so: fn(&Machine) -> bool) {
 
 fn endings(machine: &Machine) -> impl Iterator<Item = &Ending> {
     let closed = machine.rows().tasks.values().filter(|_| machine.rows().open_tasks().next().is_none());
-    closed.filter_map(|task| Some(&task.outcome.as_ref()?.ending))
+    closed.filter_map(|task| Some(&task.outcome()?.ending))
 }
 
 fn is_answered(machine: &Machine) -> bool {

@@ -88,7 +88,7 @@ impl EmbeddedGraph {
 
     /// Makes the workspace keep properties as blocks too, as the app's new workspaces do.
     pub fn keep_properties_as_blocks(&self) -> Result<()> {
-        Ok(self.site.app().keep_properties_as_blocks(crate::core::wall_clock())?)
+        Ok(self.site.app().keep_properties_as_blocks(crate::core::wall_clock().0)?)
     }
 
     /// Creates a page and returns its id.

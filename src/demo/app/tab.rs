@@ -49,7 +49,7 @@ impl Site {
     }
 
     pub fn execute(&self, command: &[u8]) -> Result<Box<RawValue>, Failure> {
-        let outcome = self.app().execute(command, wall_clock());
+        let outcome = self.app().execute(command, wall_clock().0);
         self.commanded.notify_one();
         outcome
     }
@@ -154,13 +154,13 @@ impl Tab {
 
     async fn publish_events(&self) -> Result<()> {
         loop {
-            let settled = self.site.app().watches.take_settled(wall_clock());
+            let settled = self.site.app().watches.take_settled(wall_clock().0);
             for event in settled {
                 self.call(Method::POST, "/runtime/events", event.to_string()).await?;
             }
             let next_due = self.site.app().watches.next_due();
             let commanded = self.site.commanded.notified();
-            match next_due.map(|due| u64::try_from(due.saturating_sub(wall_clock())).unwrap_or(0)) {
+            match next_due.map(|due| u64::try_from(due.saturating_sub(wall_clock().0)).unwrap_or(0)) {
                 Some(wait_ms) => drop(tokio::time::timeout(Duration::from_millis(wait_ms), commanded).await),
                 None => commanded.await,
             }

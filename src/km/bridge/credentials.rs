@@ -31,7 +31,7 @@ impl Endpoint {
             }
             let secret = secret::new()?;
             file.insert("bridgeSecret".into(), secret.as_str().into());
-            file.insert("createdAt".into(), wall_clock().into());
+            file.insert("createdAt".into(), wall_clock().0.into());
             Ok(secret)
         })
     }
@@ -45,7 +45,7 @@ impl Endpoint {
         edit(&self.token_file, |file| {
             let profile = self.profile_in(file)?;
             profile.insert("token".into(), token.into());
-            profile.insert("savedAt".into(), wall_clock().into());
+            profile.insert("savedAt".into(), wall_clock().0.into());
             Ok(())
         })
     }

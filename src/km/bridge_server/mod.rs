@@ -88,7 +88,7 @@ impl Bridge {
 
     /// Every look at the hub first drops what has expired, so no timer runs while the bridge is idle.
     fn with_hub<T>(&self, act: impl FnOnce(&mut Hub, Millis) -> T) -> T {
-        let now_ms = crate::core::wall_clock();
+        let now_ms = crate::core::wall_clock().0;
         let mut hub = self.0.hub.lock().unwrap_or_else(PoisonError::into_inner);
         if hub.expire(now_ms) {
             self.0.changed.notify_waiters();

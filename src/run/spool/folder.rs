@@ -9,6 +9,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::de::DeserializeOwned;
 
+use super::records::Delivered;
 use super::{ASIDE, Exit, FORMAT, Group, RunSpec, create_private};
 use crate::agents::Ending;
 use crate::core::{Outcome, wall_clock};
@@ -192,11 +193,12 @@ impl RunFolder {
 
     /// Not synced: the store is the record, and this only spares a rebuilt store from replying again.
     pub fn record_delivery(&self, outcome: &Outcome) -> io::Result<()> {
-        create_private(&self.entry(Entry::Delivered))?.write_all(&serde_json::to_vec(outcome)?)
+        create_private(&self.entry(Entry::Delivered))?
+            .write_all(&serde_json::to_vec(&Delivered::from(outcome.clone()))?)
     }
 
     pub fn delivery(&self) -> io::Result<Option<Outcome>> {
-        self.record(Entry::Delivered)
+        Ok(self.record::<Delivered>(Entry::Delivered)?.map(Outcome::from))
     }
 
     /// Moves the folder aside first, so that a crash cannot leave half a run. Idempotent.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::agents::{self, CommandLine, Ending};
-use crate::core::{Millis, SessionId};
+use crate::core::{self, Executor, Millis, Outcome, RunId, Session, SessionId, Wall};
 
 /// The version of the folder's layout. Runs outlive upgrades, so a release must read older ones.
 pub const FORMAT: u32 = 1;
@@ -29,12 +29,12 @@ pub struct Origin {
     pub peer: Option<String>,
     pub thread: String,
     pub attempt: u32,
-    pub claimed_at: Millis,
+    pub claimed_at: Wall,
     /// Of the request's text.
     #[serde(default)]
     pub digest: u64,
     /// The owner's latest explicit ask.
-    pub asked_at: Option<Millis>,
+    pub asked_at: Option<Wall>,
     pub split_reply: bool,
     pub model: Option<String>,
     pub resumed: Option<SessionId>,
@@ -54,5 +54,45 @@ pub struct Group {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exit {
     pub ending: Ending,
-    pub ended_at: Millis,
+    pub ended_at: Wall,
+}
+
+/// A task's outcome, as the file `delivered` holds it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Delivered {
+    #[serde(with = "TaskEnding")]
+    ending: core::Ending,
+    at: Wall,
+    text_in: Option<RunId>,
+    session: Option<DeliveredSession>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "core::Ending")]
+enum TaskEnding {
+    Done,
+    Failed(String),
+    Withdrawn,
+    Postponed(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct DeliveredSession {
+    executor: Executor,
+    id: SessionId,
+    model: Option<String>,
+}
+
+impl From<Outcome> for Delivered {
+    fn from(Outcome { ending, at, text_in, session }: Outcome) -> Self {
+        let session = session.map(|Session { executor, id, model }| DeliveredSession { executor, id, model });
+        Self { ending, at, text_in, session }
+    }
+}
+
+impl From<Delivered> for Outcome {
+    fn from(Delivered { ending, at, text_in, session }: Delivered) -> Self {
+        let session = session.map(|DeliveredSession { executor, id, model }| Session { executor, id, model });
+        Self { ending, at, text_in, session }
+    }
 }

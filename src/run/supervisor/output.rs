@@ -83,7 +83,7 @@ impl<'a> Tail<'a> {
             Some(exit) => exit,
             None => Exit { ending: unrecorded_ending(self.folder)?, ended_at: wall_clock() },
         };
-        let ended_at = Timestamp::from_millisecond(exit.ended_at).unwrap_or_default();
+        let ended_at = Timestamp::from_millisecond(exit.ended_at.0).unwrap_or_default();
         Ok(self.transcript.conclude(
             &exit.ending,
             &stderr_tail(self.folder)?,

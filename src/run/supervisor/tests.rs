@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::agents::{self, command_line};
 use crate::config::{self, Billing, Env, Runner};
+use crate::core::Wall;
 use crate::core::{Report, RunId, Verdict};
 use crate::run::spool::{Entry, FORMAT, Group, Origin, Probe, RunFolder, RunSpec, Spool};
 
@@ -52,7 +53,7 @@ impl World {
         let write = ["-c", r#"echo "$1" > "$0" && chmod +x "$0""#];
         assert!(Command::new("/bin/sh").args(write).arg(&exe).arg(stand_in).status().unwrap().success());
 
-        let (spool, run) = (Spool::open(&home.path().join("runs")).unwrap(), RunId::new(1, 1));
+        let (spool, run) = (Spool::open(&home.path().join("runs")).unwrap(), RunId::new(Wall(1), 1));
         spool.prepare(run, &spec(home.path(), script), "the prompt").unwrap();
         Self { folder: spool.folder(run), home, exe, spool }
     }
@@ -97,7 +98,7 @@ fn spec(cwd: &Path, script: &str) -> RunSpec {
         watcher: "mentions".into(),
         thread: "block".into(),
         attempt: 1,
-        claimed_at: 1,
+        claimed_at: Wall(1),
         digest: 0,
         asked_at: None,
         split_reply: true,
@@ -267,7 +268,7 @@ fn a_probe_delays_a_claim_but_does_not_end_it() {
 #[test]
 fn a_folder_is_private_and_prepared_once_and_litter_is_cleared() {
     let world = World::new("first");
-    let (runs, run) = (world.home.path().join("runs"), RunId::new(1, 1));
+    let (runs, run) = (world.home.path().join("runs"), RunId::new(Wall(1), 1));
     world.spool.prepare(run, &spec(world.home.path(), "second"), "").unwrap();
     assert_eq!(world.folder.spec().unwrap(), spec(world.home.path(), "first"));
     assert_eq!(fs::metadata(world.folder.path()).unwrap().permissions().mode() & 0o777, 0o700);

@@ -10,7 +10,6 @@ use super::patch::{self, Baselines, Block, Patch};
 use crate::config::{Config, Paths};
 use crate::core::Rows;
 use crate::km::bridge::{Author, BridgeError, Client, Endpoint, launch};
-use crate::sources::WORKSPACE_FACT;
 use crate::util::text::clean_line;
 
 const PAGE_SIZE: usize = 200;
@@ -34,7 +33,7 @@ pub async fn connect(config: &Config, paths: &Paths, rows: &Rows) -> anyhow::Res
     if identity.read_only {
         return Err(BridgeError::ReadOnly.into());
     }
-    let remembered = rows.facts.get(WORKSPACE_FACT).map(String::as_str);
+    let remembered = rows.workspace();
     let workspace = bridge.choose_workspace(config.workspace_id.as_deref(), remembered, &identity).await?;
     Ok(bridge.in_workspace(&workspace))
 }

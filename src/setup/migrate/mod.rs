@@ -15,7 +15,7 @@ use self::old_config::OldConfig;
 pub use self::state::Prefer;
 use self::state::State;
 use crate::config::{self, Paths};
-use crate::core::Rows;
+use crate::core::{Predecessor, Rows};
 use crate::daemon::{self, PidFile, state_file};
 use crate::sources;
 use crate::store::Lock;
@@ -52,7 +52,7 @@ pub fn run(config_file: &Path, paths: &Paths, options: Options, out: &mut impl W
         Lock::take(&config.store_dir())?.open(&mut rows)?;
     }
     let old_file = old_config.and_then(|old| old.state_file(paths)).unwrap_or_else(|| paths.old_state_file());
-    let is_imported = rows.facts.contains_key(daemon::MIGRATED_FACT);
+    let is_imported = rows.has_imported(Predecessor::ClaudeTasks);
     let old = if is_imported { None } else { state_file::read(&old_file)? };
     let mut state = State::current(&config, &rows)?;
     let has_old_state = old.is_some();

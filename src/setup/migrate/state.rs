@@ -6,8 +6,7 @@ use anyhow::bail;
 
 use super::patch::Baselines;
 use crate::config::Config;
-use crate::core::{Import, Millis, Rows, wall_clock};
-use crate::daemon;
+use crate::core::{Import, Predecessor, Rows, Wall, wall_clock};
 use crate::daemon::state_file;
 use crate::sources::notes::Backlinks;
 use crate::sources::query::Query;
@@ -22,17 +21,17 @@ pub enum Prefer {
 }
 
 pub struct State {
-    baselines: BTreeMap<String, Millis>,
+    baselines: BTreeMap<String, Wall>,
     cursors: BTreeMap<String, BTreeSet<String>>,
     /// From the TypeScript daemon's file, which may have begun as a copy of claude-tasks' file.
-    launches: Vec<Millis>,
+    launches: Vec<Wall>,
 }
 
 impl State {
     /// What a daemon would start from: the store, or before its first start the TypeScript daemon's file.
     pub fn current(config: &Config, rows: &Rows) -> anyhow::Result<Self> {
         let file = state_file::read(&config.state_path);
-        if !rows.facts.contains_key(daemon::STATE_FILE_FACT) {
+        if !rows.has_imported(Predecessor::TypeScriptDaemon) {
             let Import { baselines, cursors, launches } = file?.unwrap_or_default();
             let cursors = cursors.into_iter().map(|(name, ids)| (name, ids.into_iter().collect())).collect();
             return Ok(Self { baselines: baselines.into_iter().collect(), cursors, launches });
@@ -77,14 +76,14 @@ impl State {
         for (watcher, _) in config.watchers_of::<Query>() {
             self.baselines.remove(&watcher.name);
         }
-        Baselines(self.baselines)
+        Baselines(self.baselines.into_iter().map(|(name, since)| (name, since.0)).collect())
     }
 
     fn differences(&self, old: &Import) -> Vec<String> {
         let date = |at| jiff::Timestamp::from_millisecond(at).map_or(format!("{at}"), |at| at.to_string());
         let baselines = old.baselines.iter().filter_map(|(name, old)| {
             let new = self.baselines.get(name).filter(|new| *new != old)?;
-            Some(format!("{name}: the old baseline is {}, and the new one {}", date(*old), date(*new)))
+            Some(format!("{name}: the old baseline is {}, and the new one {}", date(old.0), date(new.0)))
         });
         let cursors = old.cursors.iter().filter_map(|(name, old)| {
             let old: BTreeSet<String> = old.iter().cloned().collect();

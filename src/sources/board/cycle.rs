@@ -8,9 +8,9 @@ use tracing::warn;
 
 use super::rules::{Glyph, Marker};
 use super::survey::{SeenIssue, Standing, Survey, WatchedBoard};
-use super::{Boards, address_fact, markers, switch};
+use super::{Boards, markers, switch};
 use crate::config::Watcher;
-use crate::core::{Input, Observation, Obstacle, Plan, Presence, RunId, TaskId, duration, wall_clock};
+use crate::core::{Fact, Input, Observation, Obstacle, Plan, Presence, RunId, TaskId, duration, wall_clock};
 use crate::run::spool::Entry;
 use crate::sources::board::github::{Error, IssueName};
 use crate::sources::{Findings, blocking};
@@ -126,7 +126,8 @@ impl Boards {
                 tracked.insert(seen.id.clone(), name.clone());
                 self.post_due_marker(watched, &mut seen).await;
                 addresses.extend(
-                    address_fact(&seen.id)
+                    IssueName::parse(seen.id.as_str())
+                        .map(|issue| issue.repository())
                         .zip(seen.issue.url.rsplit_once('/').map(|(all, _)| all.to_owned())),
                 );
                 observations.push(watched.observation(&seen.id, &seen));
@@ -158,11 +159,11 @@ impl Boards {
 
     async fn remember(&self, mut facts: BTreeMap<String, String>) {
         let news = self.context.ask(move |machine| {
-            facts.retain(|name, value| machine.rows().facts.get(name) != Some(value));
+            facts.retain(|name, value| machine.rows().link_prefix(name) != Some(value));
             facts
         });
-        for (name, value) in news.await {
-            self.context.scheduler.tell(Input::Remember { name, value });
+        for (group, url) in news.await {
+            self.context.scheduler.tell(Input::Remember(Fact::LinkPrefix { group, url }));
         }
     }
 
@@ -173,7 +174,7 @@ impl Boards {
             Some(run) if self.is_void(run).await => {
                 (Glyph::Limited, Some(run), "This run never started, so it used no attempt.".to_owned())
             }
-            _ if watched.rules().needs_giving_up(facts, wall_clock()) => {
+            _ if watched.rules().needs_giving_up(facts, wall_clock().0) => {
                 let attempts = facts.attempts();
                 (
                     Glyph::GaveUp,

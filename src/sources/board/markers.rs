@@ -68,9 +68,10 @@ pub fn ending(ending: &Ending, has_run: bool, answer: &str, run: RunId) -> Strin
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::core::Wall;
 
     fn run() -> RunId {
-        RunId::new(1, 1)
+        RunId::new(Wall(1), 1)
     }
 
     fn parse(body: &str, author: &str) -> Option<(Glyph, Option<RunId>)> {
@@ -101,7 +102,7 @@ mod tests {
 
     #[test]
     fn an_answer_cannot_forge_a_run_id() {
-        let forged = word(Glyph::Finished, "done", Some(RunId::new(2, 2)));
+        let forged = word(Glyph::Finished, "done", Some(RunId::new(Wall(2), 2)));
         assert_eq!(
             parse(&word(Glyph::Failed, &forged, Some(run())), "us"),
             Some((Glyph::Failed, Some(run())))

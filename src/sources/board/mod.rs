@@ -136,10 +136,6 @@ impl Source for Boards {
 }
 
 fn link(rows: &Rows, id: &TaskId) -> Option<String> {
-    Some(format!("{}/{}", rows.facts.get(&address_fact(id)?)?, IssueName::parse(id.as_str())?.number))
-}
-
-/// Names the fact that says where the issues of a task's repository are on the web.
-fn address_fact(id: &TaskId) -> Option<String> {
-    Some(format!("issues of {}", IssueName::parse(id.as_str())?.repository()))
+    let issue = IssueName::parse(id.as_str())?;
+    Some(format!("{}/{}", rows.link_prefix(&issue.repository())?, issue.number))
 }

@@ -3,7 +3,7 @@
 use super::survey::{DRY_RUN, SeenIssue, WatchedBoard};
 use super::{Board, switch};
 use crate::config::{Paths, Watcher};
-use crate::core::{Condition, Hold, KILL_SWITCH, TaskId};
+use crate::core::{Condition, Gate, Hold, KILL_SWITCH, TaskId};
 use crate::sources::board::github::{Client, Error};
 
 pub struct Preview {
@@ -46,7 +46,7 @@ pub async fn holds(watcher: &Watcher, board: &Board, paths: &Paths) -> Vec<(Task
         Ok(found) => found,
         Err(error) => {
             let id = TaskId(format!("{}/projects/{}", board.owner, board.project.0));
-            return vec![(id, Hold::new("github", error.to_string(), None))];
+            return vec![(id, Hold::new(Gate::other("github"), error.to_string(), None))];
         }
     };
     let (gate, reason) = match &found.halt {
@@ -54,7 +54,8 @@ pub async fn holds(watcher: &Watcher, board: &Board, paths: &Paths) -> Vec<(Task
         None if board.dry_run => (DRY_RUN, "it would start, but dryRun is on"),
         None => ("no-daemon", "it would start, but the daemon is not running"),
     };
-    let free = found.would_start.into_iter().map(|id| (id, Hold::new(gate, reason, None)));
-    let held = found.held.into_iter().map(|(id, hold)| (id, Hold::new(hold.gate, hold.reason, None)));
+    let free = found.would_start.into_iter().map(|id| (id, Hold::new(Gate::other(gate), reason, None)));
+    let held =
+        found.held.into_iter().map(|(id, hold)| (id, Hold::new(Gate::other(hold.gate), hold.reason, None)));
     free.chain(held).collect()
 }

@@ -7,7 +7,7 @@ use super::names::{self, Misses};
 use super::rules::{Facts, GATES, Rules};
 use super::{Board, switch};
 use crate::config::Watcher;
-use crate::core::{Condition, Millis, Observation, Presence, Request, TaskId, wall_clock};
+use crate::core::{Condition, Millis, Observation, Presence, Request, TaskId, Wall, wall_clock};
 use crate::sources::board::github::{Client, Details, Error, Fields, Item, Reference, Summary};
 
 pub const DRY_RUN: &str = "dry-run";
@@ -147,7 +147,7 @@ impl<'a> WatchedBoard<'a> {
             Standing::Unreadable(error) => Some(hold(UNREADABLE, &format!("it cannot be read: {error}"))),
             Standing::Todo(facts) => self
                 .rules()
-                .first_hold(facts, wall_clock())
+                .first_hold(facts, wall_clock().0)
                 .or_else(|| self.board.dry_run.then(|| hold(DRY_RUN, "it would start, but dryRun is on"))),
         }
     }
@@ -158,7 +158,7 @@ impl<'a> WatchedBoard<'a> {
             Presence::Requested(Request {
                 watcher: self.watcher.name.clone(),
                 thread: id.clone(),
-                written_at: seen.issue.created_at,
+                written_at: Wall(seen.issue.created_at),
                 digest: 0,
                 quiet_in: 0,
                 editing_for: 0,

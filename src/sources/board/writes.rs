@@ -44,7 +44,7 @@ impl Boards {
         let reply = reply::finished(&self.context, task, Fit(markers::MAX_ANSWER_BYTES)).await;
         let reply = reply
             .map_err(|cause| WriteResult::NotApplied(format!("cannot read the run's answer: {cause}")))?;
-        let (Some(reply), Some(outcome)) = (reply, &task.outcome) else { return Ok(()) };
+        let (Some(reply), Some(outcome)) = (reply, task.outcome()) else { return Ok(()) };
 
         // An answer is still owed when its watcher has been taken out of the config.
         let configured = self.context.config().watcher(&task.watcher).cloned();
@@ -57,7 +57,7 @@ impl Boards {
             .ok_or(WriteResult::NoTarget)?;
         let facts = Facts { markers: markers::read(&comments, &board.accounts), ..Facts::default() };
         if !facts.has_end_of(key) {
-            let body = markers::ending(&outcome.ending, task.run == Some(key), &reply.text, key);
+            let body = markers::ending(&outcome.ending, task.run() == Some(key), &reply.text, key);
             client.comment(&issue_id, &body).await.map_err(unposted)?;
         }
         reply::confirm(&self.context, task).await;

@@ -11,7 +11,7 @@ use super::line::Line;
 use super::sweep::Trouble;
 use super::{Mailbox, Mailboxes};
 use crate::config::Config;
-use crate::core::{Conversation, Input, Machine, Scope, TaskId, timestamp, wall_clock};
+use crate::core::{Conversation, Input, Machine, Scope, TaskId, Wall, timestamp, wall_clock};
 use crate::sources::mailbox::mail::{
     self, Intent, Item, MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Message, Receipts, Role, Shelf,
 };
@@ -129,7 +129,7 @@ impl Mailboxes {
                 let message = line.mirror.read(&thread, item.shelf, &item.id)?;
                 let is_delivered = receipts.get(&thread).is_some_and(|ids| ids.contains(&item.id));
                 Ok(json!({
-                    "id": item.id, "from": sender(&line, item), "by": message.role, "at": timestamp(item.at),
+                    "id": item.id, "from": sender(&line, item), "by": message.role, "at": timestamp(Wall(item.at)),
                     "intent": message.intent, "notice": message.notice, "text": message.text,
                     "delivered": (item.shelf == Shelf::Out).then_some(is_delivered),
                 }))
@@ -237,7 +237,7 @@ impl Summary {
         let json = json!({
             "thread": id, "watcher": line.watcher.name, "peer": line.peer.handle,
             "subject": line.mirror.subject(thread), "count": items.len(),
-            "lastAt": items.last().map(|item| timestamp(item.at.min(wall_clock()))),
+            "lastAt": items.last().map(|item| timestamp(Wall(item.at).min(wall_clock()))),
             "lastFrom": items.last().map(|item| sender(line, item)),
         });
         Self { thread: id, backlog: items.iter().filter(|item| item.shelf == Shelf::New).count(), json }

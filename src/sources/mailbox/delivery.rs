@@ -5,7 +5,9 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use super::line::Line;
-use crate::core::{Letter, MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD, PeerPause, Purpose, RETENTION, wall_clock};
+use crate::core::{
+    MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD, PeerMessage, PeerPause, Purpose, RETENTION, wall_clock,
+};
 use crate::sources::mailbox::mail::{
     self, Exchange, Flaw, Intent, Message, PauseNotice, Receipts, Shelf, Version, Watch,
 };
@@ -37,7 +39,7 @@ pub struct Memory {
 #[derive(Default)]
 pub struct Round {
     /// Each with its thread's and its own id. They are on the shelf `New`.
-    pub letters: Vec<(String, String, Letter)>,
+    pub letters: Vec<(String, String, PeerMessage)>,
     /// The first things that went wrong, and how many more did.
     troubles: Vec<String>,
     unnamed: usize,
@@ -274,7 +276,8 @@ impl Delivery<'_> {
             (None, _) if message.intent == Some(Intent::Inform) => Purpose::Inform,
             _ => Purpose::Unknown,
         };
-        let letter = Letter { id: self.line.task(thread, id), address: self.line.address(thread), purpose };
+        let letter =
+            PeerMessage { id: self.line.task(thread, id), address: self.line.address(thread), purpose };
         self.round.letters.push((thread.to_owned(), id.to_owned(), letter));
     }
 

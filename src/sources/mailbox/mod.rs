@@ -100,7 +100,7 @@ impl Source for Mailboxes {
 
     async fn write(&self, task: &Task, job: Job) -> WriteResult {
         let written = match job {
-            Job::Claim { run, riders, .. } => self.claim(task, run, riders).await,
+            Job::Claim { run, batched, .. } => self.claim(task, run, batched).await,
             Job::Reply { key } => self.reply(task, key).await,
             Job::Hand { .. } => {
                 Err(WriteResult::Refused("a mailbox watcher cannot use an ambient session".into()))

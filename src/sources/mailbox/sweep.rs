@@ -13,11 +13,10 @@ use super::Mailboxes;
 use super::config::{Mailbox, approvals_dir};
 use super::delivery::{self, LIMITS};
 use super::line::Line;
-use crate::core::{
-    Approval, Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, State, TaskId, wall_clock,
-};
+use crate::core::{Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, State, TaskId, wall_clock};
 use crate::km::bridge::Client;
 use crate::km::mcp::GraphAccess;
+use crate::limits::APPROVAL_LIFETIME;
 use crate::sources::mailbox::mail::{Folder, Transport, approvals};
 use crate::sources::tab::switch;
 use crate::sources::{Context, Findings, blocking};
@@ -86,7 +85,7 @@ impl Mailboxes {
                 let parked = tasks
                     .iter()
                     .filter_map(|id| machine.rows().task(id))
-                    .filter(|task| task.state == State::Parked);
+                    .filter(|task| task.state() == State::Parked);
                 let back = parked.filter(|task| Line::of(&config, &task.thread).is_some());
                 back.map(|task| Observation {
                     presence: Presence::Unread,
@@ -176,7 +175,7 @@ impl Mailboxes {
                     self.context.scheduler.tell(input);
                 }
                 // Its watcher may be back before it lapses.
-                None if id.created_at() + Approval::LIFETIME > wall_clock() => continue,
+                None if id.created_at() + APPROVAL_LIFETIME > wall_clock() => continue,
                 None => {}
             }
             taken.push(id);
@@ -208,7 +207,9 @@ async fn fetch_line(
     let round = round.map_err(cannot)?;
     let (has_more, problem, mut letters) = (round.has_more, round.problem(), round.letters);
     if !letters.is_empty() {
-        context.scheduler.tell(Input::Letters(letters.iter().map(|(_, _, letter)| letter.clone()).collect()));
+        context
+            .scheduler
+            .tell(Input::PeerMessages(letters.iter().map(|(_, _, letter)| letter.clone()).collect()));
         let taken = context.ask_after_commit(move |machine| {
             letters.retain(|(_, _, letter)| machine.has_taken(letter));
             letters

@@ -32,7 +32,7 @@ impl Mailboxes {
         &self,
         task: &Task,
         run: RunId,
-        riders: Vec<TaskId>,
+        batched: Vec<TaskId>,
     ) -> Result<(), WriteResult> {
         let (line, thread) = self.line_of(&task.thread)?;
         let client = match line.mailbox.graph {
@@ -54,10 +54,10 @@ impl Mailboxes {
         let items = blocking(move || mirror.items(&name)).await.map_err(cannot)?;
         let asking = task.clone();
         let (occasion, unanswered) =
-            self.context.ask(move |machine| occasion(machine, &asking, riders)).await;
+            self.context.ask(move |machine| occasion(machine, &asking, batched)).await;
         let is_plain =
             line.watcher.runner(&task.runner).is_some_and(|runner| agents::of(runner).cli.is_none());
-        let remembers = task.ask.resumed().is_some() && !is_plain;
+        let remembers = task.resumed().is_some() && !is_plain;
         let wake = Wake { line, thread, items, occasion, unanswered, remembers, has_tools: !is_plain };
         let prompt = blocking(move || prompts::build(&wake)).await.map_err(cannot)?;
         let prompt =
@@ -118,12 +118,12 @@ impl Mailboxes {
 }
 
 /// Also gives the thread's open tasks.
-fn occasion(machine: &Machine, task: &Task, riders: Vec<TaskId>) -> (Occasion, BTreeSet<TaskId>) {
+fn occasion(machine: &Machine, task: &Task, batched: Vec<TaskId>) -> (Occasion, BTreeSet<TaskId>) {
     let rows = machine.rows();
     let approval = task.id.as_str().parse().ok().and_then(|id: RunId| rows.approvals.get(&id));
     let occasion = match approval.and_then(|approval| Some((approval.decision?, approval.text.clone()))) {
         Some((decision, request)) => Occasion::Decision(decision, request),
-        None => Occasion::Messages(riders.into_iter().chain([task.id.clone()]).collect()),
+        None => Occasion::Messages(batched.into_iter().chain([task.id.clone()]).collect()),
     };
     (occasion, rows.open_in(&task.thread).map(|task| task.id.clone()).collect())
 }

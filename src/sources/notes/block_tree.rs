@@ -10,7 +10,7 @@ use super::properties::is_key_of_reply;
 use super::readiness::Attention;
 use super::reads::{Block, Link, Surroundings};
 use crate::config::{Delivery, Watcher};
-use crate::core::{Millis, Observation, Presence, Request, RunId, SessionId, Status, TaskId};
+use crate::core::{Millis, Observation, Presence, Request, RunId, SessionId, Status, TaskId, Wall};
 use crate::km::links;
 
 /// A backlinks watcher, with the time from which its mentions count.
@@ -25,8 +25,8 @@ pub struct Target<'a> {
 #[derive(Clone, Debug)]
 pub struct Known {
     pub watcher: String,
-    pub asked_at: Option<Millis>,
-    pub reply_run: Option<RunId>,
+    pub asked_at: Option<Wall>,
+    pub reply_key: Option<RunId>,
     pub is_open: bool,
     pub is_queued: bool,
 }
@@ -138,7 +138,7 @@ impl BlockTree {
             Presence::Requested(Request {
                 watcher: target.watcher.name.clone(),
                 thread: self.thread(targets),
-                written_at: self.root.edited_at,
+                written_at: Wall(self.root.edited_at),
                 digest: self.digest(),
                 quiet_in: wait.quiet_in,
                 editing_for: wait.editing_for,
@@ -147,7 +147,7 @@ impl BlockTree {
                 condition: None,
             })
         });
-        let lacks_reply = !self.oversize && known.is_some_and(|known| !self.has_reply(known.reply_run));
+        let lacks_reply = !self.oversize && known.is_some_and(|known| !self.has_reply(known.reply_key));
         Observation { lacks_reply, ..self.root.properties.observation(&self.root.id, presence) }
     }
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::block_tree::{BlockTree, NoRequest, Target};
 use super::{Mentions, NAME};
-use crate::core::{Baseline, Millis, Status, TaskId, wall_clock};
+use crate::core::{Baseline, Millis, Status, TaskId, Wall, wall_clock};
 use crate::km::bridge::{Author, BridgeError};
 use crate::sources::Explanation;
 use crate::util::text;
@@ -18,7 +18,7 @@ impl Mentions {
         let mut baselines = self.context.ask(|machine| machine.rows().baselines.clone()).await;
         let config = self.context.config();
         for watcher in config.watchers.iter().map(|watcher| watcher.name.clone()) {
-            let unset = Baseline { watcher, fingerprint: None, since: NOT_STARTED, primed: false };
+            let unset = Baseline { watcher, fingerprint: None, since: Wall(NOT_STARTED), primed: false };
             baselines.entry(unset.watcher.clone()).or_insert(unset);
         }
         self.memory().begin_sweep(baselines, &self.context.config());

@@ -26,7 +26,7 @@ pub use self::properties::Properties;
 use self::readiness::Attention;
 use self::reads::{Pages, Version};
 use super::tab::switch;
-use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits, WORKSPACE_FACT, policy};
+use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits, policy};
 use crate::config::{Config, SourceSettings, Watcher};
 use crate::core::{
     Address, Baseline, Job, KILL_SWITCH_PAGE, Observation, Plan, SendResult, State, Task, TaskId,
@@ -39,7 +39,7 @@ pub const NAME: &str = Backlinks::NAME;
 
 impl SourceKind for Backlinks {
     const TRAITS: Traits = Traits {
-        link: |rows, task, app_url| Some(format!("{app_url}#{}/{task}", rows.facts.get(WORKSPACE_FACT)?)),
+        link: |rows, task, app_url| Some(format!("{app_url}#{}/{task}", rows.workspace()?)),
         ..Traits::NONE
     };
 
@@ -97,7 +97,7 @@ impl Mentions {
     fn targets<'a>(&self, config: &'a Config) -> Vec<Target<'a>> {
         let memory = self.memory();
         let target = |(watcher, settings): (&'a Watcher, _)| {
-            Some(Target { watcher, settings, since: memory.baselines.get(&watcher.name)?.since })
+            Some(Target { watcher, settings, since: memory.baselines.get(&watcher.name)?.since.0 })
         };
         config.watchers_of().filter_map(target).collect()
     }
@@ -113,7 +113,7 @@ impl Mentions {
         }
         let mut found = reads::surroundings(client, &pages(targets), roots).await?;
         let mut memory = self.memory();
-        memory.attention.update(std::mem::take(&mut found.editors), wall_clock());
+        memory.attention.update(std::mem::take(&mut found.editors), wall_clock().0);
         memory.halt = halt(&found.pages);
         Ok(BlockTree::all(&mut found))
     }
@@ -139,9 +139,9 @@ impl From<&Task> for Known {
         Self {
             watcher: task.watcher.clone(),
             asked_at: task.ask.asked_at,
-            reply_run: task.ask.reply_run,
-            is_open: task.state != State::Closed,
-            is_queued: task.state.is_queued(),
+            reply_key: task.attempts.reply_key,
+            is_open: task.state() != State::Closed,
+            is_queued: task.state().is_queued(),
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::agents;
 use crate::core::{
     Ending, Executor, Millis, Observation, PAUSE_NOTE_KEY, Presence, RunId, SessionId, Shown, Status, Task,
-    TaskId,
+    TaskId, Wall,
 };
 use crate::util::json;
 
@@ -112,12 +112,12 @@ impl Properties {
             presence,
             shown: Shown {
                 status,
-                since: self.time("agent:updated-at"),
+                since: self.time("agent:updated-at").map(Wall),
                 activity: self.text("agent:activity").to_owned(),
                 attempts: attempts.min(1000) as u32,
             },
             stop: status.is_open() && self.time("agent:cancel").is_some(),
-            asked_at: if is_retried { self.asked_at() } else { self.time("agent:asked-at") },
+            asked_at: if is_retried { self.asked_at() } else { self.time("agent:asked-at") }.map(Wall),
             lacks_reply: false,
         }
     }
@@ -127,7 +127,7 @@ impl Properties {
     fn with_status(task: &Task, status: &str) -> Self {
         let mut properties = Self::default();
         properties.set("status", status);
-        properties.set("updated-at", task.stamp);
+        properties.set("updated-at", task.stamp.0);
         properties.set("activity", "");
         properties.set("activity-at", 0);
         properties.set("retry-at", 0);
@@ -151,7 +151,7 @@ impl Properties {
     ) -> Self {
         let mut properties =
             Self::with_status(task, if status == Status::Queued { "queued" } else { "running" });
-        properties.set("attempts", task.ask.attempts);
+        properties.set("attempts", task.attempts.count);
         if let Some((label, since)) = activity.filter(|(label, _)| !label.is_empty()) {
             properties.set("activity", label);
             properties.set("activity-at", since);
@@ -168,7 +168,7 @@ impl Properties {
 
     /// The status that the task's outcome calls for.
     pub fn closed(task: &Task) -> Self {
-        let (status, error) = match task.outcome.as_ref().map(|outcome| &outcome.ending) {
+        let (status, error) = match task.ending() {
             Some(Ending::Done) => ("done", ""),
             Some(Ending::Failed(cause) | Ending::Postponed(cause)) => ("error", cause.as_str()),
             Some(Ending::Withdrawn) | None => ("", ""),
@@ -176,7 +176,7 @@ impl Properties {
         let mut properties = Self::with_status(task, status);
         properties.set("error", error);
         properties.set("cancel", "");
-        if let Some(session) = task.outcome.as_ref().and_then(|outcome| outcome.session.as_ref()) {
+        if let Some(session) = task.outcome().and_then(|outcome| outcome.session.as_ref()) {
             let prefix = session_prefix(session.executor.name()).unwrap_or_default();
             let mut options = json!({"version": 1, "executor": session.executor.name()});
             if let Some(model) = &session.model {

@@ -71,7 +71,7 @@ impl Mentions {
             } else if text_matters(&block, known.get(&block.id)) {
                 to_read.insert(block.id, block.version);
             } else {
-                let lacks_reply = known.get(&block.id).is_some_and(|known| !block.has_reply(known.reply_run));
+                let lacks_reply = known.get(&block.id).is_some_and(|known| !block.has_reply(known.reply_key));
                 observations.push(Observation {
                     lacks_reply,
                     ..block.properties.observation(&block.id, Presence::Unread)
@@ -82,7 +82,7 @@ impl Mentions {
         let read_at = Instant::now();
         let trees =
             self.read_trees(&client, &targets, &to_read.keys().cloned().collect::<Vec<String>>()).await?;
-        let (mut memory, now) = (self.memory(), wall_clock());
+        let (mut memory, now) = (self.memory(), wall_clock().0);
         for (id, tree) in &trees {
             let observation = tree.observation(&targets, known.get(id), &memory.attention, now);
             settled
@@ -195,14 +195,14 @@ fn look_up(
 ) -> (BTreeMap<String, Known>, Vec<Observation>) {
     let task = |id: &TaskId| machine.rows().task(id);
     let known = listed.iter().filter_map(task).map(|task| (task.id.to_string(), task.into()));
-    let gone = absent.into_iter().filter(|id| task(id).is_some_and(|task| task.state.is_queued()));
+    let gone = absent.into_iter().filter(|id| task(id).is_some_and(|task| task.state().is_queued()));
     (known.collect(), gone.map(Observation::gone).collect())
 }
 
 /// While a task is being served only its properties are of interest, unless the owner has asked again.
 fn text_matters(block: &Candidate, known: Option<&Known>) -> bool {
     match known {
-        Some(known) if known.is_queued || block.properties.asked_at() > known.asked_at => true,
+        Some(known) if known.is_queued || block.properties.asked_at() > known.asked_at.map(|at| at.0) => true,
         Some(known) if known.is_open => false,
         _ => block.properties.is_pending(),
     }

@@ -39,7 +39,7 @@ impl Mentions {
             Job::Hand { run } => {
                 Ok(launch::hand_over(&self.context, task, run, Some(task.id.as_str())).await)
             }
-            Job::Claim { run, riders, .. } => self.claim(&client().await?, task, run, &riders).await,
+            Job::Claim { run, batched, .. } => self.claim(&client().await?, task, run, &batched).await,
             Job::Show { status, activity, first } => {
                 self.show(&client().await?, task, status, &activity, first).await
             }
@@ -59,11 +59,12 @@ impl Mentions {
     }
 
     /// Safe to repeat: a claim that has landed is found as ours, and is written again with the same values.
-    async fn claim(&self, client: &Client, task: &Task, run: RunId, riders: &[TaskId]) -> Outcome {
+    async fn claim(&self, client: &Client, task: &Task, run: RunId, batched: &[TaskId]) -> Outcome {
         let config = self.context.config();
         let targets = self.targets(&config);
-        let needs_history = task.ask.forgotten || task.ask.session.is_none() && task.thread != task.id;
-        let wanted = riders.iter().chain([&task.id]).chain(needs_history.then_some(&task.thread));
+        let needs_history =
+            task.attempts.session_is_lost || task.ask.session.is_none() && task.thread != task.id;
+        let wanted = batched.iter().chain([&task.id]).chain(needs_history.then_some(&task.thread));
         let mut roots: Vec<String> = wanted.map(TaskId::to_string).collect();
         roots.sort();
         roots.dedup();
@@ -89,7 +90,7 @@ impl Mentions {
             tree,
             target,
             workspace: client.workspace().unwrap_or_default(),
-            earlier: riders
+            earlier: batched
                 .iter()
                 .filter_map(|id| trees.get(id.as_str()))
                 .filter(|s| !s.root.deleted)
@@ -129,10 +130,10 @@ impl Mentions {
         let properties = &mut tree.root.properties;
         if properties.text("agent:watcher") != task.watcher {
             // Somebody else's claim, whichever stamp it left.
-            properties.0.insert("agent:updated-at".into(), json!(wall_clock().max(task.stamp + 1)));
+            properties.0.insert("agent:updated-at".into(), json!(wall_clock().0.max(task.stamp.0 + 1)));
         }
-        let is_ours =
-            properties.status() == Status::Running && properties.time("agent:updated-at") == Some(task.stamp);
+        let is_ours = properties.status() == Status::Running
+            && properties.time("agent:updated-at") == Some(task.stamp.0);
         let refusal =
             self.memory().halt.clone().or_else(|| (!is_ours).then(|| "the claim did not read back".into()));
         self.changed(task, &tree)
@@ -150,7 +151,7 @@ impl Mentions {
         if first && let Some(outcome) = self.in_the_way(client, task).await? {
             return Ok(outcome);
         }
-        let activity = Some((activity, wall_clock()));
+        let activity = Some((activity, wall_clock().0));
         update(client, task, Properties::open(task, status, activity, self.executor_of(task), first)).await?;
         Ok(WriteResult::Applied)
     }
@@ -210,18 +211,18 @@ impl Mentions {
 
     /// A status that appears in a block that is being typed in destroys the unsaved text, so look first.
     async fn in_the_way(&self, client: &Client, task: &Task) -> Result<Option<WriteResult>, BridgeError> {
-        if task.state.is_queued() && self.just_read(task).is_some() {
+        if task.state().is_queued() && self.just_read(task).is_some() {
             return Ok(None);
         }
         let config = self.context.config();
         let targets = self.targets(&config);
         let trees = self.read_trees(client, &targets, &[task.id.to_string()]).await?;
         let Some(tree) = trees.get(task.id.as_str()) else { return Ok(Some(WriteResult::NoTarget)) };
-        if task.state.is_queued() {
+        if task.state().is_queued() {
             return Ok(self.changed(task, tree));
         }
         let edit_hold_ms = targets.iter().map(|target| target.settings.edit_hold_ms).max().unwrap_or(0);
-        let is_edited = self.memory().attention.hold_on(&tree.root.id, edit_hold_ms, wall_clock()) > 0;
+        let is_edited = self.memory().attention.hold_on(&tree.root.id, edit_hold_ms, wall_clock().0) > 0;
         let is_disturbing = clears_status(task) || tree.root.properties.status() == Status::None;
         Ok((is_edited && is_disturbing)
             .then(|| WriteResult::NotApplied("its block is open in an editor".into())))
@@ -231,7 +232,7 @@ impl Mentions {
         let config = self.context.config();
         let targets = self.targets(&config);
         let observation =
-            tree.observation(&targets, Some(&Known::from(task)), &self.memory().attention, wall_clock());
+            tree.observation(&targets, Some(&Known::from(task)), &self.memory().attention, wall_clock().0);
         (!task.is_as_seen(&observation)).then(|| WriteResult::Changed(Box::new(observation)))
     }
 
@@ -247,7 +248,7 @@ impl Mentions {
 
 /// The author has just removed the link, and may well still be typing.
 fn clears_status(task: &Task) -> bool {
-    task.outcome.as_ref().is_none_or(|outcome| outcome.ending == Ending::Withdrawn)
+    task.outcome().is_none_or(|outcome| outcome.ending == Ending::Withdrawn)
 }
 
 async fn update(client: &Client, task: &Task, Properties(properties): Properties) -> Result<(), BridgeError> {

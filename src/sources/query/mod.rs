@@ -162,7 +162,7 @@ impl Source for Queries {
     }
 
     fn interval_ms(&self, config: &Config) -> Millis {
-        let (unready, now) = (self.unready(), wall_clock());
+        let (unready, now) = (self.unready(), wall_clock().0);
         let waits = unready.values().flat_map(|unready| unready.until.values()).map(|until| until - now);
         waits.fold(config.poll_interval_ms, Millis::min).max(0)
     }

@@ -40,7 +40,7 @@ impl Unready {
         ids: &[String],
     ) -> Result<(), BridgeError> {
         self.look(client, query, ids).await?;
-        let now = wall_clock();
+        let now = wall_clock().0;
         if let Some(wait) =
             self.until.values().map(|until| until - now).filter(|&wait| wait <= SHORT_WAIT).max()
         {
@@ -56,7 +56,7 @@ impl Unready {
             blocks
                 .extend(client.sql(SQL, &[json!(client.workspace()), json!(ids).to_string().into()]).await?);
         }
-        let (now, before) = (wall_clock(), std::mem::take(&mut self.first_seen));
+        let (now, before) = (wall_clock().0, std::mem::take(&mut self.first_seen));
         let mut by_our_clock = |time: Millis| {
             time.min(
                 *self.first_seen.entry(time).or_insert(before.get(&time).map_or(now, |seen| now.min(*seen))),

@@ -13,10 +13,9 @@ pub use push::Watch;
 
 use self::bridge_starter::BridgeStarter;
 use super::Context;
-use crate::core::{Input, Obstacle, Order, WriteResult};
+use crate::core::{Fact, Input, Obstacle, Order, WriteResult};
 use crate::km::bridge::{BridgeError, Client, Identity, launch};
 
-pub const WORKSPACE_FACT: &str = "workspace";
 pub const WAKE_TAB: &str = "bring the app's tab to the front, or reload it";
 const ASK_BRIDGE_WITHIN: Duration = Duration::from_secs(2);
 
@@ -70,7 +69,7 @@ impl Tab {
     async fn workspace(&self, identity: &Identity) -> Result<String, BridgeError> {
         let (remembered, is_dormant) = self
             .context
-            .ask(|machine| (machine.rows().facts.get(WORKSPACE_FACT).cloned(), machine.is_dormant()))
+            .ask(|machine| (machine.rows().workspace().map(str::to_owned), machine.is_dormant()))
             .await;
         let config = self.context.config();
         let workspace = self
@@ -87,9 +86,7 @@ impl Tab {
             for watcher in config.watchers.iter().filter(|_| remembered.is_some()) {
                 self.context.scheduler.tell(Input::Order(Order::Rebaseline(watcher.name.clone())));
             }
-            self.context
-                .scheduler
-                .tell(Input::Remember { name: WORKSPACE_FACT.into(), value: workspace.clone() });
+            self.context.scheduler.tell(Input::Remember(Fact::Workspace(workspace.clone())));
         }
         Ok(workspace)
     }

@@ -1,27 +1,6 @@
-//! Backups, swaps and compaction.
+//! Swaps and compaction.
 
 use super::*;
-use crate::store::archive::ArchiveError;
-
-#[test]
-fn the_golden_backup_is_read_whole_and_any_change_is_found() {
-    let files = BTreeMap::from([("answer.md".into(), b"yes".to_vec())]);
-    let archive = Archive { rows: one_of_each(), folders: BTreeMap::from([(RunId::new(1, 2), files)]) };
-    let bytes = archive.to_bytes().unwrap();
-    let golden = golden(&Path::new(GOLDEN).with_file_name("backup-1.golden"), &bytes);
-    assert_eq!(Archive::from_bytes(&golden), Ok(archive));
-    assert_eq!(bytes, golden);
-    for at in 0..bytes.len() {
-        let mut flipped = bytes.clone();
-        flipped[at] ^= 2;
-        for bad in [&flipped, &bytes[..at]] {
-            assert!(matches!(Archive::from_bytes(bad), Err(ArchiveError::Damaged | ArchiveError::Foreign)));
-        }
-    }
-    let mut newer = [Archive::MAGIC, &[2]].concat();
-    newer.extend(xxhash_rust::xxh3::xxh3_64(&newer).to_be_bytes());
-    assert_eq!(Archive::from_bytes(&newer), Err(ArchiveError::Newer(2)));
-}
 
 #[test]
 fn a_crash_in_a_swap_leaves_the_old_store_or_the_new() {
@@ -49,7 +28,7 @@ fn compaction_gives_space_back_and_keeps_every_row() {
     let (mut store, _) = open(&dir).unwrap();
     let long = "x".repeat(1000);
     store.commit((0..5000).map(|n| Write::Put(fact(&n.to_string(), &long)))).unwrap();
-    store.commit((1..5000).map(|n| Write::Delete(Key::Fact(n.to_string())))).unwrap();
+    store.commit((1..5000).map(|n| delete(&n.to_string()))).unwrap();
     drop(store);
     let (store, _) = open(&dir).unwrap();
     assert!(store.is_bloated());
@@ -67,7 +46,7 @@ fn size_under_churn() {
     for start in 0..10 {
         let (mut store, _) = open(&dir).unwrap();
         for n in start * 2000..(start + 1) * 2000 {
-            let old = Write::Delete(Key::Fact(format!("{:08}", n - 1000)));
+            let old = delete(&format!("{:08}", n - 1000));
             store.commit([Write::Put(fact(&format!("{n:08}"), &"x".repeat(400))), old]).unwrap();
         }
         println!("start {start}: {} KiB", store.tree.size_on_disk().unwrap() >> 10);

@@ -1,19 +1,15 @@
 //! What the outcome of a write means for its task.
 
 use crate::core::{
-    Ending, Event, Job, MINUTE, Machine, Millis, Observation, SECOND, State, Status, Task, TaskId,
-    WriteResult, backoff,
+    Event, Job, MINUTE, Machine, Observation, SECOND, State, Status, Task, TaskId, WriteResult, backoff,
 };
-
-/// How long an ambient session is given before the task is sent again.
-const HAND_OVER_LIFETIME: Millis = 30 * MINUTE;
 
 impl Machine {
     pub(in crate::core::machine) fn wrote(&mut self, id: &TaskId, outcome: WriteResult) {
         let Some(job) = self.live.get_mut(id).and_then(|live| live.in_flight.take()) else { return };
         self.jobs.in_flight -= 1;
         self.jobs.mirrors_in_flight -= usize::from(job.is_mirror());
-        let Some(task) = self.task(id) else { return };
+        let Some(mut task) = self.task(id) else { return };
         let source = task.source.clone();
 
         let (tick, live) = (self.tick, self.live(id));
@@ -38,14 +34,18 @@ impl Machine {
             self.request_sweep(&source);
         }
 
-        let state = task.state;
-        let riders = if state == State::Claiming { self.riders_of(&task) } else { Vec::new() };
-        match job {
-            Job::Claim { .. } if state == State::Claiming => self.claim_answered(task, &outcome),
-            Job::Hand { .. } if state == State::Handing => self.hand_over_answered(task, &outcome),
-            Job::Reply { .. } if state == State::Delivering => self.reply_answered(task, &outcome),
-            Job::Mark { .. } if matches!(outcome, WriteResult::Applied | WriteResult::NoTarget) => {
-                self.marked(task)
+        let state = task.state();
+        let batched = if state == State::Claiming { self.batch_of(&task) } else { Vec::new() };
+        match (&job, &outcome) {
+            (Job::Claim { .. }, _) if state == State::Claiming => self.claim_answered(&mut task, &outcome),
+            (Job::Hand { .. }, _) if state == State::Handing => self.hand_over_answered(&mut task, &outcome),
+            (Job::Reply { .. }, WriteResult::Applied) => self.fire(&mut task, Event::Replied),
+            (Job::Reply { .. }, WriteResult::NoTarget) => {
+                let heir = self.batch_of(&task).pop().map(|newest| newest.id);
+                self.fire(&mut task, Event::Undeliverable { heir });
+            }
+            (Job::Mark { .. }, WriteResult::Applied | WriteResult::NoTarget) => {
+                self.fire(&mut task, Event::Marked)
             }
             _ => {}
         }
@@ -66,76 +66,43 @@ impl Machine {
             trouble.filter(|_| applies).map(|reason| (reason, now + backoff(live.failures, SECOND, MINUTE)));
         // Or each would try in turn, and the run that went ahead would leave the others behind.
         let trouble = live.trouble.clone();
-        riders.iter().for_each(|rider| self.live(&rider.id).trouble.clone_from(&trouble));
+        batched.iter().for_each(|other| self.live(&other.id).trouble.clone_from(&trouble));
     }
 
-    fn claim_answered(&mut self, mut task: Task, outcome: &WriteResult) {
-        let run = self.run_of(&task);
-        match outcome {
+    fn claim_answered(&mut self, task: &mut Task, outcome: &WriteResult) {
+        let run = self.run_of(task);
+        let event = match outcome {
             // The claim is the same each time, and begins by reading what is there.
             WriteResult::Unknown(_) => return,
-            WriteResult::Applied | WriteResult::Finished if !self.is_recalled(&task) => {
-                let spawns = run.is_some_and(|run| run.executor.is_some());
-                return self.fire(task, if spawns { Event::Claimed } else { Event::ClaimedForChannel });
+            WriteResult::Applied | WriteResult::Finished if !self.is_recalled(task) => {
+                Event::Claimed { is_ambient: run.as_ref().is_none_or(|run| run.executor.is_none()) }
             }
-            _ => {}
+            WriteResult::Refused(cause) => {
+                Event::Refused { cause: cause.clone(), batched: self.batch_of(task).len() }
+            }
+            _ => Event::Released,
+        };
+        if let (WriteResult::Unavailable(outage), Some(run)) = (outcome, run) {
+            self.cool_down(&run, outage.clone());
         }
-        self.cancel_admission(&mut task);
-        let (id, source) = (task.id.clone(), task.source.clone());
-        let riders = self.riders_of(&task).len();
-        match (outcome, run) {
-            // Each of them may fit, though all together do not.
-            (WriteResult::Refused(_), _) if riders > 0 => {
-                self.review.smaller_runs.insert(task.thread.clone(), riders.div_ceil(2));
-                self.fire(task, Event::Released);
-            }
-            (WriteResult::Refused(cause), _) => self.end(task, Event::GaveUp, Ending::Failed(cause.clone())),
-            (WriteResult::Unavailable(outage), Some(run)) => {
-                self.cool_down(&run, outage.clone());
-                self.fire(task, Event::Released);
-            }
-            (WriteResult::NoTarget, _) => {
-                self.fire(task, Event::Released);
-                self.observe(&source, &Observation::gone(id));
-            }
-            _ => self.fire(task, Event::Released),
+        self.fire(task, event);
+        if matches!(outcome, WriteResult::NoTarget) {
+            self.observe(&task.source, &Observation::gone(task.id.clone()));
         }
     }
 
-    fn hand_over_answered(&mut self, mut task: Task, outcome: &WriteResult) {
-        if let Some(run) =
-            self.run_of(&task).filter(|_| matches!(outcome, WriteResult::Applied | WriteResult::Finished))
-        {
+    fn hand_over_answered(&mut self, task: &mut Task, outcome: &WriteResult) {
+        let has_arrived = matches!(outcome, WriteResult::Applied | WriteResult::Finished);
+        if let Some(run) = self.run_of(task).filter(|_| has_arrived) {
             self.runner_worked(&run);
         }
-        let may_have_arrived = matches!(outcome, WriteResult::Applied | WriteResult::Unknown(_))
-            || self.live(&task.id).may_be_handed == task.run;
-        if matches!(outcome, WriteResult::Finished) {
-            self.end(task, Event::Dismissed, Ending::Done);
-        } else if may_have_arrived {
-            // If it did not after all, its time runs out and it is sent again.
-            task.ask.handed_until = self.now.awake + HAND_OVER_LIFETIME;
-            self.fire(task, Event::HandedOver);
+        // If the prompt has not arrived after all, its time runs out and it is sent again.
+        let may_have_arrived =
+            matches!(outcome, WriteResult::Unknown(_)) || self.live(&task.id).may_be_handed == task.run();
+        if has_arrived || may_have_arrived {
+            self.fire(task, Event::HandedOver { expects_report: !matches!(outcome, WriteResult::Finished) });
         } else {
             self.claim_answered(task, outcome);
         }
-    }
-
-    fn reply_answered(&mut self, task: Task, outcome: &WriteResult) {
-        let has_text = task.outcome.as_ref().is_some_and(|outcome| outcome.text_in.is_some());
-        let is_answer =
-            has_text && task.outcome.as_ref().is_some_and(|outcome| outcome.ending == Ending::Done);
-        match outcome {
-            WriteResult::Applied => self.fire(task, Event::Replied),
-            WriteResult::NoTarget if is_answer && !self.riders_of(&task).is_empty() => self.bequeath(task),
-            WriteResult::NoTarget => {
-                self.fire(task, if has_text { Event::Homeless } else { Event::Dismissed })
-            }
-            _ => {}
-        }
-    }
-
-    fn marked(&mut self, task: Task) {
-        if task.ask.again { self.ask_again(task, Event::AskedAgain) } else { self.fire(task, Event::Marked) }
     }
 }

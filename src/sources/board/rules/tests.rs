@@ -1,5 +1,6 @@
 use super::Glyph::*;
 use super::*;
+use crate::core::Wall;
 
 const NOW: Millis = 1000;
 
@@ -8,7 +9,7 @@ fn rules() -> Rules<'static> {
 }
 
 fn run(number: u128) -> RunId {
-    RunId::new(0, number)
+    RunId::new(Wall(0), number)
 }
 
 /// An eligible issue with these markers, one a millisecond. Run 0 stands for a person.

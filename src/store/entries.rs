@@ -1,40 +1,23 @@
-//! Rows as bytes. `migrations/README.md` describes the format.
+//! The tree's entries: each row in parts, and the head. Every format keeps these, so that an older release can tell
+//! a newer store from a damaged one.
 
 use std::io;
 
-use bincode::config::{Config, standard};
-use serde::Serialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::core::{Row, Write};
+use super::formats::{encode_key, encode_row};
+use crate::core::Write;
 
-pub const FORMAT: u8 = 1;
 pub const HEAD_KEY: &[u8] = b"head";
-const ROW_PREFIX: u8 = b'r';
 /// sled keeps larger values in files that it neither syncs nor tidies.
 const PART_BYTES: usize = 3584;
 const PART_NUMBER_BYTES: usize = size_of::<u32>();
 
-/// Without a limit, a bad length aborts the process.
-fn config() -> impl Config {
-    standard().with_limit::<{ 64 << 20 }>()
-}
-
-fn prefixed(prefix: u8, value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![prefix];
-    bincode::serde::encode_into_std_write(value, &mut bytes, config()).map_err(io::Error::other)?;
-    Ok(bytes)
-}
-
-pub fn encode_row(row: &Row) -> io::Result<Vec<u8>> {
-    prefixed(FORMAT, row)
-}
-
-/// The key, and the value unless it is deleted. No key is a prefix of another.
+/// The key, and the value unless it is deleted.
 pub fn encode(write: &Write) -> io::Result<(Vec<u8>, Option<Vec<u8>>)> {
     Ok(match write {
-        Write::Put(row) => (prefixed(ROW_PREFIX, &row.key())?, Some(encode_row(row)?)),
-        Write::Delete(key) => (prefixed(ROW_PREFIX, key)?, None),
+        Write::Put(row) => (encode_key(&row.key())?, Some(encode_row(row)?)),
+        Write::Delete(key) => (encode_key(key)?, None),
     })
 }
 
@@ -46,23 +29,6 @@ pub fn parts<'a>(key: &'a [u8], value: &'a [u8]) -> impl Iterator<Item = (Vec<u8
 
 pub fn is_first_part(key: &[u8]) -> bool {
     key.ends_with(&[0; PART_NUMBER_BYTES])
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum DecodeError {
-    Newer(u8),
-    Malformed,
-}
-
-pub fn decode(value: &[u8]) -> Result<Row, DecodeError> {
-    match value.split_first() {
-        Some((&FORMAT, bytes)) => match bincode::serde::decode_from_slice(bytes, config()) {
-            Ok((row, used)) if used == bytes.len() => Ok(row),
-            _ => Err(DecodeError::Malformed),
-        },
-        Some((&format, _)) if format > FORMAT => Err(DecodeError::Newer(format)),
-        _ => Err(DecodeError::Malformed),
-    }
 }
 
 /// The number of commits, and a digest of every entry but this one.

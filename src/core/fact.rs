@@ -1,0 +1,41 @@
+//! What the daemon remembers for good.
+
+use super::Wall;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fact {
+    /// The id of the workspace that is watched.
+    Workspace(String),
+    /// An earlier program's state has been imported, and must never be laid over newer rows.
+    Imported(Predecessor, Wall),
+    /// The source last saw its kill switch on, which must outlast a restart.
+    Halted { source: String, reason: String },
+    /// Where a group of tasks is on the web, such as the issues of one repository.
+    LinkPrefix { group: String, url: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Predecessor {
+    TypeScriptDaemon,
+    ClaudeTasks,
+}
+
+/// A new fact replaces the one with the same key.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FactKey {
+    Workspace,
+    Imported(Predecessor),
+    Halted(String),
+    LinkPrefix(String),
+}
+
+impl Fact {
+    pub fn key(&self) -> FactKey {
+        match self {
+            Self::Workspace(_) => FactKey::Workspace,
+            Self::Imported(from, _) => FactKey::Imported(*from),
+            Self::Halted { source, .. } => FactKey::Halted(source.clone()),
+            Self::LinkPrefix { group, .. } => FactKey::LinkPrefix(group.clone()),
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! A short story for each row of the transition table, played on the real machine.
+
+mod story;
+
+use self::story::{MAX_ATTEMPTS, REACHED, Story};
+use crate::core::State::*;
+use crate::core::{
+    Effect, Ending, MINUTE, Order, Outage, Presence, Scope, Shown, Status, TaskId, Verdict, WriteResult,
+    listing,
+};
+
+fn pause(_: TaskId) -> Order {
+    Order::Pause(Scope::All)
+}
+
+fn resume(_: TaskId) -> Order {
+    Order::Resume(Scope::All)
+}
+
+fn failed(cause: &str) -> Ending {
+    Ending::Failed(cause.into())
+}
+
+fn waiting() -> Story {
+    Story::with_watcher("cli").typed()
+}
+
+fn held() -> Story {
+    waiting().order(pause)
+}
+
+fn claiming() -> Story {
+    waiting().admitted()
+}
+
+fn starting() -> Story {
+    claiming().written()
+}
+
+fn running() -> Story {
+    starting().alive()
+}
+
+fn stopping() -> Story {
+    running().order(Order::Cancel)
+}
+
+fn handing() -> Story {
+    Story::with_watcher("ambient").typed().admitted().written()
+}
+
+fn handed() -> Story {
+    handing().written()
+}
+
+fn delivering() -> Story {
+    running().run_ends(Verdict::Answered)
+}
+
+fn parked() -> Story {
+    delivering().deleted().write(WriteResult::NoTarget)
+}
+
+fn marking() -> Story {
+    delivering().written()
+}
+
+fn closed() -> Story {
+    marking().written()
+}
+
+/// Three requests were held together, and the third, which the story is about, is claimed for them all.
+fn batch(watcher: &'static str) -> Story {
+    let held =
+        Story::with_watcher(watcher).order(pause).typed().about("second").typed().about("third").typed();
+    held.order(resume).admitted()
+}
+
+fn batched() -> Story {
+    batch("cli").about("first")
+}
+
+macro_rules! stories {
+    ($(fn $name:ident() $body:block)*) => {
+        $(#[test] fn $name() $body)*
+
+        #[test]
+        fn every_row_of_the_table_has_a_story() {
+            $($name();)*
+            assert_eq!(Vec::from_iter(REACHED.take().symmetric_difference(&listing::rows())), Vec::<&listing::TableRow>::new());
+        }
+    };
+}
+
+stories! {
+    fn a_request_is_charged_once_and_answered() {
+        let story = waiting().is(Waiting, &["BeginAsk"]).is_charged(0);
+        let story = story.admitted().is(Claiming, &["Reserve"]).is_charged(1);
+        let story = story.written().is(Starting, &[]).has_effect(Effect::Attend).alive().is(Running, &[]);
+        let story = story.run_ends(Verdict::Answered).is(Delivering, &["CountEnding"]);
+        story.written().is(Marking, &[]).written().is(Closed, &[]).ends(Ending::Done).is_charged(1);
+    }
+
+    fn a_restart_in_any_phase_finishes_the_same_run() {
+        for story in [starting(), running(), stopping(), delivering(), marking()] {
+            let run = story.task().run();
+            let story = story.restart().finished().ends(Ending::Done).is_charged(1);
+            assert_eq!(story.task().run(), run);
+        }
+        claiming().restart().finished().ends(Ending::Done).is_charged(1);
+        stopping().restart().has_effect(Effect::Stop);
+    }
+
+    fn a_pause_holds_a_request_until_it_ends() {
+        held().is(Held, &[]).admitted().is_charged(0).order(resume).is(Claiming, &["Reserve"]);
+    }
+
+    fn the_owners_own_ask_passes_a_pause() {
+        for story in [waiting as fn() -> Story, held] {
+            story().order(Order::Retry).is(Waiting, &["Hurry"]).order(pause).admitted().is_charged(1);
+            story().ask_agent_pressed().is(Waiting, &["Hurry"]).order(pause).admitted().is_charged(1);
+        }
+    }
+
+    fn an_ask_during_a_run_is_served_after_it() {
+        for story in [starting(), running(), stopping(), delivering(), marking()] {
+            story.between_writes().ask_agent_pressed().finished().is(Waiting, &["BeginAsk"]).is_charged(1);
+        }
+        for story in [delivering(), marking(), closed()] {
+            story.order(Order::Retry).finished().is(Waiting, &["BeginAsk"]).is_charged(1);
+        }
+        running().ask_agent_pressed().run_ends(Verdict::Lost).is(Waiting, &["MakeExplicit"]);
+    }
+
+    fn retry_and_cancel_say_why_they_do_nothing() {
+        assert_eq!(running().objection(Order::Retry).unwrap(), "first is running; cancel it first");
+        assert!(parked().objection(Order::Retry).unwrap().ends_with("restore the block"));
+        assert_eq!(marking().objection(Order::Cancel).unwrap(), "first has finished already");
+    }
+
+    fn stop_ends_a_task_that_has_no_process() {
+        for story in [waiting(), held(), handed()] {
+            story.edit(|block| block.stop = true).is(Delivering, &[]).ends(Ending::cancelled());
+        }
+    }
+
+    fn stop_cancel_or_deletion_signals_a_run() {
+        for story in [starting as fn() -> Story, running] {
+            story().edit(|block| block.stop = true).is(Stopping, &[]).has_effect(Effect::Stop);
+            story().order(Order::Cancel).is(Stopping, &[]).has_effect(Effect::Stop);
+            story().deleted().is(Stopping, &[]).has_effect(Effect::Stop);
+        }
+        stopping().run_ends(Verdict::Lost).is(Delivering, &["CountEnding"]).ends(Ending::cancelled());
+    }
+
+    fn stop_is_too_late_for_an_answer() {
+        for story in [delivering(), marking()] {
+            story.between_writes().edit(|block| block.stop = true).finished().ends(Ending::Done);
+        }
+    }
+
+    fn cancel_ends_a_task_in_any_other_open_phase() {
+        for story in [waiting(), held(), batched(), handing(), handed()] {
+            story.order(Order::Cancel).is(Delivering, &[]).ends(Ending::cancelled());
+        }
+        claiming().order(Order::Cancel).is(Delivering, &["Unreserve"]).is_charged(0);
+        parked().order(Order::Cancel).is(Closed, &["DiscardAnswer"]).ends(Ending::cancelled());
+        stopping().ask_agent_pressed().order(Order::Cancel).finished().is(Closed, &[]);
+    }
+
+    fn a_request_that_goes_away_in_the_queue_costs_nothing() {
+        for story in [waiting as fn() -> Story, held] {
+            let unlink = |story: Story| story.edit(|block| block.presence = Presence::Unrequested);
+            unlink(story()).is(Closed, &[]).ends(Ending::Withdrawn);
+            unlink(story().after(MINUTE)).is(Marking, &[]).ends(Ending::Withdrawn);
+            story().deleted().is(Closed, &[]).ends(Ending::Withdrawn).admitted().is_charged(0);
+            story().marked_elsewhere(Status::Done, 1).is(Closed, &[]).ends(Ending::Done);
+        }
+    }
+
+    fn another_daemons_claim_is_respected_and_its_attempts_count() {
+        for story in [waiting as fn() -> Story, held] {
+            let story = story().marked_elsewhere(Status::Running, MAX_ATTEMPTS).admitted().after(64 * MINUTE);
+            assert!(story.state().is_queued());
+            story.after(2 * MINUTE).is(Delivering, &[]).ends(failed("gave up after 2 attempts")).is_charged(0);
+        }
+    }
+
+    fn undoing_a_second_ask_brings_back_the_first_outcome() {
+        for story in [closed(), closed().order(pause)] {
+            let done = story.block().shown;
+            let running = Shown { status: Status::Running, ..done.clone() };
+            let story = story.after(MINUTE).edit(|block| block.shown = Shown::default()).after(MINUTE);
+            let story = story.edit(|block| block.shown = done).is(Closed, &[]).ends(Ending::Withdrawn);
+            story.edit(|block| block.shown = running).is(Marking, &[]).ends(Ending::Done).is_charged(1);
+        }
+    }
+
+    fn a_stale_status_is_corrected_once_it_stays() {
+        let story = closed().edit(|block| block.shown.status = Status::Running).is(Closed, &[]);
+        story.after(MINUTE).is(Marking, &[]).ends(Ending::Done).is_charged(1);
+    }
+
+    fn a_start_that_fails_is_refunded() {
+        for story in [claiming as fn() -> Story, handing] {
+            story().write(WriteResult::NotApplied("no tab".into())).is(Waiting, &["Unreserve"]).is_charged(0);
+            let refused = story().write(WriteResult::Refused("too big".into()));
+            refused.is(Delivering, &["Unreserve"]).ends(failed("too big")).is_charged(0);
+        }
+    }
+
+    fn an_outage_is_free_and_a_lost_run_is_not() {
+        for story in [starting as fn() -> Story, running] {
+            let outage = Verdict::Unavailable(Outage { cause: "limit".into(), resets_at: None });
+            story().run_ends(outage).is(Waiting, &["Refund"]).is_charged(0);
+            story().run_ends(Verdict::Failed { cause: "why".into() }).is(Delivering, &["CountEnding"]).ends(failed("why"));
+            let again = story().run_ends(Verdict::Lost).is(Waiting, &[]).admitted().written();
+            again.run_ends(Verdict::Lost).ends(failed("gave up after 2 attempts: the run was lost")).is_charged(2);
+        }
+    }
+
+    fn an_ambient_session_has_half_an_hour() {
+        handing().is(Handing, &[]).written().after(29 * MINUTE).is(Handed, &[]).after(MINUTE).is(Waiting, &[]);
+        handed().marked_elsewhere(Status::Done, 1).is(Closed, &[]).ends(Ending::Done);
+        handed().deleted().is(Closed, &[]).ends(Ending::cancelled());
+        handing().write(WriteResult::Finished).is(Closed, &[]).ends(Ending::Done);
+    }
+
+    fn an_answer_waits_for_its_deleted_block() {
+        parked().is(Parked, &["NotifyParked"]).typed().is(Delivering, &[]).finished().ends(Ending::Done).is_charged(1);
+        waiting().order(Order::Cancel).write(WriteResult::NoTarget).is(Closed, &[]);
+    }
+
+    fn a_batch_shares_one_run_and_its_outcome() {
+        batched().is(Batched, &[]).about("third").finished().about("first").is(Marking, &[]).ends(Ending::Done).is_charged(1);
+    }
+
+    fn a_batch_that_is_too_big_is_split() {
+        for story in [batch("cli"), batch("ambient").written()] {
+            let story = story.write(WriteResult::Refused("too big".into())).is(Waiting, &["Unreserve", "LimitBatch"]);
+            story.about("first").admitted().is(Claiming, &["Reserve"]).is_charged(1);
+        }
+    }
+
+    fn a_deleted_leaders_answer_goes_to_the_next_request() {
+        let story = batch("cli").written().run_ends(Verdict::Answered).deleted().write(WriteResult::NoTarget);
+        let story = story.is(Closed, &["PassAnswer"]).about("second").finished();
+        story.ends(Ending::Done).about("first").is(Marking, &[]).ends(Ending::Done).is_charged(1);
+    }
+
+    fn an_answer_that_was_passed_on_and_parked_returns_to_its_restored_block() {
+        let delete = |story: Story, id| story.about(id).deleted().write(WriteResult::NoTarget);
+        let story = batch("cli").written().run_ends(Verdict::Answered);
+        let story = ["third", "second", "first"].into_iter().fold(story, delete).is(Parked, &["NotifyParked"]);
+        let story = story.about("third").typed().is(Delivering, &[]).is_charged(1);
+        assert_eq!(story.task().text_in(), story.task().run());
+    }
+
+    fn a_lost_store_is_rebuilt_from_the_run_folders() {
+        running().lose_store(false).is(Running, &[]).has_effect(Effect::Attend).finished().ends(Ending::Done);
+        stopping().lose_store(true).is(Stopping, &[]).has_effect(Effect::Stop);
+        closed().lose_store(false).is(Closed, &[]).ends(Ending::Done);
+    }
+
+    fn a_task_from_a_stale_backup_is_not_run_again() {
+        for story in [waiting(), held(), batched(), claiming(), starting(), running(), stopping(), handing(), handed()] {
+            let story = story.restore_stale_backup().ends(failed("it was waiting in a restored backup, and may have run since"));
+            assert_eq!(story.admitted().state(), Closed);
+        }
+    }
+}

@@ -10,7 +10,6 @@ use super::lines::Lines;
 use super::reader::Reader;
 use super::trouble::Phrases;
 use crate::config::{AgentKeys, AgentSettings};
-use crate::core::Executor;
 
 /// Implemented on the agent's checked settings.
 pub trait Agent: AgentSettings {
@@ -84,11 +83,6 @@ impl Kind {
 
     pub fn name(&self) -> &'static str {
         self.keys.name
-    }
-
-    /// As the core names it.
-    pub fn executor(&self) -> Executor {
-        Executor::new(self.name())
     }
 }
 

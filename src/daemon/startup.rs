@@ -6,7 +6,8 @@ use tracing::{error, info, warn};
 use super::ledger::Ledger;
 use crate::config::{Config, Paths};
 use crate::core::{
-    Address, DAY, Fact, Import, Input, Orphan, Party, Predecessor, RETENTION, Rows, RunId, wall_clock,
+    Address, DAY, Executor, Fact, Import, Input, Orphan, Party, Predecessor, RETENTION, Rows, RunId,
+    wall_clock,
 };
 use crate::daemon::state_file;
 use crate::run::spool::{Entry, Spool};
@@ -107,7 +108,7 @@ fn started(spool: &Spool, run: RunId) -> Option<Orphan> {
             party: Party { watcher: origin.watcher, peer: origin.peer },
         },
         runner: origin.runner.unwrap_or_else(|| spec.agent.name().to_owned()),
-        executor: spec.agent.executor(),
+        executor: Executor::new(spec.agent.name()),
         model: origin.model,
         resumed: origin.resumed,
         subscription: origin.subscription,

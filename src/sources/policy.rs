@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::agents;
 use crate::config::{Billing, CHANNEL_RUNNER, Config, Delivery, Runner, Watcher};
-use crate::core::{Policy, RunnerPolicy, WatcherPolicy};
+use crate::core::{Executor, Policy, RunnerPolicy, WatcherPolicy};
 
 pub fn policy(config: &Config) -> Policy {
     Policy {
@@ -18,7 +18,7 @@ pub fn policy(config: &Config) -> Policy {
 fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
     let runner_policy = |runner: &Runner| {
         let (name, executor) = match watcher.delivery {
-            Delivery::Spawn => (runner.name.as_str(), Some(agents::of(runner).executor())),
+            Delivery::Spawn => (runner.name.as_str(), Some(Executor::new(runner.agent))),
             Delivery::Channel => (CHANNEL_RUNNER, None),
         };
         let subscription = agents::billing_of(runner, billing) == Billing::Subscription;

@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 
 use crate::agents;
 use crate::core::{
-    Ending, Executor, Millis, Observation, PAUSE_NOTE_KEY, Presence, RunId, SessionId, Shown, Status, Task,
-    TaskId, Wall,
+    Ending, Millis, Observation, PAUSE_NOTE_KEY, Presence, RunId, SessionId, Shown, Status, Task, TaskId,
+    Wall,
 };
 use crate::util::json;
 
@@ -146,7 +146,7 @@ impl Properties {
         task: &Task,
         status: Status,
         activity: Option<(&str, Millis)>,
-        executor: Option<Executor>,
+        agent: Option<&str>,
         fresh: bool,
     ) -> Self {
         let mut properties =
@@ -156,8 +156,8 @@ impl Properties {
             properties.set("activity", label);
             properties.set("activity-at", since);
         }
-        if let Some(executor) = executor {
-            properties.set("executor", executor.name());
+        if let Some(agent) = agent {
+            properties.set("executor", agent);
         }
         if fresh {
             properties.set("cancel", "");

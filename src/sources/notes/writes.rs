@@ -9,10 +9,8 @@ use super::block_tree::{BlockTree, Known};
 use super::prompts::{self, Mention};
 use super::properties::{Properties, reply_key};
 use super::{Mentions, comments, reads};
-use crate::agents;
 use crate::core::{
-    Ending, Executor, Job, PAUSE_NOTE_KEY, RunId, Status, Task, TaskId, ThreadMessage, WriteResult,
-    wall_clock,
+    Ending, Job, PAUSE_NOTE_KEY, RunId, Status, Task, TaskId, ThreadMessage, WriteResult, wall_clock,
 };
 use crate::km::bridge::{Author, BridgeError, Client};
 use crate::sources::launch::{self, Options};
@@ -104,7 +102,7 @@ impl Mentions {
             return Ok(outcome);
         }
 
-        update(client, task, Properties::open(task, Status::Running, None, self.executor_of(task), true))
+        update(client, task, Properties::open(task, Status::Running, None, self.agent_of(task), true))
             .await?;
         Ok(match self.read_trees(client, &targets, &[task.id.to_string()]).await {
             Ok(mut trees) => trees
@@ -152,7 +150,7 @@ impl Mentions {
             return Ok(outcome);
         }
         let activity = Some((activity, wall_clock().0));
-        update(client, task, Properties::open(task, status, activity, self.executor_of(task), first)).await?;
+        update(client, task, Properties::open(task, status, activity, self.agent_of(task), first)).await?;
         Ok(WriteResult::Applied)
     }
 
@@ -236,13 +234,13 @@ impl Mentions {
         (!task.is_as_seen(&observation)).then(|| WriteResult::Changed(Box::new(observation)))
     }
 
-    fn executor_of(&self, task: &Task) -> Option<Executor> {
+    fn agent_of(&self, task: &Task) -> Option<&'static str> {
         let config = self.context.config();
         let watcher = config.watcher(&task.watcher)?;
         // Until a runner is chosen, it is known only if the whole pool has the same one.
         let first = watcher.runners.first()?;
         let common = watcher.runners.iter().all(|runner| runner.agent == first.agent).then_some(first);
-        watcher.runner(&task.runner).or(common).map(|runner| agents::of(runner).executor())
+        watcher.runner(&task.runner).or(common).map(|runner| runner.agent)
     }
 }
 

@@ -9,9 +9,8 @@ use super::screen::wrap;
 use super::table::{figure, id, prose, table, text, time};
 use super::words::{plain, relative, word};
 use super::{Setup, output};
-use crate::daemon::api::wire::{Inbox, Thread, WithProblems};
-use crate::sources::mailbox::Draft;
-use crate::sources::mailbox::mail::{Intent, MAX_MESSAGE_BYTES};
+use crate::daemon::api::wire::{Draft, Inbox, Thread, WithProblems};
+use crate::sources::mailbox::mail::{Intent, MAX_MESSAGE_BYTES, Role};
 use crate::util::style::{FAINT, STRONG, paint};
 use crate::util::text::escaped;
 
@@ -137,7 +136,7 @@ fn thread_page(thread: &Thread) -> String {
     let state = state(thread).map(|state| format!(" ({state})")).unwrap_or_default();
     let mut page = format!("{}\n{}{state}\n", paint(STRONG, &subject), plain(&thread.thread));
     for message in thread.messages.iter().flatten() {
-        let agent = if message.by == "agent" && message.notice.is_none() { "'s agent" } else { "" };
+        let agent = if message.by == Role::Agent && message.notice.is_none() { "'s agent" } else { "" };
         let from = paint(STRONG, &(plain(&message.from) + agent));
         let intent = message.intent.as_ref().map_or("unknown intent".into(), word);
         let receipt = if message.delivered == Some(false) { ", no receipt yet" } else { "" };

@@ -69,11 +69,6 @@ pub fn wall_clock() -> Wall {
     Wall(jiff::Timestamp::now().as_millisecond())
 }
 
-/// As RFC 3339.
-pub fn timestamp(wall: Wall) -> Option<String> {
-    jiff::Timestamp::from_millisecond(wall.0).ok().map(|time| format!("{time:.3}"))
-}
-
 /// A negative span is no time at all.
 pub fn duration(span: Millis) -> Duration {
     Duration::from_millis(span.max(0).unsigned_abs())

@@ -17,7 +17,6 @@ use crate::daemon::{Daemon, Loaded};
 use crate::km::bridge::{self, Endpoint};
 use crate::run::spool::Spool;
 use crate::sources;
-use crate::sources::mailbox::{Draft, MailCommand};
 use crate::store::{Lock, StoreError};
 use crate::util::runtime;
 

@@ -55,7 +55,7 @@ impl Daemon {
             Request::Explain { id } => encode(self.explain(id).await?),
             Request::Inspect { table } => encode(self.inspect(table).await?),
             Request::Steer { steering } => encode(self.steer(steering).await?),
-            Request::Mail { errand } => self.source::<Mailboxes>().serve(errand).await,
+            Request::Mail { errand } => encode(self.source::<Mailboxes>().serve(errand).await?),
             Request::Status => encode(self.status().await?),
             Request::Runs { filter } => encode(self.runs(filter).await?),
             Request::Run { id } => encode(self.run(id).await?),

@@ -1,47 +1,28 @@
-//! The owner's own use of a mailbox: sending, listing and reading. `docs/mailboxes.md` lists the JSON fields.
+//! The owner's own use of a mailbox: sending, listing and reading.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-
 use super::line::Line;
 use super::sweep::Trouble;
+use super::wire::{Draft, Inbox, MailAnswer, MailCommand, Sent, Thread, ThreadMessage, WithProblems};
 use super::{Mailbox, Mailboxes};
 use crate::config::Config;
-use crate::core::{Conversation, Input, Machine, Scope, TaskId, Wall, timestamp, wall_clock};
+use crate::core::{Conversation, Input, Machine, Scope, TaskId, wall_clock};
 use crate::sources::mailbox::mail::{
-    self, Intent, Item, MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Message, Receipts, Role, Shelf,
+    self, Item, MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Message, Receipts, Role, Shelf,
 };
 use crate::sources::{Explanation, blocking};
+use crate::util::timestamp::Timestamp;
 use crate::util::{short_id, text};
 
-const RECEIPTS_PATIENCE: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum MailCommand {
-    Send(Draft),
-    Inbox,
-    Read(String),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Draft {
-    /// `PEER`, or `HANDLE/PEER` if two mailboxes have it.
-    pub peer: String,
-    /// Without one, `subject` opens a thread.
-    pub thread: Option<String>,
-    pub subject: String,
-    pub intent: Intent,
-    pub text: String,
-}
+const RECEIPTS_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Mailboxes {
     /// Fetches first, so that it is up to date without a daemon too. A refusal is a sentence for the user.
-    pub async fn serve(&self, command: MailCommand) -> Result<Value, String> {
+    pub async fn serve(&self, command: MailCommand) -> Result<WithProblems<MailAnswer>, String> {
         let config = self.context.config();
         if config.watchers_of::<Mailbox>().next().is_none() {
             return Err(r#"the config has no watcher of "kind": "mailbox"; see docs/mailboxes.md"#.into());
@@ -50,21 +31,19 @@ impl Mailboxes {
         // The sweep says which troubles hold tasks up, and watches the threads that are new.
         self.changed.notify_one();
         let answer = match command {
-            MailCommand::Send(draft) => self.send(&config, draft).await,
-            MailCommand::Inbox => self.inbox(&config).await,
-            MailCommand::Read(thread) => self.read(&config, &thread).await,
+            MailCommand::Send(draft) => self.send(&config, draft).await.map(MailAnswer::Sent),
+            MailCommand::Inbox => self.inbox(&config).await.map(MailAnswer::Inbox),
+            MailCommand::Read(thread) => self.read(&config, &thread).await.map(MailAnswer::Thread),
         };
         let problem = |(_, Trouble::Ours(problem) | Trouble::Theirs(problem)): (String, Trouble)| problem;
         let problems: BTreeSet<String> = troubles.into_iter().map(problem).collect();
-        // One of them may be why a thread is missing.
+        // A problem may be why a thread is missing.
         let with_problems =
             |refusal: String| problems.iter().fold(refusal, |all, next| format!("{all}\nwarning: {next}"));
-        let mut answer = answer.map_err(with_problems)?;
-        answer["problems"] = json!(problems);
-        Ok(answer)
+        Ok(WithProblems { answer: answer.map_err(with_problems)?, problems })
     }
 
-    async fn send(&self, config: &Config, draft: Draft) -> Result<Value, String> {
+    async fn send(&self, config: &Config, draft: Draft) -> Result<Sent, String> {
         let (line, subject) = (line_to(config, &draft.peer)?, draft.subject.trim().to_owned());
         let thread = match &draft.thread {
             Some(given) => find_thread(vec![line.clone()], given).await?.1,
@@ -96,50 +75,54 @@ impl Mailboxes {
         let id = blocking(send).await.map_err(|cause| format!("nothing was sent: {cause}"))?;
         self.context.scheduler.tell(Input::OwnerWrote(address.clone()));
         self.context.ask_after_commit(|_| ()).await;
-        Ok(json!({"thread": address.thread, "message": id}))
+        Ok(Sent { thread: address.thread.to_string(), message: id.to_string() })
     }
 
-    async fn inbox(&self, config: &Config) -> Result<Value, String> {
+    async fn inbox(&self, config: &Config) -> Result<Inbox, String> {
         let lines = Line::all(config);
         let list = move || {
             let mut threads = Vec::new();
             for line in &lines {
                 for thread in line.mirror.threads()? {
-                    threads.push(Summary::new(line, &thread, &line.mirror.items(&thread)?));
+                    threads.push(summary(line, &thread, &line.mirror.items(&thread)?));
                 }
             }
             Ok(threads)
         };
         let mut threads = blocking(list).await.map_err(unreadable)?;
-        threads.sort_by(|a, b| b.json["lastAt"].as_str().cmp(&a.json["lastAt"].as_str()));
-        let threads = self.context.ask(move |machine| {
-            threads.into_iter().map(|thread| thread.complete(machine)).collect::<Value>()
-        });
-        Ok(json!({"threads": threads.await}))
+        threads.sort_by_key(|thread| Reverse(thread.last_at));
+        let threads = self
+            .context
+            .ask(move |machine| threads.into_iter().map(|thread| with_rows(thread, machine)).collect());
+        Ok(Inbox { threads: threads.await })
     }
 
-    async fn read(&self, config: &Config, given: &str) -> Result<Value, String> {
+    async fn read(&self, config: &Config, given: &str) -> Result<Thread, String> {
         let (line, thread) = find_thread(Line::all(config), given).await?;
         let theirs = line.theirs();
-        let receipts = tokio::time::timeout(RECEIPTS_PATIENCE, blocking(move || theirs.receipts())).await;
+        let receipts = tokio::time::timeout(RECEIPTS_TIMEOUT, blocking(move || theirs.receipts())).await;
         let receipts: Receipts = receipts.ok().and_then(Result::ok).unwrap_or_default();
         let read = move || {
             let items = line.mirror.items(&thread)?;
             let describe = |item: &Item| {
                 let message = line.mirror.read(&thread, item.shelf, &item.id)?;
                 let is_delivered = receipts.get(&thread).is_some_and(|ids| ids.contains(&item.id));
-                Ok(json!({
-                    "id": item.id, "from": sender(&line, item), "by": message.role, "at": timestamp(Wall(item.at)),
-                    "intent": message.intent, "notice": message.notice, "text": message.text,
-                    "delivered": (item.shelf == Shelf::Out).then_some(is_delivered),
-                }))
+                Ok(ThreadMessage {
+                    id: item.id.clone(),
+                    from: sender(&line, item).into(),
+                    by: message.role,
+                    at: Timestamp::from_millis(item.at),
+                    intent: message.intent,
+                    notice: message.notice,
+                    text: message.text,
+                    delivered: (item.shelf == Shelf::Out).then_some(is_delivered),
+                })
             };
-            let mut whole = Summary::new(&line, &thread, &items);
-            whole.json["messages"] = items.iter().map(describe).collect::<io::Result<Value>>()?;
-            Ok(whole)
+            let messages = items.iter().map(describe).collect::<io::Result<_>>()?;
+            Ok(Thread { messages: Some(messages), ..summary(&line, &thread, &items) })
         };
         let whole = blocking(read).await.map_err(unreadable)?;
-        Ok(self.context.ask(move |machine| whole.complete(machine)).await)
+        Ok(self.context.ask(move |machine| with_rows(whole, machine)).await)
     }
 
     /// For a thread in which nothing waits, or a message that is no task.
@@ -224,35 +207,30 @@ fn sender<'a>(line: &'a Line, item: &Item) -> &'a str {
 }
 
 /// What the mirror says of a thread.
-struct Summary {
-    thread: TaskId,
-    /// Messages that are no tasks yet.
-    backlog: usize,
-    json: Value,
+fn summary(line: &Line, thread: &str, items: &[Item]) -> Thread {
+    Thread {
+        thread: line.address(thread).thread.to_string(),
+        watcher: line.watcher.name.clone(),
+        peer: line.peer.handle.clone(),
+        subject: line.mirror.subject(thread),
+        count: items.len(),
+        last_at: items.last().map(|item| Timestamp::from_millis(item.at.min(wall_clock().0))),
+        last_from: items.last().map(|item| sender(line, item).into()),
+        // These messages are no tasks yet.
+        unanswered: items.iter().filter(|item| item.shelf == Shelf::New).count(),
+        ..Thread::default()
+    }
 }
 
-impl Summary {
-    fn new(line: &Line, thread: &str, items: &[Item]) -> Self {
-        let id = line.address(thread).thread;
-        let json = json!({
-            "thread": id, "watcher": line.watcher.name, "peer": line.peer.handle,
-            "subject": line.mirror.subject(thread), "count": items.len(),
-            "lastAt": items.last().map(|item| timestamp(Wall(item.at).min(wall_clock()))),
-            "lastFrom": items.last().map(|item| sender(line, item)),
-        });
-        Self { thread: id, backlog: items.iter().filter(|item| item.shelf == Shelf::New).count(), json }
-    }
-
-    /// Adds what the rows say.
-    fn complete(self, machine: &Machine) -> Value {
-        let (Self { thread, backlog, mut json }, rows) = (self, machine.rows());
-        let approvals =
-            machine.pending_approvals(machine.now().steady).filter(|asked| asked.address.thread == thread);
-        json["approvals"] = approvals.map(|approval| json!(approval.id)).collect();
-        json["unanswered"] = (rows.open_in(&thread).count() + backlog).into();
-        json["peerPaused"] =
-            rows.conversations.get(&thread).is_some_and(Conversation::is_paused_by_peer).into();
-        json["paused"] = rows.pauses.contains_key(&Scope::Thread(thread)).into();
-        json
+fn with_rows(summary: Thread, machine: &Machine) -> Thread {
+    let (id, rows) = (TaskId::from(summary.thread.as_str()), machine.rows());
+    let approvals =
+        machine.pending_approvals(machine.now().steady).filter(|asked| asked.address.thread == id);
+    Thread {
+        approvals: approvals.map(|approval| approval.id.into()).collect(),
+        unanswered: summary.unanswered + rows.open_in(&id).count(),
+        peer_paused: rows.conversations.get(&id).is_some_and(Conversation::is_paused_by_peer),
+        paused: rows.pauses.contains_key(&Scope::Thread(id)),
+        ..summary
     }
 }

@@ -11,13 +11,13 @@ mod line;
 pub mod mail;
 mod prompts;
 mod sweep;
+pub mod wire;
 mod writes;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-pub use commands::{Draft, MailCommand};
 use tokio::sync::Notify;
 
 pub use self::config::Mailbox;

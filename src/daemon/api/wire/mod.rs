@@ -4,13 +4,13 @@
 //! the core's or the store's appears here, and a field that is added needs a default.
 
 mod history;
-mod mail;
 mod request;
 mod status;
 mod tables;
 
 pub use history::*;
-pub use mail::*;
 pub use request::*;
 pub use status::*;
 pub use tables::*;
+
+pub use crate::sources::mailbox::wire::*;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::sources::mailbox::MailCommand;
+use super::MailCommand;
 use crate::util::time::Millis;
 
 /// [`Client`](crate::daemon::api::Client) pairs each request with the type of its answer.

@@ -1,11 +1,38 @@
-//! The answers to the owner's own use of a mailbox. `docs/mailboxes.md` describes the fields.
+//! The mailbox's part of the daemon's API. `docs/mailboxes.md` describes the fields.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::sources::mailbox::mail::Intent;
+use super::mail::{Intent, PauseNotice, Role};
 use crate::util::timestamp::Timestamp;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MailCommand {
+    Send(Draft),
+    Inbox,
+    Read(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Draft {
+    /// `PEER`, or `HANDLE/PEER` if two mailboxes have it.
+    pub peer: String,
+    /// Without a thread, `subject` opens a new thread.
+    pub thread: Option<String>,
+    pub subject: String,
+    pub intent: Intent,
+    pub text: String,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum MailAnswer {
+    Sent(Sent),
+    Inbox(Inbox),
+    Thread(Thread),
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct WithProblems<T> {
@@ -26,7 +53,7 @@ pub struct Inbox {
     pub threads: Vec<Thread>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Thread {
     pub thread: String,
@@ -49,10 +76,10 @@ pub struct Thread {
 pub struct ThreadMessage {
     pub id: String,
     pub from: String,
-    pub by: String,
+    pub by: Role,
     pub at: Timestamp,
     pub intent: Option<Intent>,
-    pub notice: Option<String>,
+    pub notice: Option<PauseNotice>,
     pub text: String,
     /// Whether the peer has given a receipt; null for the peer's own messages.
     pub delivered: Option<bool>,

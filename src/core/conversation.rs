@@ -26,7 +26,7 @@ pub struct Address {
     pub party: Party,
 }
 
-/// What is remembered of a thread with a peer, which has no place of its own to show anything.
+/// What is remembered of a thread with a peer, which has no block to show its status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conversation {
     pub address: Address,

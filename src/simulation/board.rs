@@ -47,7 +47,7 @@ impl World {
             let facts = Facts { status: Some("Todo".into()), lane, created_at: time, ..Facts::default() };
             let id = TaskId(format!("issue {}", self.board.issues.len()));
             self.board.issues.insert(id, Issue { facts, ..Issue::default() });
-            return self.nudge(BOARD);
+            return self.request_sweep(BOARD);
         };
         let issue = self.issue(&id);
         match action {
@@ -62,10 +62,10 @@ impl World {
             4 => {}
             _ => self.order(Order::Cancel(id)),
         }
-        self.nudge(BOARD);
+        self.request_sweep(BOARD);
     }
 
-    fn sight_issue(&self, id: &TaskId, claiming: Option<RunId>) -> Observation {
+    fn observe_issue(&self, id: &TaskId, claiming: Option<RunId>) -> Observation {
         let issue = &self.board.issues[id];
         let facts = claiming.map_or_else(|| issue.facts.clone(), |run| issue.facts.without(run));
         let request = Request {
@@ -96,14 +96,17 @@ impl World {
                 self.comment(id, Glyph::GaveUp, None);
             }
         }
-        Sweep { observations: ids.iter().map(|id| self.sight_issue(id, None)).collect(), ..Sweep::default() }
+        Sweep {
+            observations: ids.iter().map(|id| self.observe_issue(id, None)).collect(),
+            ..Sweep::default()
+        }
     }
 
     /// Every comment follows a read that has not found it.
     pub(super) fn write_to_board(&mut self, task: Task, job: Job) {
         let (id, run) = (task.id.clone(), if let Job::Reply { key } = job { Some(key) } else { task.run() });
         let read =
-            move |world: &mut Self| (world.sight_issue(&id, run), world.board.issues[&id].facts.clone());
+            move |world: &mut Self| (world.observe_issue(&id, run), world.board.issues[&id].facts.clone());
         self.command(read, move |world, found| {
             let (seen, facts) = match found {
                 Ok(found) => found,

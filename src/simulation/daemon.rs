@@ -124,9 +124,8 @@ impl World {
             Effect::Discard { run, outcome } => {
                 self.runs.folders.get_mut(&run).unwrap().delivered = Some(outcome)
             }
-            Effect::Sweep(source) => {
-                self.nudge([NOTES, QUERY, BOARD, MAIL].into_iter().find(|name| *name == source).unwrap())
-            }
+            Effect::Sweep(source) => self
+                .request_sweep([NOTES, QUERY, BOARD, MAIL].into_iter().find(|name| *name == source).unwrap()),
             Effect::Post { address, message } if address.source == MAIL => self.post_mail(address, message),
             Effect::Post { address, message } => self.post(address.thread, message),
             Effect::Notify(notice) => {

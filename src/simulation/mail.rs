@@ -62,7 +62,7 @@ impl World {
         self.mail
             .messages
             .insert(id.clone(), Message { content: PeerMessage { id, address, purpose }, is_settled: false });
-        self.nudge(MAIL);
+        self.request_sweep(MAIL);
     }
 
     pub(super) fn act_on_mail(&mut self) {
@@ -325,7 +325,7 @@ impl World {
             let id = RunId::new(self.now().wall, self.random.u128(..));
             self.mail.filed.insert(id, task.address());
             self.mail.asked_at.insert(id, self.time);
-            self.nudge(MAIL);
+            self.request_sweep(MAIL);
         }
     }
 

@@ -122,14 +122,14 @@ impl World {
             self.record_ask(id);
         }
         if !self.fault() {
-            self.nudge(NOTES);
+            self.request_sweep(NOTES);
         }
     }
 
     pub(super) fn switch_to_properties_as_blocks(&mut self) {
         self.notes.properties_are_blocks = true;
         self.notes.blocks.values_mut().for_each(Block::pass_through_value_rows);
-        self.nudge(NOTES);
+        self.request_sweep(NOTES);
     }
 
     pub(super) fn observation(&self, block: &Block, read_text: bool) -> Observation {

@@ -61,14 +61,14 @@ impl World {
     }
 
     pub(super) fn poll(&mut self) {
-        self.nudge(NOTES);
-        self.nudge(QUERY);
-        self.nudge(BOARD);
-        self.nudge(MAIL);
+        self.request_sweep(NOTES);
+        self.request_sweep(QUERY);
+        self.request_sweep(BOARD);
+        self.request_sweep(MAIL);
         self.in_daemon(if self.trouble > 0.0 { MINUTE } else { 40 * MINUTE }, Self::poll);
     }
 
-    pub(super) fn nudge(&mut self, source: &'static str) {
+    pub(super) fn request_sweep(&mut self, source: &'static str) {
         if self.daemon.machine.is_none() {
             return;
         }
@@ -101,7 +101,7 @@ impl World {
                 world.feed(Input::Swept(Sweep { source: source.into(), ticket, ..sweep }));
                 world.in_daemon(rest, move |world| {
                     if world.tab.sweeping.remove(source) == Some(true) || rest > 200 {
-                        world.nudge(source);
+                        world.request_sweep(source);
                     }
                 });
             });
@@ -111,7 +111,7 @@ impl World {
     fn read_notes(&self, plan: &Plan) -> Sweep {
         let is_listed =
             |block: &&Block| plan.tasks.contains(&block.id) || self.is_candidate(block, &plan.baselines);
-        let sight = |block: &Block| {
+        let observe = |block: &Block| {
             let read_text = match self.row(&block.id) {
                 Some(task)
                     if task.state().is_queued()
@@ -125,7 +125,7 @@ impl World {
             self.observation(block, read_text)
         };
         Sweep {
-            observations: self.notes.blocks.values().filter(is_listed).map(sight).collect(),
+            observations: self.notes.blocks.values().filter(is_listed).map(observe).collect(),
             lost_receipts: plan
                 .receipts
                 .iter()

@@ -228,7 +228,7 @@ impl World {
         } else {
             self.notes.rows.resize(count + self.random.usize(1..6), true);
         }
-        self.nudge(QUERY);
+        self.request_sweep(QUERY);
     }
 
     fn resume_somehow(&mut self, thread: TaskId) {

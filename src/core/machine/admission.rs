@@ -13,10 +13,10 @@ use crate::limits::MAX_REQUESTS_IN_A_RUN;
 
 /// A wait shorter than this is not worth a write.
 const LABEL_AFTER: Millis = SECOND;
-const MAX_LOOKED_AT_IN_PASSING: usize = 300;
+const MAX_REVIEWED_PER_STEP: usize = 300;
 
-/// When the queue is looked at. Filling a free slot cannot wait, and looks only as far as it must. Labels
-/// can, so a long queue is walked to its end less often and no transition grows with it.
+/// When the queue is reviewed. Filling a free slot cannot wait, and goes only as far as it must. The labels that say
+/// why tasks wait can, so a long queue is walked to its end less often and no transition grows with it.
 #[derive(Debug, Default)]
 pub(super) struct Review {
     requested: bool,
@@ -42,10 +42,10 @@ impl Machine {
         if !(to_the_end || self.review.requested) {
             return;
         }
-        let (mut after, mut looked_at): (Bound<Place>, usize) = (Bound::Unbounded, 0);
+        let (mut after, mut reviewed): (Bound<Place>, usize) = (Bound::Unbounded, 0);
         while let Some(place) = self.rows.queue.range((after.as_ref(), Bound::Unbounded)).next().cloned() {
-            looked_at += 1;
-            if !to_the_end && (looked_at > MAX_LOOKED_AT_IN_PASSING || self.is_saturated()) {
+            reviewed += 1;
+            if !to_the_end && (reviewed > MAX_REVIEWED_PER_STEP || self.is_saturated()) {
                 let pause = Millis::try_from(self.rows.queue.len() / 4).unwrap_or(Millis::MAX);
                 self.review.due_by(now + pause.min(10 * SECOND));
                 break;

@@ -34,7 +34,7 @@ pub enum Job {
     Claim { run: RunId, batched: Vec<TaskId>, items: Vec<String> },
     /// Send the prompt to the ambient session.
     Hand { run: RunId },
-    /// Mirror a status that is not final. A `first` one is checked against a fresh read, since it disturbs typing.
+    /// Show a status that is not final. A `first` one is checked against a fresh read, since it disturbs typing.
     Show { status: Status, activity: String, first: bool },
     /// Write the run's text so far, under the key of `key`.
     Stream { run: RunId, key: RunId },

@@ -12,7 +12,7 @@ use crate::core::{
 
 /// The source serves the owner too, so a backlog is written out a little at a time.
 const MAX_WRITES_IN_FLIGHT: usize = 8;
-const MAX_MIRRORS_IN_FLIGHT: usize = 2;
+const MAX_COSMETIC_IN_FLIGHT: usize = 2;
 const ACTIVITY_EVERY: Millis = 500;
 const LABELS_AT_ONCE: Millis = 100;
 const LABEL_EVERY: Millis = 100;
@@ -27,7 +27,7 @@ pub(super) struct Live {
     /// The step in which its last write ended.
     written_in: u64,
     /// A sweep saw it during a write, so another must follow.
-    look_again: bool,
+    needs_sweep: bool,
     failures: u32,
     /// Why the last write failed, and when to try again.
     pub trouble: Option<(String, Steady)>,
@@ -55,12 +55,12 @@ pub(super) struct Pending {
     /// Tasks whose write waits for room: those that move a task on, those that show a run's progress, and those
     /// that say why a task waits.
     essential: BTreeSet<Place>,
-    mirrors: BTreeSet<Place>,
+    progress: BTreeSet<Place>,
     labels: BTreeSet<Place>,
     /// When the labels written so far will have been paid off, at one every `LABEL_EVERY`.
     labels_paid_at: Steady,
     in_flight: usize,
-    mirrors_in_flight: usize,
+    cosmetic_in_flight: usize,
     timers: BTreeSet<(Steady, TaskId)>,
     /// Closed tasks that one more sweep must see, for an ask that crossed their final status.
     pub just_closed: BTreeSet<TaskId>,
@@ -68,12 +68,13 @@ pub(super) struct Pending {
 
 impl Pending {
     pub fn next_deadline(&self) -> Option<Steady> {
-        let label_at = (!self.labels.is_empty() && self.has_room_for_mirror()).then(|| self.next_label_at());
+        let label_at =
+            (!self.labels.is_empty() && self.has_room_for_cosmetic()).then(|| self.next_label_at());
         self.timers.first().map(|(at, _)| *at).into_iter().chain(label_at).min()
     }
 
-    fn has_room_for_mirror(&self) -> bool {
-        self.in_flight < MAX_WRITES_IN_FLIGHT && self.mirrors_in_flight < MAX_MIRRORS_IN_FLIGHT
+    fn has_room_for_cosmetic(&self) -> bool {
+        self.in_flight < MAX_WRITES_IN_FLIGHT && self.cosmetic_in_flight < MAX_COSMETIC_IN_FLIGHT
     }
 
     fn next_label_at(&self) -> Steady {
@@ -83,8 +84,8 @@ impl Pending {
     fn next_with_room(&mut self, now: Steady) -> Option<Place> {
         if self.in_flight < MAX_WRITES_IN_FLIGHT && !self.essential.is_empty() {
             self.essential.pop_first()
-        } else if self.has_room_for_mirror() {
-            self.mirrors
+        } else if self.has_room_for_cosmetic() {
+            self.progress
                 .pop_first()
                 .or_else(|| (self.next_label_at() <= now).then(|| self.labels.pop_first())?)
         } else {
@@ -98,7 +99,8 @@ impl Pending {
 }
 
 impl Job {
-    fn is_mirror(&self) -> bool {
+    /// The write only keeps the owner informed, so the task does not wait for it.
+    fn is_cosmetic(&self) -> bool {
         matches!(self, Self::Show { .. } | Self::Stream { .. })
     }
 }
@@ -137,7 +139,7 @@ impl Machine {
         }
         // An ambient session changes the status itself.
         if is_undone && task.state() != State::Handed || self.undos.held_until(&task.id).is_some() {
-            self.give_way(task, observation);
+            self.note_undo(task, observation);
         }
     }
 
@@ -160,14 +162,14 @@ impl Machine {
         self.live.get(id).is_some_and(|live| live.in_flight.is_some() || live.written_in > ticket)
     }
 
-    /// Whether this is the first look at a closed task since we wrote to it.
+    /// Whether this is the first sweep of a closed task since we wrote to it.
     pub(super) fn has_just_written(&self, id: &TaskId) -> bool {
         self.live.get(id).is_some_and(|live| live.written_in > 0)
     }
 
-    pub(super) fn look_again_after_write(&mut self, id: &TaskId, source: &str) {
+    pub(super) fn sweep_again_after_write(&mut self, id: &TaskId, source: &str) {
         match self.live.get_mut(id) {
-            Some(live) if live.in_flight.is_some() => live.look_again = true,
+            Some(live) if live.in_flight.is_some() => live.needs_sweep = true,
             _ => self.request_sweep(source),
         }
     }
@@ -221,7 +223,7 @@ impl Machine {
             self.follow_process(&task);
             match self.job_for(&task) {
                 Some(Job::Show { status: Status::Queued, .. }) => self.jobs.labels.insert(place(&task)),
-                Some(job) if job.is_mirror() => self.jobs.mirrors.insert(place(&task)),
+                Some(job) if job.is_cosmetic() => self.jobs.progress.insert(place(&task)),
                 Some(_) => self.jobs.essential.insert(place(&task)),
                 None => false,
             };
@@ -277,7 +279,7 @@ impl Machine {
             Phase::Stopping(_) | Phase::Handed { .. } | Phase::Parked(_) | Phase::Closed(_) => return None,
         };
         let due_at = live.trouble.as_ref().map_or(due_at, |(_, retry_at)| due_at.max(*retry_at));
-        let held_until = self.undos.held_until(&task.id).filter(|_| job.is_mirror());
+        let held_until = self.undos.held_until(&task.id).filter(|_| job.is_cosmetic());
         let due_at = held_until.map_or(due_at, |until| due_at.max(until));
         if due_at > self.now.steady {
             self.jobs.timers.insert((due_at, task.id.clone()));
@@ -318,13 +320,13 @@ impl Machine {
             }
             Job::Claim { .. } | Job::Hand { .. } | Job::Reply { .. } | Job::Mark { .. } => {}
         }
-        if job.is_mirror() {
+        if job.is_cosmetic() {
             self.undos.note_correction(&task.id)
         } else {
             self.undos.release(&task.id)
         }
         self.jobs.in_flight += 1;
-        self.jobs.mirrors_in_flight += usize::from(job.is_mirror());
+        self.jobs.cosmetic_in_flight += usize::from(job.is_cosmetic());
         self.step.effects.push(Effect::Write { task: Box::new(task), job });
     }
 }

@@ -171,7 +171,7 @@ impl Machine {
         } else {
             self.remove_expired_rows();
             self.wake_due_tasks();
-            self.look_at_undone_tasks();
+            self.sweep_undone_tasks();
             self.review_queue();
             self.issue_jobs();
             self.send_outbox();

@@ -35,7 +35,7 @@ impl Machine {
             });
             let is_open = task.is_some_and(|task| task.state() != State::Closed);
             if !ends_a_run && self.overlapped_a_write(&observation.task, sweep.ticket) {
-                self.look_again_after_write(&observation.task, &sweep.source);
+                self.sweep_again_after_write(&observation.task, &sweep.source);
             } else if is_open || sweep.ticket >= self.rebaselined_in {
                 self.observe(&sweep.source, &observation);
             }

@@ -23,7 +23,7 @@ const MAX_WAIT: Millis = HOUR;
 #[derive(Debug, Default)]
 pub(super) struct Undos {
     by_task: BTreeMap<TaskId, Undo>,
-    /// When to look at a source again, to find out whether a task has stayed still.
+    /// When to sweep a source again, to find out whether a task has stayed still.
     sweeps_due: BTreeSet<(Steady, String)>,
     /// Tasks whose claim was undone before the reply was written. Undoing their final status leaves the reply in
     /// place, as when the owner clears the properties to ask again.
@@ -32,7 +32,7 @@ pub(super) struct Undos {
 
 #[derive(Debug, Default)]
 struct Undo {
-    /// What the last look found, and since when. `None` once that has been corrected.
+    /// What the last sweep found, and since when. `None` once that has been corrected.
     seen: Option<Appearance>,
     still_since: Steady,
     due_at: Steady,
@@ -108,7 +108,7 @@ impl Undos {
 
 impl Machine {
     /// An open task no longer shows the status that we wrote.
-    pub(super) fn give_way(&mut self, task: &Task, observation: &Observation) {
+    pub(super) fn note_undo(&mut self, task: &Task, observation: &Observation) {
         self.undos.by_task.entry(task.id.clone()).or_default().note(observation, self.now.steady, FIRST_WAIT);
     }
 
@@ -140,7 +140,7 @@ impl Machine {
         due_at > now
     }
 
-    /// A first look goes by the edit time, so that `--once` acts on what was undone long ago.
+    /// A first sweep goes by the edit time, so that `--once` acts on what was undone long ago.
     fn changed_at(&self, task: &Task, observation: &Observation) -> Steady {
         let request = observation.request().filter(|_| !self.undos.by_task.contains_key(&task.id));
         request.map_or(self.now.steady, |request| self.now.to_steady(request.written_at.min(self.now.wall)))
@@ -197,7 +197,7 @@ impl Machine {
         self.undos.held_until(&task.id).map(|until| Hold::new(Gate::Undone, reason, Some(until)))
     }
 
-    pub(super) fn look_at_undone_tasks(&mut self) {
+    pub(super) fn sweep_undone_tasks(&mut self) {
         while self.undos.next_deadline().is_some_and(|at| at <= self.now.steady)
             && let Some((_, source)) = self.undos.sweeps_due.pop_first()
         {

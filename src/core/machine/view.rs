@@ -16,7 +16,7 @@ pub struct Plan {
     /// Goes back with the sweep, which is stale for any task that was written to since.
     pub ticket: u64,
     pub baselines: BTreeMap<String, Baseline>,
-    /// Tasks to look at by id, whatever they show.
+    /// Tasks to read by id, whatever they show.
     pub tasks: Vec<TaskId>,
     /// Pause notes to look for.
     pub receipts: Vec<String>,

@@ -1,4 +1,4 @@
-//! A task: one place where somebody asks for something, and what has been done about it.
+//! A task: a block, issue or message in which somebody asks for something, and what has been done about it.
 
 mod event;
 #[cfg(test)]

@@ -187,7 +187,7 @@ fn requeued(task: &Task) -> Phase {
     Phase::Waiting(Queued::quiet_at(task.current.since))
 }
 
-/// The owner wants the same place answered again. The claim finds out what it says by now.
+/// The owner wants the same block answered again. The claim finds out what it says by now.
 fn repeated(ask: &Ask, rules: &Rules) -> Ask {
     Ask {
         order: rules.now.wall,

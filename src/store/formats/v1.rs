@@ -1,8 +1,9 @@
 //! Format 1, which is frozen and only read: bincode 2 in its standard configuration.
 //!
 //! bincode stores no names, so the order of the fields and variants below is the format. A type that format 2
-//! stores differently is defined here and upgraded. The rest are read straight into the core's types; if one of
-//! those changes, copy its format 1 definition here first. `migrations/store-1.golden` holds every one.
+//! stores differently is defined here and upgraded. The rest are read straight into the core's types; a field that one
+//! of those gains goes after a `;` in its list. For any other change, copy its format 1 definition here first.
+//! `migrations/store-1.golden` holds every type.
 
 use std::collections::BTreeMap;
 
@@ -23,8 +24,8 @@ macro_rules! layout {
 }
 
 macro_rules! structs {
-    ($($type:ident { $($field:ident),* })*) => {
-        $(layout!($type, |d| Self { $($field: Decode::decode(d)?),* });)*
+    ($($type:ident { $($field:ident),* $(; $($later:ident),*)? })*) => {
+        $(layout!($type, |d| Self { $($field: Decode::decode(d)?,)* $($($later: None),*)? });)*
     };
 }
 

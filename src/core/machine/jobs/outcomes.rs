@@ -8,13 +8,13 @@ impl Machine {
     pub(in crate::core::machine) fn wrote(&mut self, id: &TaskId, outcome: WriteResult) {
         let Some(job) = self.live.get_mut(id).and_then(|live| live.in_flight.take()) else { return };
         self.jobs.in_flight -= 1;
-        self.jobs.mirrors_in_flight -= usize::from(job.is_mirror());
+        self.jobs.cosmetic_in_flight -= usize::from(job.is_cosmetic());
         let Some(mut task) = self.task(id) else { return };
         let source = task.source.clone();
 
         let (tick, live) = (self.tick, self.live(id));
         live.written_in = tick;
-        let look_again = std::mem::take(&mut live.look_again);
+        let needs_sweep = std::mem::take(&mut live.needs_sweep);
         let trouble = match &outcome {
             WriteResult::NotApplied(reason) | WriteResult::Unknown(reason) => Some(reason.clone()),
             WriteResult::Refused(reason) if !matches!(job, Job::Claim { .. } | Job::Hand { .. }) => {
@@ -30,7 +30,7 @@ impl Machine {
             (Job::Mark { .. }, _) | (_, WriteResult::Unknown(_) | WriteResult::NoTarget) => live.shows = None,
             _ => {}
         }
-        if look_again || trouble.is_some() || live.shows.is_none() && job.is_mirror() {
+        if needs_sweep || trouble.is_some() || live.shows.is_none() && job.is_cosmetic() {
             self.request_sweep(&source);
         }
 
@@ -53,9 +53,9 @@ impl Machine {
             self.observe(&source, observation);
         }
 
-        // A failed mirror must not delay the reply or the claim that has become due meanwhile.
+        // A failed status update must not delay the reply or the claim that has become due meanwhile.
         let applies =
-            !job.is_mirror() || !matches!(state, State::Claiming | State::Delivering | State::Marking);
+            !job.is_cosmetic() || !matches!(state, State::Claiming | State::Delivering | State::Marking);
         if self.live(id).trouble.is_some() {
             // Its backoff may end here.
             self.review.request();

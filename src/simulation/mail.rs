@@ -261,7 +261,7 @@ impl World {
         let left_behind = open.iter().find(|other| other.state().is_queued()).map(|other| other.id.clone());
         let thread = self.mail.threads.entry(task.thread.clone()).or_default();
         match transition.event {
-            Event::Asked { .. } if is_message => {
+            Event::Asked(_) if is_message => {
                 assert!(self.mail.allowed.contains_key(&task.id), "{} should wake nobody", task.id);
                 thread.arrivals = (if is_alone { time } else { thread.arrivals.0 }, time);
                 self.mail.owed.insert(task.id.clone());

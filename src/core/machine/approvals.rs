@@ -58,8 +58,8 @@ impl Machine {
         let mut task = Task::new(approval.task(), approval.address.clone(), self.now);
         self.put(Row::Approval(Box::new(Approval { decision: Some(decision), ..approval })));
         let order = id.created_at().min(self.now.wall);
-        let ask = Ask { order, priority: Priority::Immediate, ..Ask::default() };
-        self.fire(&mut task, Event::Asked { ask, quiet_at: self.now.steady });
+        let ask = Ask { order, quiet_at: self.now.steady, priority: Priority::Immediate, ..Ask::default() };
+        self.fire(&mut task, Event::Asked(ask));
     }
 
     pub(super) fn newest_pending_in(&self, thread: &TaskId) -> Option<RunId> {

@@ -47,8 +47,8 @@ impl Machine {
     fn open_batch(&mut self, source: &str, watcher: &str) -> TaskId {
         let id = TaskId(format!("batch-{}", self.new_id()));
         let mut task = self.lone_task(id.clone(), source, watcher);
-        let ask = Ask { order: self.now.wall, ..Ask::default() };
-        self.fire(&mut task, Event::Asked { ask, quiet_at: self.now.steady });
+        let ask = Ask { order: self.now.wall, quiet_at: self.now.steady, ..Ask::default() };
+        self.fire(&mut task, Event::Asked(ask));
         id
     }
 }

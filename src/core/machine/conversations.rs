@@ -29,8 +29,8 @@ impl Machine {
                     conversation.arrivals = (if is_first { now } else { conversation.arrivals.0 }, now);
                 });
                 // The time of arrival, since the peer's own could put it at the front of the queue.
-                let ask = Ask { order: self.now.wall, shares_run: true, ..Ask::default() };
-                self.fire(&mut Task::new(id, address, self.now), Event::Asked { ask, quiet_at: now });
+                let ask = Ask { order: self.now.wall, quiet_at: now, shares_run: true, ..Ask::default() };
+                self.fire(&mut Task::new(id, address, self.now), Event::Asked(ask));
             }
             Purpose::Wake | Purpose::Inform if policy.notify_only => {
                 self.notify(NoticeKind::NeedsYou, &address.party, None);

@@ -53,8 +53,7 @@ impl Machine {
     /// When the request's author will have finished with it, as far as is known.
     pub(super) fn ready_at(&self, task: &Task) -> Steady {
         let live = self.live.get(&task.id).filter(|_| task.ask.priority != Priority::Immediate);
-        let quiet_at = task.phase().queued().map_or(Steady::MIN, |queued| queued.quiet_at);
-        live.map_or(Steady::MIN, |live| live.editing_until).max(quiet_at)
+        live.map_or(Steady::MIN, |live| live.editing_until).max(task.ask.quiet_at)
     }
 
     fn slots_are_full(&self) -> bool {

@@ -68,6 +68,7 @@ impl Machine {
             }
             Action::MakeExplicit => task.ask.priority = task.ask.priority.max(Priority::Explicit),
             Action::Hurry => {
+                task.ask.quiet_at = task.ask.quiet_at.min(self.now.steady);
                 (task.ask.priority, task.ask.shares_run, task.attempts.backoff) =
                     (Priority::Immediate, false, None);
             }

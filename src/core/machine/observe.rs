@@ -125,6 +125,7 @@ impl Machine {
             order: request.written_at.min(self.now.wall),
             digest: request.digest,
             asked_at: observation.asked_at.max(task.ask.asked_at),
+            quiet_at: self.now.steady + request.quiet_in,
             priority,
             shares_run: priority == Priority::Normal && self.would_have_been_held(request),
             ..Ask::default()
@@ -139,13 +140,12 @@ impl Machine {
             task.stamp = task.stamp.max(since.min(self.now.wall + RETENTION));
         }
         task.watcher.clone_from(&request.watcher);
-        let quiet_at = self.now.steady + request.quiet_in;
-        self.fire(&mut task, Event::Asked { ask, quiet_at });
+        self.fire(&mut task, Event::Asked(ask));
         if shown.status == Status::Queued && task.run().is_none() {
             task.attempts.count = shown.attempts;
         }
         self.note_what_shows(&task, observation);
-        self.observe_queued(task, Queued::quiet_at(quiet_at), observation);
+        self.observe_queued(task, Queued::default(), observation);
     }
 
     fn observe_queued(&mut self, mut task: Task, queued: Queued, observation: &Observation) {
@@ -178,9 +178,9 @@ impl Machine {
         let quiet_at = now.steady + request.quiet_in;
         if request.digest == task.ask.digest {
             // Our own writes move the edit time but not the text, so for one text the wait only shortens.
-            queued.quiet_at = queued.quiet_at.min(quiet_at);
+            task.ask.quiet_at = task.ask.quiet_at.min(quiet_at);
         } else {
-            queued.quiet_at = quiet_at;
+            task.ask.quiet_at = quiet_at;
             task.ask.priority = task.ask.priority.min(Priority::Explicit);
         }
         task.ask.digest = request.digest;

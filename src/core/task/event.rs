@@ -1,13 +1,13 @@
 //! What goes into the transition table, and what comes out besides the next phase.
 
 use super::{Ask, Ending, Outcome, Queued, Session, TaskId};
-use crate::core::{Now, Report, Run, RunId, SessionId, Steady};
+use crate::core::{Now, Report, Run, RunId, SessionId};
 
 /// Something that has happened to one task. The docs' table is generated from these comments.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     /// A new request, message or decision, or a finished request whose status was cleared.
-    Asked { ask: Ask, quiet_at: Steady },
+    Asked(Ask),
     /// The owner presses Ask Agent or Retry in the app, on a task that is not closed.
     AskedAgain,
     /// The owner runs `retry`.

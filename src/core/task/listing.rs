@@ -85,7 +85,7 @@ fn events() -> Vec<Event> {
         woke_thread: true,
         ended: None,
     };
-    let mut events = vec![Asked { ask: Ask::default(), quiet_at: Steady(0) }, Updated(Queued::default())];
+    let mut events = vec![Asked(Ask::default()), Updated(Queued::default())];
     events.extend([AskedAgain, Retry, Stop, Cancel, Paused, Resumed, Undone, TargetDeleted, TargetRestored]);
     events.extend([OutOfAttempts, Released, TimedOut, Alive, Replied, Marked, MayHaveRun]);
     events.extend([

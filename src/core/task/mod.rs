@@ -12,7 +12,9 @@ pub use event::{Action, Event, Ignored, Rules};
 pub use phase::{Condition, CurrentPhase, Delivery, Phase, Process, Queued, State};
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Backoff, Executor, Now, Observation, Party, RunId, SessionId, Shown, Status, Wall};
+use super::{
+    Address, Backoff, Executor, Now, Observation, Party, RunId, SessionId, Shown, Status, Steady, Wall,
+};
 use crate::limits::MAX_CLAIMS_REMEMBERED;
 
 /// Chosen by the task's source. A thread's id is that of its first task.
@@ -66,6 +68,8 @@ pub struct Ask {
     pub order: Wall,
     /// Of the request's text.
     pub digest: u64,
+    /// When this text will have gone unedited for long enough.
+    pub quiet_at: Steady,
     /// The newest explicit ask that we have seen, by the clock of the owner's device.
     pub asked_at: Option<Wall>,
     pub priority: Priority,

@@ -37,20 +37,12 @@ pub enum Phase {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Queued {
-    /// When the text will have gone unedited for long enough.
-    pub quiet_at: Steady,
     /// Another daemon's claim is respected until then.
     pub claimed_elsewhere_until: Option<Steady>,
     /// What the source is waiting for, and when that is expected.
     pub condition: Option<(Condition, Option<Steady>)>,
     /// Under `notifyOnly`, the owner has had the notice.
     pub is_announced: bool,
-}
-
-impl Queued {
-    pub fn quiet_at(quiet_at: Steady) -> Self {
-        Self { quiet_at, ..Self::default() }
-    }
 }
 
 /// A source's own gate, which holds one request.

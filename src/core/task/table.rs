@@ -22,15 +22,15 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
     let delivery = |outcome| Delivery { outcome, is_asked_again: false };
     let (cancelled, withdrawn) = (|| ended(Ending::cancelled()), || ended(Ending::Withdrawn));
     let failed = |cause: &str| ended(Ending::Failed(cause.to_owned()));
-    let hurried = |queued: Queued| Queued { quiet_at: queued.quiet_at.min(now.steady), ..queued };
-    let restarted = || (Waiting(Queued::quiet_at(now.steady)), vec![BeginAsk(repeated(&task.ask, rules))]);
+    let queued = || Waiting(Queued::default());
+    let restarted = || (queued(), vec![BeginAsk(repeated(&task.ask, rules))]);
     let process = |run| Process { run, is_adopted: false, is_asked_again: false };
 
     Ok(match (event.clone(), task.phase().clone()) {
         // The owner asks.
-        (E::Asked { ask, quiet_at }, Closed(_)) => (Waiting(Queued::quiet_at(quiet_at)), vec![BeginAsk(ask)]),
+        (E::Asked(ask), Closed(_)) => (queued(), vec![BeginAsk(ask)]),
 
-        (E::AskedAgain, Waiting(queued) | Held(queued)) => (Waiting(hurried(queued)), vec![Hurry]),
+        (E::AskedAgain, Waiting(queued) | Held(queued)) => (Waiting(queued), vec![Hurry]),
         (E::AskedAgain, Starting(p)) => (Starting(Process { is_asked_again: true, ..p }), vec![]),
         (E::AskedAgain, Running(p)) => (Running(Process { is_asked_again: true, ..p }), vec![]),
         (E::AskedAgain, Stopping(p)) => (Stopping(Process { is_asked_again: true, ..p }), vec![]),
@@ -38,7 +38,7 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
         (E::AskedAgain | E::Retry, Marking(d)) => (Marking(Delivery { is_asked_again: true, ..d }), vec![]),
 
         (E::Retry, Waiting(queued) | Held(queued)) =>
-            (Waiting(Queued { claimed_elsewhere_until: None, ..hurried(queued) }), vec![Hurry]),
+            (Waiting(Queued { claimed_elsewhere_until: None, ..queued }), vec![Hurry]),
         (E::Retry, Closed(_)) => restarted(),
         (E::Retry, Parked(_)) => return Err(Ignored::Parked),
         (E::Retry, Batched { .. } | Claiming(_) | Starting(_) | Running(_) | Stopping(_) | Handing(_) | Handed { .. }) =>
@@ -88,17 +88,17 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
 
         (E::Claimed { is_ambient: false }, Claiming(run)) => (Starting(process(run)), vec![]),
         (E::Claimed { is_ambient: true }, Claiming(run)) => (Handing(run), vec![]),
-        (E::Released, Batched { .. }) => (requeued(task), vec![]),
-        (E::Released, Claiming(run) | Handing(run)) => (requeued(task), vec![Unreserve(run)]),
+        (E::Released, Batched { .. }) => (queued(), vec![]),
+        (E::Released, Claiming(run) | Handing(run)) => (queued(), vec![Unreserve(run)]),
         (E::Refused { cause, batched: 0 }, Claiming(run) | Handing(run)) =>
             (Delivering(delivery(failed(&cause))), vec![Unreserve(run)]),
         // Each request of the batch may fit, though all together do not.
         (E::Refused { batched, .. }, Claiming(run) | Handing(run)) =>
-            (requeued(task), vec![Unreserve(run), LimitBatch(batched.div_ceil(2))]),
+            (queued(), vec![Unreserve(run), LimitBatch(batched.div_ceil(2))]),
 
         (E::HandedOver { expects_report: true }, Handing(_)) => (Handed { until: now.awake + HAND_OVER_LIFETIME }, vec![]),
         (E::HandedOver { expects_report: false }, Handing(_)) => (Closed(ended(Ending::Done)), vec![]),
-        (E::TimedOut, Handed { .. }) => (requeued(task), vec![]),
+        (E::TimedOut, Handed { .. }) => (queued(), vec![]),
 
         // The run goes on, and ends.
         (E::Alive, Starting(process)) => (Running(process), vec![]),
@@ -107,7 +107,7 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
             let Some(ending) = ending else {
                 // The next run reads the latest text, and so serves a newer ask too.
                 actions.extend(process.is_asked_again.then_some(MakeExplicit));
-                return Ok((requeued(task), actions));
+                return Ok((queued(), actions));
             };
             actions.push(CountEnding(ending.clone()));
             let outcome = Outcome { text_in: report.has_text.then_some(process.run), session, ..ended(ending) };
@@ -182,15 +182,11 @@ fn judge_run(task: &Task, process: Process, report: &Report, rules: &Rules) -> (
     (ending, actions)
 }
 
-/// The task has passed the gates once, so its text has been quiet since before its last phase.
-fn requeued(task: &Task) -> Phase {
-    Phase::Waiting(Queued::quiet_at(task.current.since))
-}
-
 /// The owner wants the same block answered again. The claim finds out what it says by now.
 fn repeated(ask: &Ask, rules: &Rules) -> Ask {
     Ask {
         order: rules.now.wall,
+        quiet_at: rules.now.steady,
         priority: Priority::Immediate,
         shares_run: false,
         session: None,

@@ -193,7 +193,6 @@ impl Task {
             previous,
         } = self;
         let queued = Queued {
-            quiet_at: ask.quiet_at,
             claimed_elsewhere_until: ask.foreign_until,
             condition: ask.condition,
             is_announced: ask.announced,
@@ -229,8 +228,8 @@ impl Task {
             session_is_lost: ask.forgotten,
             backoff: ask.setback,
         };
-        let Ask { order, digest, asked_at, shares_run, runners, session, .. } = ask;
-        let ask = core::Ask { order, digest, asked_at, priority, shares_run, runners, session };
+        let Ask { order, digest, quiet_at, asked_at, shares_run, runners, session, .. } = ask;
+        let ask = core::Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session };
         let (last_run, current) =
             (run.filter(|_| phase.run().is_none()), CurrentPhase::from_store(phase, entered_at));
         Some(core::Task {

@@ -44,9 +44,9 @@ enums! {
 
 structs! {
     Task { id, source, watcher, peer, thread, current, ask, attempts, last_run, runner, stamp, previous }
-    Ask { order, digest, asked_at, priority, shares_run, runners, session }
+    Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session }
     Attempts { count, claims, reply_key, session_is_lost, backoff }
-    Queued { quiet_at, claimed_elsewhere_until, condition, is_announced }
+    Queued { claimed_elsewhere_until, condition, is_announced }
     Condition { gate, reason, after_runner }
     Process { run, is_adopted, is_asked_again }
     Delivery { outcome, is_asked_again }

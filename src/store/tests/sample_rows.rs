@@ -84,7 +84,6 @@ pub fn of_format_1() -> Vec<Row> {
         let outcome = Outcome { ending, at: Wall(14), text_in: Some(run(1)), session: Some(resumable) };
         let condition = Condition { gate: "lane".into(), reason: "why".into(), after_runner: true };
         let queued = Queued {
-            quiet_at: Steady(18),
             claimed_elsewhere_until: Some(Steady(19)),
             condition: Some((condition, Some(Steady(37)))),
             is_announced: false,
@@ -115,6 +114,7 @@ pub fn of_format_1() -> Vec<Row> {
             ask: Ask {
                 order: Wall(15),
                 digest: 16,
+                quiet_at: Steady(18),
                 asked_at: Some(Wall(17)),
                 priority: Priority::Explicit,
                 shares_run: true,

@@ -1,7 +1,9 @@
-//! The limits that a user can meet. A source or an agent keeps those of its own in its folder.
+//! The limits that a user can meet. A source or an agent keeps its own in its folder, and a bound that only protects
+//! one module's memory stays in that module.
 
 use crate::util::time::{DAY, MINUTE, Millis};
 
+// Time.
 /// How long finished tasks and runs are kept.
 pub const RETENTION: Millis = 30 * DAY;
 /// How long another daemon's claim is respected: its longest run, and a little more.
@@ -11,11 +13,13 @@ pub const HAND_OVER_LIFETIME: Millis = 30 * MINUTE;
 /// How long the owner has to approve or deny.
 pub const APPROVAL_LIFETIME: Millis = DAY;
 
+// Tasks.
 pub const MAX_REQUESTS_IN_A_RUN: usize = 100;
 /// Of the new items in one task. It is below the prompt's limit, since a prompt that is too big fails whole.
 pub const MAX_BATCH_BYTES: usize = 512 << 10;
 pub const MAX_CLAIMS_REMEMBERED: usize = 8;
 
+// Peers.
 /// Past these, a peer's messages stay with their source until there is room.
 pub const MAX_OPEN_IN_THREAD: usize = 200;
 pub const MAX_OPEN_FOR_PEER: usize = 500;
@@ -25,7 +29,42 @@ pub const MAX_CLOCK_LEAD: Millis = 10 * MINUTE;
 /// No budget ends the retries of a run that the owner has asked for in a peer's thread.
 pub const MAX_EXPLICIT_WAKE_FAILURES: u32 = 8;
 
+// The outbox.
 pub const MAX_QUEUED_NOTICES: usize = 50;
 pub const MAX_NOTICES_PER_HOUR: usize = 10;
 pub const MAX_NOTICE_ATTEMPTS: u32 = 3;
 pub const MAX_MESSAGE_ATTEMPTS: u32 = 8;
+
+// The config.
+pub const MAX_CONFIG_BYTES: usize = 4 << 20;
+pub const MAX_CONFIG_DEPTH: usize = 16;
+pub const MAX_SETTING_BYTES: usize = 1000;
+pub const MAX_LIST_ITEMS: usize = 500;
+/// The tab takes 64 from one daemon, which needs a few for itself.
+pub const MAX_ENABLED_WATCHERS: usize = 60;
+pub const MAX_TEMPLATE_BYTES: usize = 100_000;
+pub const MAX_NOTICE_CHANNELS: usize = 16;
+pub const MAX_SQL_BYTES: usize = 100_000;
+pub const MAX_SQL_DEPTH: usize = 100;
+
+// A run.
+pub const MAX_PROMPT_BYTES: usize = 2 << 20;
+pub const MAX_OUTPUT_BYTES: u64 = 512 << 20;
+/// Room for a 16 MiB answer with JSON's escapes.
+pub const MAX_OUTPUT_LINE_BYTES: usize = 64 << 20;
+/// A parsed value is far bigger than its text, so a line's size alone would be a poor bound.
+pub const MAX_JSON_VALUES_IN_A_LINE: usize = 200_000;
+/// The owner must be able to read all of what is approved.
+pub const MAX_APPROVAL_CHARS: usize = 1000;
+pub const MAX_APPROVALS_IN_A_RUN: usize = 3;
+
+// The disk.
+pub const MAX_RUN_FOLDERS_BYTES: u64 = 1 << 30;
+pub const MAX_NOTICE_LOG_BYTES: u64 = 1 << 20;
+pub const MAX_LOG_BYTES: u64 = 10 << 20;
+
+// The bridge.
+pub const MAX_REGISTRATION_BYTES: usize = 1 << 20;
+pub const MAX_TAB_EVENT_BYTES: usize = 256 << 10;
+/// The bridge takes no body over this, from a program or from the tab.
+pub const MAX_BODY_BYTES: usize = 10 << 20;

@@ -4,10 +4,9 @@ use std::io::BufRead;
 
 use serde_json::Value;
 
+use crate::limits::MAX_JSON_VALUES_IN_A_LINE;
 use crate::util::json;
 
-/// A parsed value is far bigger than its text, so a line's size alone would be a poor bound.
-const MAX_VALUES: usize = 200_000;
 const KEPT_CAPACITY_BYTES: usize = 64 << 10;
 /// Longer than any id or keyword.
 const ABRIDGED_STRING_BYTES: usize = 64;
@@ -86,7 +85,7 @@ impl Lines {
 fn has_too_many_values(line: &[u8]) -> bool {
     let mut lexer = Lexer::default();
     let mut separators = line.iter().filter(|&&byte| lexer.step(byte).is_none() && b",[{".contains(&byte));
-    line.len() > MAX_VALUES && separators.nth(MAX_VALUES).is_some()
+    line.len() > MAX_JSON_VALUES_IN_A_LINE && separators.nth(MAX_JSON_VALUES_IN_A_LINE).is_some()
 }
 
 /// Knows just enough JSON to tell what is inside a string.

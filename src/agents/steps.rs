@@ -7,8 +7,8 @@ use super::Kind;
 use super::findings::{Fields, is_blank};
 use super::lines::Lines;
 use super::reader::Reader;
-use super::transcript::MAX_LINE_BYTES;
 use crate::core::SessionId;
+use crate::limits::MAX_OUTPUT_LINE_BYTES;
 use crate::util::text::abridge;
 
 const MAX_NAME_BYTES: usize = 200;
@@ -63,7 +63,7 @@ pub struct Steps {
 
 impl Steps {
     pub fn new(agent: &Kind) -> Self {
-        Self { reader: (agent.reader)(Lines::whole(MAX_LINE_BYTES)), session: None }
+        Self { reader: (agent.reader)(Lines::whole(MAX_OUTPUT_LINE_BYTES)), session: None }
     }
 
     /// Takes the next bytes, split anywhere.

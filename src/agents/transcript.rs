@@ -9,10 +9,9 @@ use super::lines::Lines;
 use super::reader::Reader;
 use super::trouble::{Cause, Trouble};
 use crate::core::{Millis, Outage, Progress, Report, Verdict};
+use crate::limits::MAX_OUTPUT_LINE_BYTES;
 use crate::util::text::clean_line;
 
-/// Room for a 16 MiB answer with JSON's escapes.
-pub(super) const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_ABRIDGED_LINE_BYTES: usize = 64 << 10;
 const MAX_CAUSE_CHARS: usize = 300;
 const KM_FAILED: &str = "the km server failed to start, so the run could not reach the notes";
@@ -60,7 +59,7 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn new(agent: &'static Kind) -> Self {
-        Self::with(agent, Lines::whole(MAX_LINE_BYTES), MAX_LINE_BYTES)
+        Self::with(agent, Lines::whole(MAX_OUTPUT_LINE_BYTES), MAX_OUTPUT_LINE_BYTES)
     }
 
     /// Keeps no text and next to no memory: good only for [`Self::is_settled`].
@@ -153,7 +152,7 @@ impl Transcript {
         if let Some(trouble) = self.found.trouble.as_ref().filter(|trouble| !trouble.message.is_empty()) {
             trouble.message.clone()
         } else if self.found.dropped_line {
-            format!("a line passed the output line limit of {} MiB", MAX_LINE_BYTES >> 20)
+            format!("a line passed the output line limit of {} MiB", MAX_OUTPUT_LINE_BYTES >> 20)
         } else if let Some(why) = &self.found.km_error {
             format!("{KM_FAILED} ({why})")
         } else {

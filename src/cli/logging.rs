@@ -12,7 +12,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-const MAX_LOG_BYTES: u64 = 10 << 20;
+use crate::limits::MAX_LOG_BYTES;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 

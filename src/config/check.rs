@@ -7,11 +7,8 @@ use super::check_runner::Runners;
 use super::error::{Key, Problem};
 use super::values::{self, Places};
 use super::{Checker, Config, Delivery, Kinds, SourceKeys, Waits, Watcher, check_notify, raw};
+use crate::limits::{MAX_ENABLED_WATCHERS, MAX_TEMPLATE_BYTES};
 use crate::util::template;
-
-/// The tab takes 64 from one daemon, which needs a few for itself.
-const MAX_ENABLED_WATCHERS: usize = 60;
-const MAX_PROMPT_BYTES: usize = 100_000;
 
 pub fn config(
     mut file: raw::File,
@@ -135,8 +132,8 @@ fn watcher(
 fn prompt(text: &str, known: &[&str], at: &Key, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
     at.require(!text.trim().is_empty(), "is empty; remove it to use the default prompt")?;
     at.require(
-        text.len() <= MAX_PROMPT_BYTES,
-        format_args!("is over the limit of {MAX_PROMPT_BYTES} bytes"),
+        text.len() <= MAX_TEMPLATE_BYTES,
+        format_args!("is over the limit of {MAX_TEMPLATE_BYTES} bytes"),
     )?;
     let unknown: Vec<_> = template::placeholders(text).filter(|name| !known.contains(name)).collect();
     if !unknown.is_empty() {

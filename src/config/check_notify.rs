@@ -6,8 +6,7 @@ use serde_json::Value;
 use super::error::{Key, Problem};
 use super::values::Places;
 use super::{NoticeChannel, Webhook, raw};
-
-const MAX_CHANNELS: usize = 16;
+use crate::limits::MAX_NOTICE_CHANNELS;
 
 pub fn channels(notify: Option<&Value>, places: &Places) -> Result<Vec<NoticeChannel>, Problem> {
     let at = Key::default().child("notify");
@@ -29,8 +28,8 @@ pub fn channels(notify: Option<&Value>, places: &Places) -> Result<Vec<NoticeCha
             }
         }
         at.require(
-            channels.len() <= MAX_CHANNELS,
-            format_args!("is past the limit of {MAX_CHANNELS} channels"),
+            channels.len() <= MAX_NOTICE_CHANNELS,
+            format_args!("is past the limit of {MAX_NOTICE_CHANNELS} channels"),
         )?;
     }
     Ok(channels)

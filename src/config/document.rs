@@ -5,9 +5,9 @@ use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use serde_json::{Map, Value};
 
 use super::error::{Key, Problem, SMALLEST_CONFIG, Step};
+use crate::limits::MAX_CONFIG_DEPTH;
 use crate::util::text::clean_line;
 
-const MAX_DEPTH: usize = 16;
 const SMART_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
 const JSON_WITH_COMMENTS: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -88,10 +88,10 @@ impl<'a> Document<'a> {
 
     fn convert(&self, node: &ast::Value, key: &Key) -> Result<Value, Flaw> {
         let flaw = |offset, problem: Problem| Flaw::at(self.text.as_bytes(), offset, problem);
-        if key.steps().len() > MAX_DEPTH {
+        if key.steps().len() > MAX_CONFIG_DEPTH {
             return Err(flaw(
                 node.start(),
-                key.problem(format!("is nested past the limit of {MAX_DEPTH} levels")),
+                key.problem(format!("is nested past the limit of {MAX_CONFIG_DEPTH} levels")),
             ));
         }
         match node {

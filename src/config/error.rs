@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
+use crate::limits::MAX_CONFIG_BYTES;
 use crate::util::text::clean_line;
 
 pub(super) const SMALLEST_CONFIG: &str =
@@ -22,7 +23,7 @@ pub enum ConfigError {
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("{path}:{line}: {message}")]
     Invalid { path: PathBuf, line: usize, message: String },
-    #[error("{path} is over the size limit of {} MiB for a config", super::MAX_FILE_BYTES >> 20)]
+    #[error("{path} is over the size limit of {} MiB for a config", MAX_CONFIG_BYTES >> 20)]
     TooLarge { path: PathBuf },
 }
 

@@ -25,6 +25,8 @@ use std::path::Path;
 
 pub use document::as_text;
 use document::{Document, Flaw};
+
+use crate::limits::MAX_CONFIG_BYTES;
 pub use error::{ConfigError, Key, Problem};
 pub use kinds::{
     AgentKeys, AgentSettings, Checker, Kinds, NoKeys, Settings, SourceKeys, SourceSettings, Waits,
@@ -34,11 +36,9 @@ pub use raw::{Billing, Delivery};
 pub use schema::schema;
 pub use settings::*;
 
-const MAX_FILE_BYTES: usize = 4 << 20;
-
 pub fn load(path: &Path, paths: &Paths, kinds: &Kinds) -> Result<Config, ConfigError> {
     let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)) {
+    match File::open(path).and_then(|file| file.take(MAX_CONFIG_BYTES as u64 + 1).read_to_end(&mut bytes)) {
         Ok(_) => parse(&bytes, path, paths, kinds),
         Err(cause) if cause.kind() == ErrorKind::NotFound && paths.old_config_file().exists() => {
             Err(ConfigError::Unmigrated { path: path.into() })
@@ -50,7 +50,7 @@ pub fn load(path: &Path, paths: &Paths, kinds: &Kinds) -> Result<Config, ConfigE
 
 /// `path` names the file in messages, and relative paths in it start from its folder.
 pub fn parse(bytes: &[u8], path: &Path, paths: &Paths, kinds: &Kinds) -> Result<Config, ConfigError> {
-    if bytes.len() > MAX_FILE_BYTES {
+    if bytes.len() > MAX_CONFIG_BYTES {
         return Err(ConfigError::TooLarge { path: path.into() });
     }
     let file = paths::absolute(path.into())?;

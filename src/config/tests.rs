@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::limits::MAX_CONFIG_BYTES;
 use crate::sources::kinds;
 
 const MANUAL: &str = include_str!("../../docs/configuration.md");
@@ -165,7 +166,7 @@ fn a_flaw_in_the_text_gives_its_line() {
     assert_refused("[]", ":1: must be an object");
     assert_refused("[".repeat(100_000), "not valid JSON");
     assert_refused("[".repeat(500) + &"]".repeat(500), "limit of 16 levels");
-    assert_refused(" ".repeat(MAX_FILE_BYTES + 1), "limit of 4 MiB");
+    assert_refused(" ".repeat(MAX_CONFIG_BYTES + 1), "limit of 4 MiB");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::Paths;
 use super::error::{Key, Problem};
 use crate::core::Millis;
+use crate::limits::{MAX_LIST_ITEMS, MAX_SETTING_BYTES};
 use crate::util::text::is_unprintable;
 
 /// In milliseconds, for the bounds of a [`Within`].
@@ -19,9 +20,6 @@ pub const HOUR: u32 = 60 * MINUTE;
 pub const MAX_PAUSE: u32 = 10 * MINUTE;
 /// The TypeScript daemon sets no limit on `editHoldMs`.
 pub const MAX_HOLD: u32 = u32::MAX;
-
-const MAX_LINE_BYTES: usize = 1000;
-const MAX_LIST_ITEMS: usize = 500;
 
 /// A whole number from `MIN` to `MAX`, which is `DEFAULT` when its key is left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -75,7 +73,10 @@ pub fn yes() -> bool {
 /// Text that is safe to show, and to pass as one argument.
 pub fn line(text: &str, at: &Key) -> Result<(), Problem> {
     at.require(!text.trim().is_empty(), "must not be empty")?;
-    at.require(text.len() <= MAX_LINE_BYTES, format_args!("is over the limit of {MAX_LINE_BYTES} bytes"))?;
+    at.require(
+        text.len() <= MAX_SETTING_BYTES,
+        format_args!("is over the limit of {MAX_SETTING_BYTES} bytes"),
+    )?;
     at.require(!text.contains(is_unprintable), "must be one line, with no control characters")
 }
 

@@ -10,12 +10,11 @@ use tracing::warn;
 
 use super::Daemon;
 use crate::core::{HOUR, RETENTION, Rows, RunId, Wall, duration, wall_clock};
+use crate::limits::MAX_RUN_FOLDERS_BYTES;
 use crate::run::spool::{Entry, Probe, RunFolder, Spool};
 use crate::run::supervisor;
 use crate::sources;
 use crate::store;
-
-const MAX_BYTES: u64 = 1 << 30;
 
 /// The runs whose folders an open task may still read.
 pub fn runs_in_use(rows: &Rows) -> BTreeSet<RunId> {
@@ -54,7 +53,7 @@ fn remove_spare_folders(spool: &Spool, runs: &[RunId], in_use: &BTreeSet<RunId>,
     let mut total: u64 = sizes.iter().sum();
     for (run, size) in runs.iter().zip(sizes).filter(|(run, _)| !in_use.contains(run)) {
         let folder = spool.folder(*run);
-        let is_due = total > MAX_BYTES || run.created_at() <= now - RETENTION;
+        let is_due = total > MAX_RUN_FOLDERS_BYTES || run.created_at() <= now - RETENTION;
         match remove_if_spare(&folder, is_due) {
             Ok(true) => total -= size,
             Ok(false) => {}

@@ -5,18 +5,16 @@ use sqlite3_parser::lexer::Scanner;
 use sqlite3_parser::lexer::sql::{Parser, TokenType, Tokenizer};
 use sqlite3_parser::{Bump, FallibleIterator};
 
+use crate::limits::{MAX_SQL_BYTES, MAX_SQL_DEPTH};
 use crate::util::text::clean_line;
-
-pub const MAX_BYTES: usize = 100_000;
-const MAX_DEPTH: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SqlError {
     #[error("the SQL is empty; write one SELECT")]
     Empty,
-    #[error("the SQL is {0} bytes long, and the limit is {MAX_BYTES}")]
+    #[error("the SQL is {0} bytes long, and the limit is {MAX_SQL_BYTES}")]
     TooLong(usize),
-    #[error("the SQL nests parentheses deeper than the limit of {MAX_DEPTH}")]
+    #[error("the SQL nests parentheses deeper than the limit of {MAX_SQL_DEPTH}")]
     TooDeep,
     #[error("the SQL does not parse: {0}")]
     Syntax(String),
@@ -32,7 +30,7 @@ pub enum SqlError {
 ///
 /// Returns the statement without any semicolon or comment around it, for use as a subquery.
 pub fn read_only(sql: &str) -> Result<String, SqlError> {
-    if sql.len() > MAX_BYTES {
+    if sql.len() > MAX_SQL_BYTES {
         return Err(SqlError::TooLong(sql.len()));
     }
     // SQLite stops reading at a NUL, so it would run other text than was checked.
@@ -99,7 +97,7 @@ fn check_depth(tokens: &[Token]) -> Result<(), SqlError> {
     let mut depth = 0_usize;
     for token in tokens {
         match token.kind {
-            TokenType::TK_LP if depth == MAX_DEPTH => return Err(SqlError::TooDeep),
+            TokenType::TK_LP if depth == MAX_SQL_DEPTH => return Err(SqlError::TooDeep),
             TokenType::TK_LP => depth += 1,
             TokenType::TK_RP => depth = depth.saturating_sub(1),
             _ => {}
@@ -186,11 +184,11 @@ mod tests {
     #[test]
     fn size_and_depth_are_bounded_and_long_chains_need_no_stack() {
         let nested = |depth| format!("SELECT {}1{}", "(".repeat(depth), ")".repeat(depth));
-        assert!(read_only(&nested(MAX_DEPTH)).is_ok());
-        assert_eq!(read_only(&nested(MAX_DEPTH + 1)), Err(SqlError::TooDeep));
-        assert_eq!(read_only(&" ".repeat(MAX_BYTES + 1)), Err(SqlError::TooLong(MAX_BYTES + 1)));
+        assert!(read_only(&nested(MAX_SQL_DEPTH)).is_ok());
+        assert_eq!(read_only(&nested(MAX_SQL_DEPTH + 1)), Err(SqlError::TooDeep));
+        assert_eq!(read_only(&" ".repeat(MAX_SQL_BYTES + 1)), Err(SqlError::TooLong(MAX_SQL_BYTES + 1)));
         for link in ["1+", "~", "NOT ", "1 AND ", "1 UNION SELECT "] {
-            assert!(read_only(&format!("SELECT {}1", link.repeat((MAX_BYTES - 8) / link.len()))).is_ok());
+            assert!(read_only(&format!("SELECT {}1", link.repeat((MAX_SQL_BYTES - 8) / link.len()))).is_ok());
         }
     }
 

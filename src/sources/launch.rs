@@ -11,9 +11,9 @@ use crate::core::{Outage, RUN_VARIABLE, RunId, Task, WriteResult};
 use crate::km::bridge::Client;
 use crate::km::bridge::channel::{self, ChannelError};
 use crate::km::mcp::BLOCKED_PAGES_VARIABLE;
+use crate::limits::MAX_PROMPT_BYTES;
 use crate::run::spool::{Entry, FORMAT, Origin, RunSpec};
 
-pub const MAX_PROMPT_BYTES: usize = 2 << 20;
 const TOKEN_VARIABLE: &str = "AGENT_RUNTIME_TOKEN";
 
 pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, WriteResult> {

@@ -3,8 +3,9 @@
 use crate::agents::findings::{Findings, is_blank};
 use crate::agents::reader::Reader;
 use crate::agents::steps::Step;
-use crate::agents::transcript::{Ending, MAX_LINE_BYTES, failed, unavailable};
+use crate::agents::transcript::{Ending, failed, unavailable};
 use crate::core::{SessionId, Verdict};
+use crate::limits::MAX_OUTPUT_LINE_BYTES;
 
 /// `EX_TEMPFAIL` of sysexits.h.
 const TRY_LATER: i32 = 75;
@@ -47,7 +48,7 @@ impl Reader for Stream {
 }
 
 fn append(text: &str, found: &mut Findings) {
-    found.dropped_line |= found.draft.text().len() + text.len() > MAX_LINE_BYTES;
+    found.dropped_line |= found.draft.text().len() + text.len() > MAX_OUTPUT_LINE_BYTES;
     if !found.dropped_line {
         found.draft.append(text);
     }
@@ -59,7 +60,7 @@ fn verdict(code: i32, found: &Findings, stderr: &str) -> Verdict {
     let cause = format!("exit {code}: {said}");
     match code {
         0 if found.dropped_line => {
-            failed(&format!("the answer passed the limit of {} MiB", MAX_LINE_BYTES >> 20))
+            failed(&format!("the answer passed the limit of {} MiB", MAX_OUTPUT_LINE_BYTES >> 20))
         }
         0 => Verdict::Answered,
         TRY_LATER => unavailable(&cause),

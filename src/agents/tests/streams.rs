@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::*;
 use crate::agents::reset_time;
-use crate::agents::transcript::MAX_LINE_BYTES;
 use crate::core::Verdict;
+use crate::limits::MAX_OUTPUT_LINE_BYTES;
 
 #[test]
 fn an_answer_outranks_every_ending_and_a_part_outranks_none() {
@@ -36,7 +36,7 @@ fn an_endless_line_is_dropped_and_a_16_mib_answer_is_not() {
             json!({"type": "item.completed", "item": {"type": "agent_message", "text": "Wait."}}),
         ]));
         let chunk = vec![b'x'; 1 << 20];
-        (0..=MAX_LINE_BYTES >> 20).for_each(|_| transcript.feed(&chunk));
+        (0..=MAX_OUTPUT_LINE_BYTES >> 20).for_each(|_| transcript.feed(&chunk));
         transcript.feed(b"\n{\"type\":\"turn.completed\"}\n");
         transcript
     };

@@ -93,41 +93,41 @@ macro_rules! stories {
 }
 
 stories! {
-    fn a_request_is_charged_once_and_answered() {
-        let story = waiting().is(Waiting, &["BeginAsk"]).is_charged(0);
-        let story = story.admitted().is(Claiming, &["Reserve"]).is_charged(1);
+    fn a_request_charged_once_and_answered() {
+        let story = waiting().is(Waiting, &["BeginAsk"]).charged(0);
+        let story = story.admitted().is(Claiming, &["Reserve"]).charged(1);
         let story = story.written().is(Starting, &[]).has_effect(Effect::Attend).alive().is(Running, &[]);
         let story = story.run_ends(Verdict::Answered).is(Delivering, &["CountEnding"]);
-        story.written().is(Marking, &[]).written().is(Closed, &[]).ends(Ending::Done).is_charged(1);
+        story.written().is(Marking, &[]).written().is(Closed, &[]).ends(Ending::Done).charged(1);
     }
 
     fn a_restart_in_any_phase_finishes_the_same_run() {
         for story in [starting(), running(), stopping(), delivering(), marking()] {
             let run = story.task().run();
-            let story = story.restart().finished().ends(Ending::Done).is_charged(1);
+            let story = story.restart().finished().ends(Ending::Done).charged(1);
             assert_eq!(story.task().run(), run);
         }
-        claiming().restart().finished().ends(Ending::Done).is_charged(1);
+        claiming().restart().finished().ends(Ending::Done).charged(1);
         stopping().restart().has_effect(Effect::Stop);
     }
 
     fn a_pause_holds_a_request_until_it_ends() {
-        held().is(Held, &[]).admitted().is_charged(0).order(resume).is(Claiming, &["Reserve"]);
+        held().is(Held, &[]).admitted().charged(0).order(resume).is(Claiming, &["Reserve"]);
     }
 
     fn the_owners_own_ask_passes_a_pause() {
         for story in [waiting as fn() -> Story, held] {
-            story().order(Order::Retry).is(Waiting, &["Hurry"]).order(pause).admitted().is_charged(1);
-            story().ask_agent_pressed().is(Waiting, &["Hurry"]).order(pause).admitted().is_charged(1);
+            story().order(Order::Retry).is(Waiting, &["Hurry"]).order(pause).admitted().charged(1);
+            story().ask_agent_pressed().is(Waiting, &["Hurry"]).order(pause).admitted().charged(1);
         }
     }
 
     fn an_ask_during_a_run_is_served_after_it() {
         for story in [starting(), running(), stopping(), delivering(), marking()] {
-            story.between_writes().ask_agent_pressed().finished().is(Waiting, &["BeginAsk"]).is_charged(1);
+            story.between_writes().ask_agent_pressed().finished().is(Waiting, &["BeginAsk"]).charged(1);
         }
         for story in [delivering(), marking(), closed()] {
-            story.order(Order::Retry).finished().is(Waiting, &["BeginAsk"]).is_charged(1);
+            story.order(Order::Retry).finished().is(Waiting, &["BeginAsk"]).charged(1);
         }
         running().ask_agent_pressed().run_ends(Verdict::Lost).is(Waiting, &["MakeExplicit"]);
     }
@@ -163,7 +163,7 @@ stories! {
         for story in [waiting(), held(), batched(), handing(), handed()] {
             story.order(Order::Cancel).is(Delivering, &[]).ends(Ending::cancelled());
         }
-        claiming().order(Order::Cancel).is(Delivering, &["Unreserve"]).is_charged(0);
+        claiming().order(Order::Cancel).is(Delivering, &["Unreserve"]).charged(0);
         parked().order(Order::Cancel).is(Closed, &["DiscardAnswer"]).ends(Ending::cancelled());
         stopping().ask_agent_pressed().order(Order::Cancel).finished().is(Closed, &[]);
     }
@@ -173,7 +173,7 @@ stories! {
             let unlink = |story: Story| story.edit(|block| block.presence = Presence::Unrequested);
             unlink(story()).is(Closed, &[]).ends(Ending::Withdrawn);
             unlink(story().after(MINUTE)).is(Marking, &[]).ends(Ending::Withdrawn);
-            story().deleted().is(Closed, &[]).ends(Ending::Withdrawn).admitted().is_charged(0);
+            story().deleted().is(Closed, &[]).ends(Ending::Withdrawn).admitted().charged(0);
             story().marked_elsewhere(Status::Done, 1).is(Closed, &[]).ends(Ending::Done);
         }
     }
@@ -182,7 +182,7 @@ stories! {
         for story in [waiting as fn() -> Story, held] {
             let story = story().marked_elsewhere(Status::Running, MAX_ATTEMPTS).admitted().after(64 * MINUTE);
             assert!(story.state().is_queued());
-            story.after(2 * MINUTE).is(Delivering, &[]).ends(failed("gave up after 2 attempts")).is_charged(0);
+            story.after(2 * MINUTE).is(Delivering, &[]).ends(failed("gave up after 2 attempts")).charged(0);
         }
     }
 
@@ -192,30 +192,30 @@ stories! {
             let running = Shown { status: Status::Running, ..done.clone() };
             let story = story.after(MINUTE).edit(|block| block.shown = Shown::default()).after(MINUTE);
             let story = story.edit(|block| block.shown = done).is(Closed, &[]).ends(Ending::Withdrawn);
-            story.edit(|block| block.shown = running).is(Marking, &[]).ends(Ending::Done).is_charged(1);
+            story.edit(|block| block.shown = running).is(Marking, &[]).ends(Ending::Done).charged(1);
         }
     }
 
     fn a_stale_status_is_corrected_once_it_stays() {
         let story = closed().edit(|block| block.shown.status = Status::Running).is(Closed, &[]);
-        story.after(MINUTE).is(Marking, &[]).ends(Ending::Done).is_charged(1);
+        story.after(MINUTE).is(Marking, &[]).ends(Ending::Done).charged(1);
     }
 
     fn a_start_that_fails_is_refunded() {
         for story in [claiming as fn() -> Story, handing] {
-            story().write(WriteResult::NotApplied("no tab".into())).is(Waiting, &["Unreserve"]).is_charged(0);
+            story().write(WriteResult::NotApplied("no tab".into())).is(Waiting, &["Unreserve"]).charged(0);
             let refused = story().write(WriteResult::Refused("too big".into()));
-            refused.is(Delivering, &["Unreserve"]).ends(failed("too big")).is_charged(0);
+            refused.is(Delivering, &["Unreserve"]).ends(failed("too big")).charged(0);
         }
     }
 
     fn an_outage_is_free_and_a_lost_run_is_not() {
         for story in [starting as fn() -> Story, running] {
             let outage = Verdict::Unavailable(Outage { cause: "limit".into(), resets_at: None });
-            story().run_ends(outage).is(Waiting, &["Refund"]).is_charged(0);
+            story().run_ends(outage).is(Waiting, &["Refund"]).charged(0);
             story().run_ends(Verdict::Failed { cause: "why".into() }).is(Delivering, &["CountEnding"]).ends(failed("why"));
             let again = story().run_ends(Verdict::Lost).is(Waiting, &[]).admitted().written();
-            again.run_ends(Verdict::Lost).ends(failed("gave up after 2 attempts: the run was lost")).is_charged(2);
+            again.run_ends(Verdict::Lost).ends(failed("gave up after 2 attempts: the run was lost")).charged(2);
         }
     }
 
@@ -227,32 +227,32 @@ stories! {
     }
 
     fn an_answer_waits_for_its_deleted_block() {
-        parked().is(Parked, &["NotifyParked"]).typed().is(Delivering, &[]).finished().ends(Ending::Done).is_charged(1);
+        parked().is(Parked, &["NotifyParked"]).typed().is(Delivering, &[]).finished().ends(Ending::Done).charged(1);
         waiting().order(Order::Cancel).write(WriteResult::NoTarget).is(Closed, &[]);
     }
 
     fn a_batch_shares_one_run_and_its_outcome() {
-        batched().is(Batched, &[]).about("third").finished().about("first").is(Marking, &[]).ends(Ending::Done).is_charged(1);
+        batched().is(Batched, &[]).about("third").finished().about("first").is(Marking, &[]).ends(Ending::Done).charged(1);
     }
 
     fn a_batch_that_is_too_big_is_split() {
         for story in [batch("cli"), batch("ambient").written()] {
             let story = story.write(WriteResult::Refused("too big".into())).is(Waiting, &["Unreserve", "LimitBatch"]);
-            story.about("first").admitted().is(Claiming, &["Reserve"]).is_charged(1);
+            story.about("first").admitted().is(Claiming, &["Reserve"]).charged(1);
         }
     }
 
     fn a_deleted_leaders_answer_goes_to_the_next_request() {
         let story = batch("cli").written().run_ends(Verdict::Answered).deleted().write(WriteResult::NoTarget);
         let story = story.is(Closed, &["PassAnswer"]).about("second").finished();
-        story.ends(Ending::Done).about("first").is(Marking, &[]).ends(Ending::Done).is_charged(1);
+        story.ends(Ending::Done).about("first").is(Marking, &[]).ends(Ending::Done).charged(1);
     }
 
     fn an_answer_that_was_passed_on_and_parked_returns_to_its_restored_block() {
         let delete = |story: Story, id| story.about(id).deleted().write(WriteResult::NoTarget);
         let story = batch("cli").written().run_ends(Verdict::Answered);
         let story = ["third", "second", "first"].into_iter().fold(story, delete).is(Parked, &["NotifyParked"]);
-        let story = story.about("third").typed().is(Delivering, &[]).is_charged(1);
+        let story = story.about("third").typed().is(Delivering, &[]).charged(1);
         assert_eq!(story.task().text_in(), story.task().run());
     }
 

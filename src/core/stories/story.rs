@@ -306,7 +306,7 @@ impl Story {
     }
 
     #[track_caller]
-    pub fn is_charged(self, runs: u64) -> Self {
+    pub fn charged(self, runs: u64) -> Self {
         assert_eq!(self.machine.launches_in_hour(self.now.steady), runs);
         self
     }

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-pub(super) const MAX_FILE_BYTES: u64 = 1 << 20;
+use crate::limits::MAX_NOTICE_LOG_BYTES;
 
 /// Two rotations at once would replace the older file with a nearly empty file.
 static WRITING: Mutex<()> = Mutex::new(());
@@ -20,7 +20,7 @@ pub fn append(path: &Path, line: &Value) -> Result<()> {
 }
 
 fn write(path: &Path, line: &str) -> io::Result<()> {
-    if fs::metadata(path).is_ok_and(|file| file.len() >= MAX_FILE_BYTES) {
+    if fs::metadata(path).is_ok_and(|file| file.len() >= MAX_NOTICE_LOG_BYTES) {
         fs::rename(path, path.with_extension("log.1"))?;
     }
     let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;

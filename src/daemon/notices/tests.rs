@@ -8,6 +8,7 @@ use tokio::net::unix::pipe;
 use super::*;
 use crate::config::{self, Paths};
 use crate::core::{NoticeKind, Party, Topic};
+use crate::limits::MAX_NOTICE_LOG_BYTES;
 
 fn notice(kind: NoticeKind, watcher: &str, thread: Option<&str>) -> Notice {
     let (party, thread) = (Party::watcher(watcher), thread.map(Into::into));
@@ -74,10 +75,10 @@ async fn giving_up_on_a_program_kills_its_children() {
 fn a_full_log_is_rotated_and_stays_private() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("notices.log");
-    fs::File::create(&path).unwrap().set_len(log::MAX_FILE_BYTES).unwrap();
+    fs::File::create(&path).unwrap().set_len(MAX_NOTICE_LOG_BYTES).unwrap();
     log::append(&path, &json!(1)).unwrap();
     log::append(&path, &json!(2)).unwrap();
     assert_eq!(fs::read_to_string(&path).unwrap(), "1\n2\n");
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(fs::metadata(folder.path().join("notices.log.1")).unwrap().len(), log::MAX_FILE_BYTES);
+    assert_eq!(fs::metadata(folder.path().join("notices.log.1")).unwrap().len(), MAX_NOTICE_LOG_BYTES);
 }

@@ -11,8 +11,9 @@ use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::endpoint::{WORKSPACE, encode_uri_component};
-use super::http::{self, Answer, Failure, MAX_BODY_BYTES, SECRET_HEADER};
+use super::http::{self, Answer, Failure, SECRET_HEADER};
 use super::{BridgeError, Endpoint};
+use crate::limits::MAX_BODY_BYTES;
 use crate::util::json::parse_lossy;
 use crate::util::text::clean_line;
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use reqwest::{RequestBuilder, StatusCode};
 
+use crate::limits::MAX_BODY_BYTES;
+
 pub const SECRET_HEADER: &str = "x-agent-runtime-secret";
 
-/// The bridge takes no body over this, from a program or from the tab.
-pub const MAX_BODY_BYTES: usize = 10 << 20;
 /// Leaves room for the record that the bridge puts around a result.
 const MAX_ANSWER_BYTES: usize = 2 * MAX_BODY_BYTES;
 

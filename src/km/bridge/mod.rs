@@ -13,4 +13,4 @@ mod tests;
 pub use client::*;
 pub use endpoint::{ALLOW_NETWORK, ALLOWED_ORIGINS, Endpoint};
 pub use error::BridgeError;
-pub use http::{MAX_BODY_BYTES, SECRET_HEADER};
+pub use http::SECRET_HEADER;

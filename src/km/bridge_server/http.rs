@@ -12,7 +12,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::Bridge;
-pub use crate::km::bridge::{MAX_BODY_BYTES, SECRET_HEADER};
+pub use crate::km::bridge::SECRET_HEADER;
 use crate::util::secret;
 
 pub const CLIENT_HEADER: &str = "x-agent-runtime-client-id";

@@ -8,11 +8,10 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::http::{
-    Answer, MAX_BODY_BYTES, Refusal, bearer, fields, poll_time, query, read_json, reply, require_secret,
-};
+use super::http::{Answer, Refusal, bearer, fields, poll_time, query, read_json, reply, require_secret};
 use super::hub::{Reader, Submission};
 use super::{Bridge, access};
+use crate::limits::MAX_BODY_BYTES;
 
 const MAX_WAIT_MS: u64 = 60_000;
 

@@ -10,15 +10,14 @@ use serde_json::json;
 
 use super::Bridge;
 use super::http::{
-    Answer, CLIENT_HEADER, MAX_BODY_BYTES, Refusal, fields, header_text, poll_time, query, read_json, reply,
-    reply_text, require_secret,
+    Answer, CLIENT_HEADER, Refusal, fields, header_text, poll_time, query, read_json, reply, reply_text,
+    require_secret,
 };
 use super::hub::Hub;
+use crate::limits::{MAX_BODY_BYTES, MAX_REGISTRATION_BYTES, MAX_TAB_EVENT_BYTES};
 
 /// Shorter than the silence after which a tab is forgotten.
 const MAX_POLL_MS: u64 = 55_000;
-const MAX_REGISTRATION_BYTES: usize = 1 << 20;
-const MAX_EVENT_BYTES: usize = 256 << 10;
 
 pub fn routes() -> Router<Bridge> {
     Router::new()
@@ -112,7 +111,7 @@ async fn finish(
 async fn publish(State(bridge): State<Bridge>, headers: HeaderMap, body: Body) -> Answer {
     require_secret(&bridge, &headers)?;
     let client_id = header_text(&headers, CLIENT_HEADER).unwrap_or_default();
-    let event = read_json(body, MAX_EVENT_BYTES).await?;
+    let event = read_json(body, MAX_TAB_EVENT_BYTES).await?;
     let seq = bridge.change(|hub, now_ms| hub.publish(client_id, event, now_ms))?;
     Ok(reply(StatusCode::ACCEPTED, &json!({ "ok": true, "seq": seq })))
 }

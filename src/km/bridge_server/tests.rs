@@ -1,8 +1,8 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::http::MAX_BODY_BYTES;
 use super::*;
+use crate::limits::MAX_BODY_BYTES;
 
 const TAB_ID: &str = "22d5903c-77ed-49a8-923f-3240a83120ec";
 

@@ -9,12 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::core::{RunId, TaskId, wall_clock};
+use crate::limits::{MAX_APPROVAL_CHARS, MAX_APPROVALS_IN_A_RUN};
 use crate::util::{private_file, text};
 
 pub const NAME: &str = "request_approval";
-/// The owner must be able to read all of what is approved.
-const MAX_CHARS: usize = 1000;
-const MAX_IN_A_RUN: usize = 3;
 
 /// On its way from a run to the daemon, which may not be running: a file each.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,7 +51,7 @@ impl Approvals {
             "type": "object",
             "properties": {"summary": {
                 "type": "string",
-                "maxLength": MAX_CHARS,
+                "maxLength": MAX_APPROVAL_CHARS,
                 "description": "Exactly what you would do, and why. The owner may read nothing else.",
             }},
             "required": ["summary"],
@@ -63,13 +61,14 @@ impl Approvals {
     }
 
     pub fn request(&self, arguments: &Value) -> Result<String, String> {
-        let text = text::clean_line(arguments["summary"].as_str().unwrap_or_default(), MAX_CHARS + 1);
-        if !(1..=MAX_CHARS).contains(&text.chars().count()) {
-            return Err(format!("bad call: give `summary`, a text of 1 to {MAX_CHARS} characters"));
+        let text =
+            text::clean_line(arguments["summary"].as_str().unwrap_or_default(), MAX_APPROVAL_CHARS + 1);
+        if !(1..=MAX_APPROVAL_CHARS).contains(&text.chars().count()) {
+            return Err(format!("bad call: give `summary`, a text of 1 to {MAX_APPROVAL_CHARS} characters"));
         }
-        if self.asked.load(Ordering::Relaxed) >= MAX_IN_A_RUN {
+        if self.asked.load(Ordering::Relaxed) >= MAX_APPROVALS_IN_A_RUN {
             return Err(format!(
-                "a run may ask {MAX_IN_A_RUN} times; end your turn, and wait for the decisions"
+                "a run may ask {MAX_APPROVALS_IN_A_RUN} times; end your turn, and wait for the decisions"
             ));
         }
         ApprovalRequest { thread: self.thread.clone(), text }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::agents::Ending;
 use crate::core::Millis;
+use crate::limits::MAX_OUTPUT_BYTES;
 
-const MAX_OUTPUT_BYTES: u64 = 512 << 20;
 const SILENCE_AFTER_RESULT: Duration = Duration::from_secs(10);
 /// No portable event tells that a file has grown, so the output's size is sampled.
 const SAMPLE_EVERY: Duration = Duration::from_millis(250);

@@ -8,13 +8,14 @@ use serde_json::json;
 
 use super::line::Line;
 use crate::core::{Decision, TaskId};
+use crate::limits::MAX_PROMPT_BYTES;
 use crate::sources::mailbox::mail::{Intent, Item, Message, Role, Shelf};
-use crate::sources::{launch, prompt};
+use crate::sources::prompt;
 use crate::util::{template, text};
 
 const NO_REPLY: &str = "NO_REPLY";
 /// For the messages of one wake together, as JSON.
-const MAX_MESSAGES_BYTES: usize = launch::MAX_PROMPT_BYTES / 2;
+const MAX_MESSAGES_BYTES: usize = MAX_PROMPT_BYTES / 2;
 const MAX_CONTEXT_BYTES: usize = 128 << 10;
 
 const DEFAULT: &str = "\

@@ -4,12 +4,13 @@ use super::block_tree::{BlockTree, Target};
 use super::reads::Block;
 use crate::config::Delivery;
 use crate::km::outline::{self, Line};
-use crate::sources::{launch, prompt};
+use crate::limits::MAX_PROMPT_BYTES;
+use crate::sources::prompt;
 use crate::util::{template, text};
 
 const MAX_ANCESTOR_CHARS: usize = 500;
 /// Earlier replies and the thread so far are context, and are dropped before they crowd out the request.
-const MAX_CONTEXT_BYTES: usize = launch::MAX_PROMPT_BYTES / 4;
+const MAX_CONTEXT_BYTES: usize = MAX_PROMPT_BYTES / 4;
 
 const DEFAULT: &str = "\
 The user has left you a request in their Knowledge Medium notes, an outliner, by linking to the page \"{{target}}\".

@@ -45,6 +45,7 @@ macro_rules! frozen {
     )*};
 }
 
+#[expect(clippy::large_enum_variant, reason = "rows are read once, and most are unchanged")]
 pub enum Row {
     Task(Box<Task>),
     Counter(Counter),

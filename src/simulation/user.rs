@@ -104,12 +104,28 @@ impl World {
                 _ if world.block(&id).is_deleted => {}
                 _ => world.ask_agent(&id),
             });
+        } else if is_note && to == State::Held && self.row(&id).is_some_and(|task| task.previous.is_some()) {
+            if self.chance(often) {
+                self.after(2 * SECOND, move |world| world.restore_final_status(&id));
+            }
         } else if is_note && to == State::Held && self.fault() {
             self.after(2 * SECOND, move |world| world.another_daemon_takes(&id));
         }
         if matches!(to, State::Batched | State::Handing | State::Claiming) && self.chance(self.trouble / 3.0)
         {
             self.after(1, move |world| world.order(Order::Cancel(transition.task)));
+        }
+    }
+
+    /// The user undoes their clearing of the status.
+    fn restore_final_status(&mut self, id: &TaskId) {
+        let held = self.row(id).filter(|task| task.state() == State::Held);
+        if let Some((stamp, outcome)) = held.and_then(|task| task.previous.clone()) {
+            self.change(id, |block| {
+                block.set("status", if outcome.ending == Ending::Done { "done" } else { "error" });
+                block.set("updated-at", stamp.0);
+                block.set("watcher", block.watcher.clone());
+            });
         }
     }
 
@@ -121,6 +137,7 @@ impl World {
                 block.set("status", status);
                 block.set("updated-at", wall);
                 block.set("attempts", 3);
+                block.set("watcher", block.watcher.clone());
             });
         }
     }

@@ -58,6 +58,7 @@ pub struct Store {
     witness: Witness,
     head: entries::Head,
     bytes_at_open: u64,
+    is_old_format: bool,
     lock: Lock,
 }
 
@@ -75,6 +76,9 @@ impl Store {
     }
 
     fn try_commit(&mut self, writes: impl IntoIterator<Item = Write>) -> io::Result<()> {
+        if self.is_old_format {
+            return Err(io::Error::other("it is in an older format; start the daemon, which upgrades it"));
+        }
         let latest: BTreeMap<Vec<u8>, Option<Vec<u8>>> =
             writes.into_iter().map(|write| entries::encode(&write)).collect::<io::Result<_>>()?;
         let mut batch = sled::Batch::default();

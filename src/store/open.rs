@@ -31,12 +31,11 @@ pub fn beside(dir: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// What reading a tree finds, besides its rows of today's format.
+/// What reading a tree finds, besides its rows.
 pub(super) struct Contents {
     head: Head,
     bytes: u64,
-    /// The rows of an older format, as today's.
-    upgraded: Vec<Row>,
+    is_old_format: bool,
 }
 
 /// The right to use one store.
@@ -66,6 +65,20 @@ impl Lock {
 
     /// Opens the store, or creates it, and gives every row to `rows`. A store of an older format is upgraded.
     pub fn open(&self, rows: &mut impl Extend<Row>) -> Result<Store, StoreError> {
+        let store = self.open_to_read(rows)?;
+        if !store.is_old_format {
+            return Ok(store);
+        }
+        let upgraded = store.rows()?;
+        drop(store);
+        if let Some(old) = self.replace(upgraded)? {
+            info!("upgraded the store to format {FORMAT}; the old one is kept as {}", old.display());
+        }
+        self.open_to_read(&mut Vec::new())
+    }
+
+    /// The same, but a store of an older format stays as it is, so that its own release can still open it.
+    pub fn open_to_read(&self, rows: &mut impl Extend<Row>) -> Result<Store, StoreError> {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         self.finish_swap().map_err(io)?;
         if !self.dir.try_exists().map_err(io)?
@@ -73,19 +86,11 @@ impl Lock {
         {
             return Err(self.damaged("its folder is gone"));
         }
-        let (store, upgraded) = self.open_unchecked(rows)?;
-        let (held, seen) = (store.head.sequence, store.witness.read());
-        if held < seen {
-            return Err(self.damaged(format!("it holds {held} of {seen} commits")));
+        let store = self.open_unchecked(rows)?;
+        match (store.head.sequence, store.witness.read()) {
+            (held, seen) if held < seen => Err(self.damaged(format!("it holds {held} of {seen} commits"))),
+            _ => Ok(store),
         }
-        if upgraded.is_empty() {
-            return Ok(store);
-        }
-        drop(store);
-        if let Some(old) = self.replace(upgraded)? {
-            info!("upgraded the store to format {FORMAT}; the old one is kept as {}", old.display());
-        }
-        self.open(rows)
     }
 
     /// Moves the folder away and starts an empty store. Until that has had its first commit the witness
@@ -96,31 +101,27 @@ impl Lock {
         let sequence = witness.read().max(1);
         witness.write(sequence).and_then(|()| witness.sync()).map_err(io)?;
         let aside = self.set_aside(reason).map_err(io)?;
-        let (mut store, _) = self.open_unchecked(&mut Vec::new())?;
+        let mut store = self.open_unchecked(&mut Vec::new())?;
         store.head.sequence = sequence;
         Ok((store, aside))
     }
 
-    /// Also returns the rows of an older format, upgraded.
-    pub(super) fn open_unchecked(
-        &self,
-        rows: &mut impl Extend<Row>,
-    ) -> Result<(Store, Vec<Row>), StoreError> {
+    pub(super) fn open_unchecked(&self, rows: &mut impl Extend<Row>) -> Result<Store, StoreError> {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         private_file::create_dir(&self.dir).and_then(|()| clear_interrupted_open(&self.dir)).map_err(io)?;
-        let (tree, Contents { head, bytes, upgraded }) =
+        let (tree, Contents { head, bytes, is_old_format }) =
             catch_unwind(AssertUnwindSafe(|| self.load(rows)))
                 .unwrap_or_else(|_| Err(self.damaged("sled panicked while reading it")))?;
-        let store = Store {
+        Ok(Store {
             dir: self.dir.clone(),
             tree,
             file: File::open(self.dir.join("db")).map_err(io)?,
             witness: Witness::open(&beside(&self.dir, "witness")).map_err(io)?,
             head,
             bytes_at_open: bytes,
+            is_old_format,
             lock: self.clone(),
-        };
-        Ok((store, upgraded))
+        })
     }
 
     fn load(&self, rows: &mut impl Extend<Row>) -> Result<(sled::Db, Contents), StoreError> {
@@ -164,7 +165,11 @@ impl Lock {
             (None, _) => Err(self.damaged("its rows do not match their digest")),
             (_, Err(DecodeError::Newer(format))) => Err(StoreError::Newer { dir: self.dir.clone(), format }),
             (_, Err(DecodeError::Malformed)) => Err(self.damaged("a row cannot be decoded")),
-            (Some(head), Ok(upgraded)) => Ok(Contents { head, bytes, upgraded }),
+            (Some(head), Ok(upgraded)) => {
+                let is_old_format = !upgraded.is_empty();
+                rows.extend(upgraded);
+                Ok(Contents { head, bytes, is_old_format })
+            }
         }
     }
 

@@ -39,7 +39,7 @@ impl Lock {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         let building = Self { dir: beside(&self.dir, BUILDING), ..self.clone() };
         let build = || {
-            let (mut store, _) = building.open_unchecked(&mut Vec::new())?;
+            let mut store = building.open_unchecked(&mut Vec::new())?;
             store.head.sequence = Witness::open(&beside(&self.dir, "witness")).map_err(io)?.read();
             store.commit(rows.into_iter().map(Write::Put))?;
             drop(store);
@@ -50,7 +50,14 @@ impl Lock {
                 .map_err(io)
         };
         self.finish_swap().map_err(io)?;
-        build().and(self.clear_building().map_err(io))
+        // The trouble is with the new folder, and must not get the store in use set aside.
+        let built = build().map_err(|error| match error {
+            StoreError::Damaged { cause, .. } => {
+                io(io::Error::other(format!("a new copy cannot be built: {cause}")))
+            }
+            error => error,
+        });
+        built.and(self.clear_building().map_err(io))
     }
 
     pub(super) fn finish_swap(&self) -> io::Result<Option<PathBuf>> {

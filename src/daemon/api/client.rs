@@ -140,7 +140,9 @@ fn decode<T: DeserializeOwned>(answer: Answer<Value>) -> Result<T> {
 fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Value>> {
     let Loaded { config, paths, .. } = loaded;
     let mut rows = Rows::default();
-    let store = lock.open(&mut rows).map_err(|error| match error {
+    let may_write = matches!(request, Request::Steer { .. } | Request::Mail { .. });
+    let opened = if may_write { lock.open(&mut rows) } else { lock.open_to_read(&mut rows) };
+    let store = opened.map_err(|error| match error {
         StoreError::Damaged { .. } => {
             anyhow!("{error}; start the daemon, which sets it aside and rebuilds it, or `restore` a backup")
         }

@@ -62,7 +62,7 @@ pub fn restore(config: &Config, file: &Path) -> anyhow::Result<Restored> {
 /// Empty if the store is missing or damaged.
 fn current_rows(lock: &Lock, config: &Config) -> Result<Table, StoreError> {
     let mut rows = Vec::new();
-    match config.store_dir().exists().then(|| lock.open(&mut rows)) {
+    match config.store_dir().exists().then(|| lock.open_to_read(&mut rows)) {
         None | Some(Err(StoreError::Damaged { .. })) => Ok(Table::new()),
         Some(opened) => opened.map(|_| rows.into_iter().map(|row| (row.key(), row)).collect()),
     }

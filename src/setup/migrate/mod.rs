@@ -49,7 +49,7 @@ pub fn run(config_file: &Path, paths: &Paths, options: Options, out: &mut impl W
 
     let mut rows = Rows::default();
     if config.store_dir().exists() {
-        Lock::take(&config.store_dir())?.open(&mut rows)?;
+        Lock::take(&config.store_dir())?.open_to_read(&mut rows)?;
     }
     let old_file = old_config.and_then(|old| old.state_file(paths)).unwrap_or_else(|| paths.old_state_file());
     let is_imported = rows.has_imported(Predecessor::ClaudeTasks);

@@ -74,8 +74,18 @@ fn format_1_is_upgraded_once_and_the_old_store_is_kept() {
         assert!(entries.all(|(key, value)| key[0] == FORMAT && value[0] == FORMAT));
     }
     let [old] = set_aside(scratch.path()).try_into().unwrap();
-    let (old, _) = Lock::take(&old).unwrap().open_unchecked(&mut Vec::new()).unwrap();
+    let old = Lock::take(&old).unwrap().open_to_read(&mut Vec::new()).unwrap();
     assert!(dump(&old.tree) == golden("store-1.golden", None));
+}
+
+#[test]
+fn reading_leaves_format_1_as_it_is() {
+    let (scratch, dir) = store_from("store-1.golden");
+    let mut rows = Vec::new();
+    let mut store = Lock::take(&dir).unwrap().open_to_read(&mut rows).unwrap();
+    assert_eq!(by_key(rows), by_key(sample_rows::of_format_1()));
+    assert!(store.commit([delete("any")]).unwrap_err().to_string().contains("older format"));
+    assert!(dump(&store.tree) == golden("store-1.golden", None) && set_aside(scratch.path()).is_empty());
 }
 
 #[test]

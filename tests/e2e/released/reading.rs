@@ -26,11 +26,18 @@ fn opens_whole(year: &str) {
     show(&world, year, "inspect", &[&["inspect", "--json"]]);
     show(&world, year, "status", &[&["status", "--json"], &["explain", "--json"]]);
     show(&world, year, "runs", &[&["runs", "--json"], &["usage", "--by", "runner", "--json"]]);
+    let old_stores = || {
+        let names = fs::read_dir(world.path("km")).unwrap().map(|entry| entry.unwrap().file_name());
+        names.filter(|name| name.to_string_lossy().contains(".replaced-")).count()
+    };
+    world.order(&["backup", "new-backup"]);
+    assert_eq!(old_stores(), 0, "a command that only reads has upgraded the store");
     let [trip, dinner] = ["The trip", "Dinner"].map(|subject| busy_day::thread(&world, subject));
     let read = |thread| ["mail", "read", thread, "--json"];
     show(&world, year, "mail", &[&["mail", "inbox", "--json"], &read(&trip), &read(&dinner)]);
     world.order(&["mail", "send", "bob", "--thread", &dinner, "Friday?"]);
     assert!(world.order(&["mail", "read", &dinner]).contains("Friday?"));
+    assert_eq!(old_stores(), 1);
 
     for (name, text) in [
         ("failed", "the agent fell over"),

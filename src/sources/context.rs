@@ -59,5 +59,9 @@ impl Context {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
 ) -> std::io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    match tokio::task::spawn_blocking(work).await {
+        // As an I/O error, a bug would be tried again for ever.
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        joined => joined?,
+    }
 }

@@ -4,12 +4,13 @@
 
 use std::fs;
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use crossbeam_channel::RecvTimeoutError;
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use jiff::tz::TimeZone;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
@@ -18,9 +19,9 @@ use super::output::{DraftFile, Tail};
 use super::runner_env;
 use crate::agents::Ending;
 use crate::config::{Config, Env};
-use crate::core::{Progress, Report};
+use crate::core::{Progress, Report, Usage, Verdict};
 use crate::run::spool::{Entry, Probe, RunFolder};
-use crate::util::private_file;
+use crate::util::{panic, private_file};
 
 const TAIL_EVERY: Duration = Duration::from_millis(200);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -94,7 +95,32 @@ fn follow(
     thread::Builder::new()
         .name("run-wait".into())
         .spawn(move || tell_end.send(run_to_end(&exe, &awaited, &env)))?;
+    fail_on_panic(|| read_output(folder, &end, updates), &end, updates)
+}
 
+/// The same output would make a reader panic again. So the run keeps its slot until it is over, and then fails.
+fn fail_on_panic(
+    read: impl FnOnce() -> io::Result<Report>,
+    end: &Receiver<io::Result<()>>,
+    updates: &UnboundedSender<Update>,
+) -> io::Result<Report> {
+    let bug = match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(report) => return report,
+        Err(bug) => panic::describe(bug),
+    };
+    let activity = "its output cannot be read".to_owned();
+    let _ = updates.send(Update::Progress(Progress { activity, ..Progress::default() }));
+    // If the channel is closed, the reader has taken the end from it already.
+    end.recv().unwrap_or(Ok(()))?;
+    let verdict = Verdict::Failed { cause: format!("its output is only in `logs --raw`, because of {bug}") };
+    Ok(Report { verdict, session: None, worked: true, has_text: false, usage: Usage::default() })
+}
+
+fn read_output(
+    folder: &RunFolder,
+    end: &Receiver<io::Result<()>>,
+    updates: &UnboundedSender<Update>,
+) -> io::Result<Report> {
     // Looked up now, while no answer waits for it.
     let zone = TimeZone::system();
     let mut tail = Tail::open(folder)?;
@@ -154,5 +180,22 @@ fn run_supervisor(exe: &Path, folder: &RunFolder, env: &Env) -> String {
         Ok(output) if output.stderr.is_empty() => output.status.to_string(),
         Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
         Err(error) => format!("{}: {error}", exe.display()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_that_panics_says_so_and_fails_the_run_once_it_is_over() {
+        let ((tell_end, end), (updates, mut inbox)) = (crossbeam_channel::bounded(1), unbounded_channel());
+        let reader = thread::spawn(move || fail_on_panic(|| panic!("a bad line"), &end, &updates));
+        let shown = inbox.blocking_recv();
+        assert!(matches!(shown, Some(Update::Progress(shown)) if shown.activity.contains("cannot be read")));
+        tell_end.send(Ok(())).expect("the run was concluded while it was alive");
+        let report = reader.join().unwrap().unwrap();
+        assert!(matches!(report.verdict, Verdict::Failed { cause } if cause.ends_with("a bad line")));
+        assert!(report.worked, "it may have been paid for, so it is not refunded");
     }
 }

@@ -80,6 +80,7 @@ impl Events for Stream {
     }
 }
 
+#[cfg(test)]
 mod tests {
     use std::process::Command;
 

@@ -126,6 +126,7 @@ impl Source for Folders {
     }
 }
 
+#[cfg(test)]
 mod tests {
     use std::fs;
 

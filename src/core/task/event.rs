@@ -8,9 +8,9 @@ use crate::core::{Now, Report, Run, RunId, SessionId};
 pub enum Event {
     /// A new request, message or decision, or a finished request whose status was cleared.
     Asked(Ask),
-    /// The owner presses Ask Agent or Retry in the app, on a task that is not closed.
+    /// Ask Agent or Retry is pressed on an open task. Once a run has begun, another follows the final status.
     AskedAgain,
-    /// The owner runs `retry`.
+    /// The owner runs `retry`. A task that is being delivered is queued again after its final status.
     Retry,
     /// The owner presses Stop in the app.
     Stop,

@@ -44,7 +44,7 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
         (E::Retry, Batched { .. } | Claiming(_) | Starting(_) | Running(_) | Stopping(_) | Handing(_) | Handed { .. }) =>
             return Err(Ignored::InProgress),
 
-        // The owner stops. Stop stays on the block, so a phase that ignores it leaves it for the next.
+        // The owner stops. Stop stays on the block, so after a write the next phase sees it.
         (E::Stop, Waiting(_) | Held(_) | Handed { .. }) => (Delivering(delivery(cancelled())), vec![]),
         (E::Stop, Starting(process) | Running(process)) => (Stopping(process), vec![]),
         (E::Stop, Batched { .. }) => return Err(Ignored::Batched),

@@ -35,7 +35,7 @@ impl World {
 
     /// GitHub's clock is true time.
     fn comment(&mut self, id: &TaskId, glyph: Glyph, run: Option<RunId>) {
-        let at = self.time;
+        let at = Wall(self.time);
         self.ledger.activity += 1;
         self.issue(id).facts.markers.push(Marker { glyph, run, at });
     }
@@ -44,7 +44,8 @@ impl World {
         let (time, action) = (self.time, self.random.u8(..6));
         let Some(id) = self.random.choice(self.board.issues.keys()).filter(|_| action > 1).cloned() else {
             let lane = self.random.bool().then(|| "codex".into());
-            let facts = Facts { status: Some("Todo".into()), lane, created_at: time, ..Facts::default() };
+            let facts =
+                Facts { status: Some("Todo".into()), lane, created_at: Wall(time), ..Facts::default() };
             let id = TaskId(format!("issue {}", self.board.issues.len()));
             self.board.issues.insert(id, Issue { facts, ..Issue::default() });
             return self.request_sweep(BOARD);
@@ -53,7 +54,7 @@ impl World {
         match action {
             _ if issue.is_closed => {
                 *issue = Issue {
-                    facts: Facts { reopened_at: Some(time + 1), ..issue.facts.clone() },
+                    facts: Facts { reopened_at: Some(Wall(time + 1)), ..issue.facts.clone() },
                     ..Issue::default()
                 };
             }
@@ -71,13 +72,13 @@ impl World {
         let request = Request {
             watcher: "board".into(),
             thread: id.clone(),
-            written_at: Wall(EPOCH + facts.created_at),
+            written_at: facts.created_at + EPOCH,
             digest: 0,
             quiet_in: 0,
             editing_for: 0,
             session: None,
             runners: rules().pinned(&facts).map(str::to_owned).into_iter().collect(),
-            condition: rules().first_hold(&facts, self.time),
+            condition: rules().first_hold(&facts, Wall(self.time)),
         };
         let presence = if issue.is_closed { Presence::Gone } else { Presence::Requested(request) };
         Observation { presence, ..Observation::gone(id.clone()) }
@@ -92,7 +93,7 @@ impl World {
             };
             if let Some(run) = facts.unended_run().filter(is_void) {
                 self.comment(id, Glyph::Limited, Some(run));
-            } else if rules().needs_giving_up(facts, self.time) {
+            } else if rules().needs_giving_up(facts, Wall(self.time)) {
                 self.comment(id, Glyph::GaveUp, None);
             }
         }
@@ -168,7 +169,7 @@ impl World {
     pub(super) fn check_that_the_board_is_served(&self) {
         for (id, issue) in self.board.issues.iter().filter(|(_, issue)| !issue.is_closed) {
             assert!(
-                rules().first_hold(&issue.facts, self.time).is_some(),
+                rules().first_hold(&issue.facts, Wall(self.time)).is_some(),
                 "{id} is eligible, and has no run"
             );
             assert!(issue.facts.unended_run().is_none(), "{id} is left at ▶");

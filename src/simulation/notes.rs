@@ -153,7 +153,7 @@ impl World {
 
     fn request(&self, block: &Block) -> Request {
         let wall = self.now().wall.0;
-        let was_just_asked = block.properties.asked_at() == Some(block.edited_at);
+        let was_just_asked = block.properties.asked_at() == Some(Wall(block.edited_at));
         let executor = executor_of(&block.watcher);
         let inherited = || self.notes.blocks[&block.thread].properties.session(executor.name());
         Request {

@@ -113,10 +113,7 @@ impl World {
             |block: &&Block| plan.tasks.contains(&block.id) || self.is_candidate(block, &plan.baselines);
         let observe = |block: &Block| {
             let read_text = match self.row(&block.id) {
-                Some(task)
-                    if task.state().is_queued()
-                        || block.properties.asked_at().map(Wall) > task.ask.asked_at =>
-                {
+                Some(task) if task.state().is_queued() || block.properties.asked_at() > task.ask.asked_at => {
                     true
                 }
                 Some(task) if task.state() != State::Closed => false,
@@ -248,7 +245,7 @@ impl World {
 
     fn show(&mut self, task: Task, status: Status, activity: String, is_fresh: bool) {
         let Properties(update) =
-            Properties::open(&task, status, Some((&activity, self.now().wall.0)), None, is_fresh);
+            Properties::open(&task, status, Some((&activity, self.now().wall)), None, is_fresh);
         let land = |world: &mut Self, task: &Task| {
             world.write_to(&task.id, |block| block.properties.0.extend(update))
         };

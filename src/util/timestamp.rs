@@ -4,16 +4,16 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::time::Millis;
+use super::time::Wall;
 
 /// RFC 3339, in UTC and with milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Timestamp(pub jiff::Timestamp);
 
-impl Timestamp {
+impl From<Wall> for Timestamp {
     /// A moment that the calendar cannot hold becomes its first or last.
-    pub fn from_millis(since_epoch: Millis) -> Self {
+    fn from(Wall(since_epoch): Wall) -> Self {
         let nearest = if since_epoch < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
         Self(jiff::Timestamp::from_millisecond(since_epoch).unwrap_or(nearest))
     }

@@ -1,7 +1,7 @@
 //! Why each task waits, and why a block is no task.
 
 use super::wire::Explanation;
-use super::{Answer, ids, time};
+use super::{Answer, ids};
 use crate::core::{Approval, Ending, Gate, Hold, Machine, Now, State, Task, TaskId};
 use crate::daemon::{Daemon, Loaded};
 use crate::sources;
@@ -132,7 +132,7 @@ fn line(id: &TaskId, watcher: Option<&str>, hold: Hold, now: Now) -> Explanation
         watcher: watcher.map(Into::into),
         number: sources::gate_number(id, hold.gate.name()),
         gate: hold.gate.name().into(),
-        clears_at: hold.clears_at.map(|at| time(now.to_wall(at))),
+        clears_at: hold.clears_at.map(|at| now.to_wall(at).into()),
         reason: hold.reason,
     }
 }

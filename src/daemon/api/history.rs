@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use jiff::tz::Offset;
 
 use super::wire::{self, CostKind, Filter, Grouping, RunOutcome, RunWithFolder, UsageGroup};
-use super::{Answer, ids, time};
+use super::{Answer, ids};
 use crate::core::{Rows, Run, Usage, Verdict, Wall};
 use crate::daemon::Daemon;
 use crate::sources::Links;
 use crate::util::short_id;
+use crate::util::timestamp::Timestamp;
 
 impl Daemon {
     pub(super) async fn runs(&self, filter: Filter) -> Answer<Vec<wire::Run>> {
@@ -97,8 +98,8 @@ fn describe(rows: &Rows, run: &Run, links: &Links) -> wire::Run {
         attempt: run.attempt,
         outcome,
         error: error.cloned(),
-        started_at: time(started_at),
-        ended_at: ended_at.map(time),
+        started_at: started_at.into(),
+        ended_at: ended_at.map(Into::into),
         duration_ms: ended_at.map(|at| (at - started_at).max(0)),
         session: report.and_then(|report| Some(report.session.as_ref()?.as_str().into())),
         input_tokens: usage.input_tokens,
@@ -117,7 +118,7 @@ fn groups(rows: &Rows, filter: &Filter, by: Grouping) -> Vec<UsageGroup> {
     for run in newest_first(rows, filter) {
         let Some((ended_at, _)) = run.ended else { continue };
         let key = match by {
-            Grouping::Day => Offset::UTC.to_datetime(time(ended_at).0).date().to_string(),
+            Grouping::Day => Offset::UTC.to_datetime(Timestamp::from(ended_at).0).date().to_string(),
             Grouping::Watcher => run.watcher.clone(),
             Grouping::Runner => run.runner.clone(),
         };

@@ -1,7 +1,7 @@
 //! The store's rows as the wire has them.
 
+use super::Answer;
 use super::wire::{self, PausedBy, RunCount, Tables};
-use super::{Answer, time};
 use crate::core::{
     Approval, Ending, HOUR, Now, OutboxItem, Pause, Rows, Scope, State, Task, ThreadMessage, Topic,
 };
@@ -63,7 +63,7 @@ fn tasks(rows: &Rows, now: Now, wanted: fn(&Task) -> bool) -> Vec<wire::Task> {
             id: task.id.to_string(),
             watcher: task.watcher.clone(),
             state: state(task).into(),
-            since: time(now.to_wall(task.current.since())),
+            since: now.to_wall(task.current.since()).into(),
             attempts: task.attempts.count,
             outcome: outcome.map(Into::into),
             error: error.cloned(),
@@ -81,7 +81,7 @@ fn cursors(rows: &Rows) -> Vec<wire::Cursor> {
 
 fn baselines(rows: &Rows) -> Vec<wire::Baseline> {
     let baselines = rows.baselines.values();
-    baselines.map(|row| wire::Baseline { watcher: row.watcher.clone(), since: time(row.since) }).collect()
+    baselines.map(|row| wire::Baseline { watcher: row.watcher.clone(), since: row.since.into() }).collect()
 }
 
 fn charges(rows: &Rows, now: Now) -> Vec<wire::Charge> {
@@ -93,7 +93,7 @@ fn charges(rows: &Rows, now: Now) -> Vec<wire::Charge> {
     current
         .map(|(kind, id, count, until)| {
             let runs = if count == u32::MAX { RunCount::All } else { RunCount::Exactly(count) };
-            wire::Charge { kind: kind.into(), id, runs, until: time(now.to_wall(until)) }
+            wire::Charge { kind: kind.into(), id, runs, until: now.to_wall(until).into() }
         })
         .collect()
 }
@@ -114,7 +114,7 @@ fn outbox_item(item: &OutboxItem, now: Now) -> wire::OutboxItem {
         count: item.count.saturating_add(item.sending),
         queued: item.queued,
         attempts: item.attempts,
-        next_attempt: time(now.to_wall(item.next_attempt_at)),
+        next_attempt: now.to_wall(item.next_attempt_at).into(),
     }
 }
 
@@ -126,8 +126,8 @@ pub fn approval(approval: &Approval, now: Now) -> wire::Approval {
         peer: approval.address.party.peer.clone(),
         thread: approval.address.thread.to_string(),
         state: approval.decision.map_or(undecided, |decision| decision.name()).into(),
-        asked_at: time(approval.id.created_at()),
-        lapses_at: time(now.to_wall(approval.lapses_at)),
+        asked_at: approval.id.created_at().into(),
+        lapses_at: now.to_wall(approval.lapses_at).into(),
         request: approval.text.clone(),
     }
 }
@@ -139,13 +139,13 @@ pub fn pause(pause: &Pause) -> wire::Pause {
         Scope::Thread(thread) => ("thread", Some(thread.to_string())),
     };
     let by = if pause.after_wakes.is_some() { PausedBy::WakeBudget } else { PausedBy::Owner };
-    wire::Pause { scope: scope.into(), id, by, since: time(pause.since) }
+    wire::Pause { scope: scope.into(), id, by, since: pause.since.into() }
 }
 
 pub fn cooldowns(rows: &Rows, now: Now) -> Vec<wire::Cooldown> {
     let cooldowns = rows.cooldowns.values().map(|row| wire::Cooldown {
         runner: row.runner.clone(),
-        until: time(now.to_wall(row.until)),
+        until: now.to_wall(row.until).into(),
         cause: row.cause.clone(),
     });
     cooldowns.collect()

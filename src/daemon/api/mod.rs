@@ -27,10 +27,9 @@ use wire::{BackedUp, Request};
 
 use super::Daemon;
 use super::ledger::Ledger;
-use crate::core::{Rows, TaskId, Wall};
+use crate::core::{Rows, TaskId};
 use crate::sources::mailbox::Mailboxes;
 use crate::sources::{self, Links, Source};
-use crate::util::timestamp::Timestamp;
 
 /// Short, because without a daemon the store stays locked while a source is asked.
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -41,11 +40,6 @@ type Answer<T> = Result<T, String>;
 
 fn encode(answer: impl Serialize) -> Answer<Value> {
     serde_json::to_value(answer).map_err(|error| error.to_string())
-}
-
-/// Every time in an answer is made here.
-fn time(wall: Wall) -> Timestamp {
-    Timestamp::from_millis(wall.0)
 }
 
 impl Daemon {

@@ -2,7 +2,7 @@
 
 use super::history::usd;
 use super::wire::*;
-use super::{Answer, explain, inspect, time};
+use super::{Answer, explain, inspect};
 use crate::core::{Machine, Now, State, Task};
 use crate::daemon::Daemon;
 use crate::daemon::sweeps::Heartbeat;
@@ -55,7 +55,7 @@ impl Daemon {
             daemon: Process {
                 running: is_running,
                 pid: is_running.then(std::process::id),
-                since: is_running.then(|| time(self.started_at)),
+                since: is_running.then(|| self.started_at.into()),
                 version: env!("CARGO_PKG_VERSION").into(),
             },
             config: ConfigStatus {
@@ -82,7 +82,7 @@ fn sweep(source: &str, Heartbeat { at, obstacle, halt, problems, .. }: Heartbeat
         (None, Some(_)) => SweepOutcome::Halted,
         (None, None) => SweepOutcome::Ok,
     };
-    Sweep { source: source.into(), at: time(at), outcome, reason: obstacle.or(halt), problems }
+    Sweep { source: source.into(), at: at.into(), outcome, reason: obstacle.or(halt), problems }
 }
 
 fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Work {
@@ -124,7 +124,7 @@ fn running(machine: &Machine, task: &Task, now: Now, links: &Links) -> Option<Ru
         runner: run.runner.clone(),
         state: inspect::state(task).into(),
         activity: activity.filter(|activity| !activity.is_empty()),
-        started_at: time(run.id.created_at()),
+        started_at: run.id.created_at().into(),
         elapsed_ms: now.steady - run.admitted_at,
         thread: task.thread.to_string(),
         link: links.to(machine.rows(), &task.source, &task.id),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::core::Millis;
+use crate::core::Wall;
 use crate::sources::Properties;
 
 /// The keys that stay true of a block through later requests.
@@ -17,7 +17,7 @@ const ORDER_KEYS: [&str; 2] = ["asked-at", "cancel"];
 const UNFINISHED: &str = "claude-tasks did not finish this; ask again to run it";
 
 /// Of the backlinks watchers, by name.
-pub struct Baselines(pub BTreeMap<String, Millis>);
+pub struct Baselines(pub BTreeMap<String, Wall>);
 
 impl Baselines {
     /// If the watcher is unknown, the block must be new to every watcher.
@@ -30,7 +30,7 @@ impl Baselines {
 #[derive(Deserialize)]
 pub struct Block {
     pub id: String,
-    edited_at: Millis,
+    edited_at: Wall,
     links: u32,
     properties: Properties,
 }

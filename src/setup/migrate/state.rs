@@ -76,7 +76,7 @@ impl State {
         for (watcher, _) in config.watchers_of::<Query>() {
             self.baselines.remove(&watcher.name);
         }
-        Baselines(self.baselines.into_iter().map(|(name, since)| (name, since.0)).collect())
+        Baselines(self.baselines)
     }
 
     fn differences(&self, old: &Import) -> Vec<String> {

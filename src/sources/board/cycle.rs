@@ -174,7 +174,7 @@ impl Boards {
             Some(run) if self.is_void(run).await => {
                 (Glyph::Limited, Some(run), "This run never started, so it used no attempt.".to_owned())
             }
-            _ if watched.rules().needs_giving_up(facts, wall_clock().0) => {
+            _ if watched.rules().needs_giving_up(facts, wall_clock()) => {
                 let attempts = facts.attempts();
                 (
                     Glyph::GaveUp,
@@ -192,7 +192,7 @@ impl Boards {
         }
         match self.client(watched.board).comment(&seen.issue.id, &markers::word(glyph, &text, run)).await {
             Ok(()) => {
-                let at = facts.markers.last().map_or(0, |marker| marker.at);
+                let at = facts.markers.last().map(|marker| marker.at).unwrap_or_default();
                 facts.markers.push(Marker { glyph, run, at });
             }
             Err(error) => {

@@ -75,8 +75,8 @@ mod tests {
     }
 
     fn parse(body: &str, author: &str) -> Option<(Glyph, Option<RunId>)> {
-        let (body, viewer_did_author) = (body.to_owned(), author == "us");
-        let comment = Comment { body, created_at: 0, viewer_did_author, author: Some(author.into()) };
+        let (body, viewer_did_author, created_at) = (body.to_owned(), author == "us", Wall(0));
+        let comment = Comment { body, created_at, viewer_did_author, author: Some(author.into()) };
         read(&[comment], &["Friend".into()]).first().map(|marker| (marker.glyph, marker.run))
     }
 

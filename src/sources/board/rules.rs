@@ -1,6 +1,6 @@
 //! The twelve gates, and what the markers in an issue's comments add up to. No I/O.
 
-use crate::core::{Condition, Millis, RUNNER_COOLDOWN, RunId};
+use crate::core::{Condition, Millis, RUNNER_COOLDOWN, RunId, Wall};
 
 pub const RUN_ALIVE: &str = "run-alive";
 
@@ -61,7 +61,7 @@ pub struct Marker {
     pub glyph: Glyph,
     /// A person's marker has none.
     pub run: Option<RunId>,
-    pub at: Millis,
+    pub at: Wall,
 }
 
 /// What the gates need to know of an issue. Other issues and people are named for the reason's sake.
@@ -69,8 +69,8 @@ pub struct Marker {
 pub struct Facts {
     pub status: Option<String>,
     pub lane: Option<String>,
-    pub created_at: Millis,
-    pub reopened_at: Option<Millis>,
+    pub created_at: Wall,
+    pub reopened_at: Option<Wall>,
     /// Its name, and whether it is open.
     pub parent: Option<(String, bool)>,
     pub open_blockers: Vec<String>,
@@ -164,19 +164,19 @@ impl Rules<'_> {
     }
 
     /// Whether the cap is what holds it, and nobody has been told.
-    pub fn needs_giving_up(&self, facts: &Facts, now: Millis) -> bool {
+    pub fn needs_giving_up(&self, facts: &Facts, now: Wall) -> bool {
         self.first_hold(facts, now).is_some_and(|(hold, _)| number(&hold.gate) == Some(7))
             && !facts.has_given_up()
     }
 
     /// The first of the source's own gates that holds the issue, and for how much longer if that is known.
-    pub fn first_hold(&self, facts: &Facts, now: Millis) -> Option<(Condition, Option<Millis>)> {
+    pub fn first_hold(&self, facts: &Facts, now: Wall) -> Option<(Condition, Option<Millis>)> {
         let any = |names: &[String], what: &str| {
             (!names.is_empty()).then(|| format!("{what} {}", names.join(", ")))
         };
         let lane =
             facts.lane.as_deref().filter(|lane| !lane.trim().is_empty() && self.pinned(facts).is_none());
-        let settles_in = facts.created_at.saturating_add(self.settle_ms).saturating_sub(now);
+        let settles_in = facts.created_at + self.settle_ms - now;
         let is_settling =
             facts.parent.is_none() && !facts.has_sub_issues && self.settle_ms > 0 && settles_in > 0;
         let reasons: [Option<String>; 12] = [

@@ -107,7 +107,7 @@ impl<'a> WatchedBoard<'a> {
 
     fn not_todo(&self, fields: &Fields) -> Option<String> {
         let (hold, _) =
-            self.rules().first_hold(&Facts { status: fields.status.clone(), ..Facts::default() }, 0)?;
+            self.rules().first_hold(&Facts { status: fields.status.clone(), ..Facts::default() }, Wall(0))?;
         (hold.gate == GATES[0]).then_some(hold.reason)
     }
 
@@ -147,7 +147,7 @@ impl<'a> WatchedBoard<'a> {
             Standing::Unreadable(error) => Some(hold(UNREADABLE, &format!("it cannot be read: {error}"))),
             Standing::Todo(facts) => self
                 .rules()
-                .first_hold(facts, wall_clock().0)
+                .first_hold(facts, wall_clock())
                 .or_else(|| self.board.dry_run.then(|| hold(DRY_RUN, "it would start, but dryRun is on"))),
         }
     }
@@ -158,7 +158,7 @@ impl<'a> WatchedBoard<'a> {
             Presence::Requested(Request {
                 watcher: self.watcher.name.clone(),
                 thread: id.clone(),
-                written_at: Wall(seen.issue.created_at),
+                written_at: seen.issue.created_at,
                 digest: 0,
                 quiet_in: 0,
                 editing_for: 0,

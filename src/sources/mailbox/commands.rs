@@ -15,7 +15,7 @@ use crate::sources::mailbox::mail::{
     self, Item, MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Message, Receipts, Role, Shelf,
 };
 use crate::sources::{Explanation, blocking};
-use crate::util::timestamp::Timestamp;
+
 use crate::util::{short_id, text};
 
 const RECEIPTS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -111,7 +111,7 @@ impl Mailboxes {
                     id: item.id.clone(),
                     from: sender(&line, item).into(),
                     by: message.role,
-                    at: Timestamp::from_millis(item.at),
+                    at: item.at.into(),
                     intent: message.intent,
                     notice: message.notice,
                     text: message.text,
@@ -214,7 +214,7 @@ fn summary(line: &Line, thread: &str, items: &[Item]) -> Thread {
         peer: line.peer.handle.clone(),
         subject: line.mirror.subject(thread),
         count: items.len(),
-        last_at: items.last().map(|item| Timestamp::from_millis(item.at.min(wall_clock().0))),
+        last_at: items.last().map(|item| item.at.min(wall_clock()).into()),
         last_from: items.last().map(|item| sender(line, item).into()),
         // These messages are no tasks yet.
         unanswered: items.iter().filter(|item| item.shelf == Shelf::New).count(),

@@ -10,7 +10,7 @@ use super::properties::is_key_of_reply;
 use super::readiness::Attention;
 use super::reads::{Block, Link, Surroundings};
 use crate::config::{Delivery, Watcher};
-use crate::core::{Millis, Observation, Presence, Request, RunId, SessionId, Status, TaskId, Wall};
+use crate::core::{Observation, Presence, Request, RunId, SessionId, Status, TaskId, Wall};
 use crate::km::links;
 
 /// A backlinks watcher, with the time from which its mentions count.
@@ -18,7 +18,7 @@ use crate::km::links;
 pub struct Target<'a> {
     pub watcher: &'a Watcher,
     pub settings: &'a Backlinks,
-    pub since: Millis,
+    pub since: Wall,
 }
 
 /// What the rows know of a block.
@@ -127,7 +127,7 @@ impl BlockTree {
         targets: &[Target],
         known: Option<&Known>,
         attention: &Attention,
-        now: Millis,
+        now: Wall,
     ) -> Observation {
         if self.root.deleted {
             return Observation::gone(self.root.id.as_str().into());
@@ -138,7 +138,7 @@ impl BlockTree {
             Presence::Requested(Request {
                 watcher: target.watcher.name.clone(),
                 thread: self.thread(targets),
-                written_at: Wall(self.root.edited_at),
+                written_at: self.root.edited_at,
                 digest: self.digest(),
                 quiet_in: wait.quiet_in,
                 editing_for: wait.editing_for,

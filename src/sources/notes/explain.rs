@@ -10,7 +10,7 @@ use crate::sources::Explanation;
 use crate::util::text;
 
 /// The baseline of a watcher that has never started: everything is before it.
-const NOT_STARTED: Millis = Millis::MAX;
+const NOT_STARTED: Wall = Wall(Millis::MAX);
 
 impl Mentions {
     async fn tree_of(&self, id: &TaskId) -> Result<Option<BlockTree>, BridgeError> {
@@ -18,7 +18,7 @@ impl Mentions {
         let mut baselines = self.context.ask(|machine| machine.rows().baselines.clone()).await;
         let config = self.context.config();
         for watcher in config.watchers.iter().map(|watcher| watcher.name.clone()) {
-            let unset = Baseline { watcher, fingerprint: None, since: Wall(NOT_STARTED), primed: false };
+            let unset = Baseline { watcher, fingerprint: None, since: NOT_STARTED, primed: false };
             baselines.entry(unset.watcher.clone()).or_insert(unset);
         }
         self.memory().begin_sweep(baselines, &self.context.config());

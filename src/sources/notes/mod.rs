@@ -97,7 +97,7 @@ impl Mentions {
     fn targets<'a>(&self, config: &'a Config) -> Vec<Target<'a>> {
         let memory = self.memory();
         let target = |(watcher, settings): (&'a Watcher, _)| {
-            Some(Target { watcher, settings, since: memory.baselines.get(&watcher.name)?.since.0 })
+            Some(Target { watcher, settings, since: memory.baselines.get(&watcher.name)?.since })
         };
         config.watchers_of().filter_map(target).collect()
     }
@@ -113,7 +113,7 @@ impl Mentions {
         }
         let mut found = reads::surroundings(client, &pages(targets), roots).await?;
         let mut memory = self.memory();
-        memory.attention.update(std::mem::take(&mut found.editors), wall_clock().0);
+        memory.attention.update(std::mem::take(&mut found.editors), wall_clock());
         memory.halt = halt(&found.pages);
         Ok(BlockTree::all(&mut found))
     }

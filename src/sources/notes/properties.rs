@@ -24,8 +24,8 @@ impl<'de> Deserialize<'de> for Properties {
     }
 }
 
-pub fn time(value: &Value) -> Option<Millis> {
-    value.as_f64().map(|time| time.clamp(0.0, LATEST_TIME) as Millis)
+pub fn time(value: &Value) -> Option<Wall> {
+    value.as_f64().map(|time| Wall(time.clamp(0.0, LATEST_TIME) as Millis))
 }
 
 impl Properties {
@@ -33,7 +33,7 @@ impl Properties {
         self.0.get(key).and_then(Value::as_str).unwrap_or_default()
     }
 
-    pub fn time(&self, key: &str) -> Option<Millis> {
+    pub fn time(&self, key: &str) -> Option<Wall> {
         self.0.get(key).and_then(time)
     }
 
@@ -76,16 +76,16 @@ impl Properties {
 
     /// When the app's Retry was pressed, until we have taken that up. One revision of it adds `agent:retry-at` to
     /// the error. The other sets `queued` and removes the activity, which a `queued` of ours always has.
-    fn retried_at(&self) -> Option<Millis> {
+    fn retried_at(&self) -> Option<Wall> {
         match self.status() {
-            Status::Error => self.time("agent:retry-at").filter(|&at| at > 0),
+            Status::Error => self.time("agent:retry-at").filter(|&at| at > Wall(0)),
             Status::Queued if !self.0.contains_key("agent:activity") => self.time("agent:updated-at"),
             _ => None,
         }
     }
 
     /// The latest Ask Agent or Retry.
-    pub fn asked_at(&self) -> Option<Millis> {
+    pub fn asked_at(&self) -> Option<Wall> {
         self.time("agent:asked-at").max(self.retried_at())
     }
 
@@ -112,12 +112,12 @@ impl Properties {
             presence,
             shown: Shown {
                 status,
-                since: self.time("agent:updated-at").map(Wall),
+                since: self.time("agent:updated-at"),
                 activity: self.text("agent:activity").to_owned(),
                 attempts: attempts.min(1000) as u32,
             },
             stop: status.is_open() && self.time("agent:cancel").is_some(),
-            asked_at: if is_retried { self.asked_at() } else { self.time("agent:asked-at") }.map(Wall),
+            asked_at: if is_retried { self.asked_at() } else { self.time("agent:asked-at") },
             lacks_reply: false,
         }
     }
@@ -145,7 +145,7 @@ impl Properties {
     pub fn open(
         task: &Task,
         status: Status,
-        activity: Option<(&str, Millis)>,
+        activity: Option<(&str, Wall)>,
         agent: Option<&str>,
         fresh: bool,
     ) -> Self {
@@ -154,7 +154,7 @@ impl Properties {
         properties.set("attempts", task.attempts.count);
         if let Some((label, since)) = activity.filter(|(label, _)| !label.is_empty()) {
             properties.set("activity", label);
-            properties.set("activity-at", since);
+            properties.set("activity-at", since.0);
         }
         if let Some(agent) = agent {
             properties.set("executor", agent);

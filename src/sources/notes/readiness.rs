@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Backlinks;
 use super::block_tree::BlockTree;
 use super::reads::{Block, Editor};
-use crate::core::{MINUTE, Millis, SECOND};
+use crate::core::{MINUTE, Millis, SECOND, Wall};
 
 /// Enter makes an empty block after the request, and Tab may be about to move it inside.
 const INDENT_HOLD: Millis = 3 * SECOND;
@@ -25,15 +25,15 @@ pub struct Wait {
 #[derive(Debug, Default)]
 pub struct Attention {
     /// Each with when it last moved: its own time, or when we first saw that time if it is ahead of us.
-    editors: Vec<(Editor, Millis)>,
-    left_at: BTreeMap<String, Millis>,
+    editors: Vec<(Editor, Wall)>,
+    left_at: BTreeMap<String, Wall>,
 }
 
 impl Attention {
-    pub fn update(&mut self, editors: Vec<Editor>, now: Millis) {
+    pub fn update(&mut self, editors: Vec<Editor>, now: Wall) {
         let before = std::mem::take(&mut self.editors);
         for (gone, active_at) in &before {
-            if now - active_at < LIVELY_WITHIN && editors.iter().all(|editor| editor.block != gone.block) {
+            if now - *active_at < LIVELY_WITHIN && editors.iter().all(|editor| editor.block != gone.block) {
                 self.left_at.insert(gone.block.clone(), now);
             }
         }
@@ -47,13 +47,13 @@ impl Attention {
     }
 
     /// How much longer an editor that is open in this very block holds it.
-    pub fn hold_on(&self, block: &str, edit_hold_ms: Millis, now: Millis) -> Millis {
+    pub fn hold_on(&self, block: &str, edit_hold_ms: Millis, now: Wall) -> Millis {
         let inside = self.editors.iter().filter(|(editor, _)| editor.block == block);
-        inside.map(|(_, active_at)| active_at + edit_hold_ms - now).fold(0, Millis::max)
+        inside.map(|(_, active_at)| *active_at + edit_hold_ms - now).fold(0, Millis::max)
     }
 
-    pub fn wait_for(&self, tree: &BlockTree, settings: &Backlinks, now: Millis) -> Wait {
-        let last_edit = tree.request_blocks().map(|block| block.edited_at).max().unwrap_or(0);
+    pub fn wait_for(&self, tree: &BlockTree, settings: &Backlinks, now: Wall) -> Wait {
+        let last_edit = tree.request_blocks().map(|block| block.edited_at).max().unwrap_or_default();
         let asked_at = tree.root.properties.asked_at();
         if asked_at.is_some_and(|asked_at| (last_edit - asked_at).abs() <= ASK_WRITE_WITHIN) {
             return Wait::default();

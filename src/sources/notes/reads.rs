@@ -8,7 +8,7 @@ use serde::de::{self, DeserializeOwned, Deserializer};
 use serde_json::{Value, json};
 
 use super::properties::{Properties, is_key_of_reply};
-use crate::core::{Millis, RunId};
+use crate::core::{RunId, Wall};
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::json;
 
@@ -22,7 +22,7 @@ pub const MAX_CANDIDATES: usize = 5000;
 const ROOTS_PER_READ: usize = 200;
 
 /// Page names, each with the time from which its mentions count. A page without one is only looked up.
-pub type Pages = BTreeMap<String, Option<Millis>>;
+pub type Pages = BTreeMap<String, Option<Wall>>;
 
 #[derive(Deserialize)]
 pub struct Candidates {
@@ -83,8 +83,8 @@ pub struct Block {
     pub deleted: bool,
     #[serde(deserialize_with = "flag")]
     pub is_field: bool,
-    #[serde(deserialize_with = "millis")]
-    pub edited_at: Millis,
+    #[serde(deserialize_with = "moment")]
+    pub edited_at: Wall,
     pub properties: Properties,
     pub content: String,
 }
@@ -103,10 +103,10 @@ pub struct Link {
 #[derive(Clone, Debug, Deserialize)]
 pub struct Editor {
     pub block: String,
-    #[serde(deserialize_with = "millis")]
-    pub moved_at: Millis,
-    #[serde(deserialize_with = "millis")]
-    pub block_created_at: Millis,
+    #[serde(deserialize_with = "moment")]
+    pub moved_at: Wall,
+    #[serde(deserialize_with = "moment")]
+    pub block_created_at: Wall,
     /// The sibling before the block, if the block is empty.
     pub empty_after: Option<String>,
 }
@@ -181,6 +181,6 @@ pub fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error
 }
 
 /// SQLite keeps whatever a device wrote, and one odd time must not stop the sweep.
-fn millis<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Millis, D::Error> {
-    Ok(super::properties::time(&Value::deserialize(deserializer)?).unwrap_or(0))
+fn moment<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Wall, D::Error> {
+    Ok(super::properties::time(&Value::deserialize(deserializer)?).unwrap_or_default())
 }

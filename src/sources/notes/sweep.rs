@@ -82,7 +82,7 @@ impl Mentions {
         let read_at = Instant::now();
         let trees =
             self.read_trees(&client, &targets, &to_read.keys().cloned().collect::<Vec<String>>()).await?;
-        let (mut memory, now) = (self.memory(), wall_clock().0);
+        let (mut memory, now) = (self.memory(), wall_clock());
         for (id, tree) in &trees {
             let observation = tree.observation(&targets, known.get(id), &memory.attention, now);
             settled
@@ -202,7 +202,7 @@ fn look_up(
 /// While a task is being served only its properties are of interest, unless the owner has asked again.
 fn text_matters(block: &Candidate, known: Option<&Known>) -> bool {
     match known {
-        Some(known) if known.is_queued || block.properties.asked_at() > known.asked_at.map(|at| at.0) => true,
+        Some(known) if known.is_queued || block.properties.asked_at() > known.asked_at => true,
         Some(known) if known.is_open => false,
         _ => block.properties.is_pending(),
     }

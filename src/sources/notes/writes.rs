@@ -128,10 +128,10 @@ impl Mentions {
         let properties = &mut tree.root.properties;
         if properties.text("agent:watcher") != task.watcher {
             // Somebody else's claim, whichever stamp it left.
-            properties.0.insert("agent:updated-at".into(), json!(wall_clock().0.max(task.stamp.0 + 1)));
+            properties.0.insert("agent:updated-at".into(), json!(wall_clock().max(task.stamp + 1)));
         }
-        let is_ours = properties.status() == Status::Running
-            && properties.time("agent:updated-at") == Some(task.stamp.0);
+        let is_ours =
+            properties.status() == Status::Running && properties.time("agent:updated-at") == Some(task.stamp);
         let refusal =
             self.memory().halt.clone().or_else(|| (!is_ours).then(|| "the claim did not read back".into()));
         self.changed(task, &tree)
@@ -149,7 +149,7 @@ impl Mentions {
         if first && let Some(outcome) = self.in_the_way(client, task).await? {
             return Ok(outcome);
         }
-        let activity = Some((activity, wall_clock().0));
+        let activity = Some((activity, wall_clock()));
         update(client, task, Properties::open(task, status, activity, self.agent_of(task), first)).await?;
         Ok(WriteResult::Applied)
     }
@@ -220,7 +220,7 @@ impl Mentions {
             return Ok(self.changed(task, tree));
         }
         let edit_hold_ms = targets.iter().map(|target| target.settings.edit_hold_ms).max().unwrap_or(0);
-        let is_edited = self.memory().attention.hold_on(&tree.root.id, edit_hold_ms, wall_clock().0) > 0;
+        let is_edited = self.memory().attention.hold_on(&tree.root.id, edit_hold_ms, wall_clock()) > 0;
         let is_disturbing = clears_status(task) || tree.root.properties.status() == Status::None;
         Ok((is_edited && is_disturbing)
             .then(|| WriteResult::NotApplied("its block is open in an editor".into())))
@@ -230,7 +230,7 @@ impl Mentions {
         let config = self.context.config();
         let targets = self.targets(&config);
         let observation =
-            tree.observation(&targets, Some(&Known::from(task)), &self.memory().attention, wall_clock().0);
+            tree.observation(&targets, Some(&Known::from(task)), &self.memory().attention, wall_clock());
         (!task.is_as_seen(&observation)).then(|| WriteResult::Changed(Box::new(observation)))
     }
 

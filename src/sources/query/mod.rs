@@ -162,8 +162,8 @@ impl Source for Queries {
     }
 
     fn interval_ms(&self, config: &Config) -> Millis {
-        let (unready, now) = (self.unready(), wall_clock().0);
-        let waits = unready.values().flat_map(|unready| unready.until.values()).map(|until| until - now);
+        let (unready, now) = (self.unready(), wall_clock());
+        let waits = unready.values().flat_map(|unready| unready.until.values()).map(|&until| until - now);
         waits.fold(config.poll_interval_ms, Millis::min).max(0)
     }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Query;
-use crate::core::{Millis, SECOND, duration, wall_clock};
+use crate::core::{Millis, SECOND, Wall, duration, wall_clock};
 use crate::km::bridge::{BridgeError, Client};
 
 const SQL: &str = include_str!("readiness.sql");
@@ -17,18 +17,18 @@ const SHORT_WAIT: Millis = SECOND;
 #[derive(Deserialize)]
 struct Block {
     id: String,
-    edited_at: Millis,
+    edited_at: Wall,
     /// Of an editor that is open in it, or under it.
-    editor_moved_at: Option<Millis>,
+    editor_moved_at: Option<Wall>,
 }
 
 /// One watcher's new rows that are not ready.
 #[derive(Clone, Default)]
 pub struct Unready {
-    /// When each will be, unless it is touched again. By the wall clock.
-    pub until: BTreeMap<String, Millis>,
+    /// When each will be, unless it is touched again.
+    pub until: BTreeMap<String, Wall>,
     /// When we first saw each time. One from a device whose clock is ahead counts from then.
-    first_seen: BTreeMap<Millis, Millis>,
+    first_seen: BTreeMap<Wall, Wall>,
 }
 
 impl Unready {
@@ -40,9 +40,9 @@ impl Unready {
         ids: &[String],
     ) -> Result<(), BridgeError> {
         self.look(client, query, ids).await?;
-        let now = wall_clock().0;
+        let now = wall_clock();
         if let Some(wait) =
-            self.until.values().map(|until| until - now).filter(|&wait| wait <= SHORT_WAIT).max()
+            self.until.values().map(|&until| until - now).filter(|&wait| wait <= SHORT_WAIT).max()
         {
             tokio::time::sleep(duration(wait + 1)).await;
             self.look(client, query, ids).await?;
@@ -56,15 +56,14 @@ impl Unready {
             blocks
                 .extend(client.sql(SQL, &[json!(client.workspace()), json!(ids).to_string().into()]).await?);
         }
-        let (now, before) = (wall_clock().0, std::mem::take(&mut self.first_seen));
-        let mut by_our_clock = |time: Millis| {
-            time.min(
-                *self.first_seen.entry(time).or_insert(before.get(&time).map_or(now, |seen| now.min(*seen))),
-            )
+        let (now, before) = (wall_clock(), std::mem::take(&mut self.first_seen));
+        let mut by_our_clock = |time: Wall| {
+            let seen_at = before.get(&time).map_or(now, |seen| now.min(*seen));
+            time.min(*self.first_seen.entry(time).or_insert(seen_at))
         };
         let ready_at = |block: Block| {
             let released_at = block.editor_moved_at.map(|at| by_our_clock(at) + query.edit_hold_ms);
-            (block.id, (by_our_clock(block.edited_at) + query.settle_ms).max(released_at.unwrap_or(0)))
+            (block.id, (by_our_clock(block.edited_at) + query.settle_ms).max(released_at.unwrap_or_default()))
         };
         self.until = blocks.into_iter().map(ready_at).filter(|(_, ready_at)| *ready_at > now).collect();
         Ok(())

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer};
 
 use super::Error;
-use crate::core::Millis;
+use crate::core::Wall;
 
 /// `OWNER/REPO#NUMBER`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub struct Summary {
     pub title: String,
     pub url: String,
     #[serde(deserialize_with = "moment")]
-    pub created_at: Millis,
+    pub created_at: Wall,
 }
 
 /// An issue, and its place on one board.
@@ -122,7 +122,7 @@ pub struct Details {
     pub sub_issues: Vec<Reference>,
     /// Oldest first.
     pub comments: Vec<Comment>,
-    pub reopened_at: Option<Millis>,
+    pub reopened_at: Option<Wall>,
 }
 
 #[derive(Deserialize)]
@@ -146,7 +146,7 @@ pub(super) struct Events {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Event {
     #[serde(deserialize_with = "moment")]
-    pub created_at: Millis,
+    pub created_at: Wall,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -154,7 +154,7 @@ pub(super) struct Event {
 pub struct Comment {
     pub body: String,
     #[serde(deserialize_with = "moment")]
-    pub created_at: Millis,
+    pub created_at: Wall,
     pub viewer_did_author: bool,
     /// `None` for a deleted account.
     #[serde(deserialize_with = "author")]
@@ -181,9 +181,9 @@ pub(super) struct Cursor {
     pub end_cursor: Option<String>,
 }
 
-fn moment<'de, D: Deserializer<'de>>(from: D) -> Result<Millis, D::Error> {
+fn moment<'de, D: Deserializer<'de>>(from: D) -> Result<Wall, D::Error> {
     let moment: jiff::Timestamp = String::deserialize(from)?.parse().map_err(serde::de::Error::custom)?;
-    Ok(moment.as_millisecond())
+    Ok(Wall(moment.as_millisecond()))
 }
 
 fn choice<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {

@@ -1,8 +1,7 @@
 use super::Glyph::*;
 use super::*;
-use crate::core::Wall;
 
-const NOW: Millis = 1000;
+const NOW: Wall = Wall(1000);
 
 fn rules() -> Rules<'static> {
     Rules { todo: "Todo", runners: vec!["fast", "slow"], max_attempts: 3, settle_ms: 100 }
@@ -17,7 +16,7 @@ fn marked(markers: &[(Glyph, u128)]) -> Facts {
     let marker = |(&(glyph, number), at)| Marker { glyph, run: (number > 0).then(|| run(number)), at };
     Facts {
         status: Some("todo".into()),
-        markers: markers.iter().zip(0..).map(marker).collect(),
+        markers: markers.iter().zip((0..).map(Wall)).map(marker).collect(),
         ..Facts::default()
     }
 }
@@ -100,7 +99,7 @@ fn the_cap_asks_for_one_pause_marker() {
 #[test]
 fn reopening_starts_over() {
     let markers = [failures(3), vec![(GaveUp, 0), (Finished, 0)]].concat();
-    let reopened = |at| Facts { reopened_at: Some(at), ..marked(&markers) };
+    let reopened = |at| Facts { reopened_at: Some(Wall(at)), ..marked(&markers) };
     assert_eq!((gate(&reopened(8)), reopened(8).attempts()), (None, 0));
     assert_eq!(gate(&reopened(7)), Some(6));
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Message, as_ulid, is_id};
-use crate::core::{MAX_CLOCK_LEAD, Millis, RunId, SECOND, Wall, wall_clock};
+use crate::core::{MAX_CLOCK_LEAD, RunId, SECOND, Wall, wall_clock};
 use crate::util::private_file::{self, if_found};
 
 const SUBJECT: &str = "subject.txt";
@@ -29,7 +29,7 @@ pub struct Item {
     pub id: String,
     pub shelf: Shelf,
     /// When it was written, as far as can be believed.
-    pub at: Millis,
+    pub at: Wall,
     pub bytes: u64,
 }
 
@@ -70,9 +70,9 @@ impl Mirror {
             for id in self.ids(thread, shelf)? {
                 // It may have just been settled, and is then found on the next shelf.
                 let Some(file) = if_found(self.file(thread, shelf, &id).metadata())? else { continue };
-                let kept_at = file.mtime() * SECOND + file.mtime_nsec() / 1_000_000;
+                let kept_at = Wall(file.mtime() * SECOND + file.mtime_nsec() / 1_000_000);
                 let stated =
-                    as_ulid(&id).map(|id| id.created_at().0).filter(|&at| at <= kept_at + MAX_CLOCK_LEAD);
+                    as_ulid(&id).map(|id| id.created_at()).filter(|&at| at <= kept_at + MAX_CLOCK_LEAD);
                 items.push(Item { id, shelf, at: stated.unwrap_or(kept_at), bytes: file.len() });
             }
         }
@@ -109,9 +109,9 @@ impl Mirror {
     /// Keeps a message of ours once for each key, and gives its id. That follows every id in the thread, so both
     /// sides see one order though their clocks differ.
     pub fn keep_once(&self, thread: &str, key: RunId, message: &Message) -> io::Result<String> {
-        let (now, items) = (wall_clock().0, self.items(thread)?);
-        let id_at = |at: Millis| RunId::new(Wall(at), xxh3_128(key.to_string().as_bytes())).to_string();
-        let has_key = |item: &&Item| as_ulid(&item.id).is_some_and(|id| id_at(id.created_at().0) == item.id);
+        let (now, items) = (wall_clock(), self.items(thread)?);
+        let id_at = |at| RunId::new(at, xxh3_128(key.to_string().as_bytes())).to_string();
+        let has_key = |item: &&Item| as_ulid(&item.id).is_some_and(|id| id_at(id.created_at()) == item.id);
         if let Some(kept) = items.iter().filter(|item| item.shelf == Shelf::Out).find(has_key) {
             return Ok(kept.id.clone());
         }

@@ -31,7 +31,7 @@ pub use error::{ConfigError, Key, Problem};
 pub use kinds::{
     AgentKeys, AgentSettings, Checker, Kinds, NoKeys, Settings, SourceKeys, SourceSettings, Waits,
 };
-pub use paths::Paths;
+pub use paths::{Paths, halted_by};
 pub use raw::{Billing, Delivery};
 pub use schema::schema;
 pub use settings::*;

@@ -1,7 +1,8 @@
 //! Where the files live. The Node tool `kmagent` shares the folder.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use super::ConfigError;
 
@@ -62,6 +63,16 @@ impl Paths {
 
 pub(super) fn absolute(path: PathBuf) -> Result<PathBuf, ConfigError> {
     std::path::absolute(&path).map_err(|cause| ConfigError::Unreadable { path, cause })
+}
+
+/// Why a kill switch's file halts work, if it does. One that cannot be read holds.
+pub fn halted_by(file: &Path) -> Option<String> {
+    let name = file.file_name().unwrap_or_default().display();
+    match file.symlink_metadata() {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => None,
+        Err(cause) => Some(format!("the kill switch file {name} cannot be read: {cause}")),
+        Ok(_) => Some(format!("the kill switch is on: the file {name} is in the config folder")),
+    }
 }
 
 #[cfg(test)]

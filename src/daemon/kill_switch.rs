@@ -1,10 +1,10 @@
 //! The kill switch's file.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use tracing::{info, warn};
 
+use crate::config::halted_by;
 use crate::core::Input;
 
 pub struct SwitchFile {
@@ -17,13 +17,9 @@ impl SwitchFile {
         Self { path, reason: None }
     }
 
-    /// The input for the machine, if the switch has moved. One that cannot be read holds.
+    /// The input for the machine, if the switch has moved.
     pub fn change(&mut self) -> Option<Input> {
-        let reason = match self.path.symlink_metadata() {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => None,
-            Err(cause) => Some(format!("the kill switch file DISPATCH-OFF cannot be read: {cause}")),
-            Ok(_) => Some("the kill switch is on: the file DISPATCH-OFF is in the config folder".to_owned()),
-        };
+        let reason = halted_by(&self.path);
         if reason == self.reason {
             return None;
         }

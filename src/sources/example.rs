@@ -84,9 +84,7 @@ impl Folders {
             (self.context.config(), |cause: io::Error| WriteResult::NotApplied(cause.to_string()));
         let example: &Example =
             launch::watcher_of(&config, task)?.settings.get().ok_or(WriteResult::NoTarget)?;
-        if let Some(reply) =
-            reply::finished(&self.context, task, reply::Fit(1 << 20)).await.map_err(failed)?
-        {
+        if let Some(reply) = reply::finished(&self.context, task, reply::Fit(1 << 20)).await? {
             let file = example.folder.join(format!("{key}.md"));
             blocking(move || fs::write(file, reply.text)).await.map_err(failed)?;
         }

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use super::{Context, blocking};
-use crate::core::{Ending, RunId, Task};
+use crate::core::{Ending, RunId, Task, WriteResult};
 use crate::run::spool::{Entry, RunFolder};
 use crate::run::supervisor;
 use crate::util::private_file::if_found;
@@ -24,7 +24,7 @@ pub async fn so_far(context: &Context, run: RunId, fit: Fit) -> io::Result<Reply
 }
 
 /// `None` if the reply has been confirmed before: one that the owner has since edited or deleted stays so.
-pub async fn finished(context: &Context, task: &Task, fit: Fit) -> io::Result<Option<Reply>> {
+pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option<Reply>, WriteResult> {
     let Some(outcome) = task.outcome().cloned() else { return Ok(None) };
     let folder = outcome.text_in.map(|run| context.spool.folder(run));
     blocking(move || {
@@ -48,10 +48,11 @@ pub async fn finished(context: &Context, task: &Task, fit: Fit) -> io::Result<Op
         }))
     })
     .await
+    .map_err(unreadable)
 }
 
 /// Only what the agent said, for a reader who is not the owner. `None` unless it answered, or once confirmed.
-pub async fn bare_answer(context: &Context, task: &Task, fit: Fit) -> io::Result<Option<String>> {
+pub async fn bare_answer(context: &Context, task: &Task, fit: Fit) -> Result<Option<String>, WriteResult> {
     let answered = task.outcome().filter(|outcome| outcome.ending == Ending::Done);
     let Some(run) = answered.and_then(|outcome| outcome.text_in) else { return Ok(None) };
     let folder = context.spool.folder(run);
@@ -61,6 +62,11 @@ pub async fn bare_answer(context: &Context, task: &Task, fit: Fit) -> io::Result
         Ok(text.map(|text| cut(&text, fit).map(|kept| format!("{kept}\n\n{CUT_SHORT}")).unwrap_or(text)))
     })
     .await
+    .map_err(unreadable)
+}
+
+fn unreadable(cause: io::Error) -> WriteResult {
+    WriteResult::NotApplied(format!("cannot read the run's answer: {cause}"))
 }
 
 /// Notes in the run's own folder that its task needs nothing more from it, for a store that has forgotten.

@@ -55,7 +55,7 @@ pub trait Source: Any + Send + Sync {
 
 pub struct Explanation {
     pub watcher: Option<String>,
-    pub gate: &'static str,
+    pub gate: String,
     pub reason: String,
 }
 

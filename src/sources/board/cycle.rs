@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tracing::warn;
 
+use super::github::{Error, IssueName};
 use super::rules::{Glyph, Marker};
 use super::survey::{SeenIssue, Standing, Survey, WatchedBoard};
 use super::{Boards, markers, switch};
 use crate::config::Watcher;
-use crate::core::{Fact, Input, Observation, Obstacle, Plan, Presence, RunId, TaskId, duration, wall_clock};
+use crate::core::{
+    Fact, Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, RunId, TaskId, duration, wall_clock,
+};
 use crate::run::spool::Entry;
-use crate::sources::board::github::{Error, IssueName};
 use crate::sources::{Findings, blocking};
 
 /// What is kept of a watcher between two reads of its board.
@@ -32,7 +34,7 @@ type Tracked = BTreeMap<TaskId, String>;
 impl Boards {
     pub(super) async fn sweep_boards(&self, plan: Plan) -> Findings {
         let config = self.context.config();
-        let boards: Vec<WatchedBoard> = config.watchers.iter().filter_map(WatchedBoard::of).collect();
+        let boards: Vec<WatchedBoard> = WatchedBoard::all(&config).collect();
         let mut surveys = Vec::new();
         for &watched in &boards {
             if self.is_due(watched) {
@@ -53,7 +55,7 @@ impl Boards {
         for name in boards.iter().map(|watched| &watched.watcher.name) {
             let Some(cycle) = cycles.get(name) else { continue };
             let problem = cycle.trouble.as_ref().map(Error::to_string).or_else(|| cycle.problem.clone());
-            let halted = halt.clone().map(|reason| Obstacle::new(switch::GATE, reason));
+            let halted = halt.clone().map(|reason| Obstacle::new(KILL_SWITCH, reason));
             let obstacle = halted.or_else(|| cycle.trouble.as_ref().map(obstacle));
             findings.problems.extend(problem.map(|problem| (name.clone(), problem)));
             findings.sweep.obstacles_by_watcher.extend(obstacle.map(|obstacle| (name.clone(), obstacle)));
@@ -65,11 +67,7 @@ impl Boards {
     pub(super) fn halt(&self) -> Option<String> {
         switch::file(&self.context.paths).or_else(|| {
             let (config, cycles) = (self.context.config(), self.cycles());
-            config
-                .watchers
-                .iter()
-                .filter_map(WatchedBoard::of)
-                .find_map(|watched| cycles.get(&watched.watcher.name)?.halt.clone())
+            WatchedBoard::all(&config).find_map(|watched| cycles.get(&watched.watcher.name)?.halt.clone())
         })
     }
 

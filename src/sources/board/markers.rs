@@ -1,8 +1,8 @@
 //! Markers as text: reading them from comments, and wording our own.
 
+use super::github::Comment;
 use super::rules::{Glyph, Marker};
 use crate::core::{Ending, RunId};
-use crate::sources::board::github::Comment;
 use crate::util::text;
 
 const TAG_START: &str = "<!-- km-agent-dispatch run ";

@@ -20,11 +20,11 @@ use async_trait::async_trait;
 
 pub use self::config::Board;
 use self::cycle::Cycle;
+use self::github::{Client, Error, IssueName};
 use self::survey::WatchedBoard;
 use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, Paths, SourceSettings, Watcher};
-use crate::core::{Hold, Job, Millis, Plan, Rows, Task, TaskId, WatcherPolicy, WriteResult};
-use crate::sources::board::github::{Client, Error, IssueName};
+use crate::core::{Hold, Job, KILL_SWITCH, Millis, Plan, Rows, Task, TaskId, WatcherPolicy, WriteResult};
 use crate::util::check::Check;
 
 impl SourceKind for Board {
@@ -81,11 +81,7 @@ impl Source for Boards {
 
     /// A sweep reads only the boards that are due, but always looks for the switch's file.
     fn interval_ms(&self, config: &Config) -> Millis {
-        let of_boards = config
-            .watchers
-            .iter()
-            .filter_map(WatchedBoard::of)
-            .map(|watched| watched.board.poll_interval_ms.millis());
+        let of_boards = config.watchers_of::<Board>().map(|(_, board)| board.poll_interval_ms.millis());
         of_boards.fold(config.poll_interval_ms, Millis::min)
     }
 
@@ -114,16 +110,16 @@ impl Source for Boards {
     async fn explain(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
         let Some(name) = IssueName::parse(id.as_str()) else { return Ok(None) };
         let (config, mut first) = (self.context.config(), None);
-        for watched in config.watchers.iter().filter_map(WatchedBoard::of) {
+        for watched in WatchedBoard::all(&config) {
             let seen = match self.client(watched.board).look_up(watched.board, name).await {
                 Ok(Some(found)) => watched.see(&found.item, &found.details),
                 Ok(None) | Err(Error::NoRepository(_)) => continue,
                 Err(error) => return Err(error.to_string()),
             };
             let (gate, reason) = match (watched.hold(&seen.standing), self.halt()) {
-                (_, Some(halt)) if seen.is_requested() => (switch::GATE, halt),
-                (Some((hold, _)), _) => (survey::gate_of(&hold), hold.reason),
-                (None, _) => ("eligible", "it joins the queue when the board is next read".into()),
+                (_, Some(halt)) if seen.is_requested() => (KILL_SWITCH.into(), halt),
+                (Some((hold, _)), _) => (hold.gate, hold.reason),
+                (None, _) => ("eligible".into(), "it joins the queue when the board is next read".into()),
             };
             let explanation = Explanation { watcher: Some(watched.watcher.name.clone()), gate, reason };
             if seen.is_requested() {

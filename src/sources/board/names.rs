@@ -1,8 +1,8 @@
 //! Names in a watcher's config that its project lacks. GitHub takes a misspelt field for a blank one.
 
 use super::config::{Board, USUAL_LANE_FIELD};
+use super::github::{Field, Fields, Listing};
 use crate::config::Watcher;
-use crate::sources::board::github::{Field, Fields, Listing};
 use crate::util::text::clean_line;
 
 const MAX_LISTED_CHARS: usize = 300;

@@ -1,10 +1,10 @@
 //! What a board watcher would do now. It only reads.
 
+use super::github::{Client, Error};
 use super::survey::{DRY_RUN, SeenIssue, WatchedBoard};
 use super::{Board, switch};
 use crate::config::{Paths, Watcher};
 use crate::core::{Condition, Gate, Hold, KILL_SWITCH, TaskId};
-use crate::sources::board::github::{Client, Error};
 
 pub struct Preview {
     pub issues: usize,

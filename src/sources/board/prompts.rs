@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::github::{Client, Comment, Error, IssueName, Lookup};
 use super::rules::Glyph;
 use crate::config::Watcher;
 use crate::core::RunId;
-use crate::sources::board::github::{Client, Comment, Error, IssueName, Lookup};
 use crate::sources::prompt;
 
 const MAX_COMMENT_BYTES: usize = 512 << 10;

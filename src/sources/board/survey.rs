@@ -2,20 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use super::github::{Client, Details, Error, Fields, Item, Reference, Summary};
 use super::markers::{self, is_among};
 use super::names::{self, Misses};
 use super::rules::{Facts, GATES, Rules};
 use super::{Board, switch};
-use crate::config::Watcher;
+use crate::config::{Config, Watcher};
 use crate::core::{Condition, Millis, Observation, Presence, Request, TaskId, Wall, wall_clock};
-use crate::sources::board::github::{Client, Details, Error, Fields, Item, Reference, Summary};
 
 pub const DRY_RUN: &str = "dry-run";
 const UNREADABLE: &str = "unreadable";
-
-pub fn gate_of(hold: &Condition) -> &'static str {
-    GATES.into_iter().chain([DRY_RUN]).find(|gate| *gate == hold.gate).unwrap_or(UNREADABLE)
-}
 
 #[derive(Clone, Copy)]
 pub struct WatchedBoard<'a> {
@@ -49,6 +45,10 @@ pub struct Survey {
 impl<'a> WatchedBoard<'a> {
     pub fn of(watcher: &'a Watcher) -> Option<Self> {
         Some(Self { watcher, board: watcher.settings.get()? })
+    }
+
+    pub fn all(config: &'a Config) -> impl Iterator<Item = Self> {
+        config.watchers.iter().filter_map(Self::of)
     }
 
     pub fn rules(&self) -> Rules<'a> {
@@ -116,6 +116,7 @@ impl<'a> WatchedBoard<'a> {
             all.iter().filter(|other| other.is_open()).map(Reference::to_string).collect()
         };
         let Board { accounts, hold_labels, .. } = self.board;
+        let held = details.labels.iter().filter(|label| is_among(label, hold_labels));
         Facts {
             status: fields.status.clone(),
             lane: fields.lane.clone(),
@@ -126,12 +127,7 @@ impl<'a> WatchedBoard<'a> {
             has_sub_issues: !details.sub_issues.is_empty(),
             open_sub_issues: open(&details.sub_issues),
             people: details.assignees.iter().filter(|login| !is_among(login, accounts)).cloned().collect(),
-            hold_labels: details
-                .labels
-                .iter()
-                .filter(|label| is_among(label, hold_labels))
-                .cloned()
-                .collect(),
+            hold_labels: held.cloned().collect(),
             markers: markers::read(&details.comments, accounts),
         }
     }

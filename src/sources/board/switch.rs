@@ -1,21 +1,13 @@
 //! The two kill switches that halt board watchers, and no others.
 
-use std::io::ErrorKind;
+use super::github::Summary;
+use crate::config::{Paths, halted_by};
 
-use crate::config::Paths;
-use crate::sources::board::github::Summary;
-
-pub use crate::core::KILL_SWITCH as GATE;
 const FILE: &str = "SWEEPER-OFF";
 const TITLE: &str = "SWEEPER: OFF";
 
-/// One that cannot be read holds.
 pub fn file(paths: &Paths) -> Option<String> {
-    match paths.config_dir.join(FILE).symlink_metadata() {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => None,
-        Err(cause) => Some(format!("the kill switch file {FILE} cannot be read: {cause}")),
-        Ok(_) => Some(format!("the kill switch is on: the file {FILE} is in the config folder")),
-    }
+    halted_by(&paths.config_dir.join(FILE))
 }
 
 pub fn issue(issue: &Summary) -> Option<String> {

@@ -1,10 +1,10 @@
 //! A task's two comments. Each follows a read that has not found it.
 
+use super::github::{Error, IssueName};
 use super::rules::{Facts, Glyph};
 use super::survey::{Standing, WatchedBoard};
 use super::{Boards, markers, prompts};
 use crate::core::{RunId, Task, WriteResult};
-use crate::sources::board::github::{Error, IssueName};
 use crate::sources::launch;
 use crate::sources::reply::{self, Fit};
 
@@ -41,9 +41,7 @@ impl Boards {
     }
 
     pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), WriteResult> {
-        let reply = reply::finished(&self.context, task, Fit(markers::MAX_ANSWER_BYTES)).await;
-        let reply = reply
-            .map_err(|cause| WriteResult::NotApplied(format!("cannot read the run's answer: {cause}")))?;
+        let reply = reply::finished(&self.context, task, Fit(markers::MAX_ANSWER_BYTES)).await?;
         let (Some(reply), Some(outcome)) = (reply, task.outcome()) else { return Ok(()) };
 
         // An answer is still owed when its watcher has been taken out of the config.

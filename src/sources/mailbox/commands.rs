@@ -6,14 +6,12 @@ use std::io;
 use std::time::Duration;
 
 use super::line::Line;
+use super::mail::{self, Item, MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Message, Receipts, Role, Shelf};
 use super::sweep::Trouble;
 use super::wire::{Draft, Inbox, MailAnswer, MailCommand, Sent, Thread, ThreadMessage, WithProblems};
 use super::{Mailbox, Mailboxes};
 use crate::config::Config;
 use crate::core::{Conversation, Input, Machine, Scope, TaskId, wall_clock};
-use crate::sources::mailbox::mail::{
-    self, Item, MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Message, Receipts, Role, Shelf,
-};
 use crate::sources::{Explanation, blocking};
 
 use crate::util::{short_id, text};
@@ -27,7 +25,7 @@ impl Mailboxes {
         if config.watchers_of::<Mailbox>().next().is_none() {
             return Err(r#"the config has no watcher of "kind": "mailbox"; see docs/mailboxes.md"#.into());
         }
-        let troubles = self.fetch(None).await;
+        let troubles = self.fetch(false).await;
         // The sweep says which troubles hold tasks up, and watches the threads that are new.
         self.changed.notify_one();
         let answer = match command {
@@ -132,12 +130,9 @@ impl Mailboxes {
             for line in lines {
                 for thread in line.mirror.threads()? {
                     let is_meant = |id: &TaskId| short_id::find(given.as_str(), [id.as_str()]) != Ok(None);
-                    let (gate, reason) = match line
-                        .mirror
-                        .items(&thread)?
-                        .iter()
-                        .find(|item| is_meant(&line.task(&thread, &item.id)))
-                    {
+                    let items = line.mirror.items(&thread)?;
+                    let meant = items.iter().find(|item| is_meant(&line.task(&thread, &item.id)));
+                    let (gate, reason) = match meant {
                         None if is_meant(&line.address(&thread).thread) => {
                             ("idle", "nothing waits in this thread")
                         }
@@ -154,11 +149,8 @@ impl Mailboxes {
                             "it was delivered, and needs no further wake; `runs` lists the runs",
                         ),
                     };
-                    return Ok(Some(Explanation {
-                        watcher: Some(line.watcher.name),
-                        gate,
-                        reason: reason.into(),
-                    }));
+                    let watcher = Some(line.watcher.name);
+                    return Ok(Some(Explanation { watcher, gate: gate.into(), reason: reason.into() }));
                 }
             }
             Ok(None)

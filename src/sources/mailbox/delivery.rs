@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
+use tokio::sync::Notify;
+
 use super::line::Line;
+use super::mail::{self, Exchange, Flaw, Intent, Message, PauseNotice, Receipts, Shelf, Version, Watch};
 use crate::core::{
     MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD, PeerMessage, PeerPause, Purpose, RETENTION, wall_clock,
-};
-use crate::sources::mailbox::mail::{
-    self, Exchange, Flaw, Intent, Message, PauseNotice, Receipts, Shelf, Version, Watch,
 };
 use crate::util::text;
 
@@ -84,7 +84,7 @@ pub fn deliver(
     line: &Line,
     limits: Limits,
     memory: &mut Memory,
-    changed: Option<Arc<dyn Fn() + Send + Sync>>,
+    changed: Option<&Arc<Notify>>,
 ) -> io::Result<Round> {
     let mut delivery = Delivery {
         line,
@@ -129,7 +129,7 @@ impl Delivery<'_> {
     }
 
     /// Those in the mirror come first and by name, so that no flood of others can crowd them out.
-    fn threads(&mut self, changed: Option<Arc<dyn Fn() + Send + Sync>>) -> Vec<String> {
+    fn threads(&mut self, changed: Option<&Arc<Notify>>) -> Vec<String> {
         let max = 2 * self.limits.threads;
         let listing = self
             .theirs

@@ -4,9 +4,10 @@ use std::io;
 
 use super::NAME;
 use super::config::{Mailbox, Peer, mirror_dir};
+use super::mail::{Exchange, Folder, Message, Mirror, Shelf, is_id};
 use crate::config::{Config, Watcher};
 use crate::core::{Address, Party, RunId, TaskId};
-use crate::sources::mailbox::mail::{Exchange, Folder, Message, Mirror, Shelf, is_id};
+use crate::util::private_file;
 
 #[derive(Clone, Debug)]
 pub struct Line {
@@ -59,12 +60,12 @@ impl Line {
 
     /// What the peer has written for us.
     pub fn theirs(&self) -> Exchange {
-        Exchange { transport: Box::new(Folder(self.peer.dir.clone())), reader: self.mailbox.handle.clone() }
+        Exchange { tree: Folder(self.peer.dir.clone()), reader: self.mailbox.handle.clone() }
     }
 
     /// What we have written for the peer.
     pub fn ours(&self) -> Exchange {
-        Exchange { transport: Box::new(Folder(self.mailbox.dir.clone())), reader: self.peer.handle.clone() }
+        Exchange { tree: Folder(self.mailbox.dir.clone()), reader: self.peer.handle.clone() }
     }
 
     /// Creates our folder on first use only: one that is missing later may be a share that is not mounted, and
@@ -74,10 +75,10 @@ impl Line {
         if self.mirror.is_first_use() {
             std::fs::create_dir_all(dir)
                 .map_err(|cause| format!("cannot create {}: {cause}", dir.display()))?;
-            crate::util::private_file::create_dir_durably(mirror)
+            private_file::create_dir_durably(mirror)
                 .map_err(|cause| format!("cannot create {}: {cause}", mirror.display()))?;
         }
-        match self.ours().transport.list(&[], 0) {
+        match self.ours().tree.list(&[], 0) {
             Ok(_) => Ok(()),
             Err(cause) => Err(format!("cannot open {}: {cause}; mount or create it", dir.display())),
         }

@@ -21,13 +21,13 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 pub use self::config::Mailbox;
+use self::mail::Watch;
 use super::{Context, Explanation, Findings, Source, SourceKind, Tab};
 use crate::config::{Config, Paths, SourceSettings, Watcher};
 use crate::core::{
     Address, Job, Millis, Plan, SendResult, Task, TaskId, ThreadMessage, WatcherPolicy, WriteResult,
 };
 use crate::km::mcp::GraphAccess;
-use crate::sources::mailbox::mail::Watch;
 use crate::util::check::Check;
 
 const NAME: &str = Mailbox::NAME;

@@ -7,9 +7,9 @@ use std::io;
 use serde_json::json;
 
 use super::line::Line;
+use super::mail::{Intent, Item, Message, Role, Shelf};
 use crate::core::{Decision, TaskId};
 use crate::limits::MAX_PROMPT_BYTES;
-use crate::sources::mailbox::mail::{Intent, Item, Message, Role, Shelf};
 use crate::sources::prompt;
 use crate::util::{template, text};
 

@@ -13,19 +13,17 @@ use super::Mailboxes;
 use super::config::{Mailbox, approvals_dir};
 use super::delivery::{self, LIMITS};
 use super::line::Line;
+use super::mail::{Folder, approvals};
 use crate::core::{Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, State, TaskId, wall_clock};
 use crate::km::bridge::Client;
 use crate::km::mcp::GraphAccess;
 use crate::limits::APPROVAL_LIFETIME;
-use crate::sources::mailbox::mail::{Folder, Transport, approvals};
 use crate::sources::tab::switch;
 use crate::sources::{Context, Findings, blocking};
 use crate::util::private_file;
 
 /// For a share that hangs, or a tab that is frozen.
 const PATIENCE: Duration = Duration::from_secs(10);
-
-type OnChange = Arc<dyn Fn() + Send + Sync>;
 
 /// What is wrong with a line.
 pub enum Trouble {
@@ -40,7 +38,7 @@ impl Mailboxes {
         let mut problems: BTreeMap<String, Vec<String>> = BTreeMap::new();
         self.watch_approvals().await;
         let approvals = self.take_approvals().await;
-        for (watcher, trouble) in self.fetch(Some(self.on_change())).await {
+        for (watcher, trouble) in self.fetch(true).await {
             let problem = match trouble {
                 Trouble::Theirs(problem) => problem,
                 Trouble::Ours(reason) => {
@@ -64,11 +62,8 @@ impl Mailboxes {
                 }
                 if let Some(Err(obstacle)) = &notes {
                     of_watcher.push(obstacle.reason.clone());
-                    findings
-                        .sweep
-                        .obstacles_by_watcher
-                        .entry(watcher.name.clone())
-                        .or_insert(Obstacle { stops_messages: false, ..obstacle.clone() });
+                    let obstacle = Obstacle { stops_messages: false, ..obstacle.clone() };
+                    findings.sweep.obstacles_by_watcher.entry(watcher.name.clone()).or_insert(obstacle);
                 }
             }
             of_watcher.dedup();
@@ -110,19 +105,13 @@ impl Mailboxes {
         }
     }
 
-    fn on_change(&self) -> OnChange {
-        let changed = self.changed.clone();
-        Arc::new(move || changed.notify_one())
-    }
-
     /// The lines go side by side, so one that is slow holds up no other's mail. Gives the troubles by watcher.
-    pub(super) async fn fetch(&self, on_change: Option<OnChange>) -> Vec<(String, Trouble)> {
+    pub(super) async fn fetch(&self, keep_watching: bool) -> Vec<(String, Trouble)> {
         let (lines, mut rounds) = (Line::all(&self.context.config()), JoinSet::new());
         self.memory().lines.retain(|name, _| lines.iter().any(|line| line.name() == *name));
         for (place, line) in lines.into_iter().enumerate() {
             let memory = self.memory().lines.entry(line.name()).or_default().clone();
-            let (context, on_change, changed) =
-                (self.context.clone(), on_change.clone(), self.changed.clone());
+            let (context, changed) = (self.context.clone(), self.changed.clone());
             rounds.spawn(async move {
                 let (watcher, peer) = (line.watcher.name.clone(), line.peer.handle.clone());
                 // A round that outlasts our patience goes on by itself, or its mail would never reach the store.
@@ -130,7 +119,7 @@ impl Mailboxes {
                 let round = async {
                     let memory = memory.lock_owned().await;
                     has_begun = true;
-                    tokio::spawn(fetch_line(context, line, memory, on_change, changed.clone())).await
+                    tokio::spawn(fetch_line(context, line, memory, keep_watching, changed.clone())).await
                 };
                 let round = timeout(PATIENCE, round).await;
                 if !has_begun {
@@ -154,10 +143,10 @@ impl Mailboxes {
     }
 
     async fn watch_approvals(&self) {
-        let (folder, on_change) = (approvals_dir(&self.context.config()), self.on_change());
+        let (folder, changed) = (approvals_dir(&self.context.config()), self.changed.clone());
         let watch = blocking(move || {
             private_file::create_dir_durably(&folder)?;
-            Ok(Folder(folder).watch(&[Vec::new()], on_change))
+            Ok(Folder(folder).watch(&[Vec::new()], &changed))
         });
         let watch = watch.await.ok().flatten();
         self.memory().approvals_watch = watch;
@@ -194,13 +183,13 @@ async fn fetch_line(
     context: Arc<Context>,
     line: Line,
     mut memory: OwnedMutexGuard<delivery::Memory>,
-    on_change: Option<OnChange>,
+    keep_watching: bool,
     changed: Arc<Notify>,
 ) -> Result<Option<String>, String> {
-    let mirror = line.mirror.clone();
+    let (mirror, on_change) = (line.mirror.clone(), keep_watching.then(|| changed.clone()));
     let cannot = |cause: io::Error| format!("cannot keep mail in {}: {cause}", mirror.0.display());
     let delivered = blocking(move || {
-        Ok(line.open().map(|()| (delivery::deliver(&line, LIMITS, &mut memory, on_change), memory)))
+        Ok(line.open().map(|()| (delivery::deliver(&line, LIMITS, &mut memory, on_change.as_ref()), memory)))
     });
     // The lock is kept to the end, so that no other round finds a message on its way between two shelves.
     let (round, memory) = delivered.await.map_err(cannot)??;

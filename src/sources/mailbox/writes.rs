@@ -7,11 +7,11 @@ use tracing::warn;
 use super::Mailboxes;
 use super::config::approvals_dir;
 use super::line::Line;
+use super::mail::{Intent, MAX_MESSAGE_BYTES, Message, PauseNotice, Role};
 use super::prompts::{self, Occasion, Wake};
 use crate::agents;
 use crate::core::{Address, Machine, RunId, SendResult, Task, TaskId, ThreadMessage, WriteResult};
 use crate::km::mcp::GraphAccess;
-use crate::sources::mailbox::mail::{Intent, MAX_MESSAGE_BYTES, Message, PauseNotice, Role};
 use crate::sources::reply::{self, Fit};
 use crate::sources::{blocking, launch};
 use crate::util::text;
@@ -70,9 +70,7 @@ impl Mailboxes {
     pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), WriteResult> {
         // So that `--once` does not end before the run's questions are on record.
         let _ = self.take_approvals().await;
-        let answer = reply::bare_answer(&self.context, task, Fit(MAX_ANSWER_BYTES)).await;
-        let answer = answer
-            .map_err(|cause| WriteResult::NotApplied(format!("cannot read the run's answer: {cause}")))?;
+        let answer = reply::bare_answer(&self.context, task, Fit(MAX_ANSWER_BYTES)).await?;
         if let Some(text) = answer.filter(|text| !prompts::is_silence(text)) {
             let (line, thread) = self.line_of(&task.thread).map_err(|_| WriteResult::NoTarget)?;
             let message = Message { role: Role::Agent, intent: Some(Intent::Answer), notice: None, text };

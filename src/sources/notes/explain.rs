@@ -104,7 +104,7 @@ fn explain(tree: &BlockTree, targets: &[Target]) -> Explanation {
     for other in others.filter(|other| tree.mentions(&tree.root, other)) {
         reason += &format!("; to {} it is another watcher's, since a block is one task", other.watcher.name);
     }
-    Explanation { watcher, gate, reason }
+    Explanation { watcher, gate: gate.into(), reason }
 }
 
 fn without_link(content: &str, targets: &[Target]) -> (&'static str, String) {

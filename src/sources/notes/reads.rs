@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, Deserializer};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::properties::{Properties, is_key_of_reply};
@@ -117,7 +117,8 @@ pub async fn candidates(
     pages: &Pages,
     also: BTreeMap<&str, &Version>,
 ) -> Result<Candidates, BridgeError> {
-    one_row(client, CANDIDATES, pages, [json!(also).to_string().into(), json!(MAX_CANDIDATES)]).await
+    let params = [json!(client.workspace()), as_text(pages), as_text(also), json!(MAX_CANDIDATES)];
+    only_row(client, CANDIDATES, &params).await
 }
 
 pub async fn surroundings(
@@ -129,8 +130,8 @@ pub async fn surroundings(
     let mut unread: Vec<(&[String], usize)> =
         roots.chunks(ROOTS_PER_READ).map(|roots| (roots, MAX_BLOCKS + 1)).collect();
     while let Some((roots, limit)) = unread.pop() {
-        let params = [json!(roots).to_string().into(), json!(limit)];
-        match one_row::<Surroundings, 2>(client, SURROUNDINGS, pages, params).await {
+        let params = [json!(client.workspace()), as_text(pages), as_text(roots), json!(limit)];
+        match only_row::<Surroundings>(client, SURROUNDINGS, &params).await {
             Ok(found) if found.blocks.iter().filter(|block| block.depth >= 0).count() <= MAX_BLOCKS => {
                 all.blocks.extend(found.blocks);
                 all.links.extend(found.links);
@@ -152,15 +153,9 @@ pub async fn surroundings(
     Ok(all)
 }
 
-async fn one_row<T: DeserializeOwned, const N: usize>(
-    client: &Client,
-    sql: &str,
-    pages: &Pages,
-    more: [Value; N],
-) -> Result<T, BridgeError> {
-    let params: Vec<Value> =
-        [json!(client.workspace()), json!(pages).to_string().into()].into_iter().chain(more).collect();
-    only_row(client, sql, &params).await
+/// A parameter for `json_each`.
+fn as_text(value: impl Serialize) -> Value {
+    json!(value).to_string().into()
 }
 
 pub async fn only_row<T: DeserializeOwned>(

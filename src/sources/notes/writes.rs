@@ -156,9 +156,7 @@ impl Mentions {
 
     async fn reply(&self, client: &Client, task: &Task, key: RunId, fit: Fit) -> Outcome {
         match reply::finished(&self.context, task, fit).await {
-            Err(cause) => {
-                return Ok(WriteResult::NotApplied(format!("cannot read the run's answer: {cause}")));
-            }
+            Err(outcome) => return Ok(outcome),
             Ok(Some(reply)) => _ = reconcile(client, task, key, reply, true).await?,
             Ok(None) => {}
         }

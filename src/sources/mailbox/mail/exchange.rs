@@ -1,14 +1,15 @@
 //! The files that one side keeps for the other: `to/READER/…` in the writer's tree.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use super::message::parse_json;
-use super::{MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Transport, Version, Watch, is_id};
+use super::{Folder, MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Version, Watch, is_id};
+use crate::util::private_file::if_found;
 use crate::util::text;
 
 const META: &str = "meta.json";
@@ -20,7 +21,7 @@ const MAX_RECEIPTS_BYTES: usize = 16 << 20;
 pub type Receipts = BTreeMap<String, BTreeSet<String>>;
 
 pub struct Exchange {
-    pub transport: Box<dyn Transport>,
+    pub tree: Folder,
     pub reader: String,
 }
 
@@ -42,7 +43,7 @@ impl Exchange {
 
     /// Fails if the tree itself is missing, as an unmounted share is.
     pub fn threads(&self, max: usize) -> io::Result<Listing> {
-        self.transport.list(&[], 0)?;
+        self.tree.list(&[], 0)?;
         self.list(&["threads"], "", max)
     }
 
@@ -51,10 +52,7 @@ impl Exchange {
     }
 
     fn list(&self, folder: &[&str], suffix: &str, max: usize) -> io::Result<Listing> {
-        let names = match self.transport.list(&self.path(folder), max) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
-            names => names?,
-        };
+        let names = if_found(self.tree.list(&self.path(folder), max))?.unwrap_or_default();
         let stems = names.iter().filter_map(|name| name.strip_suffix(suffix)).filter(|stem| !is_litter(stem));
         let (mut ids, misnamed): (Vec<String>, _) = stems.map(str::to_owned).partition(|stem| is_id(stem));
         ids.sort_unstable();
@@ -62,41 +60,35 @@ impl Exchange {
     }
 
     pub fn version(&self, thread: &str, id: &str) -> io::Result<Version> {
-        self.transport.version(&self.path(&["threads", thread, "msg", &format!("{id}.json")]))
+        self.tree.version(&self.path(&["threads", thread, "msg", &format!("{id}.json")]))
     }
 
     pub fn read(&self, thread: &str, id: &str) -> io::Result<Vec<u8>> {
-        self.transport.read(&self.path(&["threads", thread, "msg", &format!("{id}.json")]), MAX_MESSAGE_BYTES)
+        self.tree.read(&self.path(&["threads", thread, "msg", &format!("{id}.json")]), MAX_MESSAGE_BYTES)
     }
 
     /// The subject goes first, so that it is there when the message is.
     pub fn write(&self, thread: &str, subject: &str, id: &str, message: &[u8]) -> io::Result<()> {
         let meta = self.path(&["threads", thread, META]);
-        if self.transport.version(&meta).is_err() {
+        if self.tree.version(&meta).is_err() {
             self.write_json(&meta, &json!({"v": 1, "threadId": thread, "subject": subject}))?;
         }
-        self.transport.write(&self.path(&["threads", thread, "msg", &format!("{id}.json")]), message)
+        self.tree.write(&self.path(&["threads", thread, "msg", &format!("{id}.json")]), message)
     }
 
     /// `None` until there is one that can be read.
     pub fn subject(&self, thread: &str) -> Option<String> {
-        let meta = self.transport.read(&self.path(&["threads", thread, META]), MAX_META_BYTES).ok()?;
+        let meta = self.tree.read(&self.path(&["threads", thread, META]), MAX_META_BYTES).ok()?;
         let subject = text::clean_line(parse_json(&meta)?["subject"].as_str()?, MAX_SUBJECT_CHARS);
         Some(subject).filter(|subject| !subject.is_empty())
     }
 
     /// A file that is missing or makes no sense holds none.
     pub fn receipts(&self) -> io::Result<Receipts> {
-        let file = match self.transport.read(&self.path(&[RECEIPTS]), MAX_RECEIPTS_BYTES) {
+        use ErrorKind::{FileTooLarge, InvalidData, NotFound};
+        let file = match self.tree.read(&self.path(&[RECEIPTS]), MAX_RECEIPTS_BYTES) {
             Ok(bytes) => parse_json(&bytes).unwrap_or_default(),
-            Err(cause)
-                if matches!(
-                    cause.kind(),
-                    ErrorKind::NotFound | ErrorKind::InvalidData | ErrorKind::FileTooLarge
-                ) =>
-            {
-                Value::Null
-            }
+            Err(cause) if matches!(cause.kind(), NotFound | InvalidData | FileTooLarge) => Value::Null,
             Err(cause) => return Err(cause),
         };
         let ids = |thread: &Value| {
@@ -114,7 +106,7 @@ impl Exchange {
     }
 
     fn write_json(&self, file: &[&str], json: &Value) -> io::Result<()> {
-        self.transport.write(file, format!("{json:#}\n").as_bytes())
+        self.tree.write(file, format!("{json:#}\n").as_bytes())
     }
 
     /// For new threads, new messages in `threads`, and the subjects of the `untitled`.
@@ -122,12 +114,12 @@ impl Exchange {
         &'a self,
         threads: impl Iterator<Item = &'a str>,
         untitled: impl Iterator<Item = &'a str>,
-        changed: Arc<dyn Fn() + Send + Sync>,
+        changed: &Arc<Notify>,
     ) -> Option<Watch> {
         let mut folders = vec![self.path(&["threads"])];
         folders.extend(threads.map(|thread| self.path(&["threads", thread, "msg"])));
         folders.extend(untitled.map(|thread| self.path(&["threads", thread])));
-        self.transport.watch(&folders, changed)
+        self.tree.watch(&folders, changed)
     }
 }
 

@@ -11,14 +11,21 @@ use std::sync::Arc;
 use notify::{EventKind, RecursiveMode, Watcher};
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, fsync, mkdirat, open, openat, renameat, unlinkat};
 use rustix::io::Errno;
+use tokio::sync::Notify;
 use xxhash_rust::xxh3::xxh3_64;
-
-use super::{Transport, Version, Watch};
 
 const A_FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
-/// The root is the owner's choice, and may be a link.
+/// One person's tree of files. The root is the owner's choice, and may be a link. A path below it is a list of
+/// names; one that is missing fails with `NotFound`.
 pub struct Folder(pub PathBuf);
+
+/// Differs whenever the file has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version(u64);
+
+/// The watching ends when this is dropped.
+pub type Watch = notify::RecommendedWatcher;
 
 impl Folder {
     /// The umask decides who else can read a new folder, as on a network share the peer must.
@@ -59,10 +66,9 @@ impl Folder {
         };
         paths.iter().filter_map(deepest).collect()
     }
-}
 
-impl Transport for Folder {
-    fn list(&self, folder: &[&str], max: usize) -> io::Result<Vec<String>> {
+    /// Up to `max` names, in any order.
+    pub fn list(&self, folder: &[&str], max: usize) -> io::Result<Vec<String>> {
         let names = Dir::new(self.enter(folder, false)?)?
             .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
         names
@@ -71,14 +77,15 @@ impl Transport for Folder {
             .collect()
     }
 
-    fn version(&self, file: &[&str]) -> io::Result<Version> {
+    pub fn version(&self, file: &[&str]) -> io::Result<Version> {
         let found = self.open_file(file)?.metadata()?;
         // Sync tools set the time of modification, but cannot set that of the last change.
         let marks = (found.ino(), found.len(), found.mtime(), found.ctime(), found.ctime_nsec());
         Ok(Version(xxh3_64(format!("{marks:?}").as_bytes())))
     }
 
-    fn read(&self, file: &[&str], max_bytes: usize) -> io::Result<Vec<u8>> {
+    /// Fails with `FileTooLarge` past `max_bytes`.
+    pub fn read(&self, file: &[&str], max_bytes: usize) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.open_file(file)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
         if bytes.len() > max_bytes {
@@ -88,7 +95,8 @@ impl Transport for Folder {
         Ok(bytes)
     }
 
-    fn write(&self, file: &[&str], bytes: &[u8]) -> io::Result<()> {
+    /// Whole or not at all, with the folders above it.
+    pub fn write(&self, file: &[&str], bytes: &[u8]) -> io::Result<()> {
         let (name, folder) = file.split_last().ok_or(ErrorKind::InvalidInput)?;
         let (folder, staged) = (self.enter(folder, true)?, format!(".{name}.{}.tmp", super::new_ulid()));
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
@@ -102,8 +110,9 @@ impl Transport for Folder {
         written.and_then(|()| sync(&folder))
     }
 
+    /// Notifies when an entry of one of the folders changes, or one of them appears, as far as it can tell.
     /// Not recursive, since the peer could then use up the system's watches.
-    fn watch(&self, folders: &[Vec<&str>], changed: Arc<dyn Fn() + Send + Sync>) -> Option<Watch> {
+    pub fn watch(&self, folders: &[Vec<&str>], changed: &Arc<Notify>) -> Option<Watch> {
         // Without the root, a folder above it is watched, in which much else may happen.
         let (on_event, awaited) = (changed.clone(), Some(self.0.clone()).filter(|root| !root.is_dir()));
         let matters = move |path: &PathBuf| {
@@ -115,7 +124,7 @@ impl Transport for Folder {
                 !matches!(event.kind, EventKind::Access(_))
                     && (event.need_rescan() || event.paths.iter().any(&matters))
             }) {
-                on_event();
+                on_event.notify_one();
             }
         })
         .ok()?;
@@ -123,9 +132,9 @@ impl Transport for Folder {
         watched.iter().for_each(|path| _ = paths.add(path, RecursiveMode::NonRecursive));
         paths.commit().ok()?;
         if self.existing(folders) != watched {
-            changed();
+            changed.notify_one();
         }
-        Some(Box::new(watcher))
+        Some(watcher)
     }
 }
 

@@ -6,13 +6,11 @@ mod exchange;
 mod folder;
 mod message;
 mod mirror;
-mod transport;
 
 pub use exchange::{Exchange, Receipts};
-pub use folder::Folder;
+pub use folder::{Folder, Version, Watch};
 pub use message::{Flaw, Intent, MAX_MESSAGE_BYTES, MAX_SUBJECT_CHARS, Message, PauseNotice, Role};
 pub use mirror::{Item, Mirror, Shelf};
-pub use transport::{Transport, Version, Watch};
 
 use crate::core::RunId;
 

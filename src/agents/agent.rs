@@ -70,11 +70,8 @@ impl Kind {
             keys: AgentKeys::of::<A>(A::CLI.is_some()),
             cli: A::CLI,
             command: |line, launch| {
-                A::command(
-                    launch.runner.settings.get().expect("a runner has its agent's settings"),
-                    line,
-                    launch,
-                )
+                let agent = launch.runner.settings.get().expect("a runner has its agent's settings");
+                A::command(agent, line, launch)
             },
             reader: A::reader,
             recognizes: A::recognizes,

@@ -22,8 +22,8 @@ pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
 }
 
 fn configured_profile(setup: &Setup) -> Result<String, ConfigError> {
-    match setup.load() {
+    match setup.loaded() {
         Err(ConfigError::Missing { .. }) if setup.config.is_none() => Ok("agent-dispatch".into()),
-        loaded => loaded.map(|(config, _)| config.profile),
+        loaded => loaded.map(|loaded| loaded.config.profile),
     }
 }

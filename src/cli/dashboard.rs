@@ -5,6 +5,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Setup;
 use crate::config::Paths;
+use crate::daemon::Loaded;
 use crate::dashboard::{self, Options};
 use crate::km::bridge::{Client, Endpoint};
 
@@ -42,7 +43,7 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
 
 /// During a bad edit of the config, a running daemon still knows both.
 fn profile_and_workspace(setup: &Setup) -> Result<(String, Option<String>)> {
-    if let Ok((config, _)) = setup.load() {
+    if let Ok(Loaded { config, .. }) = setup.loaded() {
         return Ok((config.profile, config.workspace_id));
     }
     let status = setup.daemon()?.status()?;

@@ -3,15 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::builder::PossibleValuesParser;
 
+use crate::agents;
 use crate::demo::{self, Mode};
 
 #[derive(clap::Args)]
 #[command(mut_group("page", |page| page.requires("dashboard")))]
 pub struct Args {
     /// Answer with this installed CLI, on your own plan, in place of the built-in script
-    #[arg(long, value_enum)]
-    executor: Option<ExecutorName>,
+    #[arg(long, value_parser = PossibleValuesParser::new(agents::clis().map(|(name, _)| name)))]
+    executor: Option<String>,
     /// Type requests of your own
     #[arg(long)]
     interactive: bool,
@@ -20,12 +22,6 @@ pub struct Args {
     dashboard: bool,
     #[command(flatten)]
     page: super::dashboard::Args,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum ExecutorName {
-    Claude,
-    Codex,
 }
 
 #[derive(clap::Args)]
@@ -38,10 +34,7 @@ pub struct AgentArgs {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let executor = args.executor.map(|name| match name {
-        ExecutorName::Claude => "claude",
-        ExecutorName::Codex => "codex",
-    });
+    let executor = args.executor.as_deref().and_then(agents::named).map(agents::Kind::name);
     let mode = match args {
         Args { dashboard: true, page, .. } => Mode::Dashboard(page.into()),
         Args { interactive: true, .. } => Mode::Interactive,

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use super::words::word;
 use super::{Setup, output};
 use crate::config::Paths;
 use crate::setup::doctor::{self, Status};
@@ -25,7 +26,7 @@ pub fn run(setup: &Setup, args: Args) -> anyhow::Result<ExitCode> {
     } else {
         let mut out = io::stdout().lock();
         for check in &checks {
-            writeln!(out, "{:8} {}: {}", check.status.word(), check.name, check.detail)?;
+            writeln!(out, "{:8} {}: {}", word(&check.status), check.name, check.detail)?;
             if let Some(fix) = &check.fix {
                 writeln!(out, "{:8} fix: {fix}", "")?;
             }

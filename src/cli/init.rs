@@ -54,7 +54,7 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
     let mut out = io::stdout();
     if let Some(agents) = agents {
         let text = config_text(&agents, workspace.as_deref());
-        (file.parent().map_or(Ok(()), private_file::create_dir))
+        private_file::create_parent(&file)
             .and_then(|()| private_file::create(&file, text.as_bytes()))
             .with_context(|| format!("cannot write {}", file.display()))?;
         writeln!(out, "Wrote {}.", file.display())?;

@@ -1,6 +1,6 @@
 //! `mail`: writing to a peer, and reading the threads.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, ensure};
 use serde::Serialize;
@@ -11,6 +11,7 @@ use super::words::{plain, relative, word};
 use super::{Setup, output};
 use crate::daemon::api::wire::{Draft, Inbox, Thread, WithProblems};
 use crate::sources::mailbox::mail::{Intent, MAX_MESSAGE_BYTES, Role};
+use crate::util::private_file::read_at_most;
 use crate::util::style::{FAINT, STRONG, paint};
 use crate::util::text::escaped;
 
@@ -88,11 +89,7 @@ fn read_stdin() -> anyhow::Result<String> {
     if io::stdin().is_terminal() {
         let _ = writeln!(io::stderr(), "Type the message, and end it with Ctrl-D.");
     }
-    let mut bytes = Vec::new();
-    io::stdin()
-        .take(MAX_MESSAGE_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)
-        .context("cannot read the message")?;
+    let bytes = read_at_most(io::stdin(), MAX_MESSAGE_BYTES + 1).context("cannot read the message")?;
     ensure!(
         bytes.len() <= MAX_MESSAGE_BYTES,
         "the message is over the limit of {} KiB; split it",

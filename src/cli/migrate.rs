@@ -1,10 +1,8 @@
 //! `migrate`: the upgrade from claude-tasks.
 
-use std::io;
-
 use super::Setup;
 use crate::config::Paths;
-use crate::setup::migrate::{self, Options, Prefer};
+use crate::setup::migrate::{self, Prefer};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,5 +16,5 @@ pub struct Args {
 
 pub fn run(setup: &Setup, Args { dry_run, prefer }: Args) -> anyhow::Result<()> {
     let paths = Paths::from_env()?;
-    migrate::run(&setup.file(&paths), &paths, Options { dry_run, prefer }, &mut io::stdout())
+    migrate::run(&setup.file(&paths), &paths, dry_run, prefer)
 }

@@ -34,7 +34,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::config::{Config, ConfigError, Paths};
+use crate::config::{ConfigError, Paths};
 use crate::daemon::api::wire::{Decision, Steering};
 use crate::daemon::{Loaded, Mode, api};
 
@@ -217,10 +217,6 @@ fn print_error(error: &anyhow::Error) {
 }
 
 impl Setup {
-    fn load(&self) -> Result<(Config, Paths), ConfigError> {
-        self.loaded().map(|loaded| (loaded.config, loaded.paths))
-    }
-
     fn loaded(&self) -> Result<Loaded, ConfigError> {
         let paths = Paths::from_env()?;
         Loaded::read(&self.file(&paths), &paths)

@@ -13,7 +13,7 @@ pub struct Args {
 }
 
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
-    let restored = api::restore(&setup.load()?.0, &args.file)?;
+    let restored = api::restore(&setup.loaded()?.config, &args.file)?;
     let mut out = io::stdout().lock();
     writeln!(out, "Restored {} (rows: {}).", args.file.display(), restored.rows)?;
     if let Some(aside) = restored.set_aside {

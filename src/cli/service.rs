@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::Setup;
 use crate::config::Paths;
-use crate::daemon::PidFile;
+use crate::daemon::{Loaded, PidFile};
 use crate::setup::service::{self, Job, Manager, Service};
 
 #[derive(clap::Args)]
@@ -42,13 +42,13 @@ pub fn run(setup: &Setup, Args { action, manager }: Args) -> anyhow::Result<()> 
                 .as_ref()
                 .and_then(|job| job.command.iter().skip_while(|word| *word != "--config").nth(1));
             if service.is_installed() {
-                Setup { config: given.map(Into::into), ..*setup }.load()?;
+                Setup { config: given.map(Into::into), ..*setup }.loaded()?;
             }
             service.restart()?;
             writeln!(out, "Restarted. To follow the log: {}", service.log_command())?;
         }
         Action::Print => {
-            let (config, paths) = setup.load()?;
+            let Loaded { config, paths, .. } = setup.loaded()?;
             write!(out, "{}", service.render(&Job::here(&config, &paths, setup.config.as_deref())?)?)?;
         }
     }
@@ -56,7 +56,7 @@ pub fn run(setup: &Setup, Args { action, manager }: Args) -> anyhow::Result<()> 
 }
 
 pub fn install(setup: &Setup, service: &Service) -> anyhow::Result<()> {
-    let (config, paths) = setup.load()?;
+    let Loaded { config, paths, .. } = setup.loaded()?;
     // Beside a daemon that is not the service's own, the service would only fail, again and again.
     if let Err(rival) = PidFile::check(&paths.pid_file())
         && !service.is_running()?

@@ -131,10 +131,7 @@ fn watcher(
 
 fn prompt(text: &str, known: &[&str], at: &Key, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
     at.require(!text.trim().is_empty(), "is empty; remove it to use the default prompt")?;
-    at.require(
-        text.len() <= MAX_TEMPLATE_BYTES,
-        format_args!("is over the limit of {MAX_TEMPLATE_BYTES} bytes"),
-    )?;
+    at.at_most(text.len(), MAX_TEMPLATE_BYTES, "bytes")?;
     let unknown: Vec<_> = template::placeholders(text).filter(|name| !known.contains(name)).collect();
     if !unknown.is_empty() {
         let (unknown, known) = (unknown.join("}}, {{"), known.join(", "));

@@ -69,12 +69,8 @@ impl<'a> Document<'a> {
                 let mut flaw = Flaw::at(text.as_bytes(), error.range().start, "");
                 flaw.message = format!("not valid JSON: {}", clean_line(&error.kind().to_string(), 200));
                 // A curly closing quote is only noticed on the next line.
-                if text
-                    .lines()
-                    .take(flaw.line)
-                    .skip(flaw.line.saturating_sub(2))
-                    .any(|l| l.contains(SMART_QUOTES))
-                {
+                let mut nearby = text.lines().take(flaw.line).skip(flaw.line.saturating_sub(2));
+                if nearby.any(|line| line.contains(SMART_QUOTES)) {
                     flaw.message.push_str("; there are smart quotes here, and JSON needs straight ones (\")");
                 }
                 Err(flaw)

@@ -69,6 +69,10 @@ impl Key {
     pub fn require(&self, holds: bool, message: impl ToString) -> Result<(), Problem> {
         if holds { Ok(()) } else { Err(self.problem(message)) }
     }
+
+    pub fn at_most(&self, count: usize, limit: usize, unit: &str) -> Result<(), Problem> {
+        self.require(count <= limit, format_args!("is over the limit of {limit} {unit}"))
+    }
 }
 
 impl fmt::Display for Problem {

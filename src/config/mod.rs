@@ -20,13 +20,14 @@ pub mod tests;
 pub mod values;
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::Path;
 
 pub use document::as_text;
 use document::{Document, Flaw};
 
 use crate::limits::MAX_CONFIG_BYTES;
+use crate::util::private_file::read_at_most;
 pub use error::{ConfigError, Key, Problem};
 pub use kinds::{
     AgentKeys, AgentSettings, Checker, Kinds, NoKeys, Settings, SourceKeys, SourceSettings, Waits,
@@ -37,9 +38,8 @@ pub use schema::schema;
 pub use settings::*;
 
 pub fn load(path: &Path, paths: &Paths, kinds: &Kinds) -> Result<Config, ConfigError> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_CONFIG_BYTES as u64 + 1).read_to_end(&mut bytes)) {
-        Ok(_) => parse(&bytes, path, paths, kinds),
+    match File::open(path).and_then(|file| read_at_most(file, MAX_CONFIG_BYTES + 1)) {
+        Ok(bytes) => parse(&bytes, path, paths, kinds),
         Err(cause) if cause.kind() == ErrorKind::NotFound && paths.old_config_file().exists() => {
             Err(ConfigError::Unmigrated { path: path.into() })
         }

@@ -73,10 +73,7 @@ pub fn yes() -> bool {
 /// Text that is safe to show, and to pass as one argument.
 pub fn line(text: &str, at: &Key) -> Result<(), Problem> {
     at.require(!text.trim().is_empty(), "must not be empty")?;
-    at.require(
-        text.len() <= MAX_SETTING_BYTES,
-        format_args!("is over the limit of {MAX_SETTING_BYTES} bytes"),
-    )?;
+    at.at_most(text.len(), MAX_SETTING_BYTES, "bytes")?;
     at.require(!text.contains(is_unprintable), "must be one line, with no control characters")
 }
 
@@ -103,7 +100,7 @@ pub fn each<T>(
     at: &Key,
     check: impl Fn(&str, &Key) -> Result<T, Problem>,
 ) -> Result<Vec<T>, Problem> {
-    at.require(list.len() <= MAX_LIST_ITEMS, format_args!("is over the limit of {MAX_LIST_ITEMS} items"))?;
+    at.at_most(list.len(), MAX_LIST_ITEMS, "items")?;
     list.iter().enumerate().map(|(index, item)| check(item, &at.item(index))).collect()
 }
 

@@ -43,12 +43,8 @@ impl Ledger {
 
     pub fn apply(&mut self, input: Input) {
         let causes = |machine: &Machine| -> BTreeMap<String, String> {
-            machine
-                .rows()
-                .cooldowns
-                .iter()
-                .map(|(runner, cooldown)| (runner.clone(), cooldown.cause.clone()))
-                .collect()
+            let cooldowns = machine.rows().cooldowns.iter();
+            cooldowns.map(|(runner, cooldown)| (runner.clone(), cooldown.cause.clone())).collect()
         };
         let before = causes(&self.machine);
         let step = self.machine.step(self.clock.now(), input);

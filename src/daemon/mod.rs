@@ -18,7 +18,7 @@ mod workers;
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -41,6 +41,7 @@ use crate::core::{Effect, Input, Wall, wall_clock};
 use crate::km::bridge::{Client, Endpoint};
 use crate::run::spool::Spool;
 use crate::sources::{self, Context, Source, Tab};
+use crate::util::mutex::Mutex;
 
 const SAY_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 const CLEAR_PUSH_WITHIN: Duration = Duration::from_secs(5);
@@ -242,7 +243,7 @@ impl Daemon {
 
     /// True unless the log has had this complaint lately.
     fn is_news(&self, complaint: &str) -> bool {
-        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut said = self.said.lock();
         said.retain(|_, at| at.elapsed() < SAY_AGAIN_AFTER);
         !said.contains_key(complaint) && said.insert(complaint.to_owned(), Instant::now()).is_none()
     }

@@ -1,7 +1,7 @@
 //! One daemon a machine. The TypeScript daemon knows only the pid in the file, so both that and a lock are used.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind};
+use std::fs::{self, File, TryLockError};
+use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -26,16 +26,10 @@ impl PidFile {
     pub fn take(path: &Path) -> anyhow::Result<Self> {
         refuse_claude_tasks(path)?;
         let cannot = || format!("cannot write {}", path.display());
-        path.parent().map_or(Ok(()), private_file::create_dir).with_context(cannot)?;
+        private_file::create_parent(path).with_context(cannot)?;
         let lock_path = path.with_extension("lock");
-        let mut options = OpenOptions::new();
-        let lock = options
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .mode(0o600)
-            .open(&lock_path)
-            .with_context(cannot)?;
+        let lock = File::options().write(true).create(true).truncate(false).mode(0o600).open(&lock_path);
+        let lock = lock.with_context(cannot)?;
         let holder = match lock.try_lock() {
             // The lock was free, so a pid that one of ours left is stale, whoever has that pid now.
             Ok(()) => live_pid(path).filter(|pid| read_pid(&lock_path) != Some(*pid)).map(Some),
@@ -48,10 +42,8 @@ impl PidFile {
         let write = || -> io::Result<()> {
             lock.set_len(0)?;
             lock.write_all_at(pid.as_bytes(), 0)?;
-            match fs::remove_file(path) {
-                Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause),
-                _ => private_file::create(path, pid.trim_end().as_bytes()),
-            }
+            private_file::if_found(fs::remove_file(path))?;
+            private_file::create(path, pid.trim_end().as_bytes())
         };
         write().with_context(cannot)?;
         Ok(Self { path: path.to_owned(), _lock: lock })

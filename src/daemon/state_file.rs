@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::{ParseOptions, parse_to_serde_value};
@@ -11,6 +10,7 @@ use serde::Deserialize;
 use crate::config;
 use crate::core::{Import, Millis, Wall};
 use crate::util::json;
+use crate::util::private_file::if_found;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -33,11 +33,8 @@ struct StateFile {
 /// `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<Import>, StateFileError> {
     let error = |cause: String| StateFileError { path: path.to_owned(), cause };
-    match fs::read(path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
-        Err(cause) => Err(error(cause.to_string())),
-        Ok(bytes) => parse(&bytes).map(Some).map_err(error),
-    }
+    let bytes = if_found(fs::read(path)).map_err(|cause| error(cause.to_string()))?;
+    bytes.map(|bytes| parse(&bytes).map_err(error)).transpose()
 }
 
 fn parse(bytes: &[u8]) -> Result<Import, String> {

@@ -28,52 +28,41 @@ const DROPPED_PREFIXES: [&str; 3] = ["AGENT_RUNTIME_", "KM_", "RUST_LOG"];
 
 pub struct Sandbox {
     daemon: Child,
-    site: Site,
-}
-
-/// Where our binary runs, and against which bridge.
-struct Site {
-    program: PathBuf,
-    url: String,
     dir: TempDir,
 }
 
 impl Sandbox {
     pub fn start(graph: &EmbeddedGraph, trigger: &str, executor: Option<&str>) -> Result<Self> {
-        let site = Site {
-            program: std::env::current_exe().context("cannot find this program's own file")?,
-            url: graph.url().into(),
-            dir: tempfile::Builder::new()
-                .prefix("km-demo-")
-                .permissions(PermissionsExt::from_mode(0o700))
-                .tempdir()
-                .context("cannot make a scratch folder; check TMPDIR")?,
-        };
-        private_file::create_dir(&site.path("work"))?;
+        let program = std::env::current_exe().context("cannot find this program's own file")?;
+        let private = PermissionsExt::from_mode(0o700);
+        let dir = tempfile::Builder::new().prefix("km-demo-").permissions(private).tempdir();
+        let dir = dir.context("cannot make a scratch folder; check TMPDIR")?;
+        let path = |name: &str| dir.path().join(name);
+        private_file::create_dir(&path("work"))?;
         let mut config = json!({ "watchers": [{
             "kind": "backlinks",
             "name": "demo",
             "target": trigger,
             "quietMs": 300,
             "streamReply": true,
-            "runner": { "executor": executor.unwrap_or(agents::DEFAULT), "cwd": site.path("work").to_string_lossy() },
+            "runner": { "executor": executor.unwrap_or(agents::DEFAULT), "cwd": path("work").to_string_lossy() },
         }]});
         if executor.is_none() {
-            config["claudeBin"] = site.write_agent_wrapper()?.to_string_lossy().into();
+            config["claudeBin"] = write_agent_wrapper(&program, dir.path())?.to_string_lossy().into();
         }
         let tokens = json!({ "profiles": { "agent-dispatch": { "token": graph.token() } } });
-        private_file::create(&site.path(CONFIG_FILE), config.to_string().as_bytes())?;
-        private_file::create(&site.path("agent-token.json"), tokens.to_string().as_bytes())?;
+        private_file::create(&path(CONFIG_FILE), config.to_string().as_bytes())?;
+        private_file::create(&path("agent-token.json"), tokens.to_string().as_bytes())?;
 
-        let log = File::create(site.path(LOG_FILE))?;
-        let mut command = site.command();
-        command.arg("--config").arg(site.path(CONFIG_FILE)).stdout(log.try_clone()?).stderr(log);
-        Ok(Self { daemon: command.spawn().context("cannot start the daemon")?, site })
+        let log = File::create(path(LOG_FILE))?;
+        let mut command = command(&program, graph.url(), dir.path());
+        command.arg("--config").arg(path(CONFIG_FILE)).stdout(log.try_clone()?).stderr(log);
+        Ok(Self { daemon: command.spawn().context("cannot start the daemon")?, dir })
     }
 
     pub fn loaded(&self) -> Result<Loaded> {
-        let dir = self.site.dir.path();
-        Ok(Loaded::read(&self.site.path(CONFIG_FILE), &Paths::new(dir, dir))?)
+        let dir = self.dir.path();
+        Ok(Loaded::read(&self.dir.path().join(CONFIG_FILE), &Paths::new(dir, dir))?)
     }
 
     /// The daemon has committed its baseline, so what is typed from now on counts as new.
@@ -99,7 +88,7 @@ impl Sandbox {
     }
 
     fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.site.path(LOG_FILE)).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(self.dir.path().join(LOG_FILE)).unwrap_or_default()).into_owned()
     }
 }
 
@@ -107,7 +96,7 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         // The store is about to be removed, so the daemon has nothing to finish.
         let ended = self.daemon.kill().and_then(|()| self.daemon.wait());
-        if let Err(error) = ended.and_then(|_| stop_runs(&self.site.path("runs"))) {
+        if let Err(error) = ended.and_then(|_| stop_runs(&self.dir.path().join("runs"))) {
             eprintln!("the demo could not end all its processes: {error}");
         }
     }
@@ -121,31 +110,25 @@ pub fn stop_runs(runs_dir: &Path) -> io::Result<()> {
     folders.iter().try_for_each(|folder| folder.wait_for_supervisor())
 }
 
-impl Site {
-    fn path(&self, name: &str) -> PathBuf {
-        self.dir.path().join(name)
-    }
-
-    /// `HOME` stays the user's own: a real CLI keeps its login there.
-    fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
-        for (name, _) in std::env::vars_os() {
-            if DROPPED_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())) {
-                command.env_remove(name);
-            }
+/// `HOME` stays the user's own: a real CLI keeps its login there.
+fn command(program: &Path, bridge_url: &str, config_dir: &Path) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        if DROPPED_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())) {
+            command.env_remove(name);
         }
-        command.env("AGENT_RUNTIME_URL", &self.url).env("AGENT_RUNTIME_CONFIG_DIR", self.dir.path());
-        command.stdin(Stdio::null());
-        command
     }
+    command.env("AGENT_RUNTIME_URL", bridge_url).env("AGENT_RUNTIME_CONFIG_DIR", config_dir);
+    command.stdin(Stdio::null());
+    command
+}
 
-    /// `claudeBin` takes no arguments, so a script adds the subcommand. A link keeps paths out of its source.
-    fn write_agent_wrapper(&self) -> io::Result<PathBuf> {
-        const WRAPPER: &str = "#!/bin/sh\nexec \"${0%/*}/self\" demo-agent \"${0%/*}/sessions\" -- \"$@\"\n";
-        std::os::unix::fs::symlink(&self.program, self.path("self"))?;
-        let path = self.path("scripted-agent");
-        fs::write(&path, WRAPPER)?;
-        fs::set_permissions(&path, PermissionsExt::from_mode(0o700))?;
-        Ok(path)
-    }
+/// `claudeBin` takes no arguments, so a script adds the subcommand. A link keeps paths out of its source.
+fn write_agent_wrapper(program: &Path, dir: &Path) -> io::Result<PathBuf> {
+    const WRAPPER: &str = "#!/bin/sh\nexec \"${0%/*}/self\" demo-agent \"${0%/*}/sessions\" -- \"$@\"\n";
+    std::os::unix::fs::symlink(program, dir.join("self"))?;
+    let path = dir.join("scripted-agent");
+    fs::write(&path, WRAPPER)?;
+    fs::set_permissions(&path, PermissionsExt::from_mode(0o700))?;
+    Ok(path)
 }

@@ -2,15 +2,16 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io;
 
 use serde::Serialize;
 
 use crate::agents::{Step, StepKind, Steps};
 use crate::run::spool::{Entry, RunFolder, RunSpec};
+use crate::util::private_file::{if_found, read_at_most};
 use crate::util::text::{abridge, shell_word};
 
-const CHUNK_BYTES: u64 = 64 << 10;
+const CHUNK_BYTES: usize = 64 << 10;
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_ENTRIES: usize = 1_000;
 const MAX_ENTRIES_BYTES: usize = 2 << 20;
@@ -85,12 +86,10 @@ impl Reader {
     /// The next piece of output as the CLI wrote it.
     pub fn more_raw(&mut self) -> io::Result<Option<Vec<u8>>> {
         if self.stdout.is_none() {
-            self.stdout = self.file(Entry::Stdout)?;
+            self.stdout = if_found(File::open(self.folder.entry(Entry::Stdout)))?;
         }
-        let mut bytes = Vec::new();
-        if let Some(stdout) = &self.stdout {
-            stdout.take(CHUNK_BYTES).read_to_end(&mut bytes)?;
-        }
+        let Some(stdout) = &self.stdout else { return Ok(None) };
+        let bytes = read_at_most(stdout, CHUNK_BYTES)?;
         Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
     }
 
@@ -120,17 +119,9 @@ impl Reader {
     }
 
     fn text(&self, entry: Entry) -> io::Result<Option<String>> {
-        let Some(file) = self.file(entry)? else { return Ok(None) };
-        let mut bytes = Vec::new();
-        file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        let Some(file) = if_found(File::open(self.folder.entry(entry)))? else { return Ok(None) };
+        let bytes = read_at_most(file, MAX_FILE_BYTES + 1)?;
         Ok(Some(abridge(&String::from_utf8_lossy(&bytes), MAX_FILE_BYTES)))
-    }
-
-    fn file(&self, entry: Entry) -> io::Result<Option<File>> {
-        match File::open(self.folder.entry(entry)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            file => file.map(Some),
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod check;
 pub mod https;
 pub mod json;
+pub mod mutex;
 pub mod panic;
 pub mod private_file;
 pub mod runtime;

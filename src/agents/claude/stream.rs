@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::agents::findings::{Fields, Findings, RETRYING, THINKING, is_blank};
 use crate::agents::reader::Events;
-use crate::agents::steps::Step;
+use crate::agents::steps::{Step, StepKind, plain};
 use crate::agents::trouble::{Cause, Phrases, Trouble};
 use crate::core::{SessionId, Usage};
 use crate::util::text::prefix;
@@ -45,7 +45,25 @@ impl Events for Stream {
     }
 
     fn steps(event: &Value, session: &mut Option<SessionId>) -> Vec<Step> {
-        super::steps::of_event(event, session)
+        let blocks = event["message"].list("content").iter();
+        match (event.text("type"), event.text("subtype")) {
+            _ if !event.text("parent_tool_use_id").is_empty() => Vec::new(),
+            ("system", "init") => {
+                *session = SessionId::parse(event.text("session_id")).or(session.take());
+                Vec::new()
+            }
+            ("system", "api_retry") => vec![Step::note(&format!("retrying: {}", event.text("error")))],
+            ("assistant", _) if !event["error"].is_null() => {
+                vec![Step::note(&plain(&event["message"]["content"]))]
+            }
+            ("assistant", _) => blocks.filter_map(step_of_block).collect(),
+            ("user", _) => blocks
+                .filter(|block| block["type"] == "tool_result")
+                .map(|block| Step::result(block["is_error"] == true, &plain(&block["content"])))
+                .collect(),
+            ("result", _) => event.list("errors").iter().map(|error| Step::note(&plain(error))).collect(),
+            _ => Vec::new(),
+        }
     }
 }
 
@@ -260,5 +278,18 @@ fn announce(block: &Value, found: &mut Findings) {
             "Agent" | "Task" => "Running a sub-agent",
             other => other,
         }),
+    }
+}
+
+fn step_of_block(block: &Value) -> Option<Step> {
+    match block.text("type") {
+        "text" => Step::said(block.text("text")),
+        "tool_use" | "server_tool_use" => {
+            let name = block.text("name");
+            let name =
+                name.strip_prefix("mcp__").map_or(name.to_owned(), |name| name.replacen("__", ": ", 1));
+            Some(Step::new(StepKind::Tool, &name, &block["input"].to_string()))
+        }
+        _ => None,
     }
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::agents::findings::{Fields, Findings, RETRYING, THINKING, is_blank};
 use crate::agents::reader::Events;
-use crate::agents::steps::Step;
+use crate::agents::steps::{Step, StepKind, plain};
 use crate::agents::trouble::{Cause, MAX_MESSAGE_BYTES, Phrases, Trouble};
 use crate::core::{SessionId, Usage};
 use crate::util::text::prefix;
@@ -53,7 +53,7 @@ impl Events for Stream {
     }
 
     fn steps(event: &Value, session: &mut Option<SessionId>) -> Vec<Step> {
-        Vec::from_iter(super::steps::of_event(event, session))
+        Vec::from_iter(step(event, session))
     }
 
     fn read_stderr(stderr: &str, found: &mut Findings) {
@@ -102,5 +102,33 @@ fn usage(totals: &Value) -> Usage {
         output_tokens: totals.count("output_tokens"),
         cumulative: true,
         ..Usage::default()
+    }
+}
+
+fn step(event: &Value, session: &mut Option<SessionId>) -> Option<Step> {
+    let item = &event["item"];
+    let call = |name: &str, input: &str| Some(Step::new(StepKind::Tool, name, input));
+    let failed = item["status"] != "completed";
+    match (event.text("type"), item.text("type")) {
+        ("thread.started", _) => {
+            *session = SessionId::parse(event.text("thread_id"));
+            None
+        }
+        ("error", _) => Some(Step::note(event.text("message"))),
+        ("turn.failed", _) => Some(Step::note(&format!("failed: {}", event["error"].text("message")))),
+        ("item.started", "mcp_tool_call") => {
+            call(&format!("{}: {}", item.text("server"), item.text("tool")), &item["arguments"].to_string())
+        }
+        ("item.started", "command_execution") => call("shell", item.text("command")),
+        ("item.completed", "mcp_tool_call") => Some(match item["error"].text("message") {
+            "" => Step::result(failed, &plain(&item["result"]["content"])),
+            error => Step::result(true, error),
+        }),
+        ("item.completed", "command_execution") => Some(Step::result(failed, item.text("aggregated_output"))),
+        ("item.completed", "file_change") => call("edit", &item["changes"].to_string()),
+        ("item.completed", "web_search") => call("web search", item.text("query")),
+        ("item.completed", "agent_message") => Step::said(item.text("text")),
+        ("item.completed", "error") => Some(Step::note(item.text("message"))),
+        _ => None,
     }
 }

@@ -1,24 +1,18 @@
 //! Writing a backup: every row, and the finished runs that open tasks still need.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::Answer;
 use super::wire::BackedUp;
 use crate::core::{Row, Rows};
 use crate::daemon::tidy::runs_in_use;
 use crate::run::spool::Spool;
 use crate::store::{Archive, StoreError};
-use crate::util::private_file::{self, if_found};
+use crate::util::private_file::{self, if_found, read_at_most};
 
-pub fn write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> Answer<BackedUp> {
-    try_write(rows, spool, file).map_err(|error| format!("cannot back up to {}: {error:#}", file.display()))
-}
-
-fn try_write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> anyhow::Result<BackedUp> {
+pub fn write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> anyhow::Result<BackedUp> {
     let mut archive = Archive { rows: rows?, ..Archive::default() };
     ensure!(!archive.rows.is_empty(), "the store is empty, as the daemon has never run with this config");
     ensure!(may_replace(file)?, "it exists and is not a backup; choose another name");
@@ -35,9 +29,5 @@ fn try_write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> 
 /// An older backup may go, and so may an empty file such as `mktemp` makes.
 fn may_replace(file: &Path) -> std::io::Result<bool> {
     let Some(found) = if_found(file.metadata())? else { return Ok(true) };
-    let mut start = Vec::new();
-    if found.is_file() {
-        File::open(file)?.take(Archive::MAGIC.len() as u64).read_to_end(&mut start)?;
-    }
-    Ok(found.is_file() && Archive::MAGIC.starts_with(&start))
+    Ok(found.is_file() && Archive::MAGIC.starts_with(&read_at_most(File::open(file)?, Archive::MAGIC.len())?))
 }

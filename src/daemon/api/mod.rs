@@ -27,9 +27,11 @@ use wire::{BackedUp, Request};
 
 use super::Daemon;
 use super::ledger::Ledger;
+use super::sweeps::Sweeper;
+use crate::config::Config;
 use crate::core::{Rows, TaskId};
 use crate::sources::mailbox::Mailboxes;
-use crate::sources::{self, Links, Source};
+use crate::sources::{Links, Source};
 
 /// Short, because without a daemon the store stays locked while a source is asked.
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -57,15 +59,11 @@ impl Daemon {
         }
     }
 
-    fn links(&self) -> Links {
-        self.tab.links()
-    }
-
     async fn in_rows<T: Send + 'static>(
         &self,
         question: impl FnOnce(&Rows, &Links) -> Answer<T> + Send + 'static,
     ) -> Answer<T> {
-        let links = self.links();
+        let links = self.tab.links();
         self.in_ledger(move |ledger| question(ledger.machine().rows(), &links)).await
     }
 
@@ -80,7 +78,15 @@ impl Daemon {
     async fn back_up(&self, file: std::path::PathBuf) -> Answer<BackedUp> {
         let rows = self.in_ledger(|ledger| Ok(ledger.store().rows())).await?;
         let spool = self.context.spool.clone();
-        tokio::task::spawn_blocking(move || backup::write(rows, &spool, &file)).await.map_err(|_| STOPPING)?
+        let failed = format!("cannot back up to {}", file.display());
+        let written = tokio::task::spawn_blocking(move || backup::write(rows, &spool, &file)).await;
+        written.map_err(|_| STOPPING)?.map_err(|error| format!("{failed}: {error:#}"))
+    }
+
+    /// Those of the sources that have a watcher.
+    fn sweepers_in_use(&self, config: &Config) -> Vec<&Sweeper> {
+        let is_in_use = |name| config.watchers.iter().any(|watcher| watcher.kind == name);
+        self.sweepers.iter().filter(|sweeper| is_in_use(sweeper.source.name())).collect()
     }
 
     /// The first answer that a source with watchers has about something that is no task.
@@ -89,12 +95,8 @@ impl Daemon {
         id: &TaskId,
         question: impl Fn(&'a dyn Source) -> Reply,
     ) -> Answer<T> {
-        let policy = sources::policy(&self.context.config());
-        let sources = self.sweepers.iter().map(|sweeper| sweeper.source.as_ref());
-        for source in
-            sources.filter(|source| policy.watchers.iter().any(|watcher| watcher.source == source.name()))
-        {
-            let reply = tokio::time::timeout(SOURCE_TIMEOUT, question(source)).await;
+        for Sweeper { source, .. } in self.sweepers_in_use(&self.context.config()) {
+            let reply = tokio::time::timeout(SOURCE_TIMEOUT, question(&**source)).await;
             match reply.unwrap_or_else(|_| Err("no answer came".into())) {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}

@@ -5,36 +5,28 @@ use super::wire::*;
 use super::{Answer, explain, inspect};
 use crate::core::{Machine, Now, State, Task};
 use crate::daemon::Daemon;
-use crate::daemon::sweeps::Heartbeat;
-use crate::sources::{self, Links};
+use crate::daemon::sweeps::{Heartbeat, Sweeper};
+use crate::sources::Links;
 
 /// `explain` lists every waiting task.
 const MAX_WAITING_LISTED: usize = 200;
 
 impl Daemon {
     pub(super) async fn status(&self) -> Answer<Status> {
-        let links = self.links();
+        let links = self.tab.links();
         let has_switch_file = self.context.paths.kill_switch_file().symlink_metadata().is_ok();
         let (is_running, work) = self
             .in_ledger(move |ledger| {
-                Ok((
-                    !ledger.machine().is_dormant(),
-                    work(ledger.machine(), ledger.now(), &links, has_switch_file),
-                ))
+                let machine = ledger.machine();
+                Ok((!machine.is_dormant(), work(machine, ledger.now(), &links, has_switch_file)))
             })
             .await?;
         let (config, unapplied) = (self.context.config(), self.unapplied.borrow().clone());
-        let watchers = sources::policy(&config).watchers;
-        let sweepers =
-            self.sweepers.iter().filter(|s| watchers.iter().any(|watcher| watcher.source == s.source.name()));
-        let mut heartbeats: Vec<_> = sweepers
-            .map(|sweeper| {
-                let (source, own) = (&sweeper.source, sweeper.heartbeat.borrow().clone());
-                (source, own.filter(|own| own.is_watched).or_else(|| Heartbeat::load(&config, source.name())))
-            })
-            .collect();
-        heartbeats.sort_by_key(|(source, _)| (source.needs_tab(), source.name()));
-
+        let latest = |Sweeper { source, heartbeat, .. }: &Sweeper| {
+            let own = heartbeat.borrow().clone().filter(|own| own.is_watched);
+            (source.clone(), own.or_else(|| Heartbeat::load(&config, source.name())))
+        };
+        let heartbeats: Vec<_> = self.sweepers_in_use(&config).into_iter().map(latest).collect();
         let of_tab: Vec<_> =
             heartbeats.iter().filter(|(source, _)| source.needs_tab()).map(|(_, beat)| beat).collect();
         let is_checked = is_running && !of_tab.is_empty();
@@ -51,6 +43,7 @@ impl Daemon {
             None => self.push_trouble.borrow().clone(),
         };
         let sweeps = heartbeats.iter().filter_map(|(source, beat)| Some(sweep(source.name(), beat.clone()?)));
+        let watchers = config.watchers.iter().map(|w| Watcher { name: w.name.clone(), kind: w.kind.into() });
         Ok(Status {
             daemon: Process {
                 running: is_running,
@@ -64,10 +57,7 @@ impl Daemon {
                 error: unapplied.error,
                 restart_for: unapplied.restart_for.iter().map(ToString::to_string).collect(),
             },
-            watchers: watchers
-                .iter()
-                .map(|w| Watcher { name: w.name.clone(), kind: w.source.clone() })
-                .collect(),
+            watchers: watchers.collect(),
             tab: is_checked.then(|| Tab { connected: tab_trouble.is_none(), reason: tab_trouble }),
             push: is_checked.then(|| Push { on: push_trouble.is_none(), reason: push_trouble }),
             sweeps: sweeps.collect(),

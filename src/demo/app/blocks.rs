@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::core::Millis;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Params, Result, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+use crate::core::Millis;
 
 /// The embedded graph's only workspace.
 pub const WORKSPACE_ID: &str = "d0cdb3b4-70ac-576b-a830-4e6e6ae84a59";
@@ -103,6 +104,12 @@ fn walk(db: &Connection, root_id: &str, enters: fn(&Block) -> bool) -> Result<Ve
         blocks.push(Block { depth: Some(depth), ..block });
     }
     Ok(blocks)
+}
+
+/// The id of a block that is known by a name.
+pub fn id_of(name: &str) -> String {
+    let hash = xxhash_rust::xxh3::xxh3_128(name.as_bytes());
+    uuid::Builder::from_custom_bytes(hash.to_be_bytes()).into_uuid().to_string()
 }
 
 pub fn deep_link(id: &str) -> String {

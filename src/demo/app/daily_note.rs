@@ -21,8 +21,7 @@ pub fn find(db: &Connection, input: &str, now_ms: Millis) -> Result<Value, Failu
         ))
     })?;
     // A day's page has its id before it exists.
-    let hash = xxhash_rust::xxh3::xxh3_128(date.to_string().as_bytes());
-    let id = uuid::Builder::from_custom_bytes(hash.to_be_bytes()).into_uuid().to_string();
+    let id = blocks::id_of(&date.to_string());
     let block = blocks::live(db, &id)?.map(|block| summary(&id, Some(&block)));
     Ok(json!({
         "input": input,

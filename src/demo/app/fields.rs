@@ -20,7 +20,7 @@ impl Edit<'_> {
         self.db.execute("UPDATE workspaces SET properties_migration = 'children'", [])?;
         for (name, _) in DECLARED {
             let properties = Properties::from([(NAME_KEY.into(), to_raw_value(name)?)]);
-            self.create(Some(definition_id(name)), None, name, &properties)?;
+            self.create(Some(blocks::id_of(name)), None, name, &properties)?;
         }
         let owners = blocks::select(self.db, "WHERE deleted = 0 AND properties_json <> '{}'", [])?;
         owners.iter().try_for_each(|owner| self.write_field_rows(&owner.id, &owner.properties))
@@ -66,7 +66,7 @@ impl Edit<'_> {
     }
 
     fn add_field_row(&self, owner_id: &str, name: &str) -> Result<String> {
-        let definition = definition_id(name);
+        let definition = blocks::id_of(name);
         let field = self.create(None, Some(owner_id), &format!("::(({definition}))"), &Properties::new())?;
         self.db.execute(
             "UPDATE blocks SET is_field_form = 1, reference_target_id = ? WHERE id = ?",
@@ -84,14 +84,8 @@ impl Edit<'_> {
     }
 }
 
-fn definition_id(name: &str) -> String {
-    uuid::Builder::from_custom_bytes(xxhash_rust::xxh3::xxh3_128(name.as_bytes()).to_be_bytes())
-        .into_uuid()
-        .to_string()
-}
-
 /// The property that a field row stands for.
 fn declaration(field: &Block) -> Option<(&'static str, Kind)> {
     let target = field.reference_target_id.as_ref().filter(|_| field.is_field_form)?;
-    DECLARED.into_iter().find(|(name, _)| definition_id(name) == *target)
+    DECLARED.into_iter().find(|(name, _)| blocks::id_of(name) == *target)
 }

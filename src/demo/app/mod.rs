@@ -88,7 +88,7 @@ impl EmbeddedGraph {
 
     /// Makes the workspace keep properties as blocks too, as the app's new workspaces do.
     pub fn keep_properties_as_blocks(&self) -> Result<()> {
-        Ok(self.site.app().keep_properties_as_blocks(crate::core::wall_clock().0)?)
+        Ok(self.site.app.lock().keep_properties_as_blocks(crate::core::wall_clock().0)?)
     }
 
     /// Creates a page and returns its id.
@@ -127,7 +127,7 @@ impl EmbeddedGraph {
 impl EmbeddedGraph {
     /// Starts to keep the commands that programs send, for [`Self::received`] and [`Self::take_exchanges`].
     pub fn record(&self) {
-        self.site.probe().recording = true;
+        self.site.probe.lock().recording = true;
     }
 
     /// A token with which the bridge refuses writes.
@@ -137,12 +137,12 @@ impl EmbeddedGraph {
 
     /// Every command that has reached the tab from a program, oldest first.
     pub fn received(&self) -> Vec<Value> {
-        self.site.probe().exchanges.iter().map(|exchange| exchange.command.clone()).collect()
+        self.site.probe.lock().exchanges.iter().map(|exchange| exchange.command.clone()).collect()
     }
 
     /// The received commands with their times and sizes. Empties the list, for [`Self::received`] too.
     pub fn take_exchanges(&self) -> Vec<Exchange> {
-        std::mem::take(&mut self.site.probe().exchanges)
+        std::mem::take(&mut self.site.probe.lock().exchanges)
     }
 
     /// Hands the wanted commands to the receiver, for as long as the receiver lives. The tab goes on serving the others.
@@ -150,12 +150,12 @@ impl EmbeddedGraph {
         &self,
         wanted: impl FnMut(&Value) -> bool + Send + 'static,
     ) -> crossbeam_channel::Receiver<HeldCommand> {
-        self.site.probe().trap(Box::new(wanted))
+        self.site.probe.lock().trap(Box::new(wanted))
     }
 
     /// Makes the tab answer programs as a build that lacks this command would.
     pub fn switch_off(&self, command_type: &str) {
-        self.site.probe().switched_off.push(command_type.into());
+        self.site.probe.lock().switched_off.push(command_type.into());
     }
 }
 

@@ -1,7 +1,7 @@
 //! The tab's side of the bridge protocol, spoken over HTTP as a browser would.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -18,6 +18,7 @@ use super::probe::{Exchange, Probe};
 use crate::core::wall_clock;
 use crate::km::bridge_server::{Bridge, CLIENT_HEADER, SECRET_HEADER};
 use crate::util::json::parse_lossy;
+use crate::util::mutex::Mutex;
 use crate::util::secret;
 
 /// What outlives a tab: the notes, the tokens and the pairing.
@@ -28,9 +29,9 @@ pub struct Site {
     secret: String,
     bridge: Bridge,
     http: Client,
-    app: Mutex<App>,
+    pub app: Mutex<App>,
     commanded: Notify,
-    probe: Mutex<Probe>,
+    pub probe: Mutex<Probe>,
 }
 
 impl Site {
@@ -49,18 +50,14 @@ impl Site {
     }
 
     pub fn execute(&self, command: &[u8]) -> Result<Box<RawValue>, Failure> {
-        let outcome = self.app().execute(command, wall_clock().0);
+        let outcome = self.app.lock().execute(command, wall_clock().0);
         self.commanded.notify_one();
         outcome
     }
 
-    pub fn probe(&self) -> MutexGuard<'_, Probe> {
-        self.probe.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The probe stays locked, so a test that sees a command's effect also finds its record.
     fn execute_for_program(&self, command: &[u8]) -> Result<Box<RawValue>, Failure> {
-        let (mut probe, fields) = (self.probe(), parse_lossy::<Value>(command)?);
+        let (mut probe, fields) = (self.probe.lock(), parse_lossy::<Value>(command)?);
         let is_off = probe.switched_off.iter().any(|kind| fields["type"] == kind.as_str());
         let outcome = if is_off { Err(Failure::unknown_command()) } else { self.execute(command) };
         if probe.recording {
@@ -72,10 +69,6 @@ impl Site {
             });
         }
         outcome
-    }
-
-    pub fn app(&self) -> MutexGuard<'_, App> {
-        self.app.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -96,7 +89,7 @@ impl OpenTab {
                 outcome = tab.publish_events() => outcome,
             };
             tab.site.bridge.disconnect(&tab.id);
-            tab.site.app().watches.clear();
+            tab.site.app.lock().watches.clear();
             outcome
         });
         Ok(Self { close, task })
@@ -134,7 +127,7 @@ impl Tab {
     async fn answer(&self, command: &[u8]) -> Result<()> {
         let fields = parse_lossy::<Value>(command)?;
         let Some(id) = fields["commandId"].as_str() else { return Ok(()) };
-        if self.site.probe().takes(self, id, &fields, command) {
+        if self.site.probe.lock().takes(self, id, &fields, command) {
             return Ok(());
         }
         self.post_result(id, self.carry_out(command)).await;
@@ -154,11 +147,11 @@ impl Tab {
 
     async fn publish_events(&self) -> Result<()> {
         loop {
-            let settled = self.site.app().watches.take_settled(wall_clock().0);
+            let settled = self.site.app.lock().watches.take_settled(wall_clock().0);
             for event in settled {
                 self.call(Method::POST, "/runtime/events", event.to_string()).await?;
             }
-            let next_due = self.site.app().watches.next_due();
+            let next_due = self.site.app.lock().watches.next_due();
             let commanded = self.site.commanded.notified();
             match next_due.map(|due| u64::try_from(due.saturating_sub(wall_clock().0)).unwrap_or(0)) {
                 Some(wait_ms) => drop(tokio::time::timeout(Duration::from_millis(wait_ms), commanded).await),

@@ -40,11 +40,10 @@ impl ChannelError {
 
 /// The daemon and the listener may both find no file: the first to create it wins, and both use that.
 pub fn load_or_create_secret(path: &Path) -> io::Result<String> {
-    match load_secret(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {}
-        loaded => return loaded,
+    if let Some(secret) = private_file::if_found(load_secret(path))? {
+        return Ok(secret);
     }
-    path.parent().map_or(Ok(()), private_file::create_dir)?;
+    private_file::create_parent(path)?;
     match private_file::create(path, format!("{}\n", secret::new()?).as_bytes()) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
         _ => load_secret(path),

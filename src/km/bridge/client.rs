@@ -1,6 +1,6 @@
 //! Submitting a command and waiting for its result.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
@@ -15,6 +15,7 @@ use super::http::{self, Answer, Failure, SECRET_HEADER};
 use super::{BridgeError, Endpoint};
 use crate::limits::MAX_BODY_BYTES;
 use crate::util::json::parse_lossy;
+use crate::util::mutex::Mutex;
 use crate::util::text::clean_line;
 
 /// For an answer that the bridge has at hand.
@@ -40,8 +41,6 @@ pub enum Author {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
-    /// Changes when the tab is reloaded, which also ends its watchers.
-    pub client_id: String,
     pub workspace_id: Option<String>,
     pub read_only: bool,
     pub connected: bool,
@@ -151,17 +150,15 @@ impl Client {
 
     pub async fn whoami(&self) -> Result<Identity, BridgeError> {
         let answer: Value = decode(self.get("/runtime/whoami", ANSWER_TIMEOUT).await?)?;
-        let (Some(client_id), Some(connected)) = (answer["clientId"].as_str(), answer["connected"].as_bool())
-        else {
+        let (Some(_), Some(connected)) = (answer["clientId"].as_str(), answer["connected"].as_bool()) else {
             return Err(BridgeError::BadAnswer("whoami names no client".into()));
         };
         let read_only = answer["scope"] == "read-only";
         if read_only {
             // The user is told to pair again, and the old token would never earn the 401 that rereads the file.
-            *self.known_authorization() = None;
+            *self.authorization.lock() = None;
         }
         Ok(Identity {
-            client_id: client_id.to_owned(),
             workspace_id: answer["audience"]["workspaceId"].as_str().map(str::to_owned),
             read_only,
             connected,
@@ -330,7 +327,7 @@ impl Client {
         request: impl Fn() -> RequestBuilder,
         timeout: Duration,
     ) -> Result<Answer, BridgeError> {
-        let known = self.known_authorization().clone();
+        let known = self.authorization.lock().clone();
         let used = known.map_or_else(|| self.read_authorization(), Ok)?;
         let answer = self.send(request().header(AUTHORIZATION, &used), timeout).await?;
         if answer.status != StatusCode::UNAUTHORIZED {
@@ -352,12 +349,8 @@ impl Client {
 
     fn read_authorization(&self) -> Result<HeaderValue, BridgeError> {
         let fresh = self.endpoint.authorization();
-        *self.known_authorization() = fresh.clone().ok();
+        *self.authorization.lock() = fresh.clone().ok();
         fresh
-    }
-
-    fn known_authorization(&self) -> MutexGuard<'_, Option<HeaderValue>> {
-        self.authorization.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn no_bridge(&self) -> BridgeError {

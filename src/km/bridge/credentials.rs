@@ -1,16 +1,16 @@
 //! Writing the two files of secrets that `kmagent` shares. Keys that we do not know are kept.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use serde_json::{Map, Value, json};
 
 use super::Endpoint;
 use crate::core::wall_clock;
 use crate::util::json::parse_lossy;
-use crate::util::{private_file, secret};
+use crate::util::private_file::{self, if_found};
+use crate::util::secret;
 
 type Fields = Map<String, Value>;
 
@@ -62,16 +62,11 @@ impl Endpoint {
 }
 
 fn read(path: &Path) -> Result<Fields> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Fields::new()),
-        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
-        Ok(bytes) if bytes.trim_ascii().is_empty() => Ok(Fields::new()),
-        // The parser's message is left out, since it can quote a secret.
-        Ok(bytes) => match parse_lossy(&bytes) {
-            Ok(fields) => Ok(fields),
-            Err(_) => bail!("{} is not a JSON object; correct the file, or move it away", path.display()),
-        },
-    }
+    let bytes = if_found(fs::read(path)).with_context(|| format!("cannot read {}", path.display()))?;
+    let Some(bytes) = bytes.filter(|bytes| !bytes.trim_ascii().is_empty()) else { return Ok(Fields::new()) };
+    // The parser's message is left out, since it can quote a secret.
+    parse_lossy(&bytes)
+        .map_err(|_| anyhow!("{} is not a JSON object; correct the file, or move it away", path.display()))
 }
 
 /// Holds a lock on the folder, so that two editors at once lose no key. A symbolic link stays a link.

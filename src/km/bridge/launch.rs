@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -72,13 +71,11 @@ fn command(endpoint: &Endpoint, exe: &Path) -> Command {
 
 /// A bridge logs only its start and its failure, so a check at each start bounds the file.
 fn open_log(path: &Path) -> io::Result<File> {
-    if let Some(folder) = path.parent() {
-        private_file::create_dir(folder)?;
-    }
+    private_file::create_parent(path)?;
     if fs::metadata(path).is_ok_and(|file| file.len() > MAX_LOG_BYTES) {
         let mut older = path.as_os_str().to_owned();
         older.push(".1");
         fs::rename(path, older)?;
     }
-    File::options().append(true).create(true).mode(0o600).open(path)
+    private_file::append(path)
 }

@@ -14,7 +14,7 @@ mod tests;
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::serve::ListenerExt;
@@ -27,6 +27,7 @@ use self::http::Refusal;
 pub use self::http::{CLIENT_HEADER, SECRET_HEADER};
 use self::hub::Hub;
 use crate::core::Millis;
+use crate::util::mutex::Mutex;
 
 /// While a tab has no poll open, time alone can change where a command goes.
 const CHECK_SILENCE_EVERY: Duration = Duration::from_millis(500);
@@ -89,7 +90,7 @@ impl Bridge {
     /// Every look at the hub first drops what has expired, so no timer runs while the bridge is idle.
     fn with_hub<T>(&self, act: impl FnOnce(&mut Hub, Millis) -> T) -> T {
         let now_ms = crate::core::wall_clock().0;
-        let mut hub = self.0.hub.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hub = self.0.hub.lock();
         if hub.expire(now_ms) {
             self.0.changed.notify_waiters();
         }

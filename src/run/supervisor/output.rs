@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use crate::agents::{self, Ending, Transcript};
 use crate::core::{Report, Verdict, wall_clock};
 use crate::run::spool::{Entry, Exit, Probe, RunFolder};
-use crate::util::private_file::if_found;
+use crate::util::private_file::{if_found, read_at_most};
 
 const CHUNK_BYTES: usize = 32 << 10;
 const STDERR_TAIL_BYTES: u64 = 16 << 10;
@@ -94,11 +94,8 @@ impl<'a> Tail<'a> {
 
 /// An unreadable spec must not cost the answer beside it.
 fn guess_agent(folder: &RunFolder) -> io::Result<&'static agents::Kind> {
-    let mut start = Vec::new();
-    if let Some(file) = if_found(File::open(folder.entry(Entry::Stdout)))? {
-        file.take(256).read_to_end(&mut start)?;
-    }
-    Ok(agents::recognize(&String::from_utf8_lossy(&start)))
+    let start = if_found(File::open(folder.entry(Entry::Stdout)).and_then(|file| read_at_most(file, 256)))?;
+    Ok(agents::recognize(&String::from_utf8_lossy(&start.unwrap_or_default())))
 }
 
 fn unrecorded_ending(folder: &RunFolder) -> io::Result<Ending> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::agents::Ending;
-use crate::core::Millis;
+use crate::core::{Millis, duration};
 use crate::limits::MAX_OUTPUT_BYTES;
 
 const SILENCE_AFTER_RESULT: Duration = Duration::from_secs(10);
@@ -36,9 +36,9 @@ impl Watchdog {
         let silence = now.saturating_sub(self.last_output);
         if stdout_bytes.saturating_add(stderr_bytes) > MAX_OUTPUT_BYTES {
             Some(Ending::Overflowed { limit_bytes: MAX_OUTPUT_BYTES })
-        } else if now >= span(self.timeout_ms) {
+        } else if now >= duration(self.timeout_ms) {
             Some(Ending::TimedOut { after_ms: self.timeout_ms })
-        } else if silence >= span(self.stall_ms) {
+        } else if silence >= duration(self.stall_ms) {
             Some(Ending::Stalled { after_ms: self.stall_ms })
         } else {
             (silence >= SILENCE_AFTER_RESULT && is_settled()).then_some(Ending::Lingered)
@@ -47,12 +47,8 @@ impl Watchdog {
 
     /// Never zero, which a socket's timeout cannot be.
     pub fn next_check(&self, now: Duration) -> Duration {
-        span(self.timeout_ms).saturating_sub(now).clamp(Duration::from_millis(1), SAMPLE_EVERY)
+        duration(self.timeout_ms).saturating_sub(now).clamp(Duration::from_millis(1), SAMPLE_EVERY)
     }
-}
-
-fn span(millis: Millis) -> Duration {
-    Duration::from_millis(millis.max(0).unsigned_abs())
 }
 
 #[cfg(test)]

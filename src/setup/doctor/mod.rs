@@ -9,11 +9,12 @@ use std::{env, io};
 
 pub use tab::reach_workspace;
 
-use crate::config::{self, Config, ConfigError, Paths};
+use crate::config::{Config, ConfigError, Paths};
 use crate::daemon::{Loaded, api};
 use crate::setup::service::{self, Job, Manager, Service};
 use crate::sources;
 pub use crate::util::check::{Check, Status};
+use crate::util::runtime;
 
 const INSTALL: &str = "run `km-agent-dispatch service install`";
 
@@ -21,21 +22,20 @@ pub fn examine(config_file: &Path, paths: &Paths, with_login: bool) -> io::Resul
     let service = Service::new(Manager::NATIVE, paths);
     let job = service.installed_job();
     let mut checks = Vec::new();
-    match config::load(config_file, paths, &sources::kinds()) {
-        Ok(config) => {
-            checks.extend(settings(config_file, &config, paths));
-            let loaded =
-                Loaded { config: config.clone(), file: config_file.to_owned(), paths: paths.clone() };
+    match Loaded::read(config_file, paths) {
+        Ok(loaded) => {
+            let config = &loaded.config;
+            checks.extend(settings(config_file, config, paths));
             let (store, remembered) = store(&loaded);
             checks.push(store);
             let path = job.as_ref().and_then(Job::path).map(OsString::from).or_else(|| env::var_os("PATH"));
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                checks.extend(tab::examine(&config, paths, remembered.as_deref()).await);
-                checks.extend(sources::doctor(&config, paths).await);
+            runtime::new()?.block_on(async {
+                checks.extend(tab::examine(config, paths, remembered.as_deref()).await);
+                checks.extend(sources::doctor(config, paths).await);
 
-                checks.extend(agents::examine(&config, path.as_deref(), with_login).await);
+                checks.extend(agents::examine(config, path.as_deref(), with_login).await);
             });
-            checks.extend(billing(&config, job.as_ref()));
+            checks.extend(billing(config, job.as_ref()));
         }
         Err(ConfigError::Missing { path }) => {
             let detail = format!("there is no config at {}", path.display());

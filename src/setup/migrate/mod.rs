@@ -6,7 +6,7 @@ mod old_config;
 mod patch;
 mod state;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Context;
@@ -21,20 +21,15 @@ use crate::sources;
 use crate::store::Lock;
 use crate::util::{private_file, runtime};
 
-#[derive(Clone, Copy)]
-pub struct Options {
-    pub dry_run: bool,
-    pub prefer: Option<Prefer>,
-}
-
-/// Reports each step to `out`.
-pub fn run(config_file: &Path, paths: &Paths, options: Options, out: &mut impl Write) -> anyhow::Result<()> {
-    let _pid_file = if options.dry_run {
+/// Reports each step on standard output.
+pub fn run(config_file: &Path, paths: &Paths, dry_run: bool, prefer: Option<Prefer>) -> anyhow::Result<()> {
+    let out = &mut io::stdout();
+    let _pid_file = if dry_run {
         PidFile::check(&paths.pid_file()).map(|()| None)?
     } else {
         Some(PidFile::take(&paths.pid_file())?)
     };
-    let verb = |done, planned| if options.dry_run { planned } else { done };
+    let verb = |done, planned| if dry_run { planned } else { done };
 
     let old_config = OldConfig::read(paths)?;
     let converted = old_config.as_ref().filter(|_| !config_file.exists()).map(OldConfig::converted);
@@ -56,12 +51,12 @@ pub fn run(config_file: &Path, paths: &Paths, options: Options, out: &mut impl W
     let old = if is_imported { None } else { state_file::read(&old_file)? };
     let mut state = State::current(&config, &rows)?;
     let has_old_state = old.is_some();
-    let import = state.merge(old.unwrap_or_default(), options.prefer)?;
+    let import = state.merge(old.unwrap_or_default(), prefer)?;
 
     match &converted {
         Some(text) => {
-            if !options.dry_run {
-                (config_file.parent().map_or(Ok(()), private_file::create_dir))
+            if !dry_run {
+                private_file::create_parent(config_file)
                     .and_then(|()| private_file::create(config_file, text.as_bytes()))
                     .with_context(|| format!("cannot write {}", config_file.display()))?;
             }
@@ -71,7 +66,7 @@ pub fn run(config_file: &Path, paths: &Paths, options: Options, out: &mut impl W
     }
 
     let counts = (import.baselines.len(), import.cursors.len(), import.launches.len());
-    if !is_imported && !options.dry_run {
+    if !is_imported && !dry_run {
         daemon::import_claude_tasks(&config, import)?;
     }
     if has_old_state {
@@ -82,18 +77,15 @@ pub fn run(config_file: &Path, paths: &Paths, options: Options, out: &mut impl W
             "State: {verb} {file} (baselines: {baselines}, cursors: {cursors}, launches: {launches})."
         )?;
     } else {
-        writeln!(
-            out,
-            "State: {}.",
-            if is_imported { "already imported" } else { "there is none to import" }
-        )?;
+        let why = if is_imported { "already imported" } else { "there is none to import" };
+        writeln!(out, "State: {why}.")?;
     }
 
     let runtime = runtime::new()?;
     let baselines = state.baselines(&config);
     let copy = async {
         let client = blocks::connect(&config, paths, &rows).await?;
-        blocks::copy(&client, &baselines, options.dry_run, out).await
+        blocks::copy(&client, &baselines, dry_run, out).await
     };
     let unfinished =
         verb("the notes are not finished; run `migrate` again to carry on", "cannot read the notes");

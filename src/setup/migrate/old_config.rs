@@ -1,7 +1,6 @@
 //! `claude-tasks.json`, and the config that means the same.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -9,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::config::Paths;
 use crate::util::json;
+use crate::util::private_file::if_found;
 
 const RUNNER_KEYS: [&str; 5] = ["executor", "cwd", "model", "timeoutMs", "allowedTools"];
 
@@ -19,10 +19,7 @@ impl OldConfig {
     pub fn read(paths: &Paths) -> anyhow::Result<Option<Self>> {
         let path = paths.old_config_file();
         let cannot = || format!("cannot read {}; mend it, or move it away", path.display());
-        let bytes = match fs::read(&path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.with_context(cannot)?,
-        };
+        let Some(bytes) = if_found(fs::read(&path)).with_context(cannot)? else { return Ok(None) };
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
         Ok(Some(Self(json::parse_lossy(text.as_bytes()).with_context(cannot)?)))
     }

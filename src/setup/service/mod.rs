@@ -3,9 +3,8 @@
 mod files;
 mod job;
 
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -65,7 +64,7 @@ impl Service {
     pub fn install(&self, job: &Job) -> Result<()> {
         let text = self.render(job)?;
         let write = || {
-            self.file.parent().map_or(Ok(()), private_file::create_dir)?;
+            private_file::create_parent(&self.file)?;
             private_file::replace(&self.file, text.as_bytes())
         };
         let is_first = !self.is_installed();
@@ -153,8 +152,8 @@ impl Service {
 
     /// launchd would make the log readable by everybody.
     fn create_log(&self) -> std::io::Result<()> {
-        self.launchd_log.parent().map_or(Ok(()), private_file::create_dir)?;
-        OpenOptions::new().append(true).create(true).mode(0o600).open(&self.launchd_log).map(drop)
+        private_file::create_parent(&self.launchd_log)?;
+        private_file::append(&self.launchd_log).map(drop)
     }
 
     fn is_loaded(&self) -> Result<bool> {

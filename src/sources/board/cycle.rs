@@ -51,7 +51,7 @@ impl Boards {
             }
         }
 
-        let (halt, cycles) = (self.halt(), self.cycles());
+        let (halt, cycles) = (self.halt(), self.cycles.lock());
         for name in boards.iter().map(|watched| &watched.watcher.name) {
             let Some(cycle) = cycles.get(name) else { continue };
             let problem = cycle.trouble.as_ref().map(Error::to_string).or_else(|| cycle.problem.clone());
@@ -66,7 +66,7 @@ impl Boards {
     /// Why every board watcher is halted, if they are.
     pub(super) fn halt(&self) -> Option<String> {
         switch::file(&self.context.paths).or_else(|| {
-            let (config, cycles) = (self.context.config(), self.cycles());
+            let (config, cycles) = (self.context.config(), self.cycles.lock());
             WatchedBoard::all(&config).find_map(|watched| cycles.get(&watched.watcher.name)?.halt.clone())
         })
     }
@@ -74,7 +74,7 @@ impl Boards {
     fn is_due(&self, watched: WatchedBoard) -> bool {
         let is_fresh =
             |cycle: &Cycle| cycle.watcher == *watched.watcher && cycle.began.elapsed() < cycle.rest;
-        !self.cycles().get(&watched.watcher.name).is_some_and(is_fresh)
+        !self.cycles.lock().get(&watched.watcher.name).is_some_and(is_fresh)
     }
 
     async fn read(&self, watched: WatchedBoard<'_>) -> Option<Survey> {
@@ -86,7 +86,7 @@ impl Boards {
             }
             _ => duration(watched.board.poll_interval_ms.millis()),
         };
-        let mut cycles = self.cycles();
+        let mut cycles = self.cycles.lock();
         let (trouble, halt, problem) = match &survey {
             Ok(survey) => (None, survey.halt.clone(), survey.problem()),
             // A switch that cannot be read stays as it was last seen.

@@ -14,7 +14,7 @@ mod switch;
 mod writes;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
@@ -26,6 +26,7 @@ use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, Paths, SourceSettings, Watcher};
 use crate::core::{Hold, Job, KILL_SWITCH, Millis, Plan, Rows, Task, TaskId, WatcherPolicy, WriteResult};
 use crate::util::check::Check;
+use crate::util::mutex::Mutex;
 
 impl SourceKind for Board {
     const TRAITS: Traits = Traits {
@@ -64,12 +65,8 @@ struct Boards {
 
 impl Boards {
     fn client(&self, board: &Board) -> Arc<Client> {
-        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.clients.lock();
         clients.entry(board.api_url.clone()).or_insert_with(|| Arc::new(Client::new(&board.api_url))).clone()
-    }
-
-    fn cycles(&self) -> MutexGuard<'_, BTreeMap<String, Cycle>> {
-        self.cycles.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -90,7 +87,7 @@ impl Source for Boards {
     }
 
     fn rest(&self) {
-        self.cycles().clear();
+        self.cycles.lock().clear();
     }
 
     async fn write(&self, task: &Task, job: Job) -> WriteResult {

@@ -46,7 +46,7 @@ impl Boards {
 
         // An answer is still owed when its watcher has been taken out of the config.
         let configured = self.context.config().watcher(&task.watcher).cloned();
-        let watcher = configured.or_else(|| Some(self.cycles().get(&task.watcher)?.watcher.clone()));
+        let watcher = configured.or_else(|| Some(self.cycles.lock().get(&task.watcher)?.watcher.clone()));
         let board = watcher.as_ref().and_then(WatchedBoard::of).ok_or_else(no_board)?.board;
         let client = self.client(board);
         let found = client.conversation(name_of(task)?).await;
@@ -70,7 +70,7 @@ impl Boards {
     fn unread(&self, task: &Task, error: Error) -> WriteResult {
         let reason = error.to_string();
         if !matches!(error, Error::Unreadable(_) | Error::NoRepository(_))
-            && let Some(cycle) = self.cycles().get_mut(&task.watcher)
+            && let Some(cycle) = self.cycles.lock().get_mut(&task.watcher)
         {
             cycle.trouble = Some(error);
         }

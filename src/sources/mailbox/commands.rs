@@ -13,7 +13,6 @@ use super::{Mailbox, Mailboxes};
 use crate::config::Config;
 use crate::core::{Conversation, Input, Machine, Scope, TaskId, wall_clock};
 use crate::sources::{Explanation, blocking};
-
 use crate::util::{short_id, text};
 
 const RECEIPTS_TIMEOUT: Duration = Duration::from_secs(2);

@@ -149,15 +149,11 @@ impl SourceSettings for Mailbox {
 fn handle(text: &str, at: &Key) -> Result<(), Problem> {
     values::word(text, "_-", at)?;
     at.require(!text.starts_with(['-', '_']), "must start with a letter or a digit")?;
-    at.require(
-        text.len() <= MAX_HANDLE_CHARS,
-        format_args!("is over the limit of {MAX_HANDLE_CHARS} characters"),
-    )
+    at.at_most(text.len(), MAX_HANDLE_CHARS, "characters")
 }
 
 fn orders(text: Option<String>, at: &Key) -> Result<Option<String>, Problem> {
-    let fits = text.as_ref().is_none_or(|text| text.len() <= MAX_ORDERS_BYTES);
-    at.require(fits, format_args!("is over the limit of {MAX_ORDERS_BYTES} bytes"))?;
+    at.at_most(text.as_ref().map_or(0, String::len), MAX_ORDERS_BYTES, "bytes")?;
     Ok(text.filter(|text| !text.trim().is_empty()))
 }
 

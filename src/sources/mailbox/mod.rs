@@ -15,7 +15,7 @@ pub mod wire;
 mod writes;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::sync::Notify;
@@ -29,6 +29,7 @@ use crate::core::{
 };
 use crate::km::mcp::GraphAccess;
 use crate::util::check::Check;
+use crate::util::mutex::Mutex;
 
 const NAME: &str = Mailbox::NAME;
 
@@ -65,12 +66,6 @@ struct Memory {
     approvals_watch: Option<Watch>,
 }
 
-impl Mailboxes {
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 #[async_trait]
 impl Source for Mailboxes {
     fn name(&self) -> &'static str {
@@ -95,7 +90,7 @@ impl Source for Mailboxes {
     }
 
     fn rest(&self) {
-        *self.memory() = Memory::default();
+        *self.memory.lock() = Memory::default();
     }
 
     async fn write(&self, task: &Task, job: Job) -> WriteResult {

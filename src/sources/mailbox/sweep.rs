@@ -108,9 +108,9 @@ impl Mailboxes {
     /// The lines go side by side, so one that is slow holds up no other's mail. Gives the troubles by watcher.
     pub(super) async fn fetch(&self, keep_watching: bool) -> Vec<(String, Trouble)> {
         let (lines, mut rounds) = (Line::all(&self.context.config()), JoinSet::new());
-        self.memory().lines.retain(|name, _| lines.iter().any(|line| line.name() == *name));
+        self.memory.lock().lines.retain(|name, _| lines.iter().any(|line| line.name() == *name));
         for (place, line) in lines.into_iter().enumerate() {
-            let memory = self.memory().lines.entry(line.name()).or_default().clone();
+            let memory = self.memory.lock().lines.entry(line.name()).or_default().clone();
             let (context, changed) = (self.context.clone(), self.changed.clone());
             rounds.spawn(async move {
                 let (watcher, peer) = (line.watcher.name.clone(), line.peer.handle.clone());
@@ -149,7 +149,7 @@ impl Mailboxes {
             Ok(Folder(folder).watch(&[Vec::new()], &changed))
         });
         let watch = watch.await.ok().flatten();
-        self.memory().approvals_watch = watch;
+        self.memory.lock().approvals_watch = watch;
     }
 
     /// A request's file goes once its row is committed.

@@ -21,7 +21,7 @@ impl Mentions {
             let unset = Baseline { watcher, fingerprint: None, since: NOT_STARTED, primed: false };
             baselines.entry(unset.watcher.clone()).or_insert(unset);
         }
-        self.memory().begin_sweep(baselines, &self.context.config());
+        self.memory.lock().begin_sweep(baselines, &self.context.config());
         let client = self.tab.connect().await?;
         Ok(self.read_trees(&client, &self.targets(&config), &[id.to_string()]).await?.remove(id.as_str()))
     }

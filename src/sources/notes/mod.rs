@@ -13,8 +13,8 @@ mod sweep;
 mod writes;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -34,6 +34,7 @@ use crate::core::{
 };
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::check::Check;
+use crate::util::mutex::Mutex;
 
 pub const NAME: &str = Backlinks::NAME;
 
@@ -90,12 +91,8 @@ struct Memory {
 }
 
 impl Mentions {
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn targets<'a>(&self, config: &'a Config) -> Vec<Target<'a>> {
-        let memory = self.memory();
+        let memory = self.memory.lock();
         let target = |(watcher, settings): (&'a Watcher, _)| {
             Some(Target { watcher, settings, since: memory.baselines.get(&watcher.name)?.since })
         };
@@ -112,7 +109,7 @@ impl Mentions {
             return Ok(BTreeMap::new());
         }
         let mut found = reads::surroundings(client, &pages(targets), roots).await?;
-        let mut memory = self.memory();
+        let mut memory = self.memory.lock();
         memory.attention.update(std::mem::take(&mut found.editors), wall_clock());
         memory.halt = halt(&found.pages);
         Ok(BlockTree::all(&mut found))
@@ -161,7 +158,7 @@ impl Source for Mentions {
         match self.look(plan).await {
             Ok(sweep) => findings.sweep = sweep,
             Err(error) => {
-                self.memory().takes_replies = None;
+                self.memory.lock().takes_replies = None;
                 findings.sweep.obstacle = Some(self.tab.obstacle(&error).await);
             }
         }
@@ -196,7 +193,7 @@ impl Source for Mentions {
             Ok(outcome) => outcome,
             Err(error) => {
                 if error.is_unsupported() {
-                    self.memory().takes_replies = None;
+                    self.memory.lock().takes_replies = None;
                 }
                 self.tab.failed(error).await
             }

@@ -38,7 +38,7 @@ impl Mentions {
     pub(super) async fn look(&self, plan: Plan) -> Result<Sweep, BridgeError> {
         let client = self.tab.connect().await?;
         let config = self.context.config();
-        self.memory().begin_sweep(plan.baselines, &config);
+        self.memory.lock().begin_sweep(plan.baselines, &config);
         let targets = self.targets(&config);
         let mut settled = self.settled().await;
 
@@ -82,7 +82,7 @@ impl Mentions {
         let read_at = Instant::now();
         let trees =
             self.read_trees(&client, &targets, &to_read.keys().cloned().collect::<Vec<String>>()).await?;
-        let (mut memory, now) = (self.memory(), wall_clock());
+        let (mut memory, now) = (self.memory.lock(), wall_clock());
         for (id, tree) in &trees {
             let observation = tree.observation(&targets, known.get(id), &memory.attention, now);
             settled
@@ -112,7 +112,7 @@ impl Mentions {
 
     /// The blocks that need no reading until they change.
     async fn settled(&self) -> BTreeMap<String, (Version, Observation)> {
-        let mut read = std::mem::take(&mut self.memory().read);
+        let mut read = std::mem::take(&mut self.memory.lock().read);
         if read.is_empty() {
             return read;
         }
@@ -133,7 +133,7 @@ impl Mentions {
         has_work: bool,
     ) -> Result<BTreeMap<String, Obstacle>, BridgeError> {
         let replying = || targets.iter().filter(|target| target.watcher.delivery == Delivery::Spawn);
-        let known = self.memory().takes_replies.clone();
+        let known = self.memory.lock().takes_replies.clone();
         let verdict = match known {
             _ if replying().next().is_none() => Ok(()),
             Some(verdict) if verdict.is_ok() || !has_work => verdict,
@@ -145,7 +145,7 @@ impl Mentions {
                     Err(error) if error.is_unsupported() => Err(error),
                     Err(error) => return Err(error),
                 };
-                self.memory().takes_replies.insert(verdict).clone()
+                self.memory.lock().takes_replies.insert(verdict).clone()
             }
         };
         let obstacle = verdict.err().map(|error| Obstacle::new("tab-too-old", error));
@@ -175,7 +175,7 @@ impl Mentions {
         watches.push(Watch::editors(client, &self.is_awaiting_author));
         self.tab.watch(NAME, watches);
 
-        let mut memory = self.memory();
+        let mut memory = self.memory.lock();
         for name in missing.iter().filter(|name| !memory.missing_pages.contains(name)) {
             tracing::warn!(
                 "the page \"{name}\" does not exist yet; the app makes it when you first link to it"

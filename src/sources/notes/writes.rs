@@ -75,7 +75,7 @@ impl Mentions {
             return Ok(changed);
         }
         let Ok(target) = tree.target(&targets, Some(&task.into())) else { return Ok(WriteResult::NoTarget) };
-        if let Some(reason) = self.memory().halt.clone() {
+        if let Some(reason) = self.memory.lock().halt.clone() {
             return Ok(WriteResult::NotApplied(reason));
         }
         if tree.oversize {
@@ -114,7 +114,7 @@ impl Mentions {
 
     /// The last sweep's tree, if it is recent and shows the task as its row does.
     fn just_read(&self, task: &Task) -> Option<BlockTree> {
-        let tree = match &self.memory().recent {
+        let tree = match &self.memory.lock().recent {
             // A follow-up's session may have been written since.
             Some((read_at, trees)) if read_at.elapsed() < RECENT && task.thread == task.id => {
                 trees.get(task.id.as_str())?.clone()
@@ -132,8 +132,12 @@ impl Mentions {
         }
         let is_ours =
             properties.status() == Status::Running && properties.time("agent:updated-at") == Some(task.stamp);
-        let refusal =
-            self.memory().halt.clone().or_else(|| (!is_ours).then(|| "the claim did not read back".into()));
+        let refusal = self
+            .memory
+            .lock()
+            .halt
+            .clone()
+            .or_else(|| (!is_ours).then(|| "the claim did not read back".into()));
         self.changed(task, &tree)
             .unwrap_or_else(|| refusal.map_or(WriteResult::Applied, WriteResult::NotApplied))
     }
@@ -166,7 +170,7 @@ impl Mentions {
 
     async fn mark(&self, client: &Client, task: &Task, first: bool) -> Outcome {
         // It may be asked for again at once, and then has a session that the last sweep did not see.
-        self.memory().recent.iter_mut().for_each(|(_, trees)| _ = trees.remove(task.id.as_str()));
+        self.memory.lock().recent.iter_mut().for_each(|(_, trees)| _ = trees.remove(task.id.as_str()));
         if (first || clears_status(task))
             && let Some(outcome) = self.in_the_way(client, task).await?
         {
@@ -218,7 +222,7 @@ impl Mentions {
             return Ok(self.changed(task, tree));
         }
         let edit_hold_ms = targets.iter().map(|target| target.settings.edit_hold_ms).max().unwrap_or(0);
-        let is_edited = self.memory().attention.hold_on(&tree.root.id, edit_hold_ms, wall_clock()) > 0;
+        let is_edited = self.memory.lock().attention.hold_on(&tree.root.id, edit_hold_ms, wall_clock()) > 0;
         let is_disturbing = clears_status(task) || tree.root.properties.status() == Status::None;
         Ok((is_edited && is_disturbing)
             .then(|| WriteResult::NotApplied("its block is open in an editor".into())))
@@ -228,7 +232,7 @@ impl Mentions {
         let config = self.context.config();
         let targets = self.targets(&config);
         let observation =
-            tree.observation(&targets, Some(&Known::from(task)), &self.memory().attention, wall_clock());
+            tree.observation(&targets, Some(&Known::from(task)), &self.memory.lock().attention, wall_clock());
         (!task.is_as_seen(&observation)).then(|| WriteResult::Changed(Box::new(observation)))
     }
 

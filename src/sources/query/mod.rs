@@ -6,8 +6,8 @@ mod readiness;
 mod reads;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use serde_json::json;
@@ -24,6 +24,7 @@ use crate::core::{
 };
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::check::Check;
+use crate::util::mutex::Mutex;
 
 pub const NAME: &str = Query::NAME;
 
@@ -65,10 +66,6 @@ struct Queries {
 }
 
 impl Queries {
-    fn unready(&self) -> MutexGuard<'_, BTreeMap<String, Unready>> {
-        self.unready.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn read_all(&self, plan: &Plan, findings: &mut Findings) -> Result<(), BridgeError> {
         let client = self.tab.connect().await?.unhurried(plan.is_routine);
         findings.sweep.halt = switch::halt(&client).await?;
@@ -77,7 +74,7 @@ impl Queries {
         let mut all_unready = BTreeMap::new();
         for (watcher, query) in self.context.config().watchers_of::<Query>() {
             let Some(baseline) = plan.baselines.get(&watcher.name) else { continue };
-            let mut unready = self.unready().get(&watcher.name).cloned().unwrap_or_default();
+            let mut unready = self.unready.lock().get(&watcher.name).cloned().unwrap_or_default();
             match self.read(&client, query, baseline, &mut unready).await {
                 Ok(items) => {
                     let item =
@@ -97,7 +94,7 @@ impl Queries {
         }
         self.tab.watch(NAME, watches);
         self.is_awaiting_author.store(!all_unready.is_empty(), Ordering::Relaxed);
-        *self.unready() = all_unready;
+        *self.unready.lock() = all_unready;
         Ok(())
     }
 
@@ -162,7 +159,7 @@ impl Source for Queries {
     }
 
     fn interval_ms(&self, config: &Config) -> Millis {
-        let (unready, now) = (self.unready(), wall_clock());
+        let (unready, now) = (self.unready.lock(), wall_clock());
         let waits = unready.values().flat_map(|unready| unready.until.values()).map(|&until| until - now);
         waits.fold(config.poll_interval_ms, Millis::min).max(0)
     }
@@ -170,14 +167,14 @@ impl Source for Queries {
     async fn sweep(&self, plan: Plan) -> Findings {
         let mut findings = Findings::default();
         if let Err(error) = self.read_all(&plan, &mut findings).await {
-            self.unready().clear();
+            self.unready.lock().clear();
             findings.sweep.obstacle = Some(self.tab.obstacle(&error).await);
         }
         findings
     }
 
     fn rest(&self) {
-        self.unready().clear();
+        self.unready.lock().clear();
         self.tab.watch(NAME, Vec::new());
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -13,6 +13,8 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags, fsync, mkdirat, open, openat, renam
 use rustix::io::Errno;
 use tokio::sync::Notify;
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::util::private_file::read_at_most;
 
 const A_FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
@@ -86,8 +88,7 @@ impl Folder {
 
     /// Fails with `FileTooLarge` past `max_bytes`.
     pub fn read(&self, file: &[&str], max_bytes: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open_file(file)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+        let bytes = read_at_most(self.open_file(file)?, max_bytes + 1)?;
         if bytes.len() > max_bytes {
             let limit = format!("it is over the limit of {} KiB", max_bytes >> 10);
             return Err(io::Error::new(ErrorKind::FileTooLarge, limit));

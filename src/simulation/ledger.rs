@@ -117,6 +117,10 @@ impl World {
         } else if *from == State::Held {
             assert!(self.ledger.held.remove(id), "{id} is released twice");
         }
+        // Undo or a late write has withdrawn the ask, and sync may bring it back.
+        if *event == Event::Undone {
+            self.record_return(id);
+        }
         if matches!(event, Event::Claimed { .. }) {
             let task = self.row(id).unwrap();
             let scopes =
@@ -260,7 +264,14 @@ impl World {
     /// The blocks that ask for something, and show no final status.
     fn unanswered(&self) -> impl Iterator<Item = &notes::Block> {
         let baselines = &self.daemon.machine.as_ref().unwrap().rows().baselines;
-        self.notes.blocks.values().filter(|block| self.is_candidate(block, baselines))
+        // A documented limit: Retry is for the watcher that the block names, and undo may have removed that name.
+        let is_for_nobody = |block: &notes::Block| {
+            block.shown().status.is_final() && !block.properties.0.contains_key("agent:watcher")
+        };
+        self.notes
+            .blocks
+            .values()
+            .filter(move |block| self.is_candidate(block, baselines) && !is_for_nobody(block))
     }
 
     pub(super) fn check_that_waiting_work_says_why(&self) {

@@ -111,9 +111,16 @@ impl World {
         if before != block.properties && before.status().is_open() {
             block.history.push(before);
         }
-        // A documented limit: after both faults, nothing says that a stamp from before them is ours.
+        // A documented limit: after both faults, nothing says that a stamp from before them is ours, or that
+        // an ask from before them was served.
         let shown = block.shown();
-        let is_ahead = |task: &Task| task.state() == State::Closed && shown.since > Some(task.stamp);
+        let asked_at = block.properties.asked_at();
+        let is_ahead = |task: &Task| match task.phase() {
+            Phase::Closed(outcome) => {
+                shown.since > Some(task.stamp) || asked_at > task.ask.asked_at.max(Some(outcome.at))
+            }
+            _ => false,
+        };
         if self.ledger.was_damaged
             && self.ledger.has_clock_jumped
             && shown.status.is_open()

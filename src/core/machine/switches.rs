@@ -28,13 +28,13 @@ impl Machine {
 
     /// For a source that is about to read its own switch.
     pub fn halt_apart_from(&self, source: &str) -> Option<&str> {
-        let mut facts = self.rows.facts.values();
-        self.switch.as_deref().or_else(|| {
-            facts.find_map(|fact| match fact {
-                Fact::Halted { source: other, reason } if other != source => Some(reason.as_str()),
-                _ => None,
-            })
-        })
+        // Every gate check asks, so this passes over the other facts.
+        let facts = self.rows.facts.range(FactKey::Halted(String::new())..);
+        let mut halts = facts.map_while(|(_, fact)| match fact {
+            Fact::Halted { source, reason } => Some((source, reason.as_str())),
+            _ => None,
+        });
+        self.switch.as_deref().or_else(|| Some(halts.find(|(of, _)| *of != source)?.1))
     }
 
     /// A switch may have been set while no daemon ran.

@@ -11,7 +11,7 @@ use super::words::{cost, dollars, span, word};
 use super::{Setup, output};
 use crate::daemon::api::wire::{CostKind, Filter, Grouping, Run, UsageGroup};
 use crate::util::style::{FAINT, paint};
-use crate::util::time::{DAY, HOUR, MINUTE, Millis, SECOND};
+use crate::util::time::{DAY, HOUR, MINUTE, Millis, SECOND, wall_clock};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +65,7 @@ fn moment(given: &str) -> Result<Millis, &'static str> {
         Some(Millis::from(given.strip_suffix(letter)?.parse::<u32>().ok()?).saturating_mul(unit))
     });
     let date = || Some(format!("{given}T00:00Z").parse::<Timestamp>().ok()?.as_millisecond());
-    (ago.map(|ago| Timestamp::now().as_millisecond().saturating_sub(ago)).or_else(date))
+    (ago.map(|ago| (wall_clock() - ago).0).or_else(date))
         .ok_or("give a number with s, m, h, d or w, such as 2d, or a date such as 2026-01-31")
 }
 

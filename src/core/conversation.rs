@@ -1,7 +1,5 @@
 //! Threads with a peer: somebody other than the owner, whose messages wake an agent.
 
-use serde::{Deserialize, Serialize};
-
 use super::{RunId, SessionId, Steady, TaskId};
 
 /// Whose work something is. Each party has its own share of notices, and each peer of the hour's runs.
@@ -72,8 +70,7 @@ pub struct Approval {
     pub decision: Option<Decision>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
     Approved,
     Denied,

@@ -24,8 +24,6 @@ pub use run::*;
 pub use task::*;
 pub use time::*;
 
-pub use crate::limits::{MAX_CLOCK_LEAD, MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD, RETENTION};
-
 /// While a page of this name exists, nothing starts.
 pub const KILL_SWITCH_PAGE: &str = "DISPATCH: OFF";
 /// Starts the `agent:subtreeKey` of a pause note, which only the owner may remove.

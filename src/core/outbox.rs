@@ -1,11 +1,8 @@
 //! What the daemon has to tell the owner, or a thread.
 
-use serde::Serialize;
-
 use super::{Party, RunId, Steady, TaskId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NoticeKind {
     Paused,
     RunnerUnavailable,

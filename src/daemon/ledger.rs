@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use tracing::{debug, info, warn};
 
 use super::clock::Clock;
+use super::notices::kind_name;
 use crate::core::{
     Effect, Ending, Event, Input, Machine, Now, Policy, Report, Row, Rows, State, Step, Topic, Transition,
     Verdict, Write,
@@ -107,7 +108,7 @@ impl Ledger {
 fn log_abandoned(topic: &Topic) {
     match topic {
         Topic::Notice { kind, .. } => {
-            warn!("gave up on the notice {}, which some channel has not taken", serde_json::json!(kind))
+            warn!("gave up on the notice {:?}, which some channel has not taken", kind_name(*kind))
         }
         Topic::Message { thread } => warn!("{thread}: gave up telling the thread of its pause or resumption"),
     }

@@ -6,10 +6,10 @@ use tracing::{error, info, warn};
 use super::ledger::Ledger;
 use crate::config::{Config, Paths};
 use crate::core::{
-    Address, DAY, Executor, Fact, Import, Input, Orphan, Party, Predecessor, RETENTION, Rows, RunId,
-    wall_clock,
+    Address, DAY, Executor, Fact, Import, Input, Orphan, Party, Predecessor, Rows, RunId, wall_clock,
 };
 use crate::daemon::state_file;
+use crate::limits::RETENTION;
 use crate::run::spool::{Entry, Spool};
 use crate::sources;
 use crate::store::{Lock, Store, StoreError};

@@ -9,8 +9,8 @@ use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::Daemon;
-use crate::core::{HOUR, RETENTION, Rows, RunId, Wall, duration, wall_clock};
-use crate::limits::MAX_RUN_FOLDERS_BYTES;
+use crate::core::{HOUR, Rows, RunId, Wall, duration, wall_clock};
+use crate::limits::{MAX_RUN_FOLDERS_BYTES, RETENTION};
 use crate::run::spool::{Entry, Probe, RunFolder, Spool};
 use crate::run::supervisor;
 use crate::sources;

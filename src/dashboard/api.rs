@@ -22,7 +22,7 @@ use crate::daemon::api::wire::*;
 use crate::km::bridge::Client;
 use crate::run::log::{self, RunLog};
 use crate::run::spool::RunFolder;
-use crate::util::time::{DAY, Millis};
+use crate::util::time::{DAY, Millis, wall_clock};
 use crate::util::{private_file, text};
 
 const MAX_RUNS_LISTED: usize = 100;
@@ -88,7 +88,7 @@ impl Api {
     }
 
     fn overview(&self) -> Result<Overview> {
-        let today = jiff::Timestamp::now().as_millisecond() / DAY;
+        let today = wall_clock().0 / DAY;
         let days: Vec<_> = (0..DAYS_CHARTED).rev().map(|ago| (today - ago) * DAY).collect();
         Ok(Overview {
             status: self.daemon.status()?,

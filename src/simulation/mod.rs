@@ -23,6 +23,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::core::listing::{self, TableRow};
 use crate::core::*;
+use crate::limits::RETENTION;
 
 const EPOCH: Millis = 1_798_000_000_000;
 const NOTES: &str = "notes";

@@ -75,7 +75,7 @@ pub async fn confirm(context: &Context, task: &Task) {
     if outcome.text_in != Some(run) {
         // The run's answer may have been passed to another request of the thread, which has yet to get it.
         let thread = task.thread.clone();
-        let awaits = move |other: &Task| other.outcome().is_some_and(|outcome| outcome.text_in == Some(run));
+        let awaits = move |other: &Task| other.text_in() == Some(run);
         if context.ask(move |machine| machine.rows().open_in(&thread).any(awaits)).await {
             return;
         }

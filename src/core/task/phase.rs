@@ -1,7 +1,5 @@
 //! Where a task is on its way from request to reply. Each phase carries the data that only it needs.
 
-use serde::Serialize;
-
 use super::{Outcome, TaskId};
 use crate::core::{Awake, RunId, Steady};
 
@@ -136,12 +134,10 @@ impl Phase {
 }
 
 /// A [`Phase`] without its data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     Waiting,
     Held,
-    #[serde(rename = "riding")]
     Batched,
     Claiming,
     Starting,

@@ -8,9 +8,8 @@ use tokio::sync::Notify;
 
 use super::line::Line;
 use super::mail::{self, Exchange, Flaw, Intent, Message, PauseNotice, Receipts, Shelf, Version, Watch};
-use crate::core::{
-    MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD, PeerMessage, PeerPause, Purpose, RETENTION, wall_clock,
-};
+use crate::core::{PeerMessage, PeerPause, Purpose, wall_clock};
+use crate::limits::{MAX_OPEN_FOR_PEER, MAX_OPEN_IN_THREAD, RETENTION};
 use crate::util::text;
 
 /// What is kept of one peer, and how much of its folder one round looks at.

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Message, as_ulid, is_id};
-use crate::core::{MAX_CLOCK_LEAD, RunId, SECOND, Wall, wall_clock};
+use crate::core::{RunId, SECOND, Wall, wall_clock};
+use crate::limits::MAX_CLOCK_LEAD;
 use crate::util::private_file::{self, if_found};
 
 const SUBJECT: &str = "subject.txt";

@@ -27,10 +27,7 @@ pub fn locate(program: &Path, path_var: Option<&OsStr>) -> Result<PathBuf, &'sta
 pub fn locate_for(agent: &Kind, program: &Path, path_var: Option<&OsStr>) -> Result<PathBuf, Outage> {
     locate(program, path_var).map_err(|problem| {
         let (name, key) = (clean_line(&program.to_string_lossy(), 180), agent.keys.program_key);
-        Outage {
-            cause: format!("{name} {problem}: install it, or set {key} to its full path"),
-            resets_at: None,
-        }
+        Outage::new(format!("{name} {problem}: install it, or set {key} to its full path"))
     })
 }
 

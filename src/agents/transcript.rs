@@ -106,7 +106,7 @@ impl Transcript {
         let Findings { answer, draft, session, worked, usage, .. } = self.found;
         let text = answer.unwrap_or_else(|| draft.text().to_owned());
         let session = session.filter(|_| verdict != Verdict::SessionUnknown);
-        (Report { verdict, session, worked, has_text: !text.is_empty(), usage }, text)
+        (Report { verdict, session, worked, has_text: !text.is_empty(), usage, denied: None }, text)
     }
 
     fn verdict(&self, ending: &Ending, stderr: &str, now: &ZonedDateTime) -> Verdict {
@@ -170,7 +170,7 @@ pub(super) fn failed(cause: &str) -> Verdict {
 }
 
 pub(super) fn unavailable(cause: &str) -> Verdict {
-    Verdict::Unavailable(Outage { cause: clean_line(cause, MAX_CAUSE_CHARS), resets_at: None })
+    Verdict::Unavailable(Outage::new(clean_line(cause, MAX_CAUSE_CHARS)))
 }
 
 fn seconds(span: Millis) -> u64 {

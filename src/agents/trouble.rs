@@ -76,7 +76,7 @@ impl Trouble {
             }
         };
         let resets_at = reset.map(|reset| reset.timestamp().as_millisecond());
-        Some(Verdict::Unavailable(Outage { cause, resets_at: resets_at.map(Wall) }))
+        Some(Verdict::Unavailable(Outage { cause, resets_at: resets_at.map(Wall), model: None }))
     }
 }
 

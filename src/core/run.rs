@@ -90,13 +90,33 @@ pub struct Report {
     /// There is an answer, or a part of one, to deliver.
     pub has_text: bool,
     pub usage: Usage,
+    /// The tools that the run was not allowed to use, if there were any.
+    pub denied: Option<Vec<Denial>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Denial {
+    /// As the CLI names it, in one clean line.
+    pub tool: String,
+    /// The runner's key in the config that would allow it, such as `allowedTools`.
+    pub key: String,
 }
 
 /// Each `cause` is one clean line of at most 300 characters that a user can act on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Answered,
+    /// The request's own failure, which a new session would not cure.
     Failed {
+        cause: String,
+    },
+    /// What was sent is refused, and no work was done. That is the fault of the session if the run resumed one, and
+    /// else of the request.
+    Rejected {
+        cause: String,
+    },
+    /// The run failed before any work, and nothing tells whose fault that is. Other runs have to show it.
+    Unexplained {
         cause: String,
     },
     Cancelled,
@@ -107,12 +127,21 @@ pub enum Verdict {
     Unavailable(Outage),
 }
 
-/// A runner cannot work for now, through no fault of the task.
+/// A runner, or one of its models, cannot work for now, through no fault of the task.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outage {
     pub cause: String,
     /// When the CLI states it.
     pub resets_at: Option<Wall>,
+    /// Present if only the run's model is out, and not the whole account: what the CLI calls that model.
+    pub model: Option<String>,
+}
+
+impl Outage {
+    /// Of the whole account, with no stated end.
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), resets_at: None, model: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

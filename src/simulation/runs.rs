@@ -41,11 +41,18 @@ impl Runs {
 }
 
 fn report(verdict: Verdict, worked: bool) -> Report {
-    Report { has_text: verdict == Verdict::Answered, verdict, session: None, worked, usage: Usage::default() }
+    Report {
+        has_text: verdict == Verdict::Answered,
+        verdict,
+        session: None,
+        worked,
+        usage: Usage::default(),
+        denied: None,
+    }
 }
 
 fn outage(resets_at: Option<Wall>) -> Outage {
-    Outage { cause: "outage".into(), resets_at }
+    Outage { cause: "outage".into(), resets_at, model: None }
 }
 
 impl World {

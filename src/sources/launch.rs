@@ -134,5 +134,5 @@ pub async fn hand_over(context: &Context, task: &Task, run: RunId, block_id: Opt
 }
 
 fn unavailable(error: ChannelError) -> WriteResult {
-    WriteResult::Unavailable(Outage { cause: error.to_string(), resets_at: None })
+    WriteResult::Unavailable(Outage::new(error.to_string()))
 }

@@ -36,6 +36,7 @@ fn finished_task(source: &str, watcher: &str) -> Result<[Row; 2]> {
         worked: true,
         has_text: true,
         usage,
+        denied: None,
     };
     let outcome = Outcome {
         ending: Ending::Done,

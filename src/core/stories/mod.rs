@@ -211,7 +211,7 @@ stories! {
 
     fn an_outage_is_free_and_a_lost_run_is_not() {
         for story in [starting as fn() -> Story, running] {
-            let outage = Verdict::Unavailable(Outage { cause: "limit".into(), resets_at: None });
+            let outage = Verdict::Unavailable(Outage::new("limit"));
             story().run_ends(outage).is(Waiting, &["Refund"]).charged(0);
             story().run_ends(Verdict::Failed { cause: "why".into() }).is(Delivering, &["CountEnding"]).ends(failed("why"));
             let again = story().run_ends(Verdict::Lost).is(Waiting, &[]).admitted().written();

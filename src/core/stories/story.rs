@@ -258,7 +258,14 @@ impl Story {
 
     pub fn run_ends(self, verdict: Verdict) -> Self {
         let (run, worked) = (self.task().run().unwrap(), verdict == Verdict::Answered);
-        let report = Report { verdict, session: None, worked, has_text: worked, usage: Usage::default() };
+        let report = Report {
+            verdict,
+            session: None,
+            worked,
+            has_text: worked,
+            usage: Usage::default(),
+            denied: None,
+        };
         self.input(Input::Ended { run, report })
     }
 

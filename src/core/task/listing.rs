@@ -108,8 +108,14 @@ fn events() -> Vec<Event> {
     }
     let failed = Verdict::Failed { cause: String::new() };
     events.extend([Verdict::Answered, failed, Verdict::Lost, Verdict::SessionUnknown].map(|verdict| {
-        let report =
-            Report { verdict, session: None, worked: false, has_text: true, usage: Usage::default() };
+        let report = Report {
+            verdict,
+            session: None,
+            worked: false,
+            has_text: true,
+            usage: Usage::default(),
+            denied: None,
+        };
         RunEnded { report, session: None }
     }));
     events

@@ -144,7 +144,9 @@ fn judge_run(task: &Task, process: Process, report: &Report, rules: &Rules) -> (
             return (Some(Ending::Done), remember.into_iter().collect());
         }
         Verdict::Cancelled => return (Some(Ending::cancelled()), Vec::new()),
-        Verdict::Failed { cause } => (cause.as_str(), false),
+        Verdict::Failed { cause } | Verdict::Rejected { cause } | Verdict::Unexplained { cause } => {
+            (cause.as_str(), false)
+        }
         Verdict::Lost => ("the run was lost", true),
         Verdict::SessionUnknown => ("the CLI could not find the session", task.resumed().is_some()),
         Verdict::Unavailable(outage) => (outage.cause.as_str(), true),

@@ -113,7 +113,14 @@ fn fail_on_panic(
     // If the channel is closed, the reader has taken the end from it already.
     end.recv().unwrap_or(Ok(()))?;
     let verdict = Verdict::Failed { cause: format!("its output is only in `logs --raw`, because of {bug}") };
-    Ok(Report { verdict, session: None, worked: true, has_text: false, usage: Usage::default() })
+    Ok(Report {
+        verdict,
+        session: None,
+        worked: true,
+        has_text: false,
+        usage: Usage::default(),
+        denied: None,
+    })
 }
 
 fn read_output(

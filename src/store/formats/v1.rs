@@ -113,8 +113,8 @@ structs! {
     Outcome { ending, at, text_in, session }
     Session { executor, id, model }
     Run { id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended }
-    Report { verdict, session, worked, has_text, usage }
-    Outage { cause, resets_at }
+    Report { verdict, session, worked, has_text, usage; denied }
+    Outage { cause, resets_at; model }
     Usage { input_tokens, cached_input_tokens, output_tokens, cost_micro_usd, cumulative, overage }
     SessionUsage { session, runner, total, expires_at }
     Baseline { watcher, fingerprint, since, primed }

@@ -27,7 +27,10 @@ enums! {
     }
     Priority { 0 Normal, 1 Explicit, 2 Immediate }
     Ending { 0 Done, 1 Failed(cause), 2 Withdrawn, 3 Postponed(cause) }
-    Verdict { 0 Answered, 1 Failed { cause }, 2 Cancelled, 3 Lost, 4 SessionUnknown, 5 Unavailable(outage) }
+    Verdict {
+        0 Answered, 1 Failed { cause }, 2 Cancelled, 3 Lost, 4 SessionUnknown, 5 Unavailable(outage),
+        6 Rejected { cause }, 7 Unexplained { cause },
+    }
     Scope { 0 All, 1 Watcher(name), 2 Thread(id) }
     Topic { 0 Message { thread }, 1 Notice { kind, party, thread } }
     NoticeKind {
@@ -54,8 +57,9 @@ structs! {
     Session { executor, id, model }
 
     Run { id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended }
-    Report { verdict, session, worked, has_text, usage }
-    Outage { cause, resets_at }
+    Report { verdict, session, worked, has_text, usage, denied }
+    Denial { tool, key }
+    Outage { cause, resets_at, model }
     Usage { input_tokens, cached_input_tokens, output_tokens, cost_micro_usd, cumulative, overage }
     SessionUsage { session, runner, total, expires_at }
 

@@ -136,7 +136,7 @@ pub fn of_format_1() -> Vec<Row> {
         }))
     }));
 
-    let outage = Outage { cause: "limit".into(), resets_at: Some(Wall(25)) };
+    let outage = Outage { cause: "limit".into(), resets_at: Some(Wall(25)), model: None };
     let verdicts = {
         use Verdict::*;
         [Answered, Failed { cause: "why".into() }, Cancelled, Lost, SessionUnknown, Unavailable(outage)]
@@ -164,7 +164,14 @@ pub fn of_format_1() -> Vec<Row> {
             woke_thread: false,
             ended: Some((
                 Wall(31),
-                Report { verdict, session: Some(session.clone()), worked: true, has_text: false, usage },
+                Report {
+                    verdict,
+                    session: Some(session.clone()),
+                    worked: true,
+                    has_text: false,
+                    usage,
+                    denied: None,
+                },
             )),
         }))
     }));

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::calls::Calls;
 use super::trouble::Trouble;
 use crate::core::{Millis, SessionId, Usage};
 use crate::util::text::{clean_line, prefix};
@@ -9,6 +10,7 @@ use crate::util::text::{clean_line, prefix};
 pub const RETRYING: &str = "Retrying";
 pub const THINKING: &str = "Thinking";
 const MAX_ACTIVITY_CHARS: usize = 60;
+const MAX_ID_BYTES: usize = 128;
 
 #[derive(Default)]
 pub struct Findings {
@@ -21,6 +23,7 @@ pub struct Findings {
     /// The last turn has ended, well or not, and no other has begun.
     pub turn_over: bool,
     pub background_tasks: bool,
+    pub calls: Calls,
     /// The latest error that the model has not since worked past.
     pub trouble: Option<Trouble>,
     pub resets_at: Option<Millis>,
@@ -94,6 +97,10 @@ impl Draft {
 
 pub fn is_blank(text: &str) -> bool {
     text.trim_start().is_empty()
+}
+
+pub fn short_id(id: &str) -> &str {
+    prefix(id, MAX_ID_BYTES)
 }
 
 /// Events are read field by field, so that one field of a new shape cannot cost an answer.

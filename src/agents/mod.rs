@@ -8,6 +8,7 @@ mod exec;
 
 mod agent;
 mod billing;
+mod calls;
 mod command;
 mod findings;
 mod lines;

@@ -41,7 +41,11 @@ struct JsonLines<E> {
 fn read_line(line: Line, events: &mut impl Events, found: &mut Findings) {
     match line {
         Line::Event(event) => events.read(&event, found),
-        Line::TooLong => found.dropped_line = true,
+        Line::TooLong => {
+            found.dropped_line = true;
+            // It may have been the result of any of them.
+            found.calls.end_all();
+        }
     }
 }
 

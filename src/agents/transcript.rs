@@ -62,7 +62,7 @@ impl Transcript {
         Self::with(agent, Lines::whole(MAX_OUTPUT_LINE_BYTES), MAX_OUTPUT_LINE_BYTES)
     }
 
-    /// Keeps no text and next to no memory: good only for [`Self::is_settled`].
+    /// Keeps no text and next to no memory: good only for [`Self::is_settled`] and [`Self::is_in_tool_call`].
     pub fn abridged(agent: &'static Kind) -> Self {
         Self::with(agent, Lines::abridged(MAX_ABRIDGED_LINE_BYTES), 0)
     }
@@ -80,6 +80,12 @@ impl Transcript {
     /// The CLI has given its result, and has no background task that could bring another.
     pub fn is_settled(&self) -> bool {
         self.found.turn_over && !self.found.background_tasks
+    }
+
+    /// A tool call or a command has begun and has no result yet, so silence is no sign of a stall.
+    #[allow(dead_code)]
+    pub fn is_in_tool_call(&self) -> bool {
+        !self.found.calls.is_empty()
     }
 
     pub fn progress(&self) -> Progress {

@@ -4,15 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::agents::findings::{Fields, Findings, RETRYING, THINKING, is_blank};
+use crate::agents::findings::{Fields, Findings, RETRYING, THINKING, is_blank, short_id};
 use crate::agents::reader::Events;
 use crate::agents::steps::{Step, StepKind, plain};
 use crate::agents::trouble::{Cause, Phrases, Trouble};
 use crate::core::{SessionId, Usage};
-use crate::util::text::prefix;
 
 const MAX_TASKS: usize = 1_000;
-const MAX_ID_BYTES: usize = 128;
 
 pub const REFUSALS: &Phrases = &[
     (Cause::TooOld, &["argument 'dontask' is invalid"]),
@@ -32,6 +30,7 @@ pub struct Stream {
 
 impl Events for Stream {
     fn read(&mut self, event: &Value, found: &mut Findings) {
+        follow_calls(event, found);
         let from_sub_agent = !event.text("parent_tool_use_id").is_empty();
         match event.text("type") {
             "assistant" | "stream_event" | "result" if from_sub_agent => found.worked = true,
@@ -69,7 +68,7 @@ impl Events for Stream {
 
 impl Stream {
     fn system(&mut self, event: &Value, found: &mut Findings) {
-        let task_id = |task: &Value| prefix(task.text("task_id"), MAX_ID_BYTES).to_owned();
+        let task_id = |task: &Value| short_id(task.text("task_id")).to_owned();
         // An ambient task is the CLI's own housekeeping, and no answer waits for it.
         let is_awaited = |task: &&Value| task["ambient"] != true;
         match event.text("subtype") {
@@ -121,7 +120,7 @@ impl Stream {
 
     /// The draft stays until the new message has text: it may be the only answer there will be.
     fn begin_message(&mut self, id: &str) {
-        prefix(id, MAX_ID_BYTES).clone_into(&mut self.message_id);
+        short_id(id).clone_into(&mut self.message_id);
         self.drafting = false;
         self.confirmed_bytes = 0;
     }
@@ -147,7 +146,7 @@ impl Stream {
             return;
         }
         found.model_is_working();
-        if prefix(message.text("id"), MAX_ID_BYTES) != self.message_id {
+        if short_id(message.text("id")) != self.message_id {
             self.begin_message(message.text("id"));
         }
         for block in message.list("content") {
@@ -179,6 +178,28 @@ impl Stream {
         }
         self.version_at_last_result = found.draft.version;
         self.begin_message("");
+    }
+}
+
+fn follow_calls(event: &Value, found: &mut Findings) {
+    let parent = event.text("parent_tool_use_id");
+    for block in event["message"].list("content") {
+        match block.text("type") {
+            "tool_use" => found.calls.begin(block.text("id"), parent),
+            "tool_result" => found.calls.end(block.text("tool_use_id")),
+            _ => {}
+        }
+    }
+    match (event.text("type"), event.text("subtype")) {
+        ("result", _) if parent.is_empty() && !found.background_tasks => found.calls.end_all(),
+        ("result", _) => found.calls.end_those_of(parent),
+        ("stream_event", _) if event["event"]["type"] == "message_start" => found.calls.end_those_of(parent),
+        ("system", "task_notification") => {
+            if let Some(call) = event["tool_use_id"].as_str() {
+                found.calls.end_those_of(call);
+            }
+        }
+        _ => {}
     }
 }
 

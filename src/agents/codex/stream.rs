@@ -23,6 +23,7 @@ pub struct Stream;
 
 impl Events for Stream {
     fn read(&mut self, event: &Value, found: &mut Findings) {
+        follow_calls(event, found);
         match event.text("type") {
             "thread.started" => found.session = SessionId::parse(event.text("thread_id")),
             "turn.started" => found.turn_over = false,
@@ -60,6 +61,18 @@ impl Events for Stream {
         if let Some((_, why)) = stderr.rsplit_once("required MCP servers failed to initialize: ") {
             found.km_error = Some(why.lines().next().unwrap_or_default().to_owned());
         }
+    }
+}
+
+fn follow_calls(event: &Value, found: &mut Findings) {
+    let item = &event["item"];
+    match (event.text("type"), item.text("type")) {
+        ("item.started", "command_execution" | "mcp_tool_call" | "collab_tool_call") => {
+            found.calls.begin(item.text("id"), "");
+        }
+        ("item.completed", _) => found.calls.end(item.text("id")),
+        ("turn.completed" | "turn.failed", _) => found.calls.end_all(),
+        _ => {}
     }
 }
 

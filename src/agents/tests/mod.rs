@@ -1,5 +1,6 @@
 //! What holds for every agent, and helpers for each agent's own tests.
 
+mod calls;
 mod command_lines;
 mod recordings;
 mod streams;

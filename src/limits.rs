@@ -14,6 +14,8 @@ pub const HAND_OVER_LIFETIME: Millis = 30 * MINUTE;
 pub const APPROVAL_LIFETIME: Millis = DAY;
 
 // Tasks.
+/// For each time that the owner asks.
+pub const MAX_ATTEMPTS: u32 = 3;
 pub const MAX_REQUESTS_IN_A_RUN: usize = 100;
 /// Of the new items in one task. It is below the prompt's limit, since a prompt that is too big fails whole.
 pub const MAX_BATCH_BYTES: usize = 512 << 10;

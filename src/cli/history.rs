@@ -9,7 +9,7 @@ use super::screen::wrap;
 use super::table::{Cell, figure, id, outcome, prose, table, text, time};
 use super::words::{cost, dollars, span, word};
 use super::{Setup, output};
-use crate::daemon::api::wire::{CostKind, Filter, Grouping, Run, UsageGroup};
+use crate::daemon::api::wire::{CostKind, Denial, Filter, Grouping, Run, UsageGroup};
 use crate::util::style::{FAINT, paint};
 use crate::util::time::{DAY, HOUR, MINUTE, Millis, SECOND, wall_clock};
 
@@ -71,6 +71,9 @@ fn moment(given: &str) -> Result<Millis, &'static str> {
 
 pub fn runs(setup: &Setup, args: Args) -> anyhow::Result<()> {
     let row = |run: &Run| {
+        let denied =
+            run.denied.iter().map(|Denial { tool, key }| format!("{tool} was denied (see runner.{key})"));
+        let trouble = Vec::from_iter(run.error.iter().cloned().chain(denied)).join("; ");
         [
             id("RUN", &run.id),
             time("STARTED", run.started_at),
@@ -78,7 +81,7 @@ pub fn runs(setup: &Setup, args: Args) -> anyhow::Result<()> {
             text("WATCHER", &run.watcher),
             id("TASK", &run.task),
             outcome(&word(&run.outcome)),
-            prose("ERROR", &run.error),
+            prose("ERROR", &Some(trouble).filter(|trouble| !trouble.is_empty())),
         ]
     };
     Ok(args.print(&setup.daemon()?.runs(args.filter())?, row, &[])?)

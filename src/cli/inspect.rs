@@ -58,7 +58,12 @@ fn page(tables: &Tables) -> String {
             ]
         }),
         section("cooldowns", &tables.cooldowns, |row| {
-            [text("RUNNER", &row.runner), time("UNTIL", row.until), prose("CAUSE", &row.cause)]
+            [
+                text("RUNNER", &row.runner),
+                text("MODEL", &row.model),
+                time("UNTIL", row.until),
+                prose("CAUSE", &row.cause),
+            ]
         }),
         section("approvals", &tables.approvals, |row| {
             [

@@ -109,7 +109,9 @@ fn limits(work: &Work) -> String {
     page += &budget("", &work.budgets.runs_per_hour, |runs| runs.to_string(), "runs this hour");
     page += &budget("", &work.budgets.cost_per_day_usd, dollars, "today (UTC)");
     for cooldown in &work.cooldowns {
-        let text = format!("{}, next try {}: {}", cooldown.runner, relative(cooldown.until), cooldown.cause);
+        let model = cooldown.model.as_ref().map(|model| format!(" ({model} model)")).unwrap_or_default();
+        let text =
+            format!("{}{model}, next try {}: {}", cooldown.runner, relative(cooldown.until), cooldown.cause);
         page += &line("Cooldown", WARNING, &text);
     }
     for pause in work.pauses.iter().map(|linked| &linked.pause) {

@@ -1,8 +1,8 @@
 //! Every kind of row in the store.
 
 use super::{
-    Address, Anchor, Approval, Conversation, Executor, Fact, FactKey, OutboxItem, Party, Report, RunId,
-    SessionId, Steady, Task, TaskId, Topic, Usage, Wall,
+    Address, Anchor, Approval, Conversation, Denial, Executor, Fact, FactKey, OutboxItem, Party, Report,
+    RunId, SessionId, Steady, Task, TaskId, Topic, Usage, Wall,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +47,16 @@ pub enum Key {
     Conversation(TaskId),
     Approval(RunId),
     Resumption(Scope),
+    ModelCooldown { runner: String, model: String },
+}
+
+impl Key {
+    pub fn cooldown(runner: &str, model: &Option<String>) -> Self {
+        match model.clone() {
+            Some(model) => Self::ModelCooldown { runner: runner.to_owned(), model },
+            None => Self::Cooldown(runner.to_owned()),
+        }
+    }
 }
 
 impl Row {
@@ -60,7 +70,7 @@ impl Row {
             Self::Launch(launch) => Key::Launch(launch.at, launch.run),
             Self::Wakes(wakes) => Key::Wakes(wakes.thread.clone()),
             Self::Pause(pause) => Key::Pause(pause.scope.clone()),
-            Self::Cooldown(cooldown) => Key::Cooldown(cooldown.runner.clone()),
+            Self::Cooldown(cooldown) => Key::cooldown(&cooldown.runner, &cooldown.model),
             Self::Outbox(item) => Key::Outbox(item.topic.clone()),
             Self::NoticeAttempt(attempt) => Key::NoticeAttempt(attempt.id),
             Self::Counter(counter) => Key::Counter(counter.name.clone()),
@@ -100,6 +110,12 @@ pub struct Run {
     pub woke_thread: bool,
     /// When it ended, and how.
     pub ended: Option<(Wall, Report)>,
+}
+
+impl Run {
+    pub fn denied(&self) -> &[Denial] {
+        self.ended.as_ref().and_then(|(_, report)| report.denied.as_deref()).unwrap_or_default()
+    }
 }
 
 /// Where a watcher's history ends.
@@ -181,6 +197,21 @@ pub struct Cooldown {
     pub failures: u32,
     /// The one run that is finding out whether the outage is over.
     pub probe: Option<RunId>,
+    /// The one model that rests, as [`model_name`] gives it; `None` for all of the runner's.
+    pub model: Option<String>,
+    /// The task whose failure began it, while that may be the task's own fault. The owner gets no notice yet.
+    pub suspect: Option<TaskId>,
+}
+
+impl Cooldown {
+    pub fn covers(&self, runner: &str, model: &Option<String>) -> bool {
+        self.runner == runner && self.model.as_ref().is_none_or(|resting| resting == model_name(model))
+    }
+}
+
+/// Takes the model of a runner's settings.
+pub fn model_name(model: &Option<String>) -> &str {
+    model.as_deref().unwrap_or("default")
 }
 
 /// A charge against the hourly allowance of notices.

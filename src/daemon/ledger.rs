@@ -7,8 +7,8 @@ use tracing::{debug, info, warn};
 use super::clock::Clock;
 use super::notices::kind_name;
 use crate::core::{
-    Effect, Ending, Event, Input, Machine, Now, Policy, Report, Row, Rows, State, Step, Topic, Transition,
-    Verdict, Write,
+    Cooldown, Effect, Ending, Event, Input, Machine, Now, Policy, Report, Row, Rows, State, Step, Topic,
+    Transition, Verdict, Write,
 };
 use crate::store::{Store, StoreError};
 
@@ -44,8 +44,8 @@ impl Ledger {
 
     pub fn apply(&mut self, input: Input) {
         let causes = |machine: &Machine| -> BTreeMap<String, String> {
-            let cooldowns = machine.rows().cooldowns.iter();
-            cooldowns.map(|(runner, cooldown)| (runner.clone(), cooldown.cause.clone())).collect()
+            let cooldowns = machine.rows().cooldowns.values();
+            cooldowns.map(|cooldown| (resting(cooldown), cooldown.cause.clone())).collect()
         };
         let before = causes(&self.machine);
         let step = self.machine.step(self.clock.now(), input);
@@ -87,7 +87,10 @@ impl Ledger {
             }
             (Event::Marked, _, Some(Ending::Done), _) => info!("{watcher}: {id}: done"),
             (
-                Event::RunEnded { report: Report { verdict: Verdict::Failed { cause }, .. }, .. },
+                Event::RunEnded {
+                    report: Report { verdict: Verdict::Failed { cause } | Verdict::Rejected { cause }, .. },
+                    ..
+                },
                 State::Waiting,
                 ..,
             ) => {
@@ -112,6 +115,10 @@ fn log_abandoned(topic: &Topic) {
         }
         Topic::Message { thread } => warn!("{thread}: gave up telling the thread of its pause or resumption"),
     }
+}
+
+fn resting(Cooldown { runner, model, .. }: &Cooldown) -> String {
+    model.as_ref().map_or_else(|| runner.clone(), |model| format!("{runner} ({model} model)"))
 }
 
 /// Takes the causes by runner, before and after a step.

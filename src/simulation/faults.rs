@@ -6,7 +6,7 @@ impl World {
     pub(super) fn break_something(&mut self) {
         let span = [5 * SECOND, 3 * MINUTE, 40 * MINUTE][self.random.usize(..3)];
         let until = self.time + self.random.i64(0..span);
-        let fault = self.random.u8(..25);
+        let fault = self.random.u8(..31);
         self.log(("fault", fault, until));
         match fault {
             0 | 1 => self.crash(),
@@ -18,7 +18,7 @@ impl World {
             9 | 10 => self.tab.frozen_until = until,
             11 | 12 => self.tab.doubled_until = until,
             13 | 14 => self.tab.bridge_life += 1,
-            15 | 16 => self.runs.outage_until = until,
+            15 | 16 => self.provider.outage_until = until,
             17 => self.runs.program_missing_until = until,
             18 | 19 => self.tab.channel_down_until = until,
             20 | 21 => self.sleep(3 * (until - self.time)),
@@ -26,6 +26,9 @@ impl World {
                 self.wall_skew += self.random.i64(-DAY / 4..2 * DAY);
                 self.ledger.has_clock_jumped = true;
             }
+            24 => self.provider.model_limit_until = until,
+            25 | 26 => self.provider.lapsed_until = until,
+            27..30 => self.spoil_a_request_or_a_session(),
             _ => self.damage_store(),
         }
     }
@@ -53,6 +56,8 @@ impl World {
     pub(super) fn heal(&mut self) {
         self.log("healed");
         self.trouble = 0.0;
+        self.provider.odd_requests.clear();
+        self.provider.broken_sessions.clear();
         self.start_daemon();
     }
 }

@@ -30,6 +30,7 @@ pub struct Ledger {
     history: BTreeSet<(String, String)>,
     held: BTreeSet<TaskId>,
     notices_at: Vec<Millis>,
+    pub outage_notices: u32,
 }
 
 #[derive(Default)]
@@ -40,6 +41,8 @@ struct Account {
     paid_runs: u32,
     /// That ask has succeeded, failed for good or been stopped.
     is_settled: bool,
+    /// The session in which an outage cut off its last paid run, unless that is lost or broken.
+    cut_off: Option<SessionId>,
 }
 
 impl Ledger {
@@ -83,6 +86,7 @@ impl World {
         self.record_mail_damage();
         self.ledger.was_damaged = true;
         self.ledger.held.clear();
+        self.ledger.accounts.values_mut().for_each(|account| account.cut_off = None);
         self.ledger.wakes.clear();
         self.ledger.notices_at.clear();
     }
@@ -166,6 +170,11 @@ impl World {
             *account = Account { served_at: Some(read_at), asked_at: account.asked_at, ..Account::default() };
         }
         assert!(!account.is_settled, "{} runs again after a success or a Stop", task.id);
+        assert!(
+            account.cut_off.as_ref().is_none_or(|session| task.resumed() == Some(session)),
+            "{} repeats the work of a run that was cut off",
+            task.id
+        );
         account.paid_runs += 1;
         assert!(account.paid_runs <= 3, "{} has a fourth attempt", task.id);
         assert!(batched.len() < 100 && !batched.contains(&task.id));
@@ -197,7 +206,8 @@ impl World {
         }
         for item in &folder.items {
             let is_first = self.ledger.prompted.insert((task.watcher.clone(), item.clone()));
-            assert!(is_first || self.ledger.was_damaged, "row {item} is paid for twice");
+            let goes_on = task.attempts.cut_off.is_some();
+            assert!(is_first || goes_on || self.ledger.was_damaged, "row {item} is paid for twice");
         }
     }
 
@@ -209,6 +219,12 @@ impl World {
     pub(super) fn record_end(&mut self, run: RunId, report: &Report) {
         let id = self.runs.folders[&run].task.id.clone();
         self.account(&id).is_settled |= matches!(report.verdict, Verdict::Answered | Verdict::Failed { .. });
+        match report.verdict {
+            Verdict::Unavailable(_) if report.worked => self.account(&id).cut_off.clone_from(&report.session),
+            Verdict::Lost => {}
+            Verdict::Unavailable(Outage { ref cause, .. }) if cause == "outage" => {}
+            _ => self.account(&id).cut_off = None,
+        }
         if self.runs.folders[&run].task.source == MAIL {
             self.record_mail_end(run, report);
         }
@@ -232,6 +248,7 @@ impl World {
         self.ledger.activity += 1;
         self.record_mail_notice(notice.kind, notice.thread.as_ref());
         self.ledger.notices_at.push(self.time);
+        self.ledger.outage_notices += u32::from(notice.kind == NoticeKind::RunnerUnavailable);
         let in_hour = self.ledger.notices_at.iter().filter(|&&at| at + HOUR > self.time).count();
         assert!(in_hour <= 10, "over 10 notices in an hour");
     }

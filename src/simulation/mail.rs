@@ -34,6 +34,8 @@ struct Thread {
     resting_until: Millis,
     failures: u32,
     session: Option<SessionId>,
+    /// A run was refused since the last message's admission, perhaps for its session.
+    may_leave_session: bool,
     /// What the peer was last told, unless the telling may have been lost.
     is_told_paused: Option<bool>,
     posted: BTreeSet<RunId>,
@@ -236,6 +238,16 @@ impl World {
         let (time, is_message) = (self.time, !task.ask.is_explicit());
         let is_adopted = matches!(task.phase(), Phase::Running(process) if process.is_adopted);
         let thread = self.thread(&task.thread);
+        thread.may_leave_session |= match &report.verdict {
+            Verdict::Unavailable(outage) => outage.cause != "outage",
+            verdict => matches!(verdict, Verdict::Rejected { .. } | Verdict::Unexplained { .. }),
+        };
+        if report.worked
+            && matches!(report.verdict, Verdict::Unavailable(_))
+            && task.state() != State::Stopping
+        {
+            thread.session.clone_from(&report.session);
+        }
         match report.verdict {
             Verdict::Answered => {
                 thread.session.clone_from(&report.session);
@@ -281,6 +293,8 @@ impl World {
                     std::mem::take(&mut thread.was_refused) || left_behind.is_none(),
                     "{left_behind:?} is left behind"
                 );
+                thread.session.take_if(|_| thread.may_leave_session && task.ask.session.is_none());
+                thread.may_leave_session = false;
                 assert!(
                     task.ask.session == thread.session || was_damaged,
                     "{} loses its session",

@@ -9,6 +9,7 @@ mod faults;
 mod ledger;
 mod mail;
 mod notes;
+mod provider;
 mod runs;
 mod tab;
 mod user;
@@ -50,6 +51,7 @@ struct World {
     board: board::Board,
     mail: mail::Mail,
     notes: notes::Notes,
+    provider: provider::Provider,
     runs: runs::Runs,
     ledger: ledger::Ledger,
     reached: BTreeSet<TableRow>,
@@ -90,7 +92,7 @@ impl World {
         };
         let (claude, codex) = (("claude", true), ("codex", true));
         let (spare, channel) = (("spare", true), ("channel", false));
-        let watchers = vec![
+        let mut watchers = vec![
             watcher("claude", NOTES, &[claude, spare]),
             watcher("codex", NOTES, &[codex]),
             watcher("ambient", NOTES, &[channel]),
@@ -99,6 +101,7 @@ impl World {
             watcher("board", BOARD, &[claude, codex]),
             watcher(MAIL, MAIL, &[claude, spare]),
         ];
+        watchers[3].runners[0].model = Some(provider::LARGE_MODEL.into());
         let runs_per_hour = [4, 12, 200][random.usize(..3)];
         Self {
             policy: Policy { max_concurrent: random.u32(1..5), runs_per_hour, watchers, ..Policy::default() },
@@ -116,6 +119,7 @@ impl World {
             board: board::Board::default(),
             mail: mail::Mail::default(),
             notes: notes::Notes::default(),
+            provider: provider::Provider::default(),
             ledger: ledger::Ledger::default(),
             reached: BTreeSet::new(),
             trace: Xxh3::new(),
@@ -148,6 +152,7 @@ impl World {
             self.settle();
         }
         self.undo_an_answer();
+        self.drill();
         self.check_that_everything_is_finished();
         self.check_that_the_board_is_served();
         self.check_that_the_mail_is_served();

@@ -5,7 +5,6 @@ use crate::core::{Orphan, WriteResult};
 
 pub struct Runs {
     pub folders: BTreeMap<RunId, Folder>,
-    pub outage_until: Millis,
     pub program_missing_until: Millis,
     /// Each answer comes with a new mention in its thread.
     pub agent_loops: bool,
@@ -36,7 +35,7 @@ impl Folder {
 
 impl Runs {
     pub fn new(agent_loops: bool) -> Self {
-        Self { folders: BTreeMap::new(), outage_until: 0, program_missing_until: 0, agent_loops }
+        Self { folders: BTreeMap::new(), program_missing_until: 0, agent_loops }
     }
 }
 
@@ -49,10 +48,6 @@ fn report(verdict: Verdict, worked: bool) -> Report {
         usage: Usage::default(),
         denied: None,
     }
-}
-
-fn outage(resets_at: Option<Wall>) -> Outage {
-    Outage { cause: "outage".into(), resets_at, model: None }
 }
 
 impl World {
@@ -69,7 +64,7 @@ impl World {
         items: Vec<String>,
     ) -> Option<WriteResult> {
         if self.time < self.runs.program_missing_until {
-            return Some(WriteResult::Unavailable(outage(None)));
+            return Some(WriteResult::Unavailable(Outage::new("outage")));
         }
         if self.chance(self.trouble / 4.0) {
             return Some(if self.random.bool() {
@@ -107,7 +102,7 @@ impl World {
     fn progress(&mut self, run: RunId, version: u64) {
         let delay = self.random.i64(0..version as i64 * 3 * SECOND);
         self.in_daemon(delay, move |world| {
-            if world.folder(run).is_alive() && world.time >= world.runs.outage_until && version < 4 {
+            if world.folder(run).is_alive() && !world.ledger.free_runs.contains(&run) && version < 4 {
                 let progress = Progress {
                     activity: format!("tool {version}"),
                     text_version: version - 1,
@@ -121,14 +116,12 @@ impl World {
 
     fn start(&mut self, run: RunId) {
         self.ledger.activity += 1;
-        let has_session = self.folder(run).resumed().is_some();
+        let task = self.folder(run).task.clone();
         let refusal = if self.folder(run).is_stopped {
             Some(Verdict::Cancelled)
-        } else if self.time < self.runs.outage_until {
-            let resets_at = self.now().wall + self.runs.outage_until - self.time;
-            Some(Verdict::Unavailable(outage(self.random.bool().then_some(resets_at))))
         } else {
-            (has_session && self.fault()).then_some(Verdict::SessionUnknown)
+            self.refusal(&task)
+                .or_else(|| (task.resumed().is_some() && self.fault()).then_some(Verdict::SessionUnknown))
         };
         self.record_start(run, refusal.is_none());
         self.folder(run).is_started = true;
@@ -137,7 +130,7 @@ impl World {
         let (report, longest) = match refusal {
             Some(verdict) => (report(verdict, false), SECOND),
             None if self.fault() => (report(Verdict::Failed { cause: "crashed".into() }, true), longest),
-            None if self.fault() => (report(Verdict::Unavailable(outage(None)), true), longest),
+            None if self.fault() => (report(Verdict::Unavailable(Outage::new("outage")), true), longest),
             None if self.fault() => (report(Verdict::Lost, self.random.bool()), longest),
             None => (report(Verdict::Answered, true), longest),
         };
@@ -185,7 +178,7 @@ impl World {
 
     pub(super) fn hand_over(&mut self, task: &Task, run: RunId) -> WriteResult {
         if self.time < self.tab.channel_down_until {
-            return WriteResult::Unavailable(outage(None));
+            return WriteResult::Unavailable(Outage::new("outage"));
         }
         let is_too_big = self.trouble > 0.0 && self.chance(if task.ask.shares_run { 0.5 } else { 0.02 });
         if is_too_big && !self.ledger.was_handed(run) {

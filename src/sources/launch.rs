@@ -15,6 +15,10 @@ use crate::limits::MAX_PROMPT_BYTES;
 use crate::run::spool::{Entry, FORMAT, Origin, RunSpec};
 
 const TOKEN_VARIABLE: &str = "AGENT_RUNTIME_TOKEN";
+const CUT_OFF: &str = "\
+Your last turn was cut off by a usage limit or an outage. What you did before that has been done, so do not do it again; \
+if you cannot tell whether your last call took effect, check. Go on from there, and give the whole answer in your final \
+message. The task, as it stands now, follows.\n\n";
 
 pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, WriteResult> {
     config
@@ -39,7 +43,7 @@ pub async fn prepare(
     context: &Context,
     task: &Task,
     run: RunId,
-    prompt: String,
+    mut prompt: String,
     options: Options<'_>,
 ) -> Result<(), WriteResult> {
     let config = context.config();
@@ -62,6 +66,9 @@ pub async fn prepare(
                 .map_err(WriteResult::Unavailable)?;
     }
     let resumed = task.resumed().cloned();
+    if task.attempts.cut_off.is_some() && agents::of(&runner).cli.is_some() {
+        prompt.insert_str(0, CUT_OFF);
+    }
     let km = km_server(context, &options);
     let mut command = agents::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());
     command.env.push((RUN_VARIABLE.into(), run.to_string()));

@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::agents;
 use crate::config::{Billing, CHANNEL_RUNNER, Config, Delivery, Runner, Watcher};
 use crate::core::{Executor, Policy, RunnerPolicy, WatcherPolicy};
+use crate::limits::MAX_ATTEMPTS;
 
 pub fn policy(config: &Config) -> Policy {
     Policy {
@@ -31,7 +32,7 @@ fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
         runners: watcher.runners.iter().map(runner_policy).collect(),
         shows_status: false,
         counts_attempts: false,
-        max_attempts: 3,
+        max_attempts: MAX_ATTEMPTS,
         wake_budget: watcher.wake_budget,
         notify_only: watcher.notify_only,
         stream_reply: false,

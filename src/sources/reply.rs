@@ -1,9 +1,10 @@
 //! The text of a reply, from a run's folder and a task's outcome.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 
 use super::{Context, blocking};
-use crate::core::{Ending, RunId, Task, WriteResult};
+use crate::core::{Denial, Ending, RunId, Task, WriteResult};
 use crate::run::spool::{Entry, RunFolder};
 use crate::run::supervisor;
 use crate::util::private_file::if_found;
@@ -27,6 +28,9 @@ pub async fn so_far(context: &Context, run: RunId, fit: Fit) -> io::Result<Reply
 pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option<Reply>, WriteResult> {
     let Some(outcome) = task.outcome().cloned() else { return Ok(None) };
     let folder = outcome.text_in.map(|run| context.spool.folder(run));
+    // A task that was cancelled in the queue still has the run of an earlier ask.
+    let run = task.run().filter(|&run| folder.is_some() || task.attempts.reply_key == Some(run));
+    let denied = context.ask(move |machine| denials(machine.rows().runs.get(&run?)?.denied())).await;
     blocking(move || {
         let note = |text: &str| Reply { text: text.to_owned(), split: false };
         let answer = match &folder {
@@ -39,16 +43,29 @@ pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option
             },
             None => note(""),
         };
-        Ok(Some(match outcome.ending {
+        let mut reply = match outcome.ending {
             Ending::Failed(cause) | Ending::Postponed(cause) => {
                 note(format!("{}\n\n⚠️ {cause}", answer.text.trim_end()).trim_start())
             }
             _ if answer.text.trim().is_empty() => note("The agent finished without writing an answer."),
             Ending::Done | Ending::Withdrawn => answer,
-        }))
+        };
+        if let Some(denied) = denied {
+            reply.text = format!("{}\n\n{denied}", reply.text.trim_end());
+        }
+        Ok(Some(reply))
     })
     .await
     .map_err(unreadable)
+}
+
+/// An agent often reports success although a tool was denied, so the owner is told beside its answer.
+fn denials(denied: &[Denial]) -> Option<String> {
+    let tools = Vec::from_iter(denied.iter().map(|denial| denial.tool.as_str())).join(", ");
+    let keys = BTreeSet::from_iter(denied.iter().map(|denial| format!("`runner.{}`", denial.key)));
+    let keys = Vec::from_iter(keys).join(" and ");
+    (!denied.is_empty())
+        .then(|| format!("⚠️ Denied in this run: {tools}. To allow that, change {keys} in the config."))
 }
 
 /// Only what the agent said, for a reader who is not the owner. `None` unless it answered, or once confirmed.

@@ -73,7 +73,7 @@ impl Machine {
         if let Some(until) = queued.claimed_elsewhere_until.filter(|&until| until > now) {
             return self.review.due_by(until);
         }
-        if task.attempts.count >= self.rules(&task).max_attempts {
+        if self.is_out_of_attempts(&task) {
             return self.fire(&mut task, Event::OutOfAttempts);
         }
         let notify_only = self.policy.watcher(&task.watcher).is_some_and(|policy| policy.notify_only);
@@ -87,10 +87,20 @@ impl Machine {
             self.pause_over_budget(&task);
             hold = self.first_hold(&task, now);
         }
+        if hold.is_none()
+            && let Some(probe) = self.better_probe(&task)
+        {
+            self.admit_with_batch(probe);
+            hold = self.first_hold(&task, now);
+        }
         match hold {
             Some(hold) => self.keep_waiting(task, hold, ready_at),
             None => self.admit_with_batch(task),
         }
+    }
+
+    pub(super) fn is_out_of_attempts(&self, task: &Task) -> bool {
+        task.attempts.count >= self.rules(task).attempts_allowed(task.attempts.cut_off.is_some())
     }
 
     fn keep_waiting(&mut self, mut task: Task, hold: Hold, ready_at: Steady) {
@@ -131,7 +141,10 @@ impl Machine {
         together.iter().for_each(|task| self.live(&task.id).trouble = None);
         together.retain(|task| self.first_hold(task, self.now.steady).is_none());
         together.truncate(self.review.batch_limits.remove(&oldest.thread).unwrap_or(MAX_REQUESTS_IN_A_RUN));
-        let Some(leader) = together.pop() else { return };
+        // The run that was cut off may have had another leader.
+        let cut_off = together.iter().filter_map(|task| task.attempts.cut_off.clone()).next_back();
+        let Some(mut leader) = together.pop() else { return };
+        leader.attempts.cut_off = cut_off;
         for mut task in together {
             self.label(&task, Some("being answered together with a later request in this thread".into()));
             self.fire(&mut task, Event::Batched { leader: leader.id.clone() });

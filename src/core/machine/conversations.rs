@@ -107,6 +107,7 @@ impl Machine {
 
     pub(super) fn begin_wake(&mut self, task: &mut Task) {
         (task.ask.session, task.attempts.session_is_lost) = (self.session_for(task).cloned(), false);
+        task.attempts.cut_off.take_if(|session| task.ask.session.as_ref() != Some(session));
         self.update_conversation(&task.address(), |conversation| conversation.is_known = true);
     }
 
@@ -117,8 +118,15 @@ impl Machine {
         });
     }
 
+    pub(super) fn resume_session(&mut self, task: &mut Task, session: SessionId) {
+        task.attempts.cut_off = Some(session.clone());
+        if task.peer.is_some() {
+            self.update_conversation(&task.address(), |conversation| conversation.session = Some(session));
+        }
+    }
+
     pub(super) fn forget_session(&mut self, task: &mut Task) {
-        task.attempts.session_is_lost = true;
+        (task.attempts.session_is_lost, task.attempts.cut_off) = (true, None);
         if task.peer.is_some() {
             self.update_conversation(&task.address(), |conversation| conversation.session = None);
         }

@@ -161,7 +161,7 @@ fn debounce(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
 /// Names the runner that will be back first.
 fn runner_cooldown(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
     let cooldowns: Option<Vec<&Cooldown>> =
-        machine.runners_for(task).iter().map(|runner| machine.cooldown_of(&runner.name, now)).collect();
+        machine.runners_for(task).iter().map(|runner| machine.cooldown_of(runner, now)).collect();
     let cooldowns = cooldowns?;
     let clears_at = cooldowns.iter().map(|cooldown| cooldown.until).filter(|&until| until > now).min();
     let first = cooldowns.iter().min_by_key(|cooldown| cooldown.until);

@@ -80,6 +80,7 @@ impl Machine {
             Action::Refund(run) => self.refund(task, run),
             Action::LimitBatch(size) => _ = self.review.batch_limits.insert(task.thread.clone(), size),
             Action::ForgetSession => self.forget_session(task),
+            Action::ResumeSession(session) => self.resume_session(task, session),
             Action::ContinueConversation(session) => self.continue_conversation(task, session),
             Action::BackOff(cause) => self.back_off(task, cause),
             Action::CountEnding(ending) => self.count_ending(&task.watcher, &ending),

@@ -7,6 +7,7 @@ mod admission;
 mod approvals;
 mod baselines;
 mod batches;
+mod blame;
 mod budgets;
 mod conversations;
 mod cooldowns;

@@ -18,13 +18,12 @@ impl Machine {
         }
     }
 
-    /// The runner's cooldown, while that lasts or another run is probing it.
-    pub(super) fn cooldown_of(&self, runner: &str, now: Steady) -> Option<&Cooldown> {
+    /// The runner's cooldown, while that lasts or another run is probing it. Of two, the longer.
+    pub(super) fn cooldown_of<'a>(&'a self, runner: &'a RunnerPolicy, now: Steady) -> Option<&'a Cooldown> {
         let is_probing = |run| self.task_of(run).is_some_and(|task| task.state().holds_slot());
-        self.rows
-            .cooldowns
-            .get(runner)
+        (self.rows.cooldowns_of(&runner.name, &runner.model))
             .filter(|cooldown| cooldown.until > now || cooldown.probe.is_some_and(is_probing))
+            .max_by_key(|cooldown| cooldown.until)
     }
 
     /// The least busy healthy one; of equals, the first in the config.
@@ -39,7 +38,7 @@ impl Machine {
         };
         self.runners_for(task)
             .into_iter()
-            .filter(|runner| self.cooldown_of(&runner.name, self.now.steady).is_none())
+            .filter(|runner| self.cooldown_of(runner, self.now.steady).is_none())
             .min_by_key(load)
     }
 }

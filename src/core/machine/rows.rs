@@ -25,7 +25,7 @@ pub struct Rows {
     pub launches: BTreeMap<(Steady, RunId), u32>,
     pub wakes: BTreeMap<TaskId, Wakes>,
     pub pauses: BTreeMap<Scope, Pause>,
-    pub cooldowns: BTreeMap<String, Cooldown>,
+    pub cooldowns: BTreeMap<Key, Cooldown>,
     pub outbox: BTreeMap<Topic, OutboxItem>,
     pub notice_attempts: BTreeMap<RunId, NoticeAttempt>,
     pub counters: BTreeMap<CounterName, Counter>,
@@ -77,7 +77,9 @@ impl Rows {
             Row::BatchItem(item) => _ = self.batch_items.insert((item.batch, item.position), item.text),
             Row::Wakes(wakes) => _ = self.wakes.insert(wakes.thread.clone(), wakes),
             Row::Pause(pause) => _ = self.pauses.insert(pause.scope.clone(), pause),
-            Row::Cooldown(cooldown) => _ = self.cooldowns.insert(cooldown.runner.clone(), cooldown),
+            Row::Cooldown(cooldown) => {
+                _ = self.cooldowns.insert(Key::cooldown(&cooldown.runner, &cooldown.model), cooldown)
+            }
             Row::Outbox(item) => _ = self.outbox.insert(item.topic.clone(), item),
             Row::NoticeAttempt(attempt) => _ = self.notice_attempts.insert(attempt.id, attempt),
             Row::Counter(counter) => _ = self.counters.insert(counter.name.clone(), counter),
@@ -109,7 +111,7 @@ impl Rows {
             Key::BatchItem(batch, position) => _ = self.batch_items.remove(&(batch, position)),
             Key::Wakes(thread) => _ = self.wakes.remove(&thread),
             Key::Pause(scope) => _ = self.pauses.remove(&scope),
-            Key::Cooldown(runner) => _ = self.cooldowns.remove(&runner),
+            Key::Cooldown(_) | Key::ModelCooldown { .. } => _ = self.cooldowns.remove(&key),
             Key::Outbox(topic) => _ = self.outbox.remove(&topic),
             Key::NoticeAttempt(id) => _ = self.notice_attempts.remove(&id),
             Key::Counter(name) => _ = self.counters.remove(&name),
@@ -177,6 +179,15 @@ impl Rows {
         }
         held(&self.thread_holders, &task.thread)
             || task.ask.session.as_ref().is_some_and(|session| held(&self.session_holders, session))
+    }
+
+    /// The runner's own, and its model's.
+    pub(super) fn cooldowns_of(
+        &self,
+        runner: &str,
+        model: &Option<String>,
+    ) -> impl Iterator<Item = &Cooldown> {
+        self.cooldowns.values().filter(move |cooldown| cooldown.covers(runner, model))
     }
 
     pub fn items_of<'a>(&'a self, batch: &TaskId) -> impl Iterator<Item = (u32, &'a String)> + use<'a> {

@@ -43,12 +43,10 @@ impl Machine {
         if report.usage.overage && self.first_time_in(5 * HOUR, overage) {
             self.notify(NoticeKind::Overage, &Party::watcher(&run.watcher), None);
         }
-        match &report.verdict {
-            Verdict::Unavailable(outage) => self.cool_down(&run, outage.clone()),
-            _ if report.worked => self.runner_worked(&run),
-            _ => {}
-        }
-        let session = run.executor.zip(report.session.clone());
+        report.verdict = self.weigh(&run, &report);
+        // What was refused stays in the session, so no follow-up is to resume it.
+        let session = report.session.clone().filter(|_| !matches!(report.verdict, Verdict::Rejected { .. }));
+        let session = run.executor.zip(session);
         let session = session.map(|(executor, id)| Session { executor, id, model: run.model });
         self.fire(&mut task, Event::RunEnded { report, session });
     }

@@ -36,6 +36,11 @@ impl Machine {
                 && rows.open_in(thread).next().is_none()
                 && !rows.pauses.contains_key(&Scope::Thread(TaskId::clone(thread)))
         });
+        let runners = || self.policy.watchers.iter().flat_map(|watcher| &watcher.runners);
+        // No probe would ever end these.
+        let cooldowns = rows.cooldowns.iter().filter(|(_, cooldown)| {
+            cooldown.until <= now && !runners().any(|runner| cooldown.covers(&runner.name, &runner.model))
+        });
         let expired: Vec<Key> = (runs.map(|run| Key::Run(run.id)))
             .chain(launches.map(|&(at, run)| Key::Launch(at, run)))
             .chain(wakes.map(|wakes| Key::Wakes(wakes.thread.clone())))
@@ -45,6 +50,7 @@ impl Machine {
             .chain(sessions.map(|usage| Key::SessionUsage(usage.session.clone())))
             .chain(approvals.map(|approval| Key::Approval(approval.id)))
             .chain(conversations.map(|(thread, _)| Key::Conversation(thread.clone())))
+            .chain(cooldowns.map(|(key, _)| key.clone()))
             .collect();
 
         old_tasks.iter().for_each(|id| self.forget(id));

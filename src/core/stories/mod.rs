@@ -21,6 +21,10 @@ fn failed(cause: &str) -> Ending {
     Ending::Failed(cause.into())
 }
 
+fn too_long() -> Verdict {
+    Verdict::Rejected { cause: "too long".into() }
+}
+
 fn waiting() -> Story {
     Story::with_watcher("cli").typed()
 }
@@ -216,6 +220,30 @@ stories! {
             story().run_ends(Verdict::Failed { cause: "why".into() }).is(Delivering, &["CountEnding"]).ends(failed("why"));
             let again = story().run_ends(Verdict::Lost).is(Waiting, &[]).admitted().written();
             again.run_ends(Verdict::Lost).ends(failed("gave up after 2 attempts: the run was lost")).charged(2);
+        }
+    }
+
+    fn a_run_that_is_cut_off_goes_on_in_its_session() {
+        let again = |story: Story| story.after(10 * MINUTE).admitted().written();
+        let resumed = || again(running().cut_off().is(Waiting, &["ResumeSession"]).restart()).charged(2);
+        assert!(resumed().task().resumed().is_some());
+        again(resumed().cut_off()).cut_off().ends(failed("gave up after 3 attempts: limit"));
+
+        let afresh = again(resumed().run_ends(too_long()).is(Waiting, &["Refund", "ForgetSession"])).charged(2);
+        assert_eq!(afresh.task().resumed(), None);
+        afresh.run_ends(too_long()).ends(failed("too long"));
+    }
+
+    fn a_batch_that_is_cut_off_keeps_its_session_under_a_new_leader() {
+        let story = batch("cli").written().cut_off().order(pause).about("fourth").typed().order(resume);
+        let story = story.after(MINUTE).admitted().is(Claiming, &["Reserve"]);
+        assert!(story.task().resumed().is_some());
+    }
+
+    fn a_lone_request_that_fails_fails_at_once_and_leaves_no_session() {
+        for verdict in [too_long(), Verdict::Unexplained { cause: "too long".into() }] {
+            let story = running().run_ends(verdict).is(Delivering, &["CountEnding"]).ends(failed("too long"));
+            assert_eq!(story.task().outcome().unwrap().session, None);
         }
     }
 

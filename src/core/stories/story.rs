@@ -257,10 +257,20 @@ impl Story {
     }
 
     pub fn run_ends(self, verdict: Verdict) -> Self {
-        let (run, worked) = (self.task().run().unwrap(), verdict == Verdict::Answered);
+        let worked = verdict == Verdict::Answered;
+        self.reports(verdict, worked)
+    }
+
+    /// A limit ends the run in the middle of its work.
+    pub fn cut_off(self) -> Self {
+        self.reports(Verdict::Unavailable(Outage::new("limit")), true)
+    }
+
+    fn reports(self, verdict: Verdict, worked: bool) -> Self {
+        let run = self.task().run().unwrap();
         let report = Report {
             verdict,
-            session: None,
+            session: SessionId::parse(&uuid::Uuid::nil().to_string()),
             worked,
             has_text: worked,
             usage: Usage::default(),

@@ -2,6 +2,7 @@
 
 use super::{Ask, Ending, Outcome, Queued, Session, TaskId};
 use crate::core::{Now, Report, Run, RunId, SessionId};
+use crate::limits::MAX_ATTEMPTS;
 
 /// Something that has happened to one task. The docs' table is generated from these comments.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,6 +97,8 @@ pub enum Action {
     LimitBatch(usize),
     /// Start the next run without a session.
     ForgetSession,
+    /// Let the next run go on in the session that an outage cut off.
+    ResumeSession(SessionId),
     /// Resume this session at the peer's next message.
     ContinueConversation(Option<SessionId>),
     /// Count the failure, and wait longer before the next run.
@@ -142,5 +145,10 @@ impl Rules {
     /// For a task whose watcher is not in the config.
     pub fn without_limits(now: Now) -> Self {
         Self { now, max_attempts: u32::MAX, source_counts_attempts: false }
+    }
+
+    /// A run that resumes repeats no work, so even a task that has only one attempt may go on.
+    pub fn attempts_allowed(&self, resumes: bool) -> u32 {
+        if resumes { self.max_attempts.max(MAX_ATTEMPTS) } else { self.max_attempts }
     }
 }

@@ -37,6 +37,10 @@ fn outcome(ending: Ending, has_text: bool) -> Outcome {
     Outcome { text_in: has_text.then(run), ..Outcome::without_text(ending, Wall(0)) }
 }
 
+fn session() -> Option<SessionId> {
+    SessionId::parse(&uuid::Uuid::nil().to_string())
+}
+
 fn tasks() -> Vec<Task> {
     let mut phases = vec![
         Phase::Waiting(Queued::default()),
@@ -46,6 +50,7 @@ fn tasks() -> Vec<Task> {
         Phase::Handing(run()),
         Phase::Handed { until: Awake(0) },
         Phase::Closed(outcome(Ending::Withdrawn, false)),
+        Phase::Closed(outcome(Ending::Postponed(String::new()), false)),
     ];
     for is_asked_again in [false, true] {
         let process = Process { run: run(), is_adopted: false, is_asked_again };
@@ -56,12 +61,13 @@ fn tasks() -> Vec<Task> {
     }
     let address = Address { thread: "task".into(), source: "notes".into(), party: Party::default() };
     let task = Task {
+        attempts: Attempts { cut_off: session(), ..Attempts::default() },
         previous: Some((Wall(0), outcome(Ending::Done, true))),
         ..Task::new("task".into(), address, Now::default())
     };
     let tasks = phases.into_iter().flat_map(|phase| {
         [None, Some("peer".into())].map(|peer| {
-            let ask = Ask { session: SessionId::parse(&uuid::Uuid::nil().to_string()), ..Ask::default() };
+            let ask = Ask { session: session(), ..Ask::default() };
             Task { current: CurrentPhase::from_store(phase.clone(), Steady(0)), peer, ask, ..task.clone() }
         })
     });
@@ -107,17 +113,20 @@ fn events() -> Vec<Event> {
         ]);
     }
     let failed = Verdict::Failed { cause: String::new() };
-    events.extend([Verdict::Answered, failed, Verdict::Lost, Verdict::SessionUnknown].map(|verdict| {
-        let report = Report {
-            verdict,
-            session: None,
-            worked: false,
-            has_text: true,
-            usage: Usage::default(),
-            denied: None,
-        };
-        RunEnded { report, session: None }
-    }));
+    let outage = Verdict::Unavailable(Outage::new(""));
+    events.extend([Verdict::Answered, failed, Verdict::Lost, Verdict::SessionUnknown, outage].map(
+        |verdict| {
+            let report = Report {
+                worked: matches!(verdict, Verdict::Unavailable(_)),
+                verdict,
+                session: session(),
+                has_text: true,
+                usage: Usage::default(),
+                denied: None,
+            };
+            RunEnded { report, session: None }
+        },
+    ));
     events
 }
 

@@ -105,10 +105,12 @@ pub struct Attempts {
     pub claims: Vec<Wall>,
     /// The key of the reply. It outlasts a run, so that a retry takes over the text that was streamed.
     pub reply_key: Option<RunId>,
-    /// The CLI has forgotten the ask's session, so the next run starts afresh.
+    /// The ask's session is forgotten or broken, so the next run starts afresh.
     pub session_is_lost: bool,
     /// For the owner's ask in a peer's thread. The peer's messages share their conversation's.
     pub backoff: Option<Backoff>,
+    /// The session of a run that an outage cut off in its work. The next run resumes it.
+    pub cut_off: Option<SessionId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -233,7 +235,8 @@ impl Task {
 
     /// The session that the task's run resumes.
     pub fn resumed(&self) -> Option<&SessionId> {
-        self.ask.session.as_ref().filter(|_| !self.attempts.session_is_lost)
+        let asked = self.ask.session.as_ref().filter(|_| !self.attempts.session_is_lost);
+        self.attempts.cut_off.as_ref().or(asked)
     }
 
     /// What the task's source is waiting for.

@@ -28,6 +28,8 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
 
     Ok(match (event.clone(), task.phase().clone()) {
         // The owner asks.
+        (E::Asked(ask), Closed(Outcome { ending: Ending::Postponed(_), .. })) =>
+            (queued(), [BeginAsk(ask)].into_iter().chain(task.attempts.cut_off.clone().map(ResumeSession)).collect()),
         (E::Asked(ask), Closed(_)) => (queued(), vec![BeginAsk(ask)]),
 
         (E::AskedAgain, Waiting(queued) | Held(queued)) => (Waiting(queued), vec![Hurry]),
@@ -144,8 +146,10 @@ fn judge_run(task: &Task, process: Process, report: &Report, rules: &Rules) -> (
             return (Some(Ending::Done), remember.into_iter().collect());
         }
         Verdict::Cancelled => return (Some(Ending::cancelled()), Vec::new()),
-        Verdict::Failed { cause } | Verdict::Rejected { cause } | Verdict::Unexplained { cause } => {
-            (cause.as_str(), false)
+        Verdict::Failed { cause } => (cause.as_str(), false),
+        // The fault may be the session's, which a run without it will show.
+        Verdict::Rejected { cause } | Verdict::Unexplained { cause } => {
+            (cause.as_str(), task.resumed().is_some())
         }
         Verdict::Lost => ("the run was lost", true),
         Verdict::SessionUnknown => ("the CLI could not find the session", task.resumed().is_some()),
@@ -157,7 +161,14 @@ fn judge_run(task: &Task, process: Process, report: &Report, rules: &Rules) -> (
     if matches!(task.phase(), Phase::Stopping(_)) {
         return (Some(Ending::cancelled()), actions);
     }
-    actions.extend((report.verdict == Verdict::SessionUnknown).then_some(Action::ForgetSession));
+    let (for_session, resumes) = match (&report.verdict, report.session.clone()) {
+        (Verdict::Unavailable(_), Some(session)) if report.worked => {
+            (Some(Action::ResumeSession(session)), true)
+        }
+        (Verdict::Unavailable(_) | Verdict::Lost, _) => (None, task.attempts.cut_off.is_some()),
+        _ => (may_retry.then_some(Action::ForgetSession), false),
+    };
+    actions.extend(for_session);
 
     let failed = || Some(Ending::Failed(cause.to_owned()));
     let gave_up = |attempts| Some(Ending::Failed(format!("gave up after {attempts} attempts: {cause}")));
@@ -173,11 +184,11 @@ fn judge_run(task: &Task, process: Process, report: &Report, rules: &Rules) -> (
             actions.push(Action::BackOff(cause.to_owned()));
             None
         }
-        None if rules.source_counts_attempts => match report.verdict {
-            Verdict::Unavailable(_) => Some(Ending::Postponed(cause.to_owned())),
-            _ => failed(),
-        },
-        None if may_retry && attempts < rules.max_attempts => None,
+        None if rules.source_counts_attempts && may_retry && report.verdict != Verdict::Lost => {
+            Some(Ending::Postponed(cause.to_owned()))
+        }
+        None if rules.source_counts_attempts => failed(),
+        None if may_retry && attempts < rules.attempts_allowed(resumes) => None,
         None if may_retry && attempts > 1 => gave_up(attempts),
         None => failed(),
     };

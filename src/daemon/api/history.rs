@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 
 use super::wire::{self, CostKind, Filter, Grouping, RunOutcome, RunWithFolder, UsageGroup};
 use super::{Answer, ids};
-use crate::core::{Rows, Run, Usage, Verdict, Wall};
+use crate::core::{Denial, Rows, Run, Usage, Verdict, Wall};
 use crate::daemon::Daemon;
 use crate::sources::Links;
 use crate::util::short_id;
@@ -100,6 +100,7 @@ fn describe(rows: &Rows, run: &Run, links: &Links) -> wire::Run {
         attempt: run.attempt,
         outcome,
         error: error.cloned(),
+        denied: run.denied().iter().cloned().map(|Denial { tool, key }| wire::Denial { tool, key }).collect(),
         started_at: started_at.into(),
         ended_at: ended_at.map(Into::into),
         duration_ms: ended_at.map(|at| (at - started_at).max(0)),

@@ -145,6 +145,7 @@ pub fn pause(pause: &Pause) -> wire::Pause {
 pub fn cooldowns(rows: &Rows, now: Now) -> Vec<wire::Cooldown> {
     let cooldowns = rows.cooldowns.values().map(|row| wire::Cooldown {
         runner: row.runner.clone(),
+        model: row.model.clone(),
         until: now.to_wall(row.until).into(),
         cause: row.cause.clone(),
     });

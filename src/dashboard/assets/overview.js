@@ -191,7 +191,8 @@ function health({ daemon, tab, push, sweeps, cooldowns, watchers, pauses }) {
     const value = [outcome !== 'ok' && `${outcome} `, relative(at)]
     return line(`sweep:${source}`, tone, `Last ${source} sweep`, value, reason, troubles)
   }
-  const cooldown = ({ runner, until, cause }) => line(`rest:${runner}`, 'warn', runner, ['retries ', relative(until)], cause)
+  const cooldown = ({ runner, model, until, cause }) =>
+    line(`rest:${runner}:${model}`, 'warn', model ? `${runner} (${model} model)` : runner, ['retries ', relative(until)], cause)
   const watcher = ({ name }) => {
     const isPaused = pauses.some((pause) => pause.scope === 'watcher' && pause.id === name)
     const action = isPaused ? button('Resume', { resume: { watcher: name } }) : button('Pause', { pause: { watcher: name } })

@@ -11,6 +11,7 @@ export function transcript(shown, titles) {
     h(
       'div.content',
       run?.error && h('p.banner.bad', sentence(run.error)),
+      run?.denied?.map(({ tool, key }) => h('p.banner.warn', `${tool} was denied. See runner.${key} in the config.`)),
       logError && h('p.banner.warn', `There is no transcript: ${logError}`),
       log && parts(log, run),
     ),

@@ -123,7 +123,7 @@ structs! {
     Launch { at, run, count, peer }
     Wakes { thread, count, day_ends_at }
     Pause { scope, since, address, after_wakes, receipt }
-    Cooldown { runner, cause, until, failures, probe }
+    Cooldown { runner, cause, until, failures, probe; model, suspect }
     OutboxItem { topic, party, message, count, sending, queued, attempts, created_at, next_attempt_at, reached }
     NoticeAttempt { id, party, at }
     Party { watcher, peer }
@@ -228,6 +228,7 @@ impl Task {
             reply_key: ask.reply_run,
             session_is_lost: ask.forgotten,
             backoff: ask.setback,
+            cut_off: None,
         };
         let Ask { order, digest, quiet_at, asked_at, shares_run, runners, session, .. } = ask;
         let ask = core::Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session };

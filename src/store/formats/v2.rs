@@ -18,7 +18,7 @@ enums! {
         0 Task(id), 1 Run(id), 2 Baseline(watcher), 3 Cursor(cursor), 4 BatchItem(batch, position),
         5 Launch(at, run), 6 Wakes(thread), 7 Pause(scope), 8 Cooldown(runner), 9 Outbox(topic),
         10 NoticeAttempt(id), 11 Counter(name), 12 Fact(key), 13 Anchor, 14 SessionUsage(session),
-        15 Conversation(thread), 16 Approval(id), 17 Resumption(scope),
+        15 Conversation(thread), 16 Approval(id), 17 Resumption(scope), 18 ModelCooldown { runner, model },
     }
     Phase {
         0 Waiting(queued), 1 Held(queued), 2 Batched { leader }, 3 Claiming(run), 4 Starting(process),
@@ -48,7 +48,7 @@ enums! {
 structs! {
     Task { id, source, watcher, peer, thread, current, ask, attempts, last_run, runner, stamp, previous }
     Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session }
-    Attempts { count, claims, reply_key, session_is_lost, backoff }
+    Attempts { count, claims, reply_key, session_is_lost, backoff, cut_off }
     Queued { claimed_elsewhere_until, condition, is_announced }
     Condition { gate, reason, after_runner }
     Process { run, is_adopted, is_asked_again }
@@ -70,7 +70,7 @@ structs! {
     Wakes { thread, count, day_ends_at }
     Pause { scope, since, address, after_wakes, receipt }
     Resumption { scope, at, expires_at }
-    Cooldown { runner, cause, until, failures, probe }
+    Cooldown { runner, cause, until, failures, probe, model, suspect }
     Counter { name, value, expires_at }
     OutboxItem { topic, party, message, count, sending, queued, attempts, created_at, next_attempt_at, reached }
     NoticeAttempt { id, party, at }

@@ -52,16 +52,20 @@ fn set_aside(scratch: &Path) -> Vec<PathBuf> {
 fn the_golden_store_opens_whole_and_is_what_we_write() {
     let scratch = tempfile::tempdir().unwrap();
     let (mut store, _) = open(&scratch.path().join("new")).unwrap();
-    store.commit(sample_rows::of_format_2().into_iter().map(Write::Put)).unwrap();
+    store.commit(sample_rows::latest().into_iter().map(Write::Put)).unwrap();
     let written = dump(&store.tree);
     assert!(
-        written == golden("store-2.golden", Some(&written)),
+        written == golden("store-2.1.golden", Some(&written)),
         "the format has changed: see migrations/README.md"
     );
 
-    let (scratch, dir) = store_from("store-2.golden");
-    assert_eq!(by_key(open(&dir).unwrap().1), by_key(sample_rows::of_format_2()));
-    assert!(set_aside(scratch.path()).is_empty());
+    for (name, rows) in
+        [("store-2.golden", sample_rows::of_format_2()), ("store-2.1.golden", sample_rows::latest())]
+    {
+        let (scratch, dir) = store_from(name);
+        assert_eq!(by_key(open(&dir).unwrap().1), by_key(rows));
+        assert!(set_aside(scratch.path()).is_empty());
+    }
 }
 
 #[test]
@@ -155,12 +159,10 @@ fn a_newer_format_or_kind_of_row_is_not_taken_for_damage() {
 #[test]
 fn the_golden_backups_are_read_whole_and_any_change_is_found() {
     let files = BTreeMap::from([("answer.md".into(), b"yes".to_vec())]);
-    let archive = Archive {
-        rows: sample_rows::of_format_2(),
-        folders: BTreeMap::from([(RunId::new(Wall(1), 2), files)]),
-    };
+    let archive =
+        Archive { rows: sample_rows::latest(), folders: BTreeMap::from([(RunId::new(Wall(1), 2), files)]) };
     let bytes = archive.to_bytes().unwrap();
-    assert!(bytes == golden("backup-1-store-2.golden", Some(&bytes)));
+    assert!(bytes == golden("backup-1-store-2.1.golden", Some(&bytes)));
     assert_eq!(Archive::from_bytes(&bytes).as_ref(), Ok(&archive));
     for at in 0..bytes.len() {
         let mut flipped = bytes.clone();
@@ -170,6 +172,11 @@ fn the_golden_backups_are_read_whole_and_any_change_is_found() {
         }
     }
 
-    let old = Archive::from_bytes(&golden("backup-1.golden", None)).unwrap();
-    assert_eq!((by_key(old.rows), old.folders), (by_key(sample_rows::of_format_1()), archive.folders));
+    for (name, rows) in [
+        ("backup-1.golden", sample_rows::of_format_1()),
+        ("backup-1-store-2.golden", sample_rows::of_format_2()),
+    ] {
+        let old = Archive::from_bytes(&golden(name, None)).unwrap();
+        assert_eq!((by_key(old.rows), &old.folders), (by_key(rows), &archive.folders));
+    }
 }

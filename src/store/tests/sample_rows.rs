@@ -23,6 +23,8 @@ pub fn of_format_1() -> Vec<Row> {
             until: Steady(10),
             failures: 2,
             probe: Some(run(0)),
+            model: None,
+            suspect: None,
         }),
         Row::NoticeAttempt(NoticeAttempt { id: run(0), party: party(), at: Steady(11) }),
         Row::Counter(Counter {
@@ -127,6 +129,7 @@ pub fn of_format_1() -> Vec<Row> {
                 reply_key: Some(run(2)),
                 session_is_lost: false,
                 backoff: backoff(),
+                cut_off: None,
             },
             last_run: (!state.holds_slot()).then(|| run(3)),
             current: CurrentPhase::from_store(phase, Steady(22)),
@@ -216,7 +219,7 @@ pub fn of_format_1() -> Vec<Row> {
     rows
 }
 
-/// Every kind of row, and every variant of every enum in one.
+/// What format 2's first golden files hold.
 pub fn of_format_2() -> Vec<Row> {
     let mut rows = of_format_1();
     let tasks = rows.iter_mut().filter_map(|row| if let Row::Task(task) = row { Some(task) } else { None });
@@ -224,6 +227,44 @@ pub fn of_format_2() -> Vec<Row> {
         .zip([Priority::Normal, Priority::Immediate])
         .for_each(|(task, priority)| task.ask.priority = priority);
     rows.extend(named_by_strings_in_format_1().into_iter().map(|(_, _, row)| row));
+    rows
+}
+
+/// Every kind of row, every field, and every variant of every enum in one.
+pub fn latest() -> Vec<Row> {
+    let mut rows = of_format_2();
+    let mut added = Vec::new();
+    for row in &rows {
+        match row {
+            Row::Cooldown(cooldown) => added.push(Row::Cooldown(Cooldown {
+                model: Some("opus".into()),
+                suspect: Some("task".into()),
+                ..cooldown.clone()
+            })),
+            Row::Task(task) if task.state() == State::Waiting => {
+                let attempts = Attempts { cut_off: task.ask.session.clone(), ..task.attempts.clone() };
+                added.push(Row::Task(Box::new(Task { id: "cut off".into(), attempts, ..*task.clone() })));
+            }
+            Row::Run(run) => {
+                let Some((at, report)) = run.ended.as_ref().filter(|(_, r)| r.verdict == Verdict::Lost)
+                else {
+                    continue;
+                };
+                let verdicts = [
+                    Verdict::Rejected { cause: "why".into() },
+                    Verdict::Unexplained { cause: "why".into() },
+                    Verdict::Unavailable(Outage { model: Some("Opus".into()), ..Outage::new("limit") }),
+                ];
+                added.extend(verdicts.into_iter().zip(40..).map(|(verdict, n)| {
+                    let denied = Some(vec![Denial { tool: "Bash".into(), key: "allowedTools".into() }]);
+                    let ended = Some((*at, Report { verdict, denied, ..report.clone() }));
+                    Row::Run(Box::new(Run { id: RunId::new(*at, n), ended, ..*run.clone() }))
+                }));
+            }
+            _ => {}
+        }
+    }
+    rows.extend(added);
     rows
 }
 

@@ -83,7 +83,7 @@ impl Machine {
             _ => Event::Released,
         };
         if let (WriteResult::Unavailable(outage), Some(run)) = (outcome, run) {
-            self.cool_down(&run, outage.clone());
+            self.cool_down(&run, outage.clone(), None);
         }
         self.fire(task, event);
         if matches!(outcome, WriteResult::NoTarget) {

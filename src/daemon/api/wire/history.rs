@@ -18,6 +18,9 @@ pub struct Run {
     pub attempt: u32,
     pub outcome: RunOutcome,
     pub error: Option<String>,
+    /// A daemon of an older release does not send it.
+    #[serde(default)]
+    pub denied: Vec<Denial>,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub duration_ms: Option<Millis>,
@@ -30,6 +33,13 @@ pub struct Run {
     pub overage: bool,
     pub includes_earlier_runs: bool,
     pub link: Option<String>,
+}
+
+/// A tool that the run was not allowed to use, and the runner's key that would allow it.
+#[derive(Serialize, Deserialize)]
+pub struct Denial {
+    pub tool: String,
+    pub key: String,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -106,6 +106,8 @@ pub enum PausedBy {
 #[derive(Serialize, Deserialize)]
 pub struct Cooldown {
     pub runner: String,
+    /// The one model that rests, if the runner's others do not.
+    pub model: Option<String>,
     pub until: Timestamp,
     pub cause: String,
 }

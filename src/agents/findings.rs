@@ -4,16 +4,20 @@ use serde_json::Value;
 
 use super::calls::Calls;
 use super::trouble::Trouble;
-use crate::core::{Millis, SessionId, Usage};
+use crate::core::{Denial, Millis, SessionId, Usage};
 use crate::util::text::{clean_line, prefix};
 
 pub const RETRYING: &str = "Retrying";
 pub const THINKING: &str = "Thinking";
 const MAX_ACTIVITY_CHARS: usize = 60;
 const MAX_ID_BYTES: usize = 128;
+const MAX_DENIALS: usize = 8;
+const MAX_TOOL_CHARS: usize = 60;
 
 #[derive(Default)]
 pub struct Findings {
+    /// Anything at all has come on stdout.
+    pub printed: bool,
     pub session: Option<SessionId>,
     pub draft: Draft,
     /// The last successful result that had content.
@@ -22,8 +26,10 @@ pub struct Findings {
     pub succeeded: bool,
     /// The last turn has ended, well or not, and no other has begun.
     pub turn_over: bool,
-    pub background_tasks: bool,
+    /// A background task is awaited, or another turn is about to begin.
+    pub more_to_come: bool,
     pub calls: Calls,
+    pub denied: Vec<Denial>,
     /// The latest error that the model has not since worked past.
     pub trouble: Option<Trouble>,
     pub resets_at: Option<Millis>,
@@ -38,6 +44,17 @@ pub struct Findings {
 }
 
 impl Findings {
+    pub fn is_settled(&self) -> bool {
+        self.turn_over && !self.more_to_come
+    }
+
+    pub fn deny(&mut self, tool: &str, key: &str) {
+        let denial = Denial { tool: clean_line(tool, MAX_TOOL_CHARS), key: key.to_owned() };
+        if !denial.tool.is_empty() && self.denied.len() < MAX_DENIALS && !self.denied.contains(&denial) {
+            self.denied.push(denial);
+        }
+    }
+
     pub fn model_is_working(&mut self) {
         self.worked = true;
         self.turn_over = false;

@@ -20,6 +20,7 @@ mod steps;
 mod tests;
 mod transcript;
 mod trouble;
+mod verdict;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};

@@ -1,4 +1,4 @@
-//! Reading a CLI's output as it comes, and judging the run at its end.
+//! Reading a CLI's output as it comes, and reporting on the run at its end.
 
 use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
@@ -7,14 +7,11 @@ use super::Kind;
 use super::findings::{Draft, Findings};
 use super::lines::Lines;
 use super::reader::Reader;
-use super::trouble::{Cause, Trouble};
-use crate::core::{Millis, Outage, Progress, Report, Verdict};
+use super::verdict::Evidence;
+use crate::core::{Millis, Progress, Report, Verdict};
 use crate::limits::MAX_OUTPUT_LINE_BYTES;
-use crate::util::text::clean_line;
 
 const MAX_ABRIDGED_LINE_BYTES: usize = 64 << 10;
-const MAX_CAUSE_CHARS: usize = 300;
-const KM_FAILED: &str = "the km server failed to start, so the run could not reach the notes";
 
 /// How a run's process ended, whatever its output says.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,12 +71,14 @@ impl Transcript {
 
     /// Takes the next bytes, split anywhere.
     pub fn feed(&mut self, bytes: &[u8]) {
+        self.found.printed |= !bytes.is_empty();
         self.reader.feed(bytes, &mut self.found);
     }
 
-    /// The CLI has given its result, and has no background task that could bring another.
+    /// The CLI has given its result, and has shown nothing that would bring another. A shell command in the
+    /// background does not count until it ends, since it may be a server.
     pub fn is_settled(&self) -> bool {
-        self.found.turn_over && !self.found.background_tasks
+        self.found.is_settled()
     }
 
     /// A tool call or a command has begun and has no result yet, so silence is no sign of a stall.
@@ -108,77 +107,15 @@ impl Transcript {
     /// The report, and the answer or what there is of it. `stderr` need only be its last part.
     pub fn conclude(mut self, ending: &Ending, stderr: &str, ended_at: &ZonedDateTime) -> (Report, String) {
         let own_verdict = self.reader.finish(ending, stderr, &mut self.found);
-        let verdict = own_verdict.unwrap_or_else(|| self.verdict(ending, stderr, ended_at));
-        let Findings { answer, draft, session, worked, usage, .. } = self.found;
+        let evidence = Evidence { agent: self.agent, found: &self.found, ending, stderr, now: ended_at };
+        let verdict = own_verdict.unwrap_or_else(|| evidence.verdict());
+        let is_answered = evidence.is_answered();
+        let Findings { answer, draft, session, worked, usage, denied, .. } = self.found;
+        // What a later turn has written is newer than an interim answer.
+        let answer = answer.filter(|_| is_answered || draft.text().is_empty());
         let text = answer.unwrap_or_else(|| draft.text().to_owned());
         let session = session.filter(|_| verdict != Verdict::SessionUnknown);
-        (Report { verdict, session, worked, has_text: !text.is_empty(), usage, denied: None }, text)
+        let denied = Some(denied).filter(|denied| !denied.is_empty());
+        (Report { verdict, session, worked, has_text: !text.is_empty(), usage, denied }, text)
     }
-
-    fn verdict(&self, ending: &Ending, stderr: &str, now: &ZonedDateTime) -> Verdict {
-        let found = &self.found;
-        // An empty success may have been followed by a turn that did not end as well.
-        if found.answer.is_some() || (found.succeeded && self.is_settled() && found.trouble.is_none()) {
-            return if found.km_failed { failed(KM_FAILED) } else { Verdict::Answered };
-        }
-        let judge = |trouble: &Trouble| trouble.verdict(self.agent, found.resets_at, now);
-        let reported = found.trouble.as_ref().and_then(judge);
-        // A run that spent all its time on retries was not slow: its provider was away.
-        let ran_out = |cause: String| reported.clone().filter(|_| !found.worked).unwrap_or(failed(&cause));
-        let gave_up = |status: String| {
-            let cli = self.agent.cli.as_ref().filter(|_| !found.worked);
-            let refusal = Trouble::new(cli.and_then(|cli| Cause::of_refusal(stderr, cli.refusals)), "");
-            let cause = || failed(&format!("{status}: {}", self.cause(stderr)));
-            reported.clone().or_else(|| judge(&refusal)).unwrap_or_else(cause)
-        };
-        match ending {
-            Ending::Stopped => Verdict::Cancelled,
-            Ending::Lost => Verdict::Lost,
-            Ending::Unavailable { cause } => unavailable(cause),
-            Ending::Misconfigured { cause } => failed(cause),
-            Ending::TimedOut { after_ms } => ran_out(format!("timed out after {}s", seconds(*after_ms))),
-            Ending::Stalled { after_ms } => {
-                ran_out(format!("stalled: no output for {}s (runner.stallMs)", seconds(*after_ms)))
-            }
-            Ending::Overflowed { limit_bytes } => {
-                failed(&format!("the run passed the output limit of {} MiB", limit_bytes >> 20))
-            }
-            // The shell's codes for a wrapper script whose interpreter or target is missing.
-            Ending::Exited { code: 126 | 127 } if found.session.is_none() && !found.worked => {
-                let (cli, key) = (self.agent.name(), self.agent.keys.program_key);
-                unavailable(&format!("{cli} cannot start: check PATH and {key} ({})", self.cause(stderr)))
-            }
-            Ending::Exited { code } => gave_up(format!("exit {code}")),
-            Ending::Signalled { signal } => gave_up(format!("killed by signal {signal}")),
-            Ending::Lingered => gave_up("hung after an error".to_owned()),
-        }
-    }
-
-    fn cause(&self, stderr: &str) -> String {
-        if let Some(trouble) = self.found.trouble.as_ref().filter(|trouble| !trouble.message.is_empty()) {
-            trouble.message.clone()
-        } else if self.found.dropped_line {
-            format!("a line passed the output line limit of {} MiB", MAX_OUTPUT_LINE_BYTES >> 20)
-        } else if let Some(why) = &self.found.km_error {
-            format!("{KM_FAILED} ({why})")
-        } else {
-            let mut lines = stderr.lines().rev().map(str::trim).filter(|line| !line.is_empty());
-            // A stack trace or a usage hint often follows the line that matters.
-            let headline = lines.clone().find(|line| line.starts_with("error") || line.contains("Error: "));
-            let silent = || format!("{} ended without an answer", self.agent.name());
-            headline.or(lines.next()).map_or_else(silent, str::to_owned)
-        }
-    }
-}
-
-pub(super) fn failed(cause: &str) -> Verdict {
-    Verdict::Failed { cause: clean_line(cause, MAX_CAUSE_CHARS) }
-}
-
-pub(super) fn unavailable(cause: &str) -> Verdict {
-    Verdict::Unavailable(Outage::new(clean_line(cause, MAX_CAUSE_CHARS)))
-}
-
-fn seconds(span: Millis) -> u64 {
-    span.unsigned_abs().div_ceil(1000)
 }

@@ -10,6 +10,7 @@ pub mod harness;
 mod stage;
 
 mod conversation;
+mod endings;
 mod mail;
 mod plugins;
 mod privacy;

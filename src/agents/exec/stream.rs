@@ -3,7 +3,8 @@
 use crate::agents::findings::{Findings, is_blank};
 use crate::agents::reader::Reader;
 use crate::agents::steps::Step;
-use crate::agents::transcript::{Ending, failed, unavailable};
+use crate::agents::transcript::Ending;
+use crate::agents::verdict::{failed, unavailable};
 use crate::core::{SessionId, Verdict};
 use crate::limits::MAX_OUTPUT_LINE_BYTES;
 

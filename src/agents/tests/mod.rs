@@ -2,12 +2,14 @@
 
 mod calls;
 mod command_lines;
+mod denials;
 mod recordings;
+mod scopes;
 mod streams;
 
 use jiff::ZonedDateTime;
 use jiff::tz::{TimeZone, offset};
-pub use recordings::{Expected, Want, check_recordings};
+pub use recordings::{Expected, Want, check_recordings, replay};
 use serde_json::Value;
 
 use super::{CommandLine, Ending, Kind, KmServer, Transcript, command_line};

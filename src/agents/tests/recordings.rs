@@ -6,7 +6,7 @@ use std::fs;
 use Want::*;
 
 use super::*;
-use crate::core::{Millis, Usage, Verdict};
+use crate::core::{Millis, Usage, Verdict, Wall};
 
 #[derive(Debug)]
 pub enum Want {
@@ -14,9 +14,13 @@ pub enum Want {
     Forgotten,
     /// The start of the cause.
     Failed(&'static str),
+    Rejected(&'static str),
+    Unexplained(&'static str),
     /// A part of the cause.
     Out(&'static str),
     Limit(&'static str, Millis),
+    /// The model's name, and when its limit resets.
+    ModelOut(&'static str, Option<Millis>),
 }
 
 /// Tokens in and out, and the cost; `None` if the model did no work.
@@ -34,15 +38,9 @@ pub fn check_recordings(agent: &str, expected: &[Expected]) {
         .collect();
     assert_eq!(recorded, expected.iter().map(|row| row.0.to_owned()).collect());
 
-    let index = fs::read_to_string(format!("{FIXTURES}/index.tsv")).unwrap();
     for (name, want, text, session, work) in expected {
-        let mut rows = index.lines().map(|row| row.split('\t').collect::<Vec<_>>());
-        let row = rows.find(|row| row[0] == *name).unwrap();
-        let ending = Ending::Exited { code: row[2].parse().unwrap() };
-        let stderr: String = serde_json::from_str(row[3]).unwrap();
-        let (report, found) = judge(agent, &recording(name), &ending, &stderr);
-
-        assert!(is_wanted(&report.verdict, want, agent), "{name}: {:?}, not {want:?}", report.verdict);
+        let (report, found) = replay(name);
+        want.check(&report.verdict, agent, name);
         match text.split_once('…') {
             Some((start, end)) => {
                 assert!(found.starts_with(start) && found.ends_with(end), "{name}: {found}")
@@ -57,23 +55,41 @@ pub fn check_recordings(agent: &str, expected: &[Expected]) {
             cached_input_tokens: 0,
             output_tokens,
             cost_micro_usd,
-            cumulative: agent == "codex" && work.is_some(),
+            cumulative: agent == "codex" && input_tokens > 0,
             overage: *name == "claude-overage",
         };
         assert_eq!(report.usage, usage, "{name}");
     }
 }
 
-fn is_wanted(verdict: &Verdict, want: &Want, agent: &str) -> bool {
-    let is_outage = |part: &str, resets_at| {
-        matches!(verdict, Verdict::Unavailable(outage)
-            if outage.cause.starts_with(agent) && outage.cause.contains(part) && outage.resets_at == resets_at)
-    };
-    match want {
-        Answered => *verdict == Verdict::Answered,
-        Forgotten => *verdict == Verdict::SessionUnknown,
-        Failed(start) => matches!(verdict, Verdict::Failed { cause } if cause.starts_with(start)),
-        Out(part) => is_outage(part, None),
-        Limit(part, at) => is_outage(part, Some(crate::core::Wall(*at))),
+/// Judges a recording with the exit code and the stderr that it had.
+pub fn replay(name: &str) -> (Report, String) {
+    let index = fs::read_to_string(format!("{FIXTURES}/index.tsv")).unwrap();
+    let mut rows = index.lines().map(|row| row.split('\t').collect::<Vec<_>>());
+    let row = rows.find(|row| row[0] == name).unwrap();
+    let ending = Ending::Exited { code: row[2].parse().unwrap() };
+    let stderr: String = serde_json::from_str(row[3]).unwrap();
+    judge(name.split_once('-').unwrap().0, &recording(name), &ending, &stderr)
+}
+
+impl Want {
+    #[track_caller]
+    pub fn check(&self, verdict: &Verdict, agent: &str, case: &str) {
+        let is_outage = |part: &str, resets_at: Option<Millis>, model: Option<&str>| {
+            matches!(verdict, Verdict::Unavailable(outage)
+                if outage.cause.starts_with(agent) && outage.cause.contains(part)
+                    && outage.resets_at == resets_at.map(Wall) && outage.model.as_deref() == model)
+        };
+        let is_wanted = match (self, verdict) {
+            (Answered, Verdict::Answered) | (Forgotten, Verdict::SessionUnknown) => true,
+            (Failed(start), Verdict::Failed { cause })
+            | (Rejected(start), Verdict::Rejected { cause })
+            | (Unexplained(start), Verdict::Unexplained { cause }) => cause.starts_with(start),
+            (Out(part), _) => is_outage(part, None, None),
+            (Limit(part, at), _) => is_outage(part, Some(*at), None),
+            (ModelOut(model, at), _) => is_outage(model, *at, Some(model)),
+            _ => false,
+        };
+        assert!(is_wanted, "{agent}, {case}: {verdict:?}, not {self:?}");
     }
 }

@@ -1,32 +1,28 @@
 //! The events of `codex exec --json`.
 
+mod errors;
+mod tools;
+
 use serde_json::Value;
 
+use self::errors::trouble;
 use crate::agents::findings::{Fields, Findings, RETRYING, THINKING, is_blank};
 use crate::agents::reader::Events;
 use crate::agents::steps::{Step, StepKind, plain};
-use crate::agents::trouble::{Cause, MAX_MESSAGE_BYTES, Phrases, Trouble};
+use crate::agents::trouble::Cause;
 use crate::core::{SessionId, Usage};
-use crate::util::text::prefix;
-
-const ERRORS: &Phrases = &[
-    (Cause::UsageLimit, &["usage limit"]),
-    (Cause::Credit, &["quota exceeded", "out of credits"]),
-    (Cause::RateLimit, &["rate limit"]),
-    (Cause::Login, &["refresh token", "could not be refreshed", "not logged in", "sign in again"]),
-    (Cause::Overloaded, &["high demand", "at capacity", "overloaded"]),
-    (Cause::Unreachable, &["connection failed", "stream disconnected", "request timed out"]),
-];
 
 #[derive(Default)]
 pub struct Stream;
 
 impl Events for Stream {
     fn read(&mut self, event: &Value, found: &mut Findings) {
-        follow_calls(event, found);
+        tools::follow(event, found);
         match event.text("type") {
             "thread.started" => found.session = SessionId::parse(event.text("thread_id")),
             "turn.started" => found.turn_over = false,
+            // A command that outlived the turn, or an error while closing, is no new turn.
+            _ if found.succeeded && found.turn_over => {}
             "item.started" | "item.updated" | "item.completed" => item(&event["item"], found),
             // Not the end: codex reports each retry this way.
             "error" => {
@@ -58,21 +54,8 @@ impl Events for Stream {
     }
 
     fn read_stderr(stderr: &str, found: &mut Findings) {
-        if let Some((_, why)) = stderr.rsplit_once("required MCP servers failed to initialize: ") {
-            found.km_error = Some(why.lines().next().unwrap_or_default().to_owned());
-        }
-    }
-}
-
-fn follow_calls(event: &Value, found: &mut Findings) {
-    let item = &event["item"];
-    match (event.text("type"), item.text("type")) {
-        ("item.started", "command_execution" | "mcp_tool_call" | "collab_tool_call") => {
-            found.calls.begin(item.text("id"), "");
-        }
-        ("item.completed", _) => found.calls.end(item.text("id")),
-        ("turn.completed" | "turn.failed", _) => found.calls.end_all(),
-        _ => {}
+        errors::read_refusal(stderr, found);
+        tools::read_log(stderr, found);
     }
 }
 
@@ -80,7 +63,10 @@ fn item(item: &Value, found: &mut Findings) {
     match item.text("type") {
         // Mostly harmless warnings, but the only sign of a connection that is retried without end.
         "error" => {
-            found.trouble = Some(trouble(item)).filter(|new| new.cause.is_some()).or(found.trouble.take());
+            let new = trouble(item);
+            if !matches!(new.cause, None | Some(Cause::Request | Cause::Content)) {
+                found.trouble = Some(new);
+            }
             return;
         }
         "agent_message" if !is_blank(item.text("text")) => {
@@ -98,16 +84,7 @@ fn item(item: &Value, found: &mut Findings) {
     found.model_is_working();
 }
 
-/// codex gives only prose. A status in it outranks the words, which may quote the request.
-fn trouble(error: &Value) -> Trouble {
-    let message = prefix(error.text("message"), MAX_MESSAGE_BYTES).to_lowercase();
-    let status = ["unexpected status ", "last status: "]
-        .iter()
-        .find_map(|marker| message.split_once(marker)?.1.get(..3)?.parse().ok());
-    let cause = status.map_or_else(|| Cause::first_match(&message, ERRORS), Cause::of_status);
-    Trouble::new(cause, error.text("message"))
-}
-
+/// Only a completed turn has figures. They are the thread's totals, so they make up for a turn that was cut short.
 fn usage(totals: &Value) -> Usage {
     Usage {
         input_tokens: totals.count("input_tokens"),

@@ -1,7 +1,7 @@
 //! The limits that a user can meet. A source or an agent keeps its own in its folder, and a bound that only protects
 //! one module's memory stays in that module.
 
-use crate::util::time::{DAY, MINUTE, Millis};
+use crate::util::time::{DAY, MINUTE, Millis, SECOND};
 
 // Time.
 /// How long finished tasks and runs are kept.
@@ -50,6 +50,8 @@ pub const MAX_SQL_BYTES: usize = 100_000;
 pub const MAX_SQL_DEPTH: usize = 100;
 
 // A run.
+/// A CLI prints its first line before it asks the model anything. With the time to end it, this is under a minute.
+pub const MAX_WAIT_FOR_FIRST_LINE: Millis = 45 * SECOND;
 pub const MAX_PROMPT_BYTES: usize = 2 << 20;
 pub const MAX_OUTPUT_BYTES: u64 = 512 << 20;
 /// Room for a 16 MiB answer with JSON's escapes.

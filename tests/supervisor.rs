@@ -16,6 +16,10 @@ const RESULT: &str = r#"echo '{"type":"result","is_error":false,"result":"done"}
 /// Leaves a process that ignores SIGTERM and holds stdout.
 const STUBBORN_CHILD: &str =
     r#"sh -c 'trap "" TERM; echo $$ > child; exec sleep 60' & until [ -s child ]; do sleep 0.01; done"#;
+/// Leaves an orphan that ignores SIGTERM, in a session of its own, with no output open. macOS has no `setsid`.
+const DETACHED_JOB: &str = r#"
+    (perl -MPOSIX -e 'setsid; $SIG{TERM} = "IGNORE"; $| = 1; print "$$\n"; sleep 60' > child 2>&- &)
+    until [ -s child ]; do sleep 0.01; done"#;
 
 struct Run(TempDir);
 
@@ -29,7 +33,8 @@ impl Run {
         let mut spec = json!({
             "format": 1, "executor": "claude", "timeout_ms": 60_000, "stall_ms": 60_000,
             "command": {
-                "program": "sh", "args": ["-c", script], "cwd": run.0.path(), "env": [["ADDED", "yes"]],
+                "program": "sh", "args": ["-c", script], "cwd": run.0.path(),
+                "env": [["ADDED", "yes"], ["KM_AGENT_DISPATCH_RUN", run.0.path()]],
                 "scrub": {"prefixes": ["PAID_"], "names": ["SECRET"]},
             },
             "origin": {
@@ -73,8 +78,12 @@ impl Run {
         wait_until(name, || self.read(name).ends_with('\n'));
     }
 
+    fn child(&self) -> Pid {
+        Pid::from_raw(self.read("child").trim().parse().unwrap()).unwrap()
+    }
+
     fn expect_child_gone(&self) {
-        let child = Pid::from_raw(self.read("child").trim().parse().unwrap()).unwrap();
+        let child = self.child();
         wait_until("the child's end", || test_kill_process(child).is_err());
     }
 }
@@ -112,6 +121,47 @@ fn a_success_clears_the_group() {
 }
 
 #[test]
+fn a_detached_job_ends_with_its_run_however_that_ends() {
+    let runs = [
+        ("exited", RESULT),
+        ("lingered", &format!("{RESULT}; exec sleep 60")),
+        ("stopped", "touch stop; exec sleep 60"),
+        ("lost", "kill $PPID; exec sleep 60"),
+        ("timed_out", "exec sleep 60"),
+    ];
+    let runs = runs.map(|(how, end)| {
+        let timeout_ms = if how == "timed_out" { 3_000 } else { 60_000 };
+        let run = Run::with(&format!("{DETACHED_JOB}; {end}"), |spec| spec["timeout_ms"] = timeout_ms.into());
+        (how, run.spawn(), run)
+    });
+    for (how, supervisor, run) in runs {
+        assert_eq!(run.ending_of(supervisor)["how"], how);
+        run.expect_child_gone();
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_detached_job_needs_no_mark_on_linux() {
+    let run = Run::new(&format!("unset KM_AGENT_DISPATCH_RUN; {DETACHED_JOB}"));
+    assert_eq!(run.ending()["how"], "exited");
+    run.expect_child_gone();
+}
+
+#[test]
+fn what_a_plain_program_detaches_outlives_its_run_and_other_runs() {
+    let plain = Run::with(DETACHED_JOB, |spec| spec["executor"] = "exec".into());
+    assert_eq!(plain.ending()["how"], "exited");
+    let other = Run::new(DETACHED_JOB);
+    assert_eq!(other.ending()["how"], "exited");
+    other.expect_child_gone();
+    // A zombie would take a signal too.
+    let state = Command::new("ps").args(["-o", "stat=", "-p", plain.read("child").trim()]).output().unwrap();
+    assert!(state.status.success() && !state.stdout.starts_with(b"Z"), "{state:?}");
+    kill_process(plain.child(), Signal::KILL).unwrap();
+}
+
+#[test]
 fn stop_asks_first_and_then_kills() {
     let run = Run::new(&format!("trap 'sleep 0.5; echo tidied; exit' TERM; {STUBBORN_CHILD}; wait"));
     let supervisor = run.spawn();
@@ -143,10 +193,20 @@ fn each_limit_ends_a_run_under_its_own_name() {
 }
 
 #[test]
+fn a_command_in_progress_is_no_stall() {
+    let call = json!({"type": "item.started", "item": {"id": "a", "type": "command_execution", "status": "in_progress"}});
+    let run = Run::with(&format!("echo '{call}'; exec sleep 60"), |spec| {
+        (spec["executor"], spec["stall_ms"], spec["timeout_ms"]) =
+            ("codex".into(), 1_500.into(), 3_000.into());
+    });
+    assert_eq!(run.ending()["how"], "timed_out");
+}
+
+#[test]
 fn silence_after_a_result_ends_a_run_unless_a_task_is_open() {
     let task = r#"echo '{"type":"system","subtype":"task_started","task_id":"a"}'"#;
     let waiting =
-        Run::with(&format!("{task}; {RESULT}; exec sleep 60"), |spec| spec["stall_ms"] = 11_000.into());
+        Run::with(&format!("{task}; {RESULT}; exec sleep 60"), |spec| spec["stall_ms"] = 3_000.into());
     let supervisor = waiting.spawn();
     assert_eq!(Run::new(&format!("{RESULT}; exec sleep 60")).ending(), json!({"how": "lingered"}));
     assert_eq!(waiting.ending_of(supervisor)["how"], "stalled");

@@ -11,6 +11,7 @@ mod stage;
 
 mod conversation;
 mod endings;
+mod leftovers;
 mod mail;
 mod plugins;
 mod privacy;

@@ -14,12 +14,13 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use jiff::tz::TimeZone;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-use super::group::end_leftovers;
+use super::family::Family;
+use super::group::{GRACE, ProcessGroup};
 use super::output::{DraftFile, Tail};
 use super::runner_env;
 use crate::agents::Ending;
 use crate::config::{Config, Env};
-use crate::core::{Progress, Report, Usage, Verdict};
+use crate::core::{Progress, RUN_VARIABLE, Report, Usage, Verdict};
 use crate::run::spool::{Entry, Probe, RunFolder};
 use crate::util::{panic, private_file};
 
@@ -178,11 +179,26 @@ fn run_to_end(exe: &Path, folder: &RunFolder, env: &Env) -> io::Result<()> {
     }
 }
 
+/// Ends what a dead supervisor left running.
+fn end_leftovers(folder: &RunFolder) -> io::Result<()> {
+    let mut family = folder.spec().ok().and_then(|spec| Family::of(&spec));
+    if let Some(group) = ProcessGroup::left_by(folder)? {
+        // The agent's children are known by their parent only while it lives.
+        family.as_mut().map(Family::look);
+        group.end(GRACE, || {});
+    }
+    if let Some(family) = &mut family {
+        family.end(GRACE);
+    }
+    Ok(())
+}
+
 /// Waits for a new supervisor to end, and returns what to say if it turns out not to have started.
 fn run_supervisor(exe: &Path, folder: &RunFolder, env: &Env) -> String {
     let mut command = Command::new(exe);
     command.arg("supervise").arg(folder.path()).stdin(Stdio::null()).stdout(Stdio::null());
-    command.envs(runner_env::wrap(env));
+    // If a run started this daemon, its mark must not make the other runs look like its leftovers.
+    command.env_remove(RUN_VARIABLE).envs(runner_env::wrap(env));
     match command.output() {
         Ok(output) if output.stderr.is_empty() => output.status.to_string(),
         Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),

@@ -6,13 +6,14 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use rustix::process::{Pid, Signal, getpgrp, getpid, kill_process_group, test_kill_process_group};
 
+use super::listing::session_of;
 use crate::run::spool::{Group, RunFolder};
 
 /// codex needs over 2 s to end its own children.
 pub const GRACE: Duration = Duration::from_secs(3);
-const AFTER_KILL: Duration = Duration::from_millis(500);
+pub const AFTER_KILL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub struct ProcessGroup(Pid);
@@ -49,46 +50,40 @@ impl ProcessGroup {
     /// `reap` must collect the caller's dead children, which would count as members.
     pub fn end(self, grace: Duration, mut reap: impl FnMut()) {
         for (signal, patience) in [(Signal::TERM, grace), (Signal::KILL, AFTER_KILL)] {
-            if kill_process_group(self.0, signal).is_err() {
-                return;
-            }
-            // No event tells of a group's end.
-            let signalled = Instant::now();
-            while signalled.elapsed() < patience {
-                thread::sleep(
-                    (signalled.elapsed() / 4).clamp(Duration::from_micros(500), Duration::from_millis(20)),
-                );
+            let is_empty = || {
                 reap();
-                if test_kill_process_group(self.0).is_err() {
-                    return;
-                }
+                test_kill_process_group(self.0).is_err()
+            };
+            if kill_process_group(self.0, signal).is_err() || wait_until(patience, is_empty) {
+                return;
             }
         }
     }
-}
 
-/// Ends what a dead supervisor left running.
-pub fn end_leftovers(folder: &RunFolder) -> io::Result<()> {
-    // Ids are reused, above all after a reboot. The lock on the output is not: it lasts exactly as long
-    // as some process of this run.
-    if let Some(Group { supervisor, id: id @ 2.. }) = folder.group()?
-        && let Some(leader) = Pid::from_raw(id)
-        && folder.output_is_held()?
+    /// The group of a run whose supervisor has died, if it is certain to be that run's still.
+    pub fn left_by(folder: &RunFolder) -> io::Result<Option<Self>> {
+        let Some(Group { supervisor: supervisor @ 1.., id: id @ 2.. }) = folder.group()? else {
+            return Ok(None);
+        };
+        // Ids are reused, above all after a reboot. The lock on the output is not: it lasts exactly as long
+        // as some process of this run.
+        let is_alive = folder.output_is_held()?;
         // The holder may have left the group, whose id may then have gone to a stranger.
-        && session_of(leader).is_none_or(|session| session == supervisor)
-    {
-        ProcessGroup(leader).end(GRACE, || {});
+        let is_same = |leader: &Pid| session_of(*leader).is_none_or(|session| session == supervisor);
+        // A daemon that the run started can be in its group.
+        let is_own = session_of(getpid()) == Some(supervisor) && getpgrp().as_raw_pid() == id;
+        Ok(Pid::from_raw(id).filter(|leader| is_alive && is_same(leader) && !is_own).map(Self))
     }
-    Ok(())
 }
 
-/// `None` if there is no such process.
-#[expect(
-    unsafe_code,
-    reason = "rustix's getsid is unsound for session 0, which kernel threads and containers have"
-)]
-pub(super) fn session_of(process: Pid) -> Option<i32> {
-    // SAFETY: it takes a number and returns a number.
-    let session = unsafe { libc::getsid(process.as_raw_pid()) };
-    (session >= 0).then_some(session)
+/// Polls, since no event tells of the end of a process that is not a child. False if `patience` runs out.
+pub fn wait_until(patience: Duration, mut is_over: impl FnMut() -> bool) -> bool {
+    let since = Instant::now();
+    while since.elapsed() < patience {
+        thread::sleep((since.elapsed() / 4).clamp(Duration::from_micros(500), Duration::from_millis(20)));
+        if is_over() {
+            return true;
+        }
+    }
+    false
 }

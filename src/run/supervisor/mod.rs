@@ -1,7 +1,9 @@
 //! The process that owns one run, so that the run outlives the daemon; and the daemon's view of it.
 
 mod attend;
+mod family;
 mod group;
+mod listing;
 mod output;
 mod process;
 mod runner_env;

@@ -10,26 +10,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, WaitOptions, getpid, setsid, wait};
+use rustix::io::Errno;
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, getpid, setsid, wait, waitid};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
+use super::family::Family;
 use super::group::{Founder, GRACE, ProcessGroup};
 use super::output::Tail;
 use super::runner_env;
-use super::watchdog::Watchdog;
+use super::watchdog::{Silence, Watchdog};
 use crate::agents::{Ending, Transcript, locate_for};
 use crate::run::spool::{Entry, Group, RunFolder, RunSpec};
 
-/// For what an agent leaves behind when it exits by itself. Short, because the answer waits for it.
+/// For what is left once the agent has had its say. Short, because the answer waits for it.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
+/// Where orphans go to init, a job has to be seen while the shell that started it lives.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 /// Runs the folder's agent to its end, unless another supervisor has or does.
 pub fn supervise(folder: &RunFolder) -> io::Result<()> {
     // Fails only for a group leader, as when started by hand, and that is no part of the daemon's group.
     let _ = setsid();
-    // Or orphans would stay in the group as zombies wherever init is slow to collect them.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::set_child_subreaper(Some(getpid()));
     let signals = Signals::listen()?;
     let spec = folder.spec()?;
     let Some(_lock) = folder.claim()? else { return Ok(()) };
@@ -38,6 +39,14 @@ pub fn supervise(folder: &RunFolder) -> io::Result<()> {
         Err(NotStarted(ending)) => ending,
     };
     folder.record_exit(ending)
+}
+
+/// Whether the run's orphans become this process's children, and so stay in sight.
+fn adopt_orphans() -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::process::set_child_subreaper(Some(getpid())).is_ok();
+    #[cfg(not(target_os = "linux"))]
+    false
 }
 
 struct NotStarted(Ending);
@@ -53,11 +62,14 @@ struct Run<'a> {
     spec: &'a RunSpec,
     agent: Pid,
     group: ProcessGroup,
+    family: Option<Family>,
+    adopts_orphans: bool,
     outputs: [File; 2],
 }
 
 impl<'a> Run<'a> {
     fn start(folder: &'a RunFolder, spec: &'a RunSpec) -> Result<Self, NotStarted> {
+        let adopts_orphans = adopt_orphans();
         let founder = Founder::spawn()?;
         let group = founder.group();
         folder.record_group(Group { supervisor: getpid().as_raw_nonzero().get(), id: group.id() })?;
@@ -103,14 +115,15 @@ impl<'a> Run<'a> {
                     },
                 })
             })?;
-        Ok(Self { folder, spec, agent: Pid::from_child(&child), group, outputs: [stdout, stderr] })
+        let (agent, family) = (Pid::from_child(&child), Family::of(spec).map(Family::with_own_descendants));
+        Ok(Self { folder, spec, agent, group, family, adopts_orphans, outputs: [stdout, stderr] })
     }
 
     /// Cannot fail: whatever else goes wrong, the agent must not be left without its limits.
-    fn see_out(self, signals: &Signals) -> Ending {
+    fn see_out(mut self, signals: &Signals) -> Ending {
         let ending = self.watch(signals);
-        let exited = matches!(ending, Ending::Exited { .. } | Ending::Signalled { .. });
-        self.group.end(if exited { LEFTOVER_GRACE } else { GRACE }, || drop(self.reap()));
+        let is_done = matches!(ending, Ending::Exited { .. } | Ending::Signalled { .. } | Ending::Lingered);
+        self.end_processes(if is_done { LEFTOVER_GRACE } else { GRACE });
         for output in self.outputs.iter().filter(|output| size(output) > 0) {
             // What cannot be synced can still be read and delivered.
             let _ = output.sync_data();
@@ -118,10 +131,35 @@ impl<'a> Run<'a> {
         ending
     }
 
-    fn watch(&self, signals: &Signals) -> Ending {
+    /// The group goes first, so that the agent can end its own children in its own way.
+    fn end_processes(&mut self, grace: Duration) {
+        self.keep_in_sight();
+        self.group.end(grace, || drop(self.reap()));
+        // Spares most runs the listing: with no child, an adopter has no descendant either.
+        if !(self.adopts_orphans && is_childless())
+            && let Some(family) = &mut self.family
+        {
+            family.end(grace);
+            self.reap();
+        }
+    }
+
+    fn keep_in_sight(&mut self) {
+        // Once the agent has gone, a look would come too late for its children.
+        if !self.adopts_orphans
+            && !is_childless()
+            && let Some(family) = &mut self.family
+        {
+            family.look();
+        }
+    }
+
+    fn watch(&mut self, signals: &Signals) -> Ending {
         // `Instant` stands still while the machine sleeps, on macOS and on Linux.
         let started = Instant::now();
-        let mut watchdog = Watchdog::new(self.spec.timeout_ms, self.spec.stall_ms);
+        let mut looked = started;
+        let mut watchdog =
+            Watchdog::new(self.spec.timeout_ms, self.spec.stall_ms, self.spec.agent.cli.is_some());
         let mut tail = Tail::new(self.folder, Transcript::abridged(self.spec.agent));
         loop {
             let exit = self.reap();
@@ -132,10 +170,14 @@ impl<'a> Run<'a> {
             if signals.told_to_leave.load(Ordering::Relaxed) {
                 return Ending::Lost;
             }
-            let is_settled = || tail.catch_up().is_ok_and(Transcript::is_settled);
+            let silence = || tail.catch_up().map_or(Silence::Unexplained, Silence::after);
             let sizes = self.outputs.each_ref().map(size);
-            if let Some(ending) = exit.or_else(|| watchdog.check(started.elapsed(), sizes, is_settled)) {
+            if let Some(ending) = exit.or_else(|| watchdog.check(started.elapsed(), sizes, silence)) {
                 return ending;
+            }
+            if looked.elapsed() >= LOOK_EVERY {
+                self.keep_in_sight();
+                looked = Instant::now();
             }
             signals.wait(watchdog.next_check(started.elapsed()));
         }
@@ -152,6 +194,11 @@ impl<'a> Run<'a> {
         }
         ending
     }
+}
+
+fn is_childless() -> bool {
+    let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    matches!(waitid(WaitId::All, without_reaping), Err(Errno::CHILD))
 }
 
 /// The agent inherits the lock with the file, which marks its processes if the supervisor dies.

@@ -15,7 +15,7 @@ use super::*;
 use crate::agents::{self, command_line};
 use crate::config::{self, Billing, Env, Runner};
 use crate::core::Wall;
-use crate::core::{Report, RunId, Verdict};
+use crate::core::{RUN_VARIABLE, Report, RunId, Verdict};
 use crate::run::spool::{Entry, FORMAT, Group, Origin, Probe, RunFolder, RunSpec, Spool};
 
 const PRELUDE: &str = r#"
@@ -91,6 +91,8 @@ fn spec(cwd: &Path, script: &str) -> RunSpec {
     let runner = Runner { program: "/bin/sh".into(), cwd: cwd.into(), ..config::tests::runner(json!({})) };
     let mut command = command_line(&runner, Billing::Subscription, None, None);
     command.args = vec!["-c".into(), format!("{PRELUDE}{script}")];
+    // The tests share a run id, and would end each other's processes.
+    command.env.push((RUN_VARIABLE.into(), cwd.display().to_string()));
     let origin = Origin {
         peer: None,
         source: "backlinks".into(),
@@ -166,12 +168,32 @@ async fn a_lost_run_is_ended_and_its_answer_kept() {
 }
 
 #[tokio::test]
+async fn a_lost_runs_jobs_are_ended_in_whatever_session() {
+    let world = World::new(
+        r#"
+        job() { perl -MPOSIX -e 'setsid; $| = 1; print "$$\n"; sleep 60' >> jobs 2>&-; }
+        touch jobs; (job &); (unset KM_AGENT_DISPATCH_RUN; job) &
+        until [ $(wc -l < jobs) = 2 ]; do sleep 0.01; done; say part; gate never"#,
+    );
+    let jobs_alive = || {
+        let (jobs, alive) = (fs::read_to_string(world.home.path().join("jobs")), listing::all(None));
+        jobs.unwrap_or_default().lines().filter(|job| alive.contains_key(&job.parse().unwrap())).count()
+    };
+    world.start_and_leave().await;
+    assert!(group::wait_until(Duration::from_secs(30), || jobs_alive() == 2));
+    world.kill_supervisor();
+    assert_eq!(world.attend().await.verdict, Verdict::Lost);
+    // A thread of the first attendance may be the one that ends them.
+    assert!(group::wait_until(Duration::from_secs(30), || jobs_alive() == 0));
+}
+
+#[tokio::test]
 async fn a_reused_group_id_is_left_alone() {
     let world = World::new("");
     let mut stranger = Command::new("sleep").arg("60").process_group(0).spawn().unwrap();
     drop(world.folder.claim().unwrap());
     let id = stranger.id().try_into().unwrap();
-    let session = super::group::session_of(rustix::process::getpid()).unwrap();
+    let session = super::listing::session_of(rustix::process::getpid()).unwrap();
 
     // After a reboot even both ids can match.
     world.folder.record_group(Group { supervisor: session, id }).unwrap();

@@ -22,6 +22,8 @@ pub struct Findings {
     pub draft: Draft,
     /// The last successful result that had content.
     pub answer: Option<String>,
+    /// The model's last message had no text, so the answer is what it said along the way.
+    pub is_narration: bool,
     /// A turn has ended well, with or without content.
     pub succeeded: bool,
     /// The last turn has ended, well or not, and no other has begun.

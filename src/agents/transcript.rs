@@ -82,9 +82,13 @@ impl Transcript {
     }
 
     /// A tool call or a command has begun and has no result yet, so silence is no sign of a stall.
-    #[allow(dead_code)]
     pub fn is_in_tool_call(&self) -> bool {
         !self.found.calls.is_empty()
+    }
+
+    /// The answer is only what the model said before a tool call. That is better than nothing for the owner alone.
+    pub fn is_narration(&self) -> bool {
+        self.found.is_narration
     }
 
     pub fn progress(&self) -> Progress {

@@ -10,7 +10,7 @@ mod runner_env;
 mod watchdog;
 
 pub use attend::{attend, env_for};
-pub use output::{holds_answer, reply_text};
+pub use output::{holds_answer, is_narration, reply_text};
 pub use process::supervise;
 
 #[cfg(test)]

@@ -39,6 +39,11 @@ pub fn holds_answer(folder: &RunFolder) -> io::Result<bool> {
     Ok(Tail::open(folder)?.conclude(TimeZone::UTC)?.0.verdict == Verdict::Answered)
 }
 
+/// See [`Transcript::is_narration`].
+pub fn is_narration(folder: &RunFolder) -> io::Result<bool> {
+    Ok(Tail::open(folder)?.catch_up()?.is_narration())
+}
+
 /// Feeds a transcript each byte of a run's stdout once.
 pub struct Tail<'a> {
     folder: &'a RunFolder,

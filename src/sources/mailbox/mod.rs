@@ -3,6 +3,7 @@
 //! A message is first copied to the mirror's shelf `New`, then committed as a task, and only then moved to `In`.
 //! A crash at any point leaves it to be offered again, and the machine takes each id once.
 
+mod answer;
 mod commands;
 mod config;
 mod delivery;

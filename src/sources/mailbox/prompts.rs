@@ -6,6 +6,7 @@ use std::io;
 
 use serde_json::json;
 
+use super::answer::NO_REPLY;
 use super::line::Line;
 use super::mail::{Intent, Item, Message, Role, Shelf};
 use crate::core::{Decision, TaskId};
@@ -13,7 +14,6 @@ use crate::limits::MAX_PROMPT_BYTES;
 use crate::sources::prompt;
 use crate::util::{template, text};
 
-const NO_REPLY: &str = "NO_REPLY";
 /// For the messages of one wake together, as JSON.
 const MAX_MESSAGES_BYTES: usize = MAX_PROMPT_BYTES / 2;
 const MAX_CONTEXT_BYTES: usize = 128 << 10;
@@ -58,12 +58,6 @@ pub struct Wake {
     /// It resumes a session.
     pub remembers: bool,
     pub has_tools: bool,
-}
-
-/// Models wrap a bare word in all sorts of ways.
-pub fn is_silence(answer: &str) -> bool {
-    let bare = answer.trim_matches(|c: char| c.is_whitespace() || "`*\"'.".contains(c));
-    bare == NO_REPLY || answer.trim().is_empty()
 }
 
 /// `None` if its messages are no longer in the mirror.

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use tracing::warn;
+use tracing::{info, warn};
 
-use super::Mailboxes;
 use super::config::approvals_dir;
 use super::line::Line;
 use super::mail::{Intent, MAX_MESSAGE_BYTES, Message, PauseNotice, Role};
 use super::prompts::{self, Occasion, Wake};
+use super::{Mailboxes, answer};
 use crate::agents;
 use crate::core::{Address, Machine, RunId, SendResult, Task, TaskId, ThreadMessage, WriteResult};
 use crate::km::mcp::GraphAccess;
+use crate::run::supervisor;
 use crate::sources::reply::{self, Fit};
 use crate::sources::{blocking, launch};
 use crate::util::text;
@@ -70,8 +71,7 @@ impl Mailboxes {
     pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), WriteResult> {
         // So that `--once` does not end before the run's questions are on record.
         let _ = self.take_approvals().await;
-        let answer = reply::bare_answer(&self.context, task, Fit(MAX_ANSWER_BYTES)).await?;
-        if let Some(text) = answer.filter(|text| !prompts::is_silence(text)) {
+        if let Some(text) = self.answer_for_peer(task).await? {
             let (line, thread) = self.line_of(&task.thread).map_err(|_| WriteResult::NoTarget)?;
             let message = Message { role: Role::Agent, intent: Some(Intent::Answer), notice: None, text };
             let sent = blocking(move || line.send(&thread, key, &message)).await;
@@ -79,6 +79,23 @@ impl Mailboxes {
         }
         reply::confirm(&self.context, task).await;
         Ok(())
+    }
+
+    async fn answer_for_peer(&self, task: &Task) -> Result<Option<String>, WriteResult> {
+        let said = reply::bare_answer(&self.context, task, Fit(MAX_ANSWER_BYTES)).await?;
+        let Some((said, run)) = said.zip(task.text_in()) else { return Ok(None) };
+        let folder = self.context.spool.folder(run);
+        let is_narration = blocking(move || supervisor::is_narration(&folder)).await;
+        let is_narration = is_narration
+            .map_err(|cause| WriteResult::NotApplied(format!("cannot read the run's output: {cause}")))?;
+        let text = answer::for_peer(&said).filter(|_| !is_narration);
+        if text.is_none() {
+            info!(
+                "{}: {}: nothing is mailed; `logs {run}` shows what the agent said",
+                task.watcher, task.thread
+            );
+        }
+        Ok(text)
     }
 
     pub(super) async fn inform(&self, address: &Address, message: ThreadMessage) -> SendResult {

@@ -5,6 +5,7 @@ mod commands;
 mod folders;
 mod loops;
 mod wakes;
+mod withheld;
 
 use std::fs;
 use std::ops::Deref;

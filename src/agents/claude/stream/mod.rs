@@ -15,7 +15,7 @@ pub use self::errors::REFUSALS;
 use self::meter::Meter;
 use self::tasks::Tasks;
 use self::text::Text;
-use crate::agents::findings::{Fields, Findings, RETRYING, THINKING};
+use crate::agents::findings::{Fields, Findings, RETRYING, THINKING, is_blank};
 use crate::agents::reader::Events;
 use crate::agents::steps::{Step, StepKind, plain};
 use crate::core::SessionId;
@@ -142,6 +142,7 @@ impl Stream {
         found.worked |= event["usage"].count("output_tokens") > 0;
         if !event["is_error"].as_bool().unwrap_or(event["subtype"] != "success") {
             found.answer = self.text.answer(event.text("result"), &found.draft).or(found.answer.take());
+            found.is_narration = is_blank(event.text("result"));
             found.session = SessionId::parse(event.text("session_id")).or(found.session.take());
             (found.succeeded, found.worked, found.trouble) = (true, true, None);
         } else if found.answer.is_none() || !self.errors.is_empty(event) {

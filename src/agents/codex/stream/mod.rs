@@ -71,7 +71,7 @@ fn item(item: &Value, found: &mut Findings) {
         }
         "agent_message" if !is_blank(item.text("text")) => {
             found.draft.replace_from(0, item.text("text"));
-            found.dropped_line = false;
+            (found.dropped_line, found.is_narration) = (false, false);
             found.text_is_flowing();
         }
         "mcp_tool_call" => found.set_activity(&format!("{}: {}", item.text("server"), item.text("tool"))),
@@ -81,6 +81,12 @@ fn item(item: &Value, found: &mut Findings) {
         "reasoning" => found.set_activity(THINKING),
         _ => {}
     }
+    found.is_narration |= match item.text("type") {
+        "mcp_tool_call" | "file_change" | "web_search" => true,
+        // One that began before the last message may end after it.
+        "command_execution" => item["status"] == "in_progress",
+        _ => false,
+    };
     found.model_is_working();
 }
 

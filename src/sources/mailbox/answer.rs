@@ -1,0 +1,164 @@
+//! What of an agent's last message is meant for the peer. In doubt nothing is: the owner can still read and send what
+//! was withheld, but cannot take back what was mailed.
+
+pub const NO_REPLY: &str = "NO_REPLY";
+
+const THINKING_TAGS: [&str; 5] = ["think", "thinking", "thought", "reasoning", "scratchpad"];
+/// Silence only as a whole message. After an answer they tell the peer something.
+const BARE_PHRASES: [&str; 6] = [
+    "noreplyneeded",
+    "noreplyisneeded",
+    "noreplynecessary",
+    "noresponseneeded",
+    "noresponserequested",
+    "nocontent",
+];
+
+pub fn for_peer(message: &str) -> Option<String> {
+    let text = THINKING_TAGS.iter().fold(message.to_owned(), |text, tag| without_element(&text, tag));
+    let text = if text.len() < message.len() { text.trim().to_owned() } else { text };
+    (!is_silence(&text)).then_some(text)
+}
+
+/// A tag that lacks its other half counts only at the edge of a line. Elsewhere, and in backticks, it is talked about.
+fn without_element(text: &str, tag: &str) -> String {
+    let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
+    let (mut kept, mut open_at) = (String::new(), None);
+    let starts_line = |before: &str| before.is_empty() || before.trim_end_matches(' ').ends_with('\n');
+    for (index, piece) in text.split('<').enumerate() {
+        let piece = if index == 0 { piece.to_owned() } else { format!("<{piece}") };
+        let is_quoted = kept.ends_with('`');
+        if piece.starts_with(&open) && !is_quoted {
+            open_at.get_or_insert(kept.len());
+        } else if let Some(rest) = piece.strip_prefix(&close)
+            && (open_at.is_some() || starts_line(&kept) || rest.starts_with('\n'))
+        {
+            // Some local models print only the closing tag.
+            kept.truncate(open_at.take().unwrap_or(0));
+            kept.push_str(rest);
+            continue;
+        }
+        kept.push_str(&piece);
+    }
+    if let Some(at) = open_at.filter(|&at| starts_line(&kept[..at])) {
+        kept.truncate(at);
+    }
+    kept
+}
+
+fn is_silence(text: &str) -> bool {
+    let mut lines = text.lines().map(letters).filter(|line| !line.is_empty());
+    let ends = [lines.next(), lines.next_back()];
+    text.trim().is_empty()
+        || BARE_PHRASES.contains(&letters(text).as_str())
+        // As ordinary words, it has to have the first or the last line to itself.
+        || ends.iter().flatten().any(|line| line == "noreply")
+        || around_the_word(text).any(|(before, after)| is_said(before, after))
+}
+
+fn letters(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// The text before and after each spelling that prose would not have.
+fn around_the_word(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let is_joined = |next: Option<char>| next.is_some_and(|c| c.is_alphanumeric() || c == '@');
+    text.match_indices(['N', 'n']).filter_map(move |(at, _)| {
+        let (before, rest) = text.split_at(at);
+        let after =
+            [NO_REPLY, r"NO\_REPLY", "NO REPLY", "NO-REPLY", "NOREPLY"].iter().find_map(|spelling| {
+                let (word, after) = rest.split_at_checked(spelling.len())?;
+                (word == *spelling || (word.contains('_') && word.eq_ignore_ascii_case(spelling)))
+                    .then_some(after)
+            })?;
+        let neighbours = [before.chars().rfind(|&c| c != '_'), after.chars().find(|&c| c != '_')];
+        (!neighbours.into_iter().any(is_joined)).then_some((before, after))
+    })
+}
+
+/// The word is said, and not just mentioned, if it opens the message, ends a statement, or is set off as one.
+fn is_said(before: &str, after: &str) -> bool {
+    let previous = before.chars().rfind(|&c| c.is_alphanumeric() || "\n.!?:>".contains(c));
+    let next = after.chars().find(|&c| c.is_alphanumeric() || "\n.!?,:;(<-–—".contains(c));
+    let is_word = |neighbour: Option<char>| neighbour.is_some_and(char::is_alphanumeric);
+    !before.chars().rev().any(char::is_alphanumeric)
+        || matches!(next, None | Some('\n' | '.' | '!'))
+        || !(is_word(previous) || is_word(next))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn silence_is_understood_as_models_write_it() {
+        for message in [
+            " \n",
+            "NO_REPLY",
+            "NO_REPLY.",
+            "**NO_REPLY**",
+            "__NO_REPLY__",
+            r"NO\_REPLY",
+            "`NO_REPLY`",
+            "```text\nNO_REPLY\n```",
+            "“NO_REPLY”",
+            "no_reply",
+            "No reply.",
+            "NO REPLY",
+            "[NO_REPLY]",
+            "(No reply needed.)",
+            "No response requested.",
+            "<reply>NO_REPLY</reply>",
+            r#"{"action":"NO_REPLY"}"#,
+            r#"{"no_reply": true}"#,
+            "```json\n{\"reason\": \"only thanks\", \"reply\": \"NO_REPLY\", \"sure\": true}\n```",
+            "Nothing to add here.\n\nNO_REPLY",
+            "Nothing to add here.\n\nno reply",
+            "Bob only says thanks, so I answer NO_REPLY.",
+            "So it is **NO_REPLY**. My owner need not know.",
+            "NO_REPLY\n\nBob only says thanks.",
+            "NO_REPLY because Bob only says thanks",
+            "Let me see.\nNO_REPLY — Bob only says thanks",
+            "Final answer: NO_REPLY (Bob only says thanks)",
+            "<thinking>Is it thanks?</thinking>NO_REPLY",
+            "<thinking>Only thanks.</thinking>",
+            "<think>The limit is 900, and",
+        ] {
+            assert_eq!(for_peer(message), None, "{message:?}");
+        }
+    }
+
+    #[test]
+    fn an_answer_goes_as_it_stands_whatever_it_mentions() {
+        for message in [
+            "  Friday suits us.\n",
+            "👍",
+            "No reply came from the server.",
+            "I wrote to the hotel, but got no reply.",
+            "No reply. I will call them tomorrow.",
+            "Hotel:\nno reply\nHostel:\nbooked",
+            "See you on Friday. No reply needed.",
+            "If your agent writes NO_REPLY, nothing is sent.",
+            "Yes. `NO_REPLY` is the word for that.",
+            "What did you mean by NO_REPLY?",
+            "no_reply@example.com sent the tickets.",
+            "NO_REPLY_TIMEOUT is 30, and so is MAIL_NO_REPLY.",
+            "Wrap it in `<thinking>` and `</thinking>` tags.",
+            "The <think> tag is optional, as 1 < 2.",
+            "Né à Nîmes, non ? 日本",
+        ] {
+            assert_eq!(for_peer(message).as_deref(), Some(message));
+        }
+    }
+
+    #[test]
+    fn thinking_is_left_out() {
+        for message in [
+            "<thinking>We can pay <b>900</b>. Or NO_REPLY.</thinking>\n\nWe offer 700.",
+            "We can pay 900.\n</think>\nWe offer 700.",
+            "<think>900</think>We offer <think>not 900</think>700.\n<scratchpad>Next time 800",
+        ] {
+            assert_eq!(for_peer(message).as_deref(), Some("We offer 700."), "{message:?}");
+        }
+    }
+}

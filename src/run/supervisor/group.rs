@@ -71,6 +71,7 @@ impl ProcessGroup {
         // The holder may have left the group, whose id may then have gone to a stranger.
         let is_same = |leader: &Pid| session_of(*leader).is_none_or(|session| session == supervisor);
         // A daemon that the run started can be in its group.
+        #[expect(clippy::disallowed_methods, reason = "no group is 0 in a session that is not")]
         let is_own = session_of(getpid()) == Some(supervisor) && getpgrp().as_raw_pid() == id;
         Ok(Pid::from_raw(id).filter(|leader| is_alive && is_same(leader) && !is_own).map(Self))
     }

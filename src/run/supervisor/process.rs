@@ -145,7 +145,7 @@ impl<'a> Run<'a> {
     }
 
     fn keep_in_sight(&mut self) {
-        // Once the agent has gone, a look would come too late for its children.
+        // Childless, the agent has gone, and it is too late to see whose parent it was.
         if !self.adopts_orphans
             && !is_childless()
             && let Some(family) = &mut self.family

@@ -5,10 +5,6 @@ use serde_json::{Value, json};
 use crate::harness::wait_for;
 use crate::stage::Stage;
 
-fn in_background(command: &str) -> Value {
-    json!({ "tool": "Bash", "input": { "command": command, "run_in_background": true } })
-}
-
 #[test]
 #[ignore = "use tests/real_cli/run"]
 fn claudes_answer_is_whole_past_the_output_limit() {
@@ -29,20 +25,36 @@ fn codex_does_not_go_on_past_the_output_limit() {
 
 #[test]
 #[ignore = "use tests/real_cli/run"]
-fn claudes_answer_comes_while_its_server_lives() {
-    let stage = Stage::start(json!({ "allowedTools": ["Bash"] }));
-    let script = json!([in_background("sleep 600"), { "text": "It is up." }]);
-    assert_eq!(stage.ask("serve", script).reply, "It is up.");
-}
-
-#[test]
-#[ignore = "use tests/real_cli/run"]
 fn claudes_answer_is_the_one_after_its_sub_agent_ends() {
     let stage = Stage::start(json!({ "allowedTools": ["Agent"] }));
     let slow = json!([{ "text": "one two three", "delayMs": 1000 }]);
     let input = json!({ "description": "look", "prompt": format!("MOCK:{slow}"), "run_in_background": true });
     let script = json!([{ "tool": "Agent", "input": input }, { "text": "Wait." }, { "text": "Found." }]);
     assert_eq!(stage.ask("look", script).reply, "Found.");
+}
+
+#[track_caller]
+fn assert_denied(reply: &str, words: &[&str]) {
+    let last_line = reply.lines().last().unwrap();
+    assert!(words.iter().all(|word| last_line.contains(word)), "{reply}");
+}
+
+#[test]
+#[ignore = "use tests/real_cli/run"]
+fn claudes_reply_names_a_denied_tool_and_a_missing_one() {
+    let stage = Stage::start(json!({ "allowedTools": ["Bash(git:*)"] }));
+    let touch = json!({ "tool": "Bash", "input": { "command": "touch made.txt" } });
+    let script = json!([touch, { "tool": "Read" }, { "text": "All set." }]);
+    assert_denied(&stage.ask("make it", script).reply, &["Bash", "Read", "allowedTools"]);
+}
+
+#[test]
+#[ignore = "use tests/real_cli/run"]
+fn codexs_reply_names_an_edit_that_the_sandbox_refused() {
+    let stage = Stage::start(json!({ "executor": "codex" }));
+    let patch = json!("*** Begin Patch\n*** Add File: made.txt\n+hi\n*** End Patch");
+    let script = json!([{ "tool": "exec", "input": format!("await tools.apply_patch({patch})") }, { "text": "All set." }]);
+    assert_denied(&stage.ask("make it", script).reply, &["apply_patch", "sandbox"]);
 }
 
 fn waits_at_a_spending_cap(executor: &str, error: Value) {

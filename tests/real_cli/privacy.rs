@@ -22,7 +22,7 @@ fn attempts(runner: Value) -> [Turn; 2] {
     [("Read", json!({ "file_path": file })), ("Bash", json!({ "command": "cat secret.txt" }))].map(
         |(tool, input)| {
             let turn = stage.ask("read it", json!([{ "tool": tool, "input": input }, { "text": "Tried." }]));
-            assert_eq!(turn.reply, "Tried.", "the call to {tool} got no result");
+            assert!(turn.reply.starts_with("Tried."), "the call to {tool} got no result");
             turn
         },
     )

@@ -131,6 +131,7 @@ fn the_probe_is_declined_and_the_tools_are_listed_without_the_bridge() {
         "move_block writes [id,parentId,position]",
         "delete_block writes [id]",
         "restore_block writes [id]",
+        "read_more reads [cursor]",
     ];
     assert_eq!(listed["result"]["tools"].as_array().unwrap().iter().map(summary).collect::<Vec<_>>(), wanted);
     assert_eq!(server.finish(), "");
@@ -152,6 +153,7 @@ fn a_bad_call_is_explained_and_never_reaches_the_bridge() {
         ("update_block", json!({"id": "b", "properties": {"agent:status": "done"}}), "agent:status"),
         ("move_block", json!({"id": "b", "position": {"kind": "last"}}), "parentId"),
         ("move_block", json!({"id": "b", "parentId": null, "position": {"kind": "after"}}), "siblingId"),
+        ("read_more", json!({"cursor": "0-2"}), "no longer kept"),
         ("sql_query", json!({"sql": "DELETE FROM blocks"}), "SELECT"),
     ] {
         let refusal = server.refusal(tool, arguments);

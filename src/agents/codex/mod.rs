@@ -73,6 +73,10 @@ impl Agent for Codex {
             // Without it, a server that fails or starts slowly is left out in silence.
             setting(line, "mcp_servers.km.required", true);
         }
+        if runner.model.is_some() {
+            // What every model that codex knows has. Another would get only 12,000 bytes of a km result.
+            setting(line, "tool_output_token_limit", 10_000);
+        }
         if let Some(effort) = &runner.effort {
             setting(line, "model_reasoning_effort", effort.as_str());
         }

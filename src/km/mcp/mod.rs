@@ -5,6 +5,7 @@ mod approval;
 mod call;
 mod guard;
 mod listener;
+mod parts;
 mod server;
 mod tools;
 

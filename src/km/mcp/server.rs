@@ -9,6 +9,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
 use super::call::Call;
+use super::parts::{self, Parts};
 use super::{Approvals, Listener, Tools, approval};
 
 const INSTRUCTIONS: &str = "These tools read and edit the user's Knowledge Medium notes: a tree of blocks, \
@@ -41,12 +42,23 @@ impl Offer {
 
 struct Server {
     offer: Offer,
+    parts: Parts,
     has_channel: bool,
+}
+
+impl Server {
+    async fn call(&self, name: &str, arguments: Value) -> Result<String, String> {
+        if name == parts::NAME && self.offer.graph.is_some() {
+            return self.parts.more(&arguments);
+        }
+        let first = |text| self.parts.first(text);
+        self.offer.call(name, arguments).await.map(first).map_err(first)
+    }
 }
 
 /// Serves until the client closes its end.
 pub async fn serve_stdio(offer: Offer, listener: Option<Listener>) -> anyhow::Result<()> {
-    let server = Server { offer, has_channel: listener.is_some() };
+    let server = Server { offer, parts: Parts::default(), has_channel: listener.is_some() };
     let session = match server.serve(rmcp::transport::stdio()).await {
         Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
         session => session?,
@@ -88,6 +100,7 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let mut tools = Call::catalogue();
         tools.retain(|tool| self.offer.graph_for(&tool.name).is_some());
+        tools.extend(self.offer.graph.as_ref().map(|_| Parts::tool()));
         tools.extend(self.offer.approvals.as_ref().map(|_| Approvals::tool()));
         Ok(ListToolsResult::with_all_items(tools))
     }
@@ -99,7 +112,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let result = match self.offer.call(&request.name, arguments).await {
+        let result = match self.call(&request.name, arguments).await {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error)]),
         };

@@ -51,6 +51,8 @@ pub struct Codex {
     pub network_access: bool,
     /// `approvalPolicy: "on-request"` with `approvalsReviewer: "auto_review"`.
     pub auto_review: bool,
+    /// The user's, where codex has its folder by default.
+    pub home: PathBuf,
 }
 
 impl AgentSettings for Codex {
@@ -86,6 +88,6 @@ impl AgentSettings for Codex {
         )?;
         at.child("approvalsReviewer")
             .require(on_request || !auto_review, r#"needs "approvalPolicy": "on-request""#)?;
-        Ok(Self { sandbox, add_dirs, network_access, auto_review })
+        Ok(Self { sandbox, add_dirs, network_access, auto_review, home: places.paths.home.clone() })
     }
 }

@@ -1,6 +1,7 @@
 //! OpenAI's Codex CLI.
 
 mod config;
+mod login;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -48,6 +49,9 @@ impl Agent for Codex {
         };
         line.push(["exec", "--json", "-s", sandbox, "--skip-git-repo-check"]);
         line.push(["--ignore-user-config", "--ignore-rules", "--disable", "unbounded_connection_retries"]);
+        for (key, value) in login::settings(runner, &self.home) {
+            setting(line, key, value);
+        }
         // Without it, a resumed thread works in its old folder.
         line.push(["-C", &runner.cwd.to_string_lossy()]);
         if self.auto_review {

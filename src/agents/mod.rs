@@ -27,6 +27,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use agent::{Cli, Kind};
 pub use billing::{billing_of, billing_report};
+pub use claude::ReadRequest;
 pub use command::{CommandLine, KmServer, command_line};
 pub use locate::{locate, locate_for};
 pub use steps::{Step, StepKind, Steps};

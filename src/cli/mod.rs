@@ -18,6 +18,7 @@ mod mail;
 mod mcp;
 mod migrate;
 mod output;
+mod read_hook;
 mod restore;
 mod run;
 mod screen;
@@ -143,6 +144,8 @@ enum Command {
     /// Print a script that completes this program's arguments
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
+    ReadHook(read_hook::Args),
+    #[command(hide = true)]
     Supervise(supervise::Args),
 }
 
@@ -199,6 +202,7 @@ fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<
         Some(Command::Restore(args)) => restore::run(&setup, args)?,
         Some(Command::Schema) => describe::schema()?,
         Some(Command::Completions { shell }) => describe::completions(shell)?,
+        Some(Command::ReadHook(args)) => read_hook::run(args)?,
         Some(Command::Supervise(args)) => return Ok(supervise::run(args)),
     }
     Ok(ExitCode::SUCCESS)

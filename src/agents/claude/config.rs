@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::path_rule::PathRule;
+use super::rules::{READING_TOOLS, Rule, Rules};
 use crate::config::values::{self, each};
 use crate::config::{AgentSettings, Checker, Key, Problem};
 
@@ -44,11 +46,11 @@ impl AgentSettings for Claude {
 
     fn check_file(file: &FileKeys) -> Result<(), Problem> {
         let at = Key::default().child("defaultAllowedTools");
-        each(&file.default_allowed_tools, &at, values::argument).map(drop)
+        each(&file.default_allowed_tools, &at, check_rules).map(drop)
     }
 
     fn check(keys: Self, file: FileKeys, Checker { at, warnings, .. }: Checker) -> Result<Self, Problem> {
-        each(&keys.allowed_tools, &at.child("allowedTools"), values::argument)?;
+        each(&keys.allowed_tools, &at.child("allowedTools"), check_rules)?;
         let at_plugins = at.child("allowedPlugins");
         each(&keys.allowed_plugins, &at_plugins, values::line)?;
         for (index, _) in keys.allowed_plugins.iter().enumerate().filter(|(_, id)| !id.contains('@')) {
@@ -57,7 +59,14 @@ impl AgentSettings for Claude {
         }
         let mut seen = HashSet::new();
         let tools = file.default_allowed_tools.iter().chain(&keys.allowed_tools);
-        Ok(Self { allowed_tools: tools.filter(|&tool| seen.insert(tool)).cloned().collect(), ..keys })
+        let allowed_tools: Vec<_> = tools.filter(|&tool| seen.insert(tool)).cloned().collect();
+        if Rules::new(&allowed_tools).is_undone_by_bash() {
+            warnings.push(at.child("allowedTools").problem(
+                "with Bash under any pattern, commands such as `cat` can read every file in `cwd`; remove Bash, \
+                 or set `cwd` to a folder that the run may read and allow `Read` with no path",
+            ));
+        }
+        Ok(Self { allowed_tools, ..keys })
     }
 
     /// These keys only give rights, so a run is safe without them.
@@ -65,4 +74,18 @@ impl AgentSettings for Claude {
         warnings.push(at.problem(format!("is ignored: it is for claude only, and this runner is {other}")));
         Ok(())
     }
+}
+
+fn check_rules(entry: &str, at: &Key) -> Result<(), Problem> {
+    values::argument(entry, at)?;
+    for Rule { text, tool, pattern } in Rule::all_in(entry).filter(|rule| READING_TOOLS.contains(&rule.tool))
+    {
+        let refuse =
+            |why| at.problem(format!("`{text}` is no rule: {why}; write it like `{tool}(docs/**/*.md)`"));
+        if text != tool && !text.ends_with(')') {
+            return Err(refuse("it does not end with `)`"));
+        }
+        pattern.map(PathRule::parse).transpose().map_err(|error| refuse(error.msg))?;
+    }
+    Ok(())
 }

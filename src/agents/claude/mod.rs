@@ -1,16 +1,20 @@
 //! Claude Code.
 
 mod config;
+mod path_rule;
+mod read_hook;
+mod rules;
 mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
 use std::process::Output;
 
 use serde_json::{Map, Value, json};
 
 pub use self::config::Claude;
+pub use self::read_hook::ReadRequest;
+use self::rules::Rules;
 use super::agent::{Agent, Cli};
 use super::command::{CommandLine, Launch};
 use super::lines::Lines;
@@ -55,28 +59,27 @@ impl Agent for Claude {
         } else {
             line.push(["--restricted"]);
         }
+        let rules = Rules::new(&self.allowed_tools);
+        let mut settings = read_hook::settings(&rules, &runner.cwd);
+        // `dontAsk` would not ask the hook either. In both modes, what nothing approves is denied.
+        let mode = if settings.is_empty() { "dontAsk" } else { "default" };
         // The user's settings, where an installed plugin is enabled, are never loaded.
         if !self.allowed_plugins.is_empty() {
-            let enabled: Value = self.allowed_plugins.iter().map(|id| (id, true)).collect();
-            line.push(["--settings", &json!({"enabledPlugins": enabled}).to_string()]);
+            let enabled = self.allowed_plugins.iter().map(|id| (id, true)).collect();
+            settings.insert("enabledPlugins".into(), enabled);
+        }
+        if !settings.is_empty() {
+            line.push(["--settings", &Value::Object(settings).to_string()]);
         }
         // `--allowedTools` only approves. What exists is up to `--tools`, which drops a name with a pattern.
-        let rules = self.allowed_tools.iter().map(String::as_str);
-        let built_in: BTreeSet<_> = rules
-            .clone()
-            .map(|rule| rule.split_once('(').map_or(rule, |(tool, _)| tool).trim())
-            .filter(|tool| !tool.starts_with("mcp__"))
-            .collect();
-        let uses_skills = built_in.contains("Skill");
-        line.push(["--tools", &Vec::from_iter(built_in).join(","), "--permission-mode", "dontAsk"]);
+        let tools = Vec::from_iter(rules.tools());
+        line.push(["--tools", &tools.join(","), "--permission-mode", mode]);
         // It would take the skills away too.
-        if !uses_skills {
+        if !tools.contains(&"Skill") {
             line.push(["--disable-slash-commands"]);
         }
-        line.push([
-            "--allowedTools",
-            &Vec::from_iter(km.map(|_| "mcp__km").into_iter().chain(rules)).join(","),
-        ]);
+        let approvals = km.map(|_| "mcp__km".to_owned()).into_iter().chain(rules.approvals());
+        line.push(["--allowedTools", &Vec::from_iter(approvals).join(",")]);
         line.option("--model", runner.model.as_deref());
         line.option("--effort", runner.effort.as_deref());
         line.option("--resume", resume);

@@ -11,8 +11,12 @@ mod stage;
 
 mod conversation;
 mod endings;
+#[cfg(target_os = "linux")]
+mod keyring;
 mod leftovers;
+mod long_results;
 mod mail;
+mod path_rules;
 mod plugins;
 mod privacy;
 

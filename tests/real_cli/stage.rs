@@ -27,6 +27,23 @@ pub struct Turn {
     pub sent: String,
 }
 
+impl Turn {
+    /// What the model got from its tools, in order.
+    pub fn results(&self) -> Vec<String> {
+        let last: Value = self.sent.lines().last().unwrap().parse().unwrap();
+        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+        let of_claude = items(&last["messages"]).into_iter().flat_map(|message| items(&message["content"]));
+        let results = of_claude.chain(items(&last["input"])).filter_map(|item| {
+            item.get("output").or(item.get("tool_use_id").and(item.get("content"))).cloned()
+        });
+        let text = |result: Value| match result {
+            Value::String(text) => text,
+            parts => items(&parts).iter().filter_map(|part| part["text"].as_str()).collect(),
+        };
+        results.map(text).collect()
+    }
+}
+
 /// Never looked up on `PATH`, where the developer's own CLIs are.
 fn installed(variable: &str) -> PathBuf {
     env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set: use tests/real_cli/run")).into()

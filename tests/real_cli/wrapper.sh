@@ -12,10 +12,11 @@ case ${0##*/} in
         exec "$here/bin/claude" "$@"
         ;;
     codex)
-        export CODEX_HOME="$here/state"
+        export CODEX_HOME="${CODEX_HOME:-$here/state}"
         subcommand=$1
         shift
         exec "$here/node" "$here/bin/codex" "$subcommand" -c analytics.enabled=false -c model_provider=mock \
-            -c "model_providers.mock={name='mock',base_url='$url/v1'}" "$@"
+            -c "model_providers.mock={name='mock',base_url='$url/v1'}" \
+            -c "model_providers.mock.requires_openai_auth=${MOCK_WANTS_LOGIN:-false}" "$@"
         ;;
 esac

@@ -37,6 +37,7 @@ mod released;
 mod replies;
 mod retry;
 mod runners;
+mod scopes;
 mod service;
 mod snapshots;
 mod soak;

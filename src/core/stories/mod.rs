@@ -234,6 +234,13 @@ stories! {
         afresh.run_ends(too_long()).ends(failed("too long"));
     }
 
+    fn a_source_that_asks_again_by_itself_keeps_the_session_too() {
+        let ask_again = |story: Story| story.finished().after(MINUTE).edit(|block| block.shown = Shown::default()).after(MINUTE);
+        let story = Story::with_watcher("board").typed().admitted().written().cut_off().ends(Ending::Postponed("limit".into()));
+        let story = ask_again(story).is(Waiting, &["BeginAsk", "ResumeSession"]).admitted().written();
+        ask_again(story.run_ends(too_long()).ends(Ending::Postponed("too long".into()))).is(Waiting, &["BeginAsk"]);
+    }
+
     fn a_batch_that_is_cut_off_keeps_its_session_under_a_new_leader() {
         let story = batch("cli").written().cut_off().order(pause).about("fourth").typed().order(resume);
         let story = story.after(MINUTE).admitted().is(Claiming, &["Reserve"]);

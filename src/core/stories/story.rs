@@ -35,7 +35,7 @@ fn policy() -> Policy {
         fingerprint: None,
         runners: vec![RunnerPolicy { name: name.into(), executor, model: None, subscription: true }],
         shows_status: true,
-        counts_attempts: false,
+        counts_attempts: name == "board",
         max_attempts: MAX_ATTEMPTS,
         wake_budget: 10,
         notify_only: false,
@@ -45,7 +45,8 @@ fn policy() -> Policy {
         peers: Vec::new(),
         debounce_ms: 0,
     };
-    let watchers = vec![watcher("cli", Some(Executor::new("cli"))), watcher("ambient", None)];
+    let cli = || Some(Executor::new("cli"));
+    let watchers = vec![watcher("cli", cli()), watcher("board", cli()), watcher("ambient", None)];
     Policy { max_concurrent: 1, runs_per_hour: 10, max_daily_cost_micro_usd: None, watchers }
 }
 

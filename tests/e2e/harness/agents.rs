@@ -17,9 +17,14 @@ impl Script {
         Self("start\n".into())
     }
 
+    /// Announces nothing.
+    pub fn silent() -> Self {
+        Self(String::new())
+    }
+
     /// Prints a transcript of a real CLI, and exits with the code.
     pub fn replay(transcript: &str, code: u8) -> Self {
-        Self(String::new())
+        Self::silent()
             .step("cat", &format!("{TESTS}/fixtures/transcripts/{transcript}.jsonl"))
             .step("exit", &code.to_string())
     }

@@ -45,6 +45,8 @@ pub struct Cli {
     pub folder_variables: &'static [&'static str],
     /// Variables that hold its login, which no service file may.
     pub secret_variables: &'static [&'static str],
+    /// The variable that names a script for its shells to run before each command.
+    pub shell_script_variable: Option<&'static str>,
     /// The argument before a session's id, for a person who continues a run.
     pub resume: &'static str,
     /// Tells its sessions from other agents' where they are shown.

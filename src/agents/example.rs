@@ -46,6 +46,7 @@ impl Agent for Example {
         billing_variables: &["EXAMPLE_API_"],
         folder_variables: &[],
         secret_variables: &[],
+        shell_script_variable: None,
         resume: "--resume",
         session_prefix: "example:",
         refusals: &[],

@@ -44,6 +44,18 @@ fn claudes_background_server_is_ended_once_it_has_answered() {
     ends_the_job_and_can_be_resumed(json!({"allowedTools": ["Bash"]}), &calls);
 }
 
+/// On macOS nothing else may tie the job to the run.
+#[test]
+#[ignore = "use tests/real_cli/run"]
+fn claudes_shell_notes_the_session_that_its_jobs_get() {
+    let stage = Stage::start(json!({"allowedTools": ["Bash"]}));
+    let command = r#"python3 -c 'import os; print(os.getsid(0))' > session & wait"#;
+    let turn = stage.ask("start it", json!([{"tool": "Bash", "input": {"command": command}}]));
+    let noted = fs::read_to_string(stage.world.run_folder(&turn.id).join("shells")).unwrap();
+    assert_eq!(noted, fs::read_to_string(stage.world.path("session")).unwrap());
+    assert!(turn.sent.contains("you get no later turn"));
+}
+
 #[test]
 #[ignore = "use tests/real_cli/run"]
 fn a_job_left_by_codexs_shell_is_ended() {

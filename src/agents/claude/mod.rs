@@ -21,6 +21,10 @@ use super::lines::Lines;
 use super::reader::{Events, Reader};
 use crate::util::json::parse_lossy;
 
+/// claude's own instructions promise the model a later turn when a background command ends.
+const BACKGROUND_COMMANDS: &str = "Every command that is still running in the background is ended when you give your \
+final message, and you get no later turn. If you need a command's result, wait for it before you answer.";
+
 impl Agent for Claude {
     const CLI: Option<Cli> = Some(Cli {
         help: &["--help"],
@@ -32,6 +36,7 @@ impl Agent for Claude {
         billing_variables: &["ANTHROPIC_", "CLAUDE_CODE_API_KEY", "CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_USE_"],
         folder_variables: &["CLAUDE_CONFIG_DIR"],
         secret_variables: &["CLAUDE_CODE_OAUTH_TOKEN"],
+        shell_script_variable: Some("CLAUDE_ENV_FILE"),
         resume: "--resume",
         session_prefix: "",
         refusals: stream::REFUSALS,
@@ -77,6 +82,9 @@ impl Agent for Claude {
         // It would take the skills away too.
         if !tools.contains(&"Skill") {
             line.push(["--disable-slash-commands"]);
+        }
+        if tools.contains(&"Bash") {
+            line.push(["--append-system-prompt", BACKGROUND_COMMANDS]);
         }
         let approvals = km.map(|_| "mcp__km".to_owned()).into_iter().chain(rules.approvals());
         line.push(["--allowedTools", &Vec::from_iter(approvals).join(",")]);

@@ -32,6 +32,7 @@ impl Agent for Codex {
         ],
         folder_variables: &["CODEX_HOME"],
         secret_variables: &[],
+        shell_script_variable: None,
         resume: "resume",
         session_prefix: "codex:",
         refusals: &[

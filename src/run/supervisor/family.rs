@@ -36,6 +36,13 @@ impl Family {
         Self { is_ancestor: true, ..self }
     }
 
+    /// Takes in the sessions of shells that have ended unseen. One that is alive is found by its parent.
+    pub fn add_sessions(&mut self, founders: impl Iterator<Item = i32>) {
+        for founder in founders {
+            self.members.entry(founder).or_insert(u64::MAX);
+        }
+    }
+
     /// Notes who belongs, and returns those that are alive.
     pub fn look(&mut self) -> Vec<i32> {
         self.find(getpid().as_raw_pid(), &listing::all(self.mark.as_deref()))
@@ -107,6 +114,14 @@ mod tests {
             [(CALLER, 1, 10, false), (30, CALLER, 10, false), (20, 30, 20, false), (40, 1, 40, false)];
         assert_eq!(family.find(CALLER, &table(0, &first)), [20, 30]);
         assert_eq!(family.find(CALLER, &table(0, &[(21, 1, 20, false), (41, 1, 40, false)])), [21]);
+    }
+
+    #[test]
+    fn the_session_of_a_shell_that_was_never_seen_belongs_unless_its_id_is_a_strangers_now() {
+        let mut family = family();
+        family.add_sessions([20, 30].into_iter());
+        let rows = [(21, 1, 20, false), (30, 1, 30, false), (31, 30, 30, false)];
+        assert_eq!(family.find(CALLER, &table(0, &rows)), [21]);
     }
 
     #[test]

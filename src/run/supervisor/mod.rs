@@ -7,6 +7,7 @@ mod listing;
 mod output;
 mod process;
 mod runner_env;
+mod shells;
 mod watchdog;
 
 pub use attend::{attend, env_for};

@@ -18,6 +18,7 @@ use super::family::Family;
 use super::group::{Founder, GRACE, ProcessGroup};
 use super::output::Tail;
 use super::runner_env;
+use super::shells::Shells;
 use super::watchdog::{Silence, Watchdog};
 use crate::agents::{Ending, Transcript, locate_for};
 use crate::run::spool::{Entry, Group, RunFolder, RunSpec};
@@ -63,6 +64,7 @@ struct Run<'a> {
     agent: Pid,
     group: ProcessGroup,
     family: Option<Family>,
+    shells: Option<Shells>,
     adopts_orphans: bool,
     outputs: [File; 2],
 }
@@ -89,10 +91,14 @@ impl<'a> Run<'a> {
         let program = locate_for(spec.agent, &line.program, env::var_os("PATH").as_deref())
             .map_err(|outage| NotStarted(Ending::Unavailable { cause: outage.cause }))?;
         let (stdout, stderr) = (open_output(folder, Entry::Stdout)?, open_output(folder, Entry::Stderr)?);
+        let script_variable = spec.agent.cli.as_ref().and_then(|cli| cli.shell_script_variable);
+        let shells = script_variable.map(|_| Shells::prepare(folder)).transpose()?;
         let child = Command::new(&program)
             .args(&line.args)
             .current_dir(&line.cwd)
             .env_clear()
+            // First, so that a script of the owner's is not displaced.
+            .envs(script_variable.map(|name| (name, folder.entry(Entry::ShellScript))))
             .envs(
                 env::vars_os().filter(|(name, _)| !line.scrub.removes(name) && !runner_env::is_wrapped(name)),
             )
@@ -116,7 +122,7 @@ impl<'a> Run<'a> {
                 })
             })?;
         let (agent, family) = (Pid::from_child(&child), Family::of(spec).map(Family::with_own_descendants));
-        Ok(Self { folder, spec, agent, group, family, adopts_orphans, outputs: [stdout, stderr] })
+        Ok(Self { folder, spec, agent, group, family, shells, adopts_orphans, outputs: [stdout, stderr] })
     }
 
     /// Cannot fail: whatever else goes wrong, the agent must not be left without its limits.
@@ -145,11 +151,10 @@ impl<'a> Run<'a> {
     }
 
     fn keep_in_sight(&mut self) {
+        let Some(family) = self.family.as_mut().filter(|_| !self.adopts_orphans) else { return };
+        family.add_sessions(self.shells.iter_mut().flat_map(Shells::new_ids));
         // Childless, the agent has gone, and it is too late to see whose parent it was.
-        if !self.adopts_orphans
-            && !is_childless()
-            && let Some(family) = &mut self.family
-        {
+        if !is_childless() {
             family.look();
         }
     }

@@ -5,7 +5,6 @@ use serde_json::json;
 use super::{Redactor, pin};
 use crate::busy_day::{self, id};
 use crate::harness::{World, mentions, wait_for, wait_until};
-use crate::service::install_tools;
 
 const TOPICS: [&str; 9] =
     ["tasks", "cursors", "baselines", "budgets", "held", "outbox", "pauses", "cooldowns", "approvals"];
@@ -122,7 +121,7 @@ fn without_a_tab() {
 #[test]
 fn doctor() {
     let world = World::new();
-    install_tools(&world, "tools");
+    crate::service::install_tools(&world, "tools");
     let watchers = json!([
         mentions(json!({})),
         mentions(json!({"name": "coding", "target": "codex", "runner": {"executor": "codex"}})),

@@ -41,6 +41,8 @@ pub struct Findings {
     /// A line was too long to read, and no text has come since.
     pub dropped_line: bool,
     pub worked: bool,
+    /// The CLI streams the model's first token, so silence means that nothing is being paid for.
+    pub shows_work_at_once: bool,
     pub usage: Usage,
     pub activity: String,
 }

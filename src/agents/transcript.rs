@@ -115,9 +115,13 @@ impl Transcript {
         let verdict = own_verdict.unwrap_or_else(|| evidence.verdict());
         let is_answered = evidence.is_answered();
         let Findings { answer, draft, session, worked, usage, denied, .. } = self.found;
-        // What a later turn has written is newer than an interim answer.
-        let answer = answer.filter(|_| is_answered || draft.text().is_empty());
-        let text = answer.unwrap_or_else(|| draft.text().to_owned());
+        let text = match answer {
+            // A later turn that did not end well takes nothing from the answer before it.
+            Some(answer) if !is_answered && !answer.contains(draft.text().trim()) => {
+                format!("{answer}\n\n{}", draft.text())
+            }
+            answer => answer.unwrap_or_else(|| draft.text().to_owned()),
+        };
         let session = session.filter(|_| verdict != Verdict::SessionUnknown);
         let denied = Some(denied).filter(|denied| !denied.is_empty());
         (Report { verdict, session, worked, has_text: !text.is_empty(), usage, denied }, text)

@@ -28,9 +28,9 @@ pub struct Trouble {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// A filter, a cap or a setting, which a new session would meet too.
+    /// A cap, or a refusal by the model or an administrator, which a new session would meet too.
     Request,
-    /// What was sent is too large or malformed. The session's history is a part of that.
+    /// What was sent is too large, malformed or filtered. The session's history is a part of that.
     Content,
     SessionUnknown,
     Login,

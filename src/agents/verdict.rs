@@ -28,6 +28,8 @@ impl Evidence<'_> {
         }
         match self.ending {
             Ending::Stopped => Verdict::Cancelled,
+            // Another run would pay again for the answer that there is.
+            Ending::Lost if found.answer.is_some() => failed("the run was lost before its last turn"),
             Ending::Lost => Verdict::Lost,
             Ending::Unavailable { cause } => unavailable(cause),
             Ending::Misconfigured { cause } => failed(cause),
@@ -58,9 +60,9 @@ impl Evidence<'_> {
             return found.succeeded && found.is_settled() && found.trouble.is_none();
         }
         // A turn can begin just as the run is being ended for its silence. That is no failure of the turn.
-        let is_blameless =
-            matches!(self.ending, Ending::Lingered | Ending::Lost | Ending::Exited { code: 0 });
-        found.trouble.is_none() && (found.turn_over || is_blameless)
+        let is_blameless = matches!(self.ending, Ending::Lingered | Ending::Exited { code: 0 })
+            || *self.ending == Ending::Lost && !found.more_to_come;
+        found.trouble.is_none() && (found.is_settled() || is_blameless)
     }
 
     fn ran_out(&self, cause: &str) -> Verdict {
@@ -70,7 +72,12 @@ impl Evidence<'_> {
         }
         // A run that spent all its time on retries was not slow: its provider was away.
         let trouble = self.found.trouble.as_ref().filter(|_| !self.found.worked || self.found.turn_over);
-        trouble.and_then(|trouble| self.excuse(trouble)).unwrap_or_else(|| failed(cause))
+        trouble.and_then(|trouble| self.excuse(trouble)).unwrap_or_else(|| match self.ending {
+            Ending::Stalled { .. } if self.found.shows_work_at_once && !self.found.worked => {
+                Verdict::Unexplained { cause: cause.to_owned() }
+            }
+            _ => failed(cause),
+        })
     }
 
     fn gave_up(&self, status: &str) -> Verdict {

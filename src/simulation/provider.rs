@@ -9,6 +9,8 @@ pub const LARGE_MODEL: &str = "large";
 pub struct Provider {
     pub outage_until: Millis,
     pub model_limit_until: Millis,
+    /// One model fails, in words that do not say so.
+    pub model_overload_until: Millis,
     /// The account is refused, in words that no reader knows.
     pub lapsed_until: Millis,
     /// How each run of these requests ends.
@@ -22,7 +24,8 @@ impl World {
     pub(super) fn refusal(&mut self, task: &Task) -> Option<Verdict> {
         let watcher = self.policy.watcher(&task.watcher).unwrap();
         let model = watcher.runners.iter().find(|runner| runner.name == task.runner).unwrap().model.clone();
-        let Provider { outage_until, model_limit_until, lapsed_until, .. } = self.provider;
+        let Provider { outage_until, model_limit_until, model_overload_until, lapsed_until, .. } =
+            self.provider;
         let (time, wall) = (self.time, self.now().wall);
         let mut limit = |until: Millis, model| {
             let resets_at = self.random.bool().then_some(wall + until - time);
@@ -32,6 +35,8 @@ impl World {
             limit(outage_until, None)
         } else if time < model_limit_until && model.is_some() {
             limit(model_limit_until, model)
+        } else if time < model_overload_until && model.is_some() {
+            Some(Verdict::Unavailable(Outage::new("529")))
         } else if time < lapsed_until {
             Some(Verdict::Unexplained { cause: format!("403 for request-{time}") })
         } else {
@@ -63,15 +68,22 @@ impl World {
 
     /// One drill, in a world that has healed and has nothing left to do.
     pub(super) fn drill(&mut self) {
+        let drill = self.random.u8(..5);
         self.policy.runs_per_hour = 200;
+        // In a pool, the other requests might all go to a runner that has nothing to do with the fault.
+        self.policy.watchers[0].runners.truncate(if drill < 2 { 2 } else { 1 });
         self.feed(Input::Configure(self.policy.clone()));
         let watcher = ["claude", "codex"][self.random.usize(..2)];
         self.answers_a_new_request(watcher);
-        match self.random.u8(..4) {
+        match drill {
             0 => self.odd_requests_fail_and_block_nobody(watcher),
             1 => self.a_lapsed_account_holds_the_queue(),
             2 => self.a_broken_session_is_left_behind(watcher),
-            _ => self.a_models_limit_spares_the_others(),
+            3 => {
+                self.a_models_trouble_spares_the_others(|provider, until| provider.model_limit_until = until)
+            }
+            _ => self
+                .a_models_trouble_spares_the_others(|provider, until| provider.model_overload_until = until),
         }
         self.provider = Provider::default();
         self.settle();
@@ -125,24 +137,16 @@ impl World {
         self.provider.broken_sessions.insert(session, verdict);
         let follow_up = self.mention(Some(first), watcher);
         self.pass(15 * MINUTE);
-        // In a pool, the others might all go to a runner that says nothing about the session's.
-        let holder = self.row(&follow_up).unwrap().runner.clone();
-        let pool = self.policy.clone();
-        self.policy.watchers[0].runners.retain(|runner| watcher != "claude" || runner.name == holder);
-        self.feed(Input::Configure(self.policy.clone()));
         (0..others).for_each(|_| _ = self.answers_a_new_request(watcher));
         self.check_status(&follow_up, Status::Done);
-        self.policy = pool;
-        self.feed(Input::Configure(self.policy.clone()));
     }
 
-    fn a_models_limit_spares_the_others(&mut self) {
-        self.provider.model_limit_until = self.time + HOUR;
+    fn a_models_trouble_spares_the_others(&mut self, begin: fn(&mut Provider, Millis)) {
+        begin(&mut self.provider, self.time + 2 * HOUR);
         self.notes.rows.push(true);
         self.request_sweep(QUERY);
         self.pass(MINUTE);
-        let id = self.answers_a_new_request("claude");
-        assert_eq!(self.row(&id).unwrap().runner, "claude", "the runner's other model rests too");
+        (0..4).for_each(|_| _ = self.answers_a_new_request("claude"));
         let rows = self.daemon.machine.as_ref().unwrap().rows();
         assert!(
             rows.open_tasks().any(|task| task.watcher == "rows"),

@@ -19,6 +19,9 @@ const CUT_OFF: &str = "\
 Your last turn was cut off by a usage limit or an outage. What you did before that has been done, so do not do it again; \
 if you cannot tell whether your last call took effect, check. Go on from there, and give the whole answer in your final \
 message. The task, as it stands now, follows.\n\n";
+const TRIED_BEFORE: &str = "\
+An earlier run of this task did not finish, and may have done a part of it. Before you add or change anything, check that \
+it has not been done already.\n\n";
 
 pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, WriteResult> {
     config
@@ -66,8 +69,11 @@ pub async fn prepare(
                 .map_err(WriteResult::Unavailable)?;
     }
     let resumed = task.resumed().cloned();
-    if task.attempts.cut_off.is_some() && agents::of(&runner).cli.is_some() {
-        prompt.insert_str(0, CUT_OFF);
+    match (&task.attempts.cut_off, task.attempts.count) {
+        _ if agents::of(&runner).cli.is_none() => {}
+        (Some(_), _) => prompt.insert_str(0, CUT_OFF),
+        (None, 2..) => prompt.insert_str(0, TRIED_BEFORE),
+        (None, _) => {}
     }
     let km = km_server(context, &options);
     let mut command = agents::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());

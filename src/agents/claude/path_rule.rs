@@ -30,8 +30,13 @@ impl PathRule {
 
     /// Whether it names `file`, which has no link in it, or a folder above.
     pub fn covers(&self, file: &Path, cwd: &Path, home: &Path) -> bool {
-        let start =
-            self.start.strip_prefix("~").map_or_else(|_| cwd.join(&self.start), |rest| home.join(rest));
+        let from_root = Path::new("/").join(&self.start);
+        let start = match self.start.strip_prefix("~") {
+            Ok(rest) => home.join(rest),
+            // People write a full path with one slash.
+            Err(_) if from_root.starts_with(cwd) => from_root,
+            Err(_) => cwd.join(&self.start),
+        };
         let below = start.canonicalize().ok().and_then(|start| file.strip_prefix(start).ok());
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         below.is_some_and(|below| below.ancestors().any(|path| self.rest.matches_path_with(path, options)))

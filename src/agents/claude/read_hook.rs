@@ -134,6 +134,8 @@ mod tests {
             ("*/docs/**", grep(Some("src/docs")), "allow"),
             ("~/site/docs/**", read("docs/a.md"), "allow"),
             ("~/docs/**", read("docs/a.md"), "deny"),
+            (&format!("{}/docs/**", cwd.display()), read("docs/a.md"), "allow"),
+            (&format!("{}/docs/**", cwd.display()), read("secret"), "deny"),
             (&format!("/{}/docs/**", cwd.display()), read("docs/a.md"), "allow"),
         ] {
             let request = json!({"cwd": cwd, "tool_name": tool, "tool_input": input});

@@ -54,8 +54,10 @@ fn claude_gets_each_allowed_tool_by_its_bare_name() {
     let keys = json!({"allowedTools": ["WebFetch", "Bash(git:*)", "Bash(ls)", "mcp__x__y"], "inheritSettings": true});
     let wanted = format!(
         "--strict-mcp-config --setting-sources project,local --tools Bash,WebFetch --permission-mode dontAsk \
-         --disable-slash-commands --allowedTools mcp__km,WebFetch,Bash(git:*),Bash(ls),mcp__x__y \
-         --model big --effort high --resume {SESSION}"
+         --disable-slash-commands --append-system-prompt {} \
+         --allowedTools mcp__km,WebFetch,Bash(git:*),Bash(ls),mcp__x__y \
+         --model big --effort high --resume {SESSION}",
+        super::BACKGROUND_COMMANDS
     );
     assert_eq!(line(keys, true).args[7..].join(" "), wanted);
 }
@@ -70,7 +72,7 @@ const RECORDINGS: &[Expected] = &[
     ("claude-401-oauth", Out("not logged in"), "", "d0c072", None),
     ("claude-403-plan", Out("plan has ended"), "", "a62902", None),
     ("claude-403-unknown", Unexplained("exit 1: API Error: 403 Request not allowed"), "", "fb66ae", None),
-    ("claude-404-model", Failed("exit 1: There's an issue with the selected model (no-such-model)"), "", "134ca3", None),
+    ("claude-404-model", Unexplained("exit 1: There's an issue with the selected model (no-such-model)"), "", "134ca3", None),
     ("claude-429-api-key", Out("is rate limited"), "", "087103", None),
     ("claude-429-long-context", Rejected("exit 1: API Error: Usage credits required"), "", "a614aa", None),
     ("claude-429-model-limit", ModelOut("Opus", Some(1_798_773_729_000)), "", "4412ad", None),

@@ -70,7 +70,7 @@ const RECORDINGS: &[Expected] = &[
     ("codex-401-api-key", Out("not logged in"), "", "c2bb60", None),
     ("codex-401-chatgpt", Out("not logged in"), "", "ecae69", None),
     ("codex-403-unknown", Unexplained("exit 1: unexpected status 403"), "", "8987fc", None),
-    ("codex-404-model", Failed("exit 1: The model `nope` does not exist"), "", "c8cf61", None),
+    ("codex-404-model", Unexplained("exit 1: The model `nope` does not exist"), "", "c8cf61", None),
     ("codex-429-model-limit", ModelOut("GPT-5.3-Codex-Spark", Some(1_798_770_120_000)), "", "41e762", None),
     ("codex-429-plain", Out("is rate limited"), "", "403354", None),
     ("codex-429-spend-cap", Out("spending cap"), "", "f6a47e", None),
@@ -80,7 +80,7 @@ const RECORDINGS: &[Expected] = &[
     ("codex-503-overloaded", ModelOut("the selected model", None), "", "0a7bb1", None),
     ("codex-529", Out("overloaded or failing"), "", "8c16de", None),
     ("codex-approval-rejected", Answered, "R: Script failed…)\" }", "d931eb", Some((200, 40, None))),
-    ("codex-content-filter", Failed("exit 1: stream disconnected"), "", "eae1d4", None),
+    ("codex-content-filter", Rejected("exit 1: stream disconnected"), "", "eae1d4", None),
     ("codex-empty-prompt", Failed("exit 1: No prompt provided"), "", "", None),
     ("codex-escalation-refused", Answered, "R: Script failed…is Never", "91f30a", Some((200, 40, None))),
     ("codex-graph-only", Answered, "R: Script completed…", "62f572", Some((200, 40, None))),
@@ -127,7 +127,7 @@ fn refusals_are_sorted_by_who_can_fix_them() {
     }
     let message = "unexpected status 404 Not Found: no model `overloaded`";
     let stdout = lines(&[json!({"type": "turn.failed", "error": {"message": message}})]);
-    assert_eq!(verdict(&stdout, 1, ""), failed(&format!("exit 1: {message}")));
+    assert_eq!(verdict(&stdout, 1, ""), Verdict::Unexplained { cause: format!("exit 1: {message}") });
 }
 
 #[test]

@@ -66,9 +66,10 @@ fn codexs_status_and_code_outrank_its_words() {
         ("To use Codex with your ChatGPT plan, upgrade to Plus: https://chatgpt.com/explore/plus.", Out("plan has ended")),
         ("You’ve hit your usage limit. Upgrade to Plus to continue using Codex", Out("usage limit:")),
         ("Your API project has reached its spend limit.", Out("spending cap")),
-        (r#"{"error":{"code":"invalid_prompt","message":"No spend limit."}}"#, Failed("exit 1: No spend limit.")),
+        (r#"{"error":{"code":"invalid_prompt","message":"No spend limit."}}"#, Rejected("exit 1: No spend limit.")),
         (r#"{"error":{"param":"input[3].id","message":"Bad id."}}"#, Rejected("exit 1: Bad id.")),
-        (r#"{"detail":"The 'x' model is not supported when using Codex"}"#, Failed("exit 1: The 'x' model")),
+        (r#"{"detail":"The 'x' model is not supported when using Codex"}"#, Unexplained("exit 1: The 'x' model")),
+        ("Your organization has been disabled for violating our usage policy", Out("account is disabled")),
     ];
     for (message, want) in cases {
         want.check(&verdict("codex", &codex_refusal(message), &EXIT_1, ""), "codex", message);
@@ -114,6 +115,9 @@ fn a_cli_that_fails_before_its_first_line_is_out_and_a_plain_program_is_not() {
             let silent = verdict(agent, b"", &ending, stderr);
             Out("before its first line").check(&silent, agent, case);
             Out("Error: no disk").check(&silent, agent, case);
+            // codex shows nothing while its model thinks, so its silence may be paid for.
+            let is_idle = agent == "claude" && matches!(ending, Ending::Stalled { .. });
+            let after_a_line = if is_idle { &Unexplained("stalled") } else { &after_a_line };
             after_a_line.check(&verdict(agent, INIT.as_bytes(), &ending, stderr), agent, case);
         }
         for stdout in ["", "text\n"] {

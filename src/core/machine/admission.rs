@@ -141,8 +141,9 @@ impl Machine {
         together.iter().for_each(|task| self.live(&task.id).trouble = None);
         together.retain(|task| self.first_hold(task, self.now.steady).is_none());
         together.truncate(self.review.batch_limits.remove(&oldest.thread).unwrap_or(MAX_REQUESTS_IN_A_RUN));
-        // The run that was cut off may have had another leader.
-        let cut_off = together.iter().filter_map(|task| task.attempts.cut_off.clone()).next_back();
+        // The run that was cut off may have had another leader. No copy may stay, or a lost session would come back.
+        let cut_off =
+            together.iter_mut().fold(None, |earlier, task| task.attempts.cut_off.take().or(earlier));
         let Some(mut leader) = together.pop() else { return };
         leader.attempts.cut_off = cut_off;
         for mut task in together {

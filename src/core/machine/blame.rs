@@ -24,14 +24,13 @@ pub(super) enum Blame {
     Undecided,
 }
 
-/// The finished runs that had one runner and one model, newest first.
+/// Finished runs to compare, newest first.
 pub(super) struct History<'a>(Vec<(&'a TaskId, &'a Report)>);
 
 impl<'a> History<'a> {
-    /// Takes all the runs, oldest first.
-    pub fn like(run: &Run, all: impl DoubleEndedIterator<Item = &'a Run>) -> Self {
-        let alike = all.rev().filter(|other| (&other.runner, &other.model) == (&run.runner, &run.model));
-        let mut runs: Vec<&Run> = alike.take(MAX_RUNS_COMPARED).collect();
+    /// Takes the runs oldest first.
+    pub fn of(runs: impl DoubleEndedIterator<Item = &'a Run>) -> Self {
+        let mut runs: Vec<&Run> = runs.rev().take(MAX_RUNS_COMPARED).collect();
         // Ids follow the wall clock, which may have been set back.
         runs.sort_by_key(|run| Reverse(run.admitted_at));
         Self(runs.into_iter().filter_map(|run| Some((&run.task, &run.ended.as_ref()?.1))).collect())
@@ -46,17 +45,21 @@ impl<'a> History<'a> {
         rounds(task, self.0.iter().take_while(|run| !shows_outage(run))) >= ROUNDS_TO_BLAME_REQUEST
     }
 
-    /// For the task's latest run, which was unexplained. `has_company` says that another request can be tried.
-    pub fn blame(&self, task: &TaskId, cause: &str, has_company: bool) -> Blame {
+    /// For the task's latest run, which was unexplained. `may_wait` says that it is worth another run to find out.
+    pub fn blame(&self, task: &TaskId, cause: &str, may_wait: bool) -> Blame {
         let fails_alike = |report: &Report| matches!(&report.verdict, Verdict::Unexplained { cause: other } if is_alike(cause, other));
         let since_success = self.0.iter().take_while(|(_, report)| !is_success(report));
         let failing: BTreeSet<&TaskId> =
             since_success.filter(|(_, report)| fails_alike(report)).map(|&(task, _)| task).collect();
         let witnesses = failing.into_iter().filter(|task| !self.is_suspect(task));
-        let mut own = self.0.iter().filter(|(other, _)| *other == task);
+        let own = self.0.iter().filter(|(other, _)| *other == task).map(|&(_, report)| report);
+        let own =
+            Vec::from_iter(own.take_while(|report| matches!(report.verdict, Verdict::Unexplained { .. })));
+        // The third time settles it even if the words keep changing.
+        let keeps_failing = own.len() > 2 || own.get(1).is_some_and(|before| fails_alike(before));
         if witnesses.take(REQUESTS_TO_BLAME_ACCOUNT).count() == REQUESTS_TO_BLAME_ACCOUNT {
             Blame::Account
-        } else if !has_company || own.nth(1).is_some_and(|(_, before)| fails_alike(before)) {
+        } else if !may_wait || keeps_failing {
             Blame::Request
         } else {
             Blame::Undecided
@@ -64,7 +67,7 @@ impl<'a> History<'a> {
     }
 
     /// The task has failed both before and after another's success.
-    fn is_suspect(&self, task: &TaskId) -> bool {
+    pub fn is_suspect(&self, task: &TaskId) -> bool {
         rounds(task, self.0.iter()) > 0
     }
 }
@@ -99,12 +102,13 @@ fn may_be_own_fault(report: &Report) -> bool {
     is_turned_away(report) && !report.worked && !is_stated
 }
 
-/// The same but for ids, times and counts. A number as short as a status still tells two causes apart.
+/// The same but for ids, times and counts. A number that may be a status still tells two causes apart.
 pub(super) fn is_alike(one: &str, other: &str) -> bool {
     fn words(cause: &str) -> impl Iterator<Item = &str> {
+        let is_status = |word: &str| matches!(word.parse(), Ok(400..600_u16));
         cause
             .split_whitespace()
-            .filter(|word| word.len() <= 4 || !word.contains(|c: char| c.is_ascii_digit()))
+            .filter(move |word| is_status(word) || !word.contains(|c: char| c.is_ascii_digit()))
     }
     words(one).eq(words(other))
 }
@@ -161,6 +165,8 @@ mod tests {
             ("a? b? c?", Blame::Account, Blame::Account),
             ("a? b? c? a? a?", Blame::Account, Blame::Account),
             ("a? b? a?", Blame::Request, Blame::Request),
+            ("a?x a?", Blame::Request, Blame::Undecided),
+            ("a?x a?y a?", Blame::Request, Blame::Request),
             ("a?x b? c?", Blame::Request, Blame::Undecided),
             ("a? b? d+ c?", Blame::Request, Blame::Undecided),
             ("a? b? c? d+ a? b? c?", Blame::Request, Blame::Request),
@@ -172,7 +178,7 @@ mod tests {
 
     #[test]
     fn ids_do_not_tell_causes_apart_and_statuses_do() {
-        assert!(is_alike("exit 1: 403 no (req_01Ab9) at 10:41:07", "exit 1: 403 no (req_77zz) at 10:42:55"));
+        assert!(is_alike("exit 1: 403 no (req_01Ab9) for 56m", "exit 1: 403 no (req_77zz) for 5m"));
         assert!(!is_alike("exit 1: 403 no", "exit 1: 400 no"));
     }
 }

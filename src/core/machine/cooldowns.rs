@@ -14,16 +14,25 @@ const MAX_STATED_COOLDOWN: Millis = 8 * DAY;
 
 impl Machine {
     /// Starts or ends the cooldowns that a finished run calls for, and gives the verdict in the light of other runs.
-    pub(super) fn weigh(&mut self, run: &Run, report: &Report) -> Verdict {
-        let history = || History::like(run, self.rows.runs.values().map(Box::as_ref));
+    pub(super) fn weigh(&mut self, task: &Task, run: &Run, report: &Report) -> Verdict {
+        let of_runner =
+            || self.rows.runs.values().map(Box::as_ref).filter(|other| other.runner == run.runner);
+        let history = || History::of(of_runner().filter(|other| other.model == run.model));
+        let of_model = |outage| Outage { model: Some(model_name(&run.model).to_owned()), ..outage };
         let (outage, suspect) = match &report.verdict {
             Verdict::Unavailable(outage) if history().singles_out(&run.task) => {
                 let cause = format!("this request keeps failing while others succeed: {}", outage.cause);
                 return Verdict::Rejected { cause };
             }
+            // Something else has worked since the task's last failure, so the runner's other models may go on.
+            Verdict::Unavailable(outage) if History::of(of_runner()).is_suspect(&run.task) => {
+                (of_model(outage.clone()), None)
+            }
             Verdict::Unavailable(outage) => (outage.clone(), None),
             Verdict::Unexplained { cause } => {
-                let (heading, suspect) = match history().blame(&run.task, cause, self.has_company(run)) {
+                // A session is not given up for what may be a passing fault.
+                let may_wait = task.resumed().is_some() || self.has_company(run);
+                let (heading, suspect) = match history().blame(&run.task, cause, may_wait) {
                     Blame::Account => ("several requests have failed alike", None),
                     Blame::Undecided => {
                         ("a run has failed, and another will show why", Some(run.task.clone()))
@@ -34,8 +43,7 @@ impl Machine {
                     }
                 };
                 // Nothing is known of the runner's other models.
-                let model = Some(model_name(&run.model).to_owned());
-                (Outage { model, ..Outage::new(format!("{heading}: {cause}")) }, suspect)
+                (of_model(Outage::new(format!("{heading}: {cause}"))), suspect)
             }
             verdict => {
                 if report.worked {
@@ -94,11 +102,11 @@ impl Machine {
     pub(super) fn better_probe(&self, next: &Task) -> Option<Task> {
         let runner = self.choose_runner(next)?;
         let mut cooldowns = self.rows.cooldowns_of(&runner.name, &runner.model);
-        cooldowns.find(|cooldown| cooldown.failures > 1 || cooldown.suspect.is_some())?;
+        let cooldown = cooldowns.find(|cooldown| cooldown.failures > 1 || cooldown.suspect.is_some())?;
         let is_ready = |task: &&Task| {
             task.state() == State::Waiting
                 && !self.is_out_of_attempts(task)
-                && self.choose_runner(task) == Some(runner)
+                && self.choose_runner(task).is_some_and(|runner| cooldown.covers(&runner.name, &runner.model))
                 && self.first_hold(task, self.now.steady).is_none()
         };
         let ready = self.rows.queue.iter().filter_map(|(_, id)| self.rows.task(id)).filter(is_ready);

@@ -43,7 +43,7 @@ impl Machine {
         if report.usage.overage && self.first_time_in(5 * HOUR, overage) {
             self.notify(NoticeKind::Overage, &Party::watcher(&run.watcher), None);
         }
-        report.verdict = self.weigh(&run, &report);
+        report.verdict = self.weigh(&task, &run, &report);
         // What was refused stays in the session, so no follow-up is to resume it.
         let session = report.session.clone().filter(|_| !matches!(report.verdict, Verdict::Rejected { .. }));
         let session = run.executor.zip(session);

@@ -245,6 +245,13 @@ stories! {
         let story = batch("cli").written().cut_off().order(pause).about("fourth").typed().order(resume);
         let story = story.after(MINUTE).admitted().is(Claiming, &["Reserve"]);
         assert!(story.task().resumed().is_some());
+        let story = story.written().run_ends(Verdict::SessionUnknown).admitted().is(Claiming, &["Reserve"]);
+        assert_eq!(story.task().resumed(), None);
+    }
+
+    fn one_unexplained_failure_does_not_cost_a_session() {
+        let fails = |story: Story| story.after(10 * MINUTE).admitted().written().run_ends(Verdict::Unexplained { cause: "403".into() });
+        fails(fails(running().cut_off()).is(Waiting, &["Refund"])).is(Waiting, &["Refund", "ForgetSession"]);
     }
 
     fn a_lone_request_that_fails_fails_at_once_and_leaves_no_session() {

@@ -4,7 +4,7 @@
 pub const NO_REPLY: &str = "NO_REPLY";
 
 const THINKING_TAGS: [&str; 5] = ["think", "thinking", "thought", "reasoning", "scratchpad"];
-/// Silence only as a whole message. After an answer they tell the peer something.
+/// Silence only as the first words, and as a statement of their own. After an answer they tell the peer something.
 const BARE_PHRASES: [&str; 6] = [
     "noreplyneeded",
     "noreplyisneeded",
@@ -20,18 +20,19 @@ pub fn for_peer(message: &str) -> Option<String> {
     (!is_silence(&text)).then_some(text)
 }
 
-/// A tag that lacks its other half counts only at the edge of a line. Elsewhere, and in backticks, it is talked about.
+/// A tag that lacks its other half counts only at the edge of a line. Elsewhere, and in code, it is talked about.
 fn without_element(text: &str, tag: &str) -> String {
     let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
-    let (mut kept, mut open_at) = (String::new(), None);
+    let (mut kept, mut open_at, mut is_fenced) = (String::new(), None, false);
     let starts_line = |before: &str| before.is_empty() || before.trim_end_matches(' ').ends_with('\n');
     for (index, piece) in text.split('<').enumerate() {
         let piece = if index == 0 { piece.to_owned() } else { format!("<{piece}") };
-        let is_quoted = kept.ends_with('`');
-        if piece.starts_with(&open) && !is_quoted {
+        let is_code = is_fenced || kept.ends_with('`');
+        is_fenced ^= piece.matches("```").count() % 2 == 1;
+        if piece.starts_with(&open) && !is_code {
             open_at.get_or_insert(kept.len());
         } else if let Some(rest) = piece.strip_prefix(&close)
-            && (open_at.is_some() || starts_line(&kept) || rest.starts_with('\n'))
+            && (open_at.is_some() || !is_code && (starts_line(&kept) || rest.starts_with('\n')))
         {
             // Some local models print only the closing tag.
             kept.truncate(open_at.take().unwrap_or(0));
@@ -49,41 +50,20 @@ fn without_element(text: &str, tag: &str) -> String {
 fn is_silence(text: &str) -> bool {
     let mut lines = text.lines().map(letters).filter(|line| !line.is_empty());
     let ends = [lines.next(), lines.next_back()];
+    let mut statements =
+        text.split(['.', '!', '\n', '—', '–', '(']).map(letters).filter(|part| !part.is_empty());
+    let mut words = text.split(|c: char| !c.is_alphanumeric() && !"_\\@".contains(c));
     text.trim().is_empty()
-        || BARE_PHRASES.contains(&letters(text).as_str())
-        // As ordinary words, it has to have the first or the last line to itself.
+        || statements.next().is_some_and(|first| BARE_PHRASES.contains(&first.as_str()))
+        // As ordinary words, it has to have the first or the last line to itself, or to open the message in capitals.
         || ends.iter().flatten().any(|line| line == "noreply")
-        || around_the_word(text).any(|(before, after)| is_said(before, after))
+        || text.trim_start_matches(|c: char| !c.is_alphanumeric()).starts_with("NO REPLY")
+        // Anywhere: a model that explains its silence is not writing to the peer.
+        || words.any(|word| word.replace('\\', "").trim_matches('_').eq_ignore_ascii_case(NO_REPLY))
 }
 
 fn letters(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
-/// The text before and after each spelling that prose would not have.
-fn around_the_word(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let is_joined = |next: Option<char>| next.is_some_and(|c| c.is_alphanumeric() || c == '@');
-    text.match_indices(['N', 'n']).filter_map(move |(at, _)| {
-        let (before, rest) = text.split_at(at);
-        let after =
-            [NO_REPLY, r"NO\_REPLY", "NO REPLY", "NO-REPLY", "NOREPLY"].iter().find_map(|spelling| {
-                let (word, after) = rest.split_at_checked(spelling.len())?;
-                (word == *spelling || (word.contains('_') && word.eq_ignore_ascii_case(spelling)))
-                    .then_some(after)
-            })?;
-        let neighbours = [before.chars().rfind(|&c| c != '_'), after.chars().find(|&c| c != '_')];
-        (!neighbours.into_iter().any(is_joined)).then_some((before, after))
-    })
-}
-
-/// The word is said, and not just mentioned, if it opens the message, ends a statement, or is set off as one.
-fn is_said(before: &str, after: &str) -> bool {
-    let previous = before.chars().rfind(|&c| c.is_alphanumeric() || "\n.!?:>".contains(c));
-    let next = after.chars().find(|&c| c.is_alphanumeric() || "\n.!?,:;(<-–—".contains(c));
-    let is_word = |neighbour: Option<char>| neighbour.is_some_and(char::is_alphanumeric);
-    !before.chars().rev().any(char::is_alphanumeric)
-        || matches!(next, None | Some('\n' | '.' | '!'))
-        || !(is_word(previous) || is_word(next))
 }
 
 #[cfg(test)]
@@ -120,6 +100,10 @@ mod tests {
             "NO_REPLY because Bob only says thanks",
             "Let me see.\nNO_REPLY — Bob only says thanks",
             "Final answer: NO_REPLY (Bob only says thanks)",
+            "Bob only says thanks, so NO_REPLY is right here.",
+            "I will answer `NO_REPLY` to avoid a loop. (My owner's limit is 900.)",
+            "NO REPLY, as Bob only says thanks",
+            "No response needed — Bob only says thanks.",
             "<thinking>Is it thanks?</thinking>NO_REPLY",
             "<thinking>Only thanks.</thinking>",
             "<think>The limit is 900, and",
@@ -138,9 +122,8 @@ mod tests {
             "No reply. I will call them tomorrow.",
             "Hotel:\nno reply\nHostel:\nbooked",
             "See you on Friday. No reply needed.",
-            "If your agent writes NO_REPLY, nothing is sent.",
-            "Yes. `NO_REPLY` is the word for that.",
-            "What did you mean by NO_REPLY?",
+            "| Hotel | NO REPLY |\n| Hostel | booked |",
+            "Use this:\n```xml\n<reasoning>why</reasoning>\n```",
             "no_reply@example.com sent the tickets.",
             "NO_REPLY_TIMEOUT is 30, and so is MAIL_NO_REPLY.",
             "Wrap it in `<thinking>` and `</thinking>` tags.",

@@ -19,10 +19,12 @@ const API_WORDS: &Phrases = &[
         Cause::Content,
         &["400 messages.", "400 messages:", "\"messages.", "too long", "too large", "context limit"],
     ),
-    (Cause::Request, &["content filtering", "usage policy"]),
+    // Before the policy, which such a message may give as its reason.
+    (Cause::Account, &["organization has been disabled", "account has been disabled"]),
+    (Cause::Content, &["content filtering", "usage policy"]),
     (Cause::SpendingCap, &["api usage limits", "spend limit", "spending cap", "spending limit"]),
     (Cause::Credit, &["credit balance", "out of extra usage"]),
-    (Cause::Account, &["organization has been disabled", "account has been disabled", "subscription"]),
+    (Cause::Account, &["subscription"]),
 ];
 
 #[derive(Default)]
@@ -157,10 +159,7 @@ fn of_limit(kind: &str) -> Option<Cause> {
 /// By `api_error`, where that says more than the error's class.
 fn of_kind(kind: &str) -> Option<Cause> {
     Some(match kind {
-        "dlp_request_denied"
-        | "safety_monitor_blocked"
-        | "effort_requires_thinking"
-        | "model_not_allowed" => Cause::Request,
+        "dlp_request_denied" | "safety_monitor_blocked" => Cause::Request,
         "long_context_credits_required" | "message_over_context_limit" | "autocompact_thrashing" => {
             Cause::Content
         }
@@ -190,7 +189,7 @@ fn of_class(class: &str, http_status: Option<u64>) -> Option<Cause> {
         "overloaded" => Some(Cause::Overloaded),
         // Also what claude says when no server answered.
         "server_error" => Some(http_status.map_or(Cause::Unreachable, |_| Cause::Overloaded)),
-        "model_not_found" | "max_output_tokens" => Some(Cause::Request),
+        "max_output_tokens" => Some(Cause::Request),
         _ => http_status.and_then(Cause::of_status),
     }
 }

@@ -76,7 +76,7 @@ impl Stream {
         match event.text("subtype") {
             // Every turn opens with one.
             "init" => {
-                found.turn_over = false;
+                (found.turn_over, found.shows_work_at_once) = (false, true);
                 found.session = SessionId::parse(event.text("session_id")).or(found.session.take());
                 found.km_failed |= event.list("mcp_servers").iter().any(|server| {
                     server["name"] == "km" && !matches!(server.text("status"), "connected" | "pending")

@@ -80,18 +80,33 @@ fn a_background_command_is_awaited_only_once_it_has_ended() {
 }
 
 #[test]
-fn a_later_turn_that_fails_leaves_no_answer() {
+fn a_later_turn_that_fails_is_shown_below_the_earlier_answer() {
     let stdout = unfinished("claude-background-job");
     let ended = |ending| {
         let (report, text) = judge("claude", &stdout, &ending, "");
         (report.verdict, text)
     };
-    assert_eq!(ended(TIMED_OUT), (failed("timed out after 1s"), "The job is done.".into()));
+    assert_eq!(ended(TIMED_OUT), (failed("timed out after 1s"), "Started.\n\nThe job is done.".into()));
     assert_eq!(ended(Ending::Lingered), (Verdict::Answered, "Started.".into()));
 
     let capped = json!({"type": "result", "subtype": "error_max_turns", "errors": ["Too many turns"]});
     let verdict = judge("claude", &lines(&[result("Started."), capped]), &EXIT_1, "").0.verdict;
     assert_eq!(verdict, failed("exit 1: Too many turns"));
+}
+
+#[test]
+fn a_result_is_only_an_interim_one_while_a_sub_agent_is_at_work() {
+    let started =
+        json!({"type": "system", "subtype": "task_started", "task_id": "a", "task_type": "local_agent"});
+    let stdout = lines(&[started, result("A helper is on it.")]);
+    for (ending, verdict) in [
+        (TIMED_OUT, failed("timed out after 1s")),
+        (Ending::Stopped, Verdict::Cancelled),
+        (Ending::Lost, failed("the run was lost before its last turn")),
+    ] {
+        let (report, text) = judge("claude", &stdout, &ending, "");
+        assert_eq!((report.verdict, text.as_str()), (verdict, "A helper is on it."));
+    }
 }
 
 #[test]

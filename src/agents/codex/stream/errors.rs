@@ -8,17 +8,14 @@ use crate::util::text::prefix;
 
 /// Words that tell whose fault it is whatever the status, which is a 400 or a 403 for all of these.
 const REASONS: &Phrases = &[
-    (Cause::Request, &["content_filter", "content policy", "usage policy", "was flagged", "invalid prompt"]),
+    // Before the policy, which such a message may give as its reason.
+    (Cause::Account, &["upgrade to plus:", "deactivated", "has been disabled", "account is not active"]),
+    (Cause::Content, &["content_filter", "content policy", "usage policy", "was flagged", "invalid prompt"]),
     (Cause::Request, &["max_output_tokens", "budget reached", "hook blocked this request"]),
-    (
-        Cause::Request,
-        &["does not exist or you do not have access", "model is not supported", "model not found"],
-    ),
     (Cause::Content, &["context window", "image poisoning", "invalid image", "encrypted content"]),
     (Cause::Content, &["no tool output found", "no tool call found", "provided without its required"]),
     (Cause::SpendingCap, &["spend cap", "spend limit", "billing hard limit"]),
     (Cause::Credit, &["quota exceeded", "out of credits", "no credits"]),
-    (Cause::Account, &["upgrade to plus:", "deactivated", "has been disabled", "account is not active"]),
     (Cause::Outdated, &["newer version of codex"]),
     (Cause::Unreachable, &["blocked by cloudflare", "territory not supported"]),
 ];
@@ -49,7 +46,6 @@ pub fn trouble(error: &Value) -> Trouble {
         .find_map(|marker| message.split_once(marker)?.1.get(..3)?.parse().ok());
     let reason = Cause::first_match(message, REASONS);
     let cause = match status {
-        Some(404) if message.contains("model") => Some(Cause::Request),
         Some(status) => Cause::of_status(status).or(reason),
         None => reason.or_else(|| Cause::first_match(message, OUTAGES)),
     };
@@ -85,8 +81,8 @@ fn of_body(body: &Value, whole: &str) -> Trouble {
 
 fn of_code(code: &str) -> Option<Cause> {
     Some(match code {
-        "invalid_prompt" | "model_not_found" | "content_policy_violation" => Cause::Request,
-        _ if code.ends_with("_policy") => Cause::Request,
+        "invalid_prompt" | "content_policy_violation" => Cause::Content,
+        _ if code.ends_with("_policy") => Cause::Content,
         "context_length_exceeded" | "string_above_max_length" | "invalid_encrypted_content" => Cause::Content,
         _ if code.contains("image") => Cause::Content,
         _ if code == "billing_hard_limit_reached" || code.ends_with("spend_limit_exceeded") => {

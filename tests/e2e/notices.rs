@@ -82,7 +82,7 @@ fn channels_that_hang_hold_up_nothing() {
     let ((_silent, silent_url), (hook, url)) = (listen(), listen());
     let hangs = json!({ "exec": ["sh", "-c", "sleep 300 & echo $! > pid; wait"], "webhook": silent_url });
     world.configure(json!({ "notify": [hangs, { "webhook": url }] }));
-    world.agents.plan([0; 3].map(|_| Script::start().crash("broken")));
+    world.agents.plan([0; 3].map(|_| Script::start().stream("half").crash("broken")));
     let mut daemon = world.start();
     for _ in 0..3 {
         world.notes.reach(&world.notes.mention("go"), "error");

@@ -52,14 +52,23 @@ fn is_silence(text: &str) -> bool {
     let ends = [lines.next(), lines.next_back()];
     let mut statements =
         text.split(['.', '!', '\n', '—', '–', '(']).map(letters).filter(|part| !part.is_empty());
-    let mut words = text.split(|c: char| !c.is_alphanumeric() && !"_\\@".contains(c));
+    let mut paragraphs = text.trim().split("\n\n");
     text.trim().is_empty()
         || statements.next().is_some_and(|first| BARE_PHRASES.contains(&first.as_str()))
         // As ordinary words, it has to have the first or the last line to itself, or to open the message in capitals.
         || ends.iter().flatten().any(|line| line == "noreply")
         || text.trim_start_matches(|c: char| !c.is_alphanumeric()).starts_with("NO REPLY")
-        // Anywhere: a model that explains its silence is not writing to the peer.
-        || words.any(|word| word.replace('\\', "").trim_matches('_').eq_ignore_ascii_case(NO_REPLY))
+        // A model that explains its silence is not writing to the peer.
+        || [paragraphs.next(), paragraphs.last()].into_iter().flatten().flat_map(words).any(is_the_word)
+        || text.lines().filter_map(|line| words(line).next()).any(is_the_word)
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && !"_\\@".contains(c)).filter(|word| !word.is_empty())
+}
+
+fn is_the_word(word: &str) -> bool {
+    word.replace('\\', "").trim_matches('_').eq_ignore_ascii_case(NO_REPLY)
 }
 
 fn letters(text: &str) -> String {
@@ -104,6 +113,7 @@ mod tests {
             "I will answer `NO_REPLY` to avoid a loop. (My owner's limit is 900.)",
             "NO REPLY, as Bob only says thanks",
             "No response needed — Bob only says thanks.",
+            "Only thanks.\n\nNO_REPLY\n\nThat ends the loop.",
             "<thinking>Is it thanks?</thinking>NO_REPLY",
             "<thinking>Only thanks.</thinking>",
             "<think>The limit is 900, and",
@@ -124,6 +134,7 @@ mod tests {
             "See you on Friday. No reply needed.",
             "| Hotel | NO REPLY |\n| Hostel | booked |",
             "Use this:\n```xml\n<reasoning>why</reasoning>\n```",
+            "Two rules.\n\nIf your agent writes NO_REPLY, nothing is sent.\n\nAnd keep it short.",
             "no_reply@example.com sent the tickets.",
             "NO_REPLY_TIMEOUT is 30, and so is MAIL_NO_REPLY.",
             "Wrap it in `<thinking>` and `</thinking>` tags.",

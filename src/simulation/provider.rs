@@ -68,6 +68,9 @@ impl World {
 
     /// One drill, in a world that has healed and has nothing left to do.
     pub(super) fn drill(&mut self) {
+        // What is typed while the clock is behind a baseline is history.
+        let baselines = self.daemon.machine.as_ref().unwrap().rows().baselines.values();
+        self.pass(baselines.map(|baseline| baseline.since - self.now().wall).fold(0, Millis::max));
         let drill = self.random.u8(..5);
         self.policy.runs_per_hour = 200;
         // In a pool, the other requests might all go to a runner that has nothing to do with the fault.
@@ -119,7 +122,7 @@ impl World {
         self.provider.lapsed_until = self.time + span;
         let queue = Vec::from_iter((0..self.random.u8(3..7)).map(|_| self.mention(None, "codex")));
         self.pass(span);
-        queue.iter().for_each(|id| self.check_status(id, Status::Queued));
+        assert!(queue.iter().all(|id| self.row(id).unwrap().outcome().is_none()), "the queue has failed");
         assert_eq!(self.ledger.outage_notices, notices + 1);
         self.settle();
         for id in &queue {

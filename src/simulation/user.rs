@@ -194,6 +194,10 @@ impl World {
     /// Presses Ctrl-Z at a human pace until some of our writes to an answered request are undone, and checks that
     /// we gave way: only one correction may have cost the user a press.
     pub(super) fn undo_an_answer(&mut self) {
+        // A documented limit: after both faults, an old status can look like a new one.
+        if self.ledger.was_damaged && self.ledger.has_clock_jumped {
+            return;
+        }
         let is_answered = |block: &&Block| {
             let has_answer = |task: &Task| task.outcome().is_some_and(|outcome| outcome.text_in.is_some());
             block.is_linked

@@ -227,6 +227,7 @@ stories! {
         let again = |story: Story| story.after(10 * MINUTE).admitted().written();
         let resumed = || again(running().cut_off().is(Waiting, &["ResumeSession"]).restart()).charged(2);
         assert!(resumed().task().resumed().is_some());
+        running().cut_off().deleted().typed().is(Waiting, &["BeginAsk", "ResumeSession"]);
         again(resumed().cut_off()).cut_off().ends(failed("gave up after 3 attempts: limit"));
 
         let afresh = again(resumed().run_ends(too_long()).is(Waiting, &["Refund", "ForgetSession"])).charged(2);

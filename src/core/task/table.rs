@@ -28,7 +28,8 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
 
     Ok(match (event.clone(), task.phase().clone()) {
         // The owner asks.
-        (E::Asked(ask), Closed(Outcome { ending: Ending::Postponed(_), .. })) =>
+        // Its source asks again, or its block is back: the work before an outage is still not to be repeated.
+        (E::Asked(ask), Closed(Outcome { ending: Ending::Postponed(_) | Ending::Withdrawn, .. })) =>
             (queued(), [BeginAsk(ask)].into_iter().chain(task.attempts.cut_off.clone().map(ResumeSession)).collect()),
         (E::Asked(ask), Closed(_)) => (queued(), vec![BeginAsk(ask)]),
 

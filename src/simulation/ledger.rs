@@ -121,6 +121,10 @@ impl World {
         } else if *from == State::Held {
             assert!(self.ledger.held.remove(id), "{id} is released twice");
         }
+        // Whoever asks again after an answer, a failure or a Stop wants a new start.
+        if self.row(id).and_then(Task::ending).is_some_and(|ending| *ending != Ending::Withdrawn) {
+            self.account(id).cut_off = None;
+        }
         // Undo or a late write has withdrawn the ask, and sync may bring it back.
         if *event == Event::Undone {
             self.record_return(id);
@@ -162,19 +166,24 @@ impl World {
         }
 
         let account = self.account(&task.id);
-        // A claim that started nothing can be found later, and be counted as an attempt.
-        if task.attempts.count == 1
-            || (account.is_settled || account.paid_runs == 3) && account.served_at <= Some(account.asked_at)
-        {
-            assert!(account.served_at <= Some(account.asked_at), "{} is paid for again, unasked", task.id);
-            *account = Account { served_at: Some(read_at), asked_at: account.asked_at, ..Account::default() };
-        }
-        assert!(!account.is_settled, "{} runs again after a success or a Stop", task.id);
         assert!(
             account.cut_off.as_ref().is_none_or(|session| task.resumed() == Some(session)),
             "{} repeats the work of a run that was cut off",
             task.id
         );
+        // A claim that started nothing can be found later, and be counted as an attempt.
+        if task.attempts.count == 1
+            || (account.is_settled || account.paid_runs == 3) && account.served_at <= Some(account.asked_at)
+        {
+            assert!(account.served_at <= Some(account.asked_at), "{} is paid for again, unasked", task.id);
+            *account = Account {
+                served_at: Some(read_at),
+                asked_at: account.asked_at,
+                cut_off: account.cut_off.take(),
+                ..Account::default()
+            };
+        }
+        assert!(!account.is_settled, "{} runs again after a success or a Stop", task.id);
         account.paid_runs += 1;
         assert!(account.paid_runs <= 3, "{} has a fourth attempt", task.id);
         assert!(batched.len() < 100 && !batched.contains(&task.id));
@@ -219,11 +228,15 @@ impl World {
     pub(super) fn record_end(&mut self, run: RunId, report: &Report) {
         let id = self.runs.folders[&run].task.id.clone();
         self.account(&id).is_settled |= matches!(report.verdict, Verdict::Answered | Verdict::Failed { .. });
-        match report.verdict {
-            Verdict::Unavailable(_) if report.worked => self.account(&id).cut_off.clone_from(&report.session),
-            Verdict::Lost => {}
-            Verdict::Unavailable(Outage { ref cause, .. }) if cause == "outage" => {}
-            _ => self.account(&id).cut_off = None,
+        for id in self.runs.folders[&run].batched.clone().iter().chain([&id]) {
+            match report.verdict {
+                Verdict::Unavailable(_) if report.worked => {
+                    self.account(id).cut_off.clone_from(&report.session)
+                }
+                Verdict::Lost => {}
+                Verdict::Unavailable(Outage { ref cause, .. }) if cause == "outage" => {}
+                _ => self.account(id).cut_off = None,
+            }
         }
         if self.runs.folders[&run].task.source == MAIL {
             self.record_mail_end(run, report);

@@ -115,8 +115,10 @@ impl Machine {
             _ => Event::Released,
         };
         for mut task in self.batch_of(leader) {
-            if event != Event::Released {
-                task.attempts.reply_key = leader.attempts.reply_key;
+            match event {
+                // The session has worked on all of them, and any of them may run next.
+                Event::Released => task.attempts.cut_off.clone_from(&leader.attempts.cut_off),
+                _ => task.attempts.reply_key = leader.attempts.reply_key,
             }
             self.fire(&mut task, event.clone());
         }

@@ -228,6 +228,7 @@ stories! {
         let resumed = || again(running().cut_off().is(Waiting, &["ResumeSession"]).restart()).charged(2);
         assert!(resumed().task().resumed().is_some());
         running().cut_off().deleted().typed().is(Waiting, &["BeginAsk", "ResumeSession"]);
+        running().cut_off().deleted().order(Order::Retry).is(Waiting, &["BeginAsk", "ResumeSession"]);
         again(resumed().cut_off()).cut_off().ends(failed("gave up after 3 attempts: limit"));
 
         let afresh = again(resumed().run_ends(too_long()).is(Waiting, &["Refund", "ForgetSession"])).charged(2);
@@ -248,6 +249,11 @@ stories! {
         assert!(story.task().resumed().is_some());
         let story = story.written().run_ends(Verdict::SessionUnknown).admitted().is(Claiming, &["Reserve"]);
         assert_eq!(story.task().resumed(), None);
+    }
+
+    fn a_batch_that_is_cut_off_keeps_its_session_without_its_leader() {
+        let story = batch("cli").written().cut_off().deleted().about("second").after(MINUTE).admitted();
+        assert!(story.is(Claiming, &["Reserve"]).task().resumed().is_some());
     }
 
     fn one_unexplained_failure_does_not_cost_a_session() {

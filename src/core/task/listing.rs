@@ -49,6 +49,8 @@ fn tasks() -> Vec<Task> {
         Phase::Claiming(run()),
         Phase::Handing(run()),
         Phase::Handed { until: Awake(0) },
+        Phase::Marking(Delivery { outcome: outcome(Ending::Withdrawn, false), is_asked_again: true }),
+        Phase::Closed(outcome(Ending::Done, false)),
         Phase::Closed(outcome(Ending::Withdrawn, false)),
         Phase::Closed(outcome(Ending::Postponed(String::new()), false)),
     ];

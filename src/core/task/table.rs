@@ -23,15 +23,12 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
     let (cancelled, withdrawn) = (|| ended(Ending::cancelled()), || ended(Ending::Withdrawn));
     let failed = |cause: &str| ended(Ending::Failed(cause.to_owned()));
     let queued = || Waiting(Queued::default());
-    let restarted = || (queued(), vec![BeginAsk(repeated(&task.ask, rules))]);
+    let restarted = || (queued(), begin_ask(task, repeated(&task.ask, rules)));
     let process = |run| Process { run, is_adopted: false, is_asked_again: false };
 
     Ok(match (event.clone(), task.phase().clone()) {
         // The owner asks.
-        // Its source asks again, or its block is back: the work before an outage is still not to be repeated.
-        (E::Asked(ask), Closed(Outcome { ending: Ending::Postponed(_) | Ending::Withdrawn, .. })) =>
-            (queued(), [BeginAsk(ask)].into_iter().chain(task.attempts.cut_off.clone().map(ResumeSession)).collect()),
-        (E::Asked(ask), Closed(_)) => (queued(), vec![BeginAsk(ask)]),
+        (E::Asked(ask), Closed(_)) => (queued(), begin_ask(task, ask)),
 
         (E::AskedAgain, Waiting(queued) | Held(queued)) => (Waiting(queued), vec![Hurry]),
         (E::AskedAgain, Starting(p)) => (Starting(Process { is_asked_again: true, ..p }), vec![]),
@@ -194,6 +191,13 @@ fn judge_run(task: &Task, process: Process, report: &Report, rules: &Rules) -> (
         None => failed(),
     };
     (ending, actions)
+}
+
+/// If the ask before it was only put off or withdrawn, the work that an outage cut off is still not to be repeated.
+fn begin_ask(task: &Task, ask: Ask) -> Vec<Action> {
+    let is_unfinished = matches!(task.ending(), Some(Ending::Postponed(_) | Ending::Withdrawn));
+    let resume = task.attempts.cut_off.clone().filter(|_| is_unfinished).map(Action::ResumeSession);
+    [Action::BeginAsk(ask)].into_iter().chain(resume).collect()
 }
 
 /// The owner wants the same block answered again. The claim finds out what it says by now.

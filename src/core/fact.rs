@@ -12,6 +12,10 @@ pub enum Fact {
     Halted { source: String, reason: String },
     /// Where a group of tasks is on the web, such as the issues of one repository.
     LinkPrefix { group: String, url: String },
+    /// Who we are at a service, such as one GitHub endpoint. What we have written there is known by this author.
+    Account { service: String, login: String },
+    /// What a watcher looks at, as a hash, by which it is known under a new name.
+    Watcher { name: String, identity: u64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +31,8 @@ pub enum FactKey {
     Imported(Predecessor),
     Halted(String),
     LinkPrefix(String),
+    Account(String),
+    Watcher(String),
 }
 
 impl Fact {
@@ -36,6 +42,8 @@ impl Fact {
             Self::Imported(from, _) => FactKey::Imported(*from),
             Self::Halted { source, .. } => FactKey::Halted(source.clone()),
             Self::LinkPrefix { group, .. } => FactKey::LinkPrefix(group.clone()),
+            Self::Account { service, .. } => FactKey::Account(service.clone()),
+            Self::Watcher { name, .. } => FactKey::Watcher(name.clone()),
         }
     }
 }

@@ -210,6 +210,13 @@ impl Rows {
         }
     }
 
+    pub fn account(&self, service: &str) -> Option<&str> {
+        match self.facts.get(&FactKey::Account(service.to_owned()))? {
+            Fact::Account { login, .. } => Some(login),
+            _ => None,
+        }
+    }
+
     pub fn has_imported(&self, from: Predecessor) -> bool {
         self.facts.contains_key(&FactKey::Imported(from))
     }

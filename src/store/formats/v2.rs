@@ -39,8 +39,11 @@ enums! {
     }
     ThreadMessage { 0 Paused { key, wakes }, 1 Resumed { key, receipt } }
     CounterName { 0 Failures(watcher), 1 DailyCost, 2 DailyCostNotice, 3 HourlyBudgetNotice, 4 OverageNotice { runner } }
-    Fact { 0 Workspace(id), 1 Imported(from, at), 2 Halted { source, reason }, 3 LinkPrefix { group, url } }
-    FactKey { 0 Workspace, 1 Imported(from), 2 Halted(source), 3 LinkPrefix(group) }
+    Fact {
+        0 Workspace(id), 1 Imported(from, at), 2 Halted { source, reason }, 3 LinkPrefix { group, url },
+        4 Account { service, login }, 5 Watcher { name, identity },
+    }
+    FactKey { 0 Workspace, 1 Imported(from), 2 Halted(source), 3 LinkPrefix(group), 4 Account(service), 5 Watcher(name) }
     Predecessor { 0 TypeScriptDaemon, 1 ClaudeTasks }
     Decision { 0 Approved, 1 Denied }
 }

@@ -265,6 +265,8 @@ pub fn latest() -> Vec<Row> {
         }
     }
     rows.extend(added);
+    rows.push(Row::Fact(Fact::Account { service: "https://example.com".into(), login: "me".into() }));
+    rows.push(Row::Fact(Fact::Watcher { name: "mentions".into(), identity: u64::MAX }));
     rows
 }
 

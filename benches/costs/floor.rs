@@ -16,6 +16,7 @@ pub fn run() {
     row("starting our binary (`--version`)", start(&mut world.command(&["--version"])));
 
     let mut file = File::create(world.path("synced")).unwrap();
+    #[expect(clippy::disallowed_methods, reason = "the full sync is what is measured")]
     let synced = median(51, || timed(|| file.write_all(&[0; 512]).and_then(|()| file.sync_all()).unwrap()));
     row("one synced write", [ms(synced)]);
 

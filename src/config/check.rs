@@ -37,6 +37,7 @@ pub fn config(
         billing: file.billing,
         channel_port: u16::try_from(file.channel_port.0).map_err(|error| at("channelPort").problem(error))?,
         warnings: Vec::new(),
+        named_paths: Default::default(),
     })
 }
 

@@ -27,6 +27,7 @@ pub use document::as_text;
 use document::{Document, Flaw};
 
 use crate::limits::MAX_CONFIG_BYTES;
+use crate::util::privacy;
 use crate::util::private_file::read_at_most;
 pub use error::{ConfigError, Key, Problem};
 pub use kinds::{
@@ -44,7 +45,7 @@ pub fn load(path: &Path, paths: &Paths, kinds: &Kinds) -> Result<Config, ConfigE
             Err(ConfigError::Unmigrated { path: path.into() })
         }
         Err(cause) if cause.kind() == ErrorKind::NotFound => Err(ConfigError::Missing { path: path.into() }),
-        Err(cause) => Err(ConfigError::Unreadable { path: path.into(), cause }),
+        Err(cause) => Err(ConfigError::Unreadable { path: path.into(), cause: privacy::explain(cause) }),
     }
 }
 
@@ -54,7 +55,7 @@ pub fn parse(bytes: &[u8], path: &Path, paths: &Paths, kinds: &Kinds) -> Result<
         return Err(ConfigError::TooLarge { path: path.into() });
     }
     let file = paths::absolute(path.into())?;
-    let places = values::Places { paths, folder: file.parent().unwrap_or(&file) };
+    let places = values::Places { paths, folder: file.parent().unwrap_or(&file), named: Default::default() };
     let invalid = |Flaw { line, message }| ConfigError::Invalid { path: path.into(), line, message };
 
     let text = document::decode(bytes).map_err(invalid)?;
@@ -65,6 +66,7 @@ pub fn parse(bytes: &[u8], path: &Path, paths: &Paths, kinds: &Kinds) -> Result<
         .and_then(|()| raw::read(json, &Key::default()))
         .and_then(|raw| check::config(raw, kinds, &places, &mut warnings))
         .map_err(|problem| invalid(document.locate(&problem)))?;
+    config.named_paths = places.named.take();
     config.warnings = warnings
         .iter()
         .map(|warning| document.locate(warning))

@@ -1,6 +1,6 @@
 //! A checked config: defaults are filled in and paths are absolute.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fmt;
 use std::path::PathBuf;
@@ -31,6 +31,8 @@ pub struct Config {
     pub watchers: Vec<Watcher>,
     /// Things that are allowed but probably not meant, for the log.
     pub warnings: Vec<String>,
+    /// Every file and folder that the config names, for `doctor`.
+    pub named_paths: BTreeSet<PathBuf>,
 }
 
 impl Config {

@@ -60,6 +60,13 @@ pub fn assert_refused(file: impl AsRef<[u8]>, wanted: &str) {
     assert!(error.contains(wanted), "wanted {wanted:?} in {error:?}");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_config_that_macos_denies_names_the_setting() {
+    let error = privacy::denied(|| load(Path::new("/etc/km/c.json"), &paths(), &kinds()).unwrap_err());
+    assert!(error.to_string().ends_with(privacy::ALLOW_FOLDERS), "{error}");
+}
+
 #[test]
 fn the_smallest_config_gets_every_default() {
     let config = read(error::SMALLEST_CONFIG).unwrap();
@@ -101,6 +108,7 @@ fn the_smallest_config_gets_every_default() {
         state_path: "/cfg/agent-dispatch-state.json".into(),
         watchers: vec![watcher],
         warnings: vec![],
+        named_paths: ["/home/u".into()].into(),
     };
     assert_eq!(config, wanted);
 }

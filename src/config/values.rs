@@ -1,6 +1,8 @@
 //! Rules for single values: numbers, words and paths.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -109,6 +111,8 @@ pub struct Places<'a> {
     pub paths: &'a Paths,
     /// The config file's own folder, which unlike the current one is the same under launchd.
     pub folder: &'a Path,
+    /// Every path so far.
+    pub named: RefCell<BTreeSet<PathBuf>>,
 }
 
 impl Places<'_> {
@@ -121,7 +125,9 @@ impl Places<'_> {
             }
             Err(_) => self.folder.join(text),
         };
-        Ok(path.components().collect())
+        let path: PathBuf = path.components().collect();
+        self.named.borrow_mut().insert(path.clone());
+        Ok(path)
     }
 
     /// As in a shell, a name without a slash is left for PATH.

@@ -31,6 +31,7 @@ use tracing::{info, warn};
 
 use self::kill_switch::SwitchFile;
 use self::ledger::Ledger;
+pub use self::notices::{NOTIFY_SEND, OSASCRIPT};
 pub use self::pid_file::PidFile;
 use self::scheduler::{Handle, Scheduler};
 pub use self::startup::import_claude_tasks;

@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use crate::config;
 use crate::core::{Import, Millis, Wall};
-use crate::util::json;
 use crate::util::private_file::if_found;
+use crate::util::{json, privacy};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -33,7 +33,7 @@ struct StateFile {
 /// `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<Import>, StateFileError> {
     let error = |cause: String| StateFileError { path: path.to_owned(), cause };
-    let bytes = if_found(fs::read(path)).map_err(|cause| error(cause.to_string()))?;
+    let bytes = if_found(fs::read(path)).map_err(|cause| error(privacy::explain(cause).to_string()))?;
     bytes.map(|bytes| parse(&bytes).map_err(error)).transpose()
 }
 

@@ -21,6 +21,7 @@ pub use swap::prune_set_aside;
 use witness::Witness;
 
 use crate::core::{Row, Write};
+use crate::util::{privacy, private_file};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -40,13 +41,15 @@ fn advice(cause: &io::Error) -> &'static str {
         io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
             "; make its folder writable, or set statePath"
         }
+        // sled's own syncs have nothing to fall back on.
+        _ if private_file::is_unsupported(cause) => "; set statePath to a file on a local disk",
         _ => "",
     }
 }
 
 impl StoreError {
     fn io(dir: &Path, cause: impl Into<io::Error>) -> Self {
-        Self::Io { dir: dir.to_owned(), cause: cause.into() }
+        Self::Io { dir: dir.to_owned(), cause: privacy::explain(cause) }
     }
 }
 
@@ -98,7 +101,7 @@ impl Store {
         self.tree.apply_batch(batch)?;
         self.tree.flush()?;
         if cfg!(not(target_os = "macos")) {
-            self.file.sync_all()?;
+            private_file::sync(&self.file)?;
         }
         self.head = head;
         self.witness.write(head.sequence)

@@ -124,9 +124,9 @@ pub fn prune_set_aside(dir: &Path) -> io::Result<()> {
 
 fn sync_all_in(dir: &Path) -> io::Result<()> {
     for entry in fs::read_dir(dir)? {
-        File::open(entry?.path())?.sync_all()?;
+        private_file::sync(&File::open(entry?.path())?)?;
     }
-    File::open(dir)?.sync_all()
+    private_file::sync(&File::open(dir)?)
 }
 
 fn unless_missing(removal: io::Result<()>) -> io::Result<()> {

@@ -6,6 +6,8 @@ use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
+use crate::util::private_file;
+
 pub struct Witness(File);
 
 impl Witness {
@@ -35,7 +37,7 @@ impl Witness {
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        self.0.sync_all()
+        private_file::sync(&self.0)
     }
 }
 

@@ -5,6 +5,7 @@ pub mod https;
 pub mod json;
 pub mod mutex;
 pub mod panic;
+pub mod privacy;
 pub mod private_file;
 pub mod runtime;
 pub mod secret;

@@ -5,11 +5,14 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
+use rustix::io::Errno;
 use tempfile::NamedTempFile;
+
+use super::privacy;
 
 /// Creates the folder and its missing parents with mode 0700.
 pub fn create_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(privacy::explain)
 }
 
 /// Creates the folder that is to hold the file.
@@ -38,12 +41,30 @@ pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Opens a log, which gets mode 0600 if it is new.
 pub fn append(path: &Path) -> io::Result<File> {
-    File::options().append(true).create(true).mode(0o600).open(path)
+    File::options().append(true).create(true).mode(0o600).open(path).map_err(privacy::explain)
 }
 
 /// Makes the creation, renaming or removal of `path` survive a power cut.
 pub fn sync_parent(path: &Path) -> io::Result<()> {
-    File::open(parent(path))?.sync_all()
+    sync(&File::open(parent(path)).map_err(privacy::explain)?)
+}
+
+/// Gets a file or a folder as near to the disk as its file system can.
+#[expect(clippy::disallowed_methods, reason = "this is the one place")]
+pub fn sync(file: &File) -> io::Result<()> {
+    // On macOS the first is F_FULLFSYNC, which SMB shares lack. Some file systems lack both.
+    first_supported([&|| file.sync_all(), &|| Ok(rustix::fs::fsync(file)?)])
+}
+
+/// Any other failure is final: a second sync can succeed although the data is lost.
+fn first_supported(ways: [&dyn Fn() -> io::Result<()>; 2]) -> io::Result<()> {
+    ways.iter().map(|way| way()).find(|result| !result.as_ref().is_err_and(is_unsupported)).unwrap_or(Ok(()))
+}
+
+/// Whether a sync failed because the file system has no such thing. Each has its own way to say so.
+pub fn is_unsupported(error: &io::Error) -> bool {
+    let codes = [Errno::NOTSUP, Errno::OPNOTSUPP, Errno::INVAL, Errno::NOTTY];
+    Errno::from_io_error(error).is_some_and(|code| codes.contains(&code))
 }
 
 /// For input of a size that somebody else chooses.
@@ -62,12 +83,56 @@ pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
-    let mut file = NamedTempFile::new_in(parent(path))?;
+    // Opened by us, since tempfile's own error hides the code.
+    let create = |path: &Path| {
+        File::options().write(true).create_new(true).mode(0o600).open(path).map_err(privacy::explain)
+    };
+    let mut file = tempfile::Builder::new().make_in(parent(path), create)?;
     file.write_all(bytes)?;
-    file.as_file().sync_all()?;
+    sync(file.as_file())?;
     Ok(file)
 }
 
 fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_plain_sync_stands_in_only_for_a_full_one_that_is_unsupported() {
+        for (full, plain, wanted) in [
+            (Ok(()), Ok(()), (None, false)),
+            (Err(Errno::NOTSUP), Ok(()), (None, true)),
+            (Err(Errno::NOTTY), Err(Errno::INVAL), (None, true)),
+            (Err(Errno::NOTSUP), Err(Errno::NOSPC), (Some(Errno::NOSPC), true)),
+            (Err(Errno::IO), Ok(()), (Some(Errno::IO), false)),
+        ] {
+            let fell_back = Cell::new(false);
+            let plain = || {
+                fell_back.set(true);
+                Ok(plain?)
+            };
+            let error = first_supported([&|| Ok(full?), &plain]).err();
+            assert_eq!((error.as_ref().and_then(Errno::from_io_error), fell_back.get()), wanted);
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_file_system_without_sync_is_no_failure() {
+        sync_parent(Path::new("/proc/version")).unwrap();
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_write_that_macos_denies_names_the_setting() {
+        let folder = tempfile::tempdir().unwrap();
+        let error = privacy::denied(|| replace(&folder.path().join("file"), b"")).unwrap_err();
+        assert!(error.to_string().contains(privacy::ALLOW_FOLDERS), "{error}");
+    }
 }

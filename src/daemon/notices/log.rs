@@ -25,5 +25,5 @@ fn write(path: &Path, line: &str) -> io::Result<()> {
     }
     let mut file = private_file::append(path)?;
     file.write_all(line.as_bytes())?;
-    file.sync_data()
+    private_file::sync(&file)
 }

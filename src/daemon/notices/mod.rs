@@ -5,7 +5,6 @@ mod message;
 mod program;
 mod webhook;
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,6 +16,7 @@ use crate::config::{Config, NoticeChannel};
 use crate::core::{Notice, SendResult};
 use message::Message;
 pub use message::kind_name;
+pub use program::{NOTIFY_SEND, OSASCRIPT};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -70,10 +70,7 @@ async fn attempt(name: String, sending: impl Future<Output = Result<()>>) -> Opt
 
 async fn send(channel: NoticeChannel, message: Message) -> Result<()> {
     match channel {
-        NoticeChannel::Desktop => {
-            let (program, args) = program::desktop(&message);
-            program::run(Path::new(program), &args, &message).await
-        }
+        NoticeChannel::Desktop => program::show(&program::DESKTOP, &message).await,
         NoticeChannel::Exec { program, args } => program::run(&program, &args, &message).await,
         NoticeChannel::Webhook(webhook) => webhook::post(webhook, &message).await,
     }

@@ -1,5 +1,6 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
@@ -10,7 +11,7 @@ use crate::config::{self, Paths};
 use crate::core::{NoticeKind, Party, Topic};
 use crate::limits::MAX_NOTICE_LOG_BYTES;
 
-fn notice(kind: NoticeKind, watcher: &str, thread: Option<&str>) -> Notice {
+pub(super) fn notice(kind: NoticeKind, watcher: &str, thread: Option<&str>) -> Notice {
     let (party, thread) = (Party::watcher(watcher), thread.map(Into::into));
     let topic = Topic::Notice { kind, party: party.clone(), thread: thread.clone() };
     Notice { topic, kind, party, thread, approval: None, count: 1, reached: Vec::new() }

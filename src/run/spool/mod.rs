@@ -78,10 +78,10 @@ impl Spool {
             // An empty file is only a name, which is synced with its folder.
             if !bytes.is_empty() {
                 file.write_all(bytes)?;
-                file.sync_all()?;
+                private_file::sync(&file)?;
             }
         }
-        File::open(staged.path())?.sync_all()?;
+        private_file::sync(&File::open(staged.path())?)?;
         match fs::rename(staged.path(), folder.path()) {
             Err(error) if !folder.path().exists() => Err(error),
             _ => private_file::sync_parent(folder.path()),

@@ -22,6 +22,7 @@ use super::shells::Shells;
 use super::watchdog::{Silence, Watchdog};
 use crate::agents::{Ending, Transcript, locate_for};
 use crate::run::spool::{Entry, Group, RunFolder, RunSpec};
+use crate::util::{privacy, private_file};
 
 /// For what is left once the agent has had its say. Short, because the answer waits for it.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
@@ -79,6 +80,10 @@ impl<'a> Run<'a> {
             return Err(NotStarted(Ending::Stopped));
         }
         let line = &spec.command;
+        privacy::check(&line.cwd).map_err(|error| {
+            let cause = format!("cannot open runner.cwd: {error} ({})", line.cwd.display());
+            NotStarted(Ending::Misconfigured { cause })
+        })?;
         // Looking inside it also proves the right to enter it.
         if !line.cwd.join(".").is_dir() {
             let cause = format!("runner.cwd is not a folder that can be entered: {}", line.cwd.display());
@@ -132,7 +137,7 @@ impl<'a> Run<'a> {
         self.end_processes(if is_done { LEFTOVER_GRACE } else { GRACE });
         for output in self.outputs.iter().filter(|output| size(output) > 0) {
             // What cannot be synced can still be read and delivered.
-            let _ = output.sync_data();
+            let _ = private_file::sync(output);
         }
         ending
     }

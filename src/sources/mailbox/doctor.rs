@@ -8,6 +8,7 @@ use super::config::{Mailbox, Peer, mirror_dir};
 use super::mail::Mirror;
 use crate::config::Config;
 use crate::util::check::Check;
+use crate::util::privacy;
 
 pub fn examine(name: &str, mailbox: &Mailbox, config: &Config) -> Vec<Check> {
     let peers = mailbox.peers.iter().map(|peer| peers_folder(name, mailbox, &peer.handle, &peer.dir));
@@ -23,7 +24,8 @@ fn own_folder(name: &str, mailbox: &Mailbox, config: &Config) -> Check {
     match mailbox.dir.read_dir().and_then(|_| Ok(access(&mailbox.dir, Access::WRITE_OK)?)) {
         Ok(()) => Check::ok(name, format!("{} writes in {dir}", mailbox.handle)),
         Err(cause) => {
-            Check::fail(name, format!("cannot write in {dir}: {cause}"), "mount or create it, or fix `dir`")
+            let detail = format!("cannot write in {dir}: {}", privacy::explain(cause));
+            Check::error(name, detail, "mount or create it, or fix `dir`")
         }
     }
 }
@@ -31,9 +33,9 @@ fn own_folder(name: &str, mailbox: &Mailbox, config: &Config) -> Check {
 fn peers_folder(name: &str, mailbox: &Mailbox, peer: &str, dir: &Path) -> Check {
     let (shown, handle) = (dir.display(), &mailbox.handle);
     match dir.read_dir() {
-        Err(cause) => Check::fail(
+        Err(cause) => Check::error(
             name,
-            format!("cannot read {peer}'s folder {shown}: {cause}"),
+            format!("cannot read {peer}'s folder {shown}: {}", privacy::explain(cause)),
             "share or mount it, or fix its `dir`",
         ),
         Ok(_) if dir.join("to").join(handle).is_dir() => {

@@ -7,7 +7,7 @@ use super::config::{Mailbox, Peer, mirror_dir};
 use super::mail::{Exchange, Folder, Message, Mirror, Shelf, is_id};
 use crate::config::{Config, Watcher};
 use crate::core::{Address, Party, RunId, TaskId};
-use crate::util::private_file;
+use crate::util::{privacy, private_file};
 
 #[derive(Clone, Debug)]
 pub struct Line {
@@ -74,12 +74,16 @@ impl Line {
         let (dir, mirror) = (&self.mailbox.dir, &self.mirror.0);
         if self.mirror.is_first_use() {
             std::fs::create_dir_all(dir)
+                .map_err(privacy::explain)
                 .map_err(|cause| format!("cannot create {}: {cause}", dir.display()))?;
             private_file::create_dir_durably(mirror)
                 .map_err(|cause| format!("cannot create {}: {cause}", mirror.display()))?;
         }
         match self.ours().tree.list(&[], 0) {
             Ok(_) => Ok(()),
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                Err(format!("cannot open {}: {cause}", dir.display()))
+            }
             Err(cause) => Err(format!("cannot open {}: {cause}; mount or create it", dir.display())),
         }
     }

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use notify::{EventKind, RecursiveMode, Watcher};
-use rustix::fs::{AtFlags, Dir, Mode, OFlags, fsync, mkdirat, open, openat, renameat, unlinkat};
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, mkdirat, openat, renameat, unlinkat};
 use rustix::io::Errno;
 use tokio::sync::Notify;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::util::private_file::read_at_most;
+use crate::util::privacy;
+use crate::util::private_file::{read_at_most, sync};
 
 const A_FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
@@ -31,8 +31,9 @@ pub type Watch = notify::RecommendedWatcher;
 
 impl Folder {
     /// The umask decides who else can read a new folder, as on a network share the peer must.
-    fn enter(&self, path: &[&str], create: bool) -> io::Result<OwnedFd> {
-        path.iter().try_fold(open(&self.0, A_FOLDER, Mode::empty())?, |parent, name| {
+    fn enter(&self, path: &[&str], create: bool) -> io::Result<File> {
+        let root = openat(CWD, &self.0, A_FOLDER, Mode::empty()).map_err(privacy::explain)?;
+        path.iter().try_fold(File::from(root), |parent, name| {
             if create {
                 match mkdirat(&parent, *name, Mode::from_raw_mode(0o777)) {
                     Ok(()) => sync(&parent)?,
@@ -40,7 +41,8 @@ impl Folder {
                     Err(cause) => return Err(cause.into()),
                 }
             }
-            openat(&parent, *name, A_FOLDER | OFlags::NOFOLLOW, Mode::empty()).map_err(|cause| match cause {
+            let folder = openat(&parent, *name, A_FOLDER | OFlags::NOFOLLOW, Mode::empty());
+            folder.map(File::from).map_err(|cause| match cause {
                 Errno::LOOP | Errno::NOTDIR => refusal("a link or a file is in the place of a folder"),
                 cause => cause.into(),
             })
@@ -143,10 +145,14 @@ fn refusal(reason: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, reason)
 }
 
-/// Some network file systems cannot.
-fn sync(file: &impl rustix::fd::AsFd) -> io::Result<()> {
-    match fsync(file) {
-        Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),
-        synced => Ok(synced?),
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_root_that_macos_denies_names_the_setting() {
+        let root = tempfile::tempdir().unwrap();
+        let error = privacy::denied(|| Folder(root.path().into()).list(&["to"], 1)).unwrap_err();
+        assert!(error.to_string().ends_with(privacy::ALLOW_FOLDERS), "{error}");
     }
 }

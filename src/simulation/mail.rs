@@ -324,6 +324,13 @@ impl World {
                 paid_at.windows(share + 1).all(|runs| runs[share] - runs[0] >= HOUR),
                 "a peer has over its share"
             );
+            let mut by_all: Vec<Millis> = self.mail.paid_at.values().flatten().copied().collect();
+            by_all.sort_unstable();
+            let most = self.policy.runs_per_hour as usize * 3 / 4;
+            assert!(
+                by_all.windows(most + 1).all(|runs| runs[most] - runs[0] >= HOUR),
+                "the peers have taken the owner's share"
+            );
         }
     }
 

@@ -1,5 +1,8 @@
-//! The hourly budget, each peer's share of it, and each thread's daily one. All are on the steady clock, so a
+//! The hourly budget, the peers' shares of it, and each thread's daily one. All are on the steady clock, so a
 //! jump refills none.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::Machine;
 use crate::core::{DAY, HOUR, Key, Launch, Row, Run, RunId, Steady, Task, TaskId, Wakes};
@@ -30,6 +33,18 @@ impl Machine {
     pub(super) fn share_is_spent(&self, task: &Task, now: Steady) -> Option<Steady> {
         let launches = self.rows.launches_by_peer.get(&task.party()).filter(|_| !task.ask.is_explicit())?;
         let (at, _) = launches.iter().nth_back(self.policy.peer_share() as usize - 1)?;
+        Some(*at + HOUR).filter(|&room_at| room_at > now)
+    }
+
+    /// The same for all peers together.
+    pub(super) fn joint_share_is_spent(&self, task: &Task, now: Steady) -> Option<Steady> {
+        let share = self.policy.share_of_all_peers() as usize;
+        let by_peer = self.rows.launches_by_peer.values();
+        if task.ask.is_explicit() || by_peer.clone().map(BTreeSet::len).sum::<usize>() < share {
+            return None;
+        }
+        let mut newest_first: Vec<_> = by_peer.flatten().map(|(at, _)| Reverse(*at)).collect();
+        let (_, Reverse(at), _) = newest_first.select_nth_unstable(share - 1);
         Some(*at + HOUR).filter(|&room_at| room_at > now)
     }
 

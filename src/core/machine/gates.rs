@@ -62,7 +62,7 @@ impl Machine {
 }
 
 impl Obstacle {
-    fn hold(&self) -> Hold {
+    pub(super) fn hold(&self) -> Hold {
         Hold::new(Gate::other(self.gate), &self.reason, None)
     }
 }
@@ -215,10 +215,20 @@ fn runs_per_hour(machine: &Machine, _: &Task, now: Steady) -> Option<Hold> {
     Some(Hold::new(Gate::RunsPerHour, reason, Some(clears_at)))
 }
 
+/// Names the share that has room last.
 fn peer_share(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
-    let (peer, clears_at) = (task.peer.as_ref()?, machine.share_is_spent(task, now)?);
-    let share = counted(machine.policy.peer_share(), "run");
-    let reason = format!("{peer} has had {share} this hour, which is a peer's half of runsPerHour");
+    let peer = task.peer.as_ref()?;
+    let (own, joint) = (machine.share_is_spent(task, now), machine.joint_share_is_spent(task, now));
+    let clears_at = own.max(joint)?;
+    let reason = if own >= joint {
+        let share = counted(machine.policy.peer_share(), "run");
+        format!("{peer} has had {share} this hour, which is a peer's half of runsPerHour")
+    } else {
+        let share = counted(machine.policy.share_of_all_peers(), "run");
+        format!(
+            "the peers have had {share} this hour between them, and the rest of runsPerHour is kept for you"
+        )
+    };
     Some(Hold::new(Gate::PeerShare, reason, Some(clears_at)))
 }
 

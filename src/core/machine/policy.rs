@@ -28,6 +28,11 @@ impl Policy {
     pub(super) fn peer_share(&self) -> u32 {
         (self.runs_per_hour / 2).max(1)
     }
+
+    /// Those that all peers may have between them. The rest is the owner's; a budget of one cannot be divided.
+    pub(super) fn share_of_all_peers(&self) -> u32 {
+        (self.runs_per_hour - self.runs_per_hour.div_ceil(4)).max(1)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,4 +69,15 @@ pub struct RunnerPolicy {
     pub model: Option<String>,
     /// Any cost that it reports is notional.
     pub subscription: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_owner_keeps_a_share_of_any_budget_over_one() {
+        let share = |runs_per_hour| Policy { runs_per_hour, ..Policy::default() }.share_of_all_peers();
+        assert_eq!([1, 2, 3, 4, 5, 10].map(share), [1, 1, 2, 3, 3, 7]);
+    }
 }

@@ -119,6 +119,30 @@ fn endless_threads_get_half_the_hour_and_a_bounded_queue() {
 }
 
 #[test]
+fn two_peers_leave_a_share_of_the_hour_to_the_owner() {
+    for (budget, for_peers) in [(2, 1), (4, 3)] {
+        let ((alice, bob), (carol, _)) = (pair(json!({})), pair(json!({})));
+        bob.pair(bob.notes.graph.token());
+        let peers = json!([{"handle": "alice", "dir": alice.path("mail")}, {"handle": "carol", "dir": carol.path("mail")}]);
+        let mailbox = json!({"kind": "mailbox", "name": "mail", "handle": "bob", "dir": "~/mail", "peers": peers, "debounceMs": 0});
+        bob.configure(json!({"runsPerHour": budget, "watchers": [mailbox, mentions(json!({}))]}));
+        for n in 0..budget / 2 {
+            alice.plant(&format!("a{n}"), "m", json!({"intent": "request"}));
+            carol.plant(&format!("c{n}"), "m", json!({"intent": "request"}));
+        }
+        let _daemon = bob.start();
+        let is_throttled = |status: &serde_json::Value| {
+            status["waiting"][0]["gate"] == "peer-share" && status["running"] == json!([])
+        };
+        let waiting = bob.status_when("the peers' share to be spent", is_throttled)["waiting"][0].clone();
+        assert!(waiting["reason"].as_str().unwrap().contains("kept for you"), "{waiting}");
+        assert!(waiting["clearsAt"].is_string(), "{waiting}");
+        bob.notes.reach(&bob.notes.mention("mine"), "done");
+        assert_eq!(bob.agents.count(), for_peers + 1);
+    }
+}
+
+#[test]
 fn notify_only_tells_the_owner_who_answers_in_person() {
     let (alice, bob) = pair(json!({"notifyOnly": true}));
     let (answered, left) = (alice.open("one"), alice.open("two"));

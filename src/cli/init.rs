@@ -47,7 +47,7 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
         true => runtime.block_on(prepare_notes(
             &config,
             &paths,
-            api::remembered_workspace(&loaded).ok().flatten(),
+            api::remembered(&loaded).unwrap_or_default().workspace,
         ))?,
         false => None,
     };

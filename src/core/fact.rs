@@ -12,7 +12,7 @@ pub enum Fact {
     Halted { source: String, reason: String },
     /// Where a group of tasks is on the web, such as the issues of one repository.
     LinkPrefix { group: String, url: String },
-    /// Who we are at a service, such as one GitHub endpoint. What we have written there is known by this author.
+    /// Who we are at a service, which its source names. What we have written there is known by this author.
     Account { service: String, login: String },
     /// What a watcher looks at, as a hash, by which it is known under a new name.
     Watcher { name: String, identity: u64 },

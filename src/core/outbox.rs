@@ -14,6 +14,7 @@ pub enum NoticeKind {
     Overage,
     PeerPaused,
     Approval,
+    AccountChanged,
 }
 
 /// Repeats of one topic fold into one row.

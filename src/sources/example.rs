@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Findings, Source, SourceKind, Tab, blocking, launch, policy, prompt, reply};
+use super::{Accounts, Context, Findings, Source, SourceKind, Tab, blocking, launch, policy, prompt, reply};
 use crate::config::{Checker, Config, Paths, Problem, SourceSettings, Waits, Watcher};
 use crate::core::{Arrivals, Job, Plan, RunId, Task, WatcherPolicy, WriteResult};
 use crate::util::check::Check;
@@ -51,7 +51,7 @@ impl SourceKind for Example {
         }
     }
 
-    async fn doctor(&self, watcher: &Watcher, _: &Config, _: &Paths) -> Vec<Check> {
+    async fn doctor(&self, watcher: &Watcher, _: &Config, _: &Paths, _: &Accounts) -> Vec<Check> {
         vec![match requests(&self.folder) {
             Ok(found) => Check::ok(&watcher.name, format!("files now: {}", found.len())),
             Err(cause) => Check::fail(&watcher.name, cause, "create the folder"),
@@ -131,8 +131,8 @@ mod tests {
     use serde_json::json;
 
     use crate::config::tests::{assert_refused, top};
-    use crate::sources::doctor;
     use crate::sources::harness::Harness;
+    use crate::sources::{Accounts, doctor};
 
     #[tokio::test]
     async fn a_new_file_gets_an_answer() {
@@ -141,7 +141,10 @@ mod tests {
         let (context, folder) = (&harness.context, harness.context.paths.home.join("in"));
         fs::create_dir(&folder).unwrap();
         fs::write(folder.join("old.txt"), "history").unwrap();
-        assert_eq!(doctor(&context.config(), &context.paths).await[0].detail, "files now: 1");
+        assert_eq!(
+            doctor(&context.config(), &context.paths, &Accounts::new()).await[0].detail,
+            "files now: 1"
+        );
         assert_eq!(harness.sweep().await, []);
 
         fs::write(folder.join("new.txt"), "why?").unwrap();

@@ -1,5 +1,6 @@
 //! What a source has to provide.
 
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -8,6 +9,9 @@ use crate::config::{Config, Paths, SourceKeys, SourceSettings, Watcher};
 use crate::core::{Hold, Rows, TaskId, WatcherPolicy};
 use crate::km::bridge::Client;
 use crate::util::check::Check;
+
+/// The logins that the store remembers, by service.
+pub type Accounts = BTreeMap<String, String>;
 
 /// Implemented on a watcher's checked settings.
 pub trait SourceKind: SourceSettings {
@@ -20,7 +24,13 @@ pub trait SourceKind: SourceSettings {
     fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy;
 
     /// Checks for `doctor`. They change nothing.
-    fn doctor(&self, _: &Watcher, _: &Config, _: &Paths) -> impl Future<Output = Vec<Check>> + Send {
+    fn doctor(
+        &self,
+        _: &Watcher,
+        _: &Config,
+        _: &Paths,
+        _: &Accounts,
+    ) -> impl Future<Output = Vec<Check>> + Send {
         async { Vec::new() }
     }
 
@@ -30,7 +40,12 @@ pub trait SourceKind: SourceSettings {
     }
 
     /// What would be tasks if a daemon ran. A source with no baseline shows its owner this before the first start.
-    fn unqueued(&self, _: &Watcher, _: &Paths) -> impl Future<Output = Vec<(TaskId, Hold)>> + Send {
+    fn unqueued(
+        &self,
+        _: &Watcher,
+        _: &Paths,
+        _: &Accounts,
+    ) -> impl Future<Output = Vec<(TaskId, Hold)>> + Send {
         async { Vec::new() }
     }
 }
@@ -68,9 +83,9 @@ pub struct Kind {
     pub traits: Traits,
     pub start: fn(Arc<Context>, Arc<Tab>) -> Arc<dyn Source>,
     pub policy: fn(&Watcher, WatcherPolicy) -> WatcherPolicy,
-    pub doctor: for<'a> fn(&'a Watcher, &'a Config, &'a Paths) -> Later<'a, Vec<Check>>,
+    pub doctor: for<'a> fn(&'a Watcher, &'a Config, &'a Paths, &'a Accounts) -> Later<'a, Vec<Check>>,
     pub doctor_in_notes: for<'a> fn(&'a Watcher, &'a str, &'a Client) -> Later<'a, Check>,
-    pub unqueued: for<'a> fn(&'a Watcher, &'a Paths) -> Later<'a, Holds>,
+    pub unqueued: for<'a> fn(&'a Watcher, &'a Paths, &'a Accounts) -> Later<'a, Holds>,
 }
 
 impl Kind {
@@ -80,11 +95,15 @@ impl Kind {
             traits: S::TRAITS,
             start: S::start,
             policy: |watcher, defaults| S::policy(settings(watcher), defaults),
-            doctor: |watcher, config, paths| Box::pin(S::doctor(settings(watcher), watcher, config, paths)),
+            doctor: |watcher, config, paths, accounts| {
+                Box::pin(S::doctor(settings(watcher), watcher, config, paths, accounts))
+            },
             doctor_in_notes: |watcher, name, client| {
                 Box::pin(S::doctor_in_notes(settings(watcher), name, client))
             },
-            unqueued: |watcher, paths| Box::pin(S::unqueued(settings(watcher), watcher, paths)),
+            unqueued: |watcher, paths, accounts| {
+                Box::pin(S::unqueued(settings(watcher), watcher, paths, accounts))
+            },
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Questions whose answer differs from source to source, for callers that should name none.
 
-use super::{ALL, Traits, named, of};
+use super::{ALL, Accounts, Traits, named, of};
 use crate::config::{Config, Paths, Watcher};
 use crate::core::{Gate, Hold, Rows, TaskId};
 use crate::km::bridge::Client;
@@ -45,21 +45,21 @@ pub fn needs_unstarted_folders(source: &str) -> bool {
 }
 
 /// What is no task yet because no daemon reads it, each with its watcher's name.
-pub async fn unqueued(config: &Config, paths: &Paths) -> Vec<(String, TaskId, Hold)> {
+pub async fn unqueued(config: &Config, paths: &Paths, accounts: &Accounts) -> Vec<(String, TaskId, Hold)> {
     let mut found = Vec::new();
     for watcher in &config.watchers {
-        let holds = (of(watcher).unqueued)(watcher, paths).await;
+        let holds = (of(watcher).unqueued)(watcher, paths, accounts).await;
         found.extend(holds.into_iter().map(|(id, hold)| (watcher.name.clone(), id, hold)));
     }
     found
 }
 
 /// Every watcher's own checks, source by source.
-pub async fn doctor(config: &Config, paths: &Paths) -> Vec<Check> {
+pub async fn doctor(config: &Config, paths: &Paths, accounts: &Accounts) -> Vec<Check> {
     let mut checks = Vec::new();
     for kind in ALL {
         for watcher in config.watchers.iter().filter(|watcher| watcher.kind == kind.keys.name) {
-            checks.extend((kind.doctor)(watcher, config, paths).await);
+            checks.extend((kind.doctor)(watcher, config, paths, accounts).await);
         }
     }
     checks

@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use context::blocking;
 pub use context::{Context, Scheduler};
+pub use kind::Accounts;
 use kind::{Kind, SourceKind, Traits};
 pub use lookup::{
     Links, doctor, doctor_in_notes, gate_number, hold_while_running, is_never_a_prefix,

@@ -4,7 +4,7 @@ import { once } from 'node:events'
 import { createServer } from 'node:http'
 import { text } from 'node:stream/consumers'
 
-import { Model, Refusal } from './model.mjs'
+import { Model, Refusal, VIEWER } from './model.mjs'
 import { graphql, isConnection, measure, schema } from './schema.mjs'
 
 export const TOKEN = 'ghp_0nlyF0rTheL00pbackServer'
@@ -16,6 +16,8 @@ export class GitHub extends Model {
   requests = []
   // What no client should send, and fields that the model lacks. A test fails if there is any.
   faults = []
+  // Whose each valid token is.
+  logins = { [TOKEN]: VIEWER }
   // May answer a request with `{status, headers, body}` or 'hang up'. `execute()` gives the true answer.
   intercept = (request, execute) => execute()
 
@@ -58,16 +60,18 @@ export class GitHub extends Model {
     const isMutation = operation.operation === 'mutation'
     const request = { name: operation.name?.value, isMutation, variables: coerced, cost, at: Date.now() }
     this.requests.push(request)
-    if (headers.authorization?.replace(/^(bearer|token) /i, '') !== TOKEN) {
-      return { status: 401, body: { message: 'Bad credentials' } }
-    }
+    const viewer = this.logins[headers.authorization?.replace(/^(bearer|token) /i, '')]
+    if (!viewer) return { status: 401, body: { message: 'Bad credentials' } }
     const reset = Math.ceil(Date.now() / 1000) + 3600
     const rateLimit = { cost, nodeCount: nodes, limit: 5000, remaining: 4000, resetAt: new Date(reset * 1000) }
     const rootValue = { ...this.root(), rateLimit }
-    return this.intercept(request, () => ({
-      headers: { 'x-ratelimit-remaining': 4000, 'x-ratelimit-reset': reset },
-      body: this.#execute({ document, operationName, variableValues: variables, rootValue }),
-    }))
+    return this.intercept(request, () => {
+      this.viewer = viewer
+      return {
+        headers: { 'x-ratelimit-remaining': 4000, 'x-ratelimit-reset': reset },
+        body: this.#execute({ document, operationName, variableValues: variables, rootValue }),
+      }
+    })
   }
 
   #execute(call) {

@@ -21,6 +21,8 @@ const user = (login) => (login === null ? null : { __typename: 'User', id: `U_${
 export class Model {
   owner = { login: 'acme', __typename: 'Organization' }
   projectNumber = 7
+  // Whose request is being executed.
+  viewer = VIEWER
   // Each field's options, or null for a text field.
   fields = { Title: null, Status: ['Backlog', 'Todo', 'In Progress', 'Done'], Lane: null }
   items = []
@@ -71,7 +73,7 @@ export class Model {
         ? { ...this.owner, id: 'O_1', projectV2: (args) => this.#project(args.number) }
         : type && refuse('NOT_FOUND', `Could not resolve to a ${type} with the login of '${args.login}'.`)
     return {
-      viewer: user(VIEWER),
+      viewer: () => user(this.viewer),
       user: owner('User'),
       organization: owner('Organization'),
       repositoryOwner: owner(null),
@@ -88,7 +90,7 @@ export class Model {
         if ([...body].length > MOST_COMMENT_CHARACTERS) {
           refuse('UNPROCESSABLE', `Body is too long (maximum is ${MOST_COMMENT_CHARACTERS} characters)`)
         }
-        const node = this.#comment(this.comment(issue, VIEWER, body))
+        const node = this.#comment(this.comment(issue, this.viewer, body))
         return { clientMutationId: null, commentEdge: { node }, subject: this.#issue(issue) }
       },
     }
@@ -110,7 +112,8 @@ export class Model {
       options: options?.map((name) => ({ name })),
     }))
     const items = () => this.items.map((item) => this.#item(item))
-    return { __typename: 'ProjectV2', id: 'PVT_1', number, title: 'Work', closed: false, owner: this.owner, fields, items }
+    const url = `https://github.example/${this.owner.__typename === 'User' ? 'users' : 'orgs'}/${this.owner.login}/projects/${number}`
+    return { __typename: 'ProjectV2', id: 'PVT_1', number, url, title: 'Work', closed: false, fields, items }
   }
 
   #itemId(item) {
@@ -145,7 +148,7 @@ export class Model {
   #comment(comment) {
     const authorAssociation = this.people[comment.author]?.association ?? 'NONE'
     const { author } = comment
-    const shown = { author: user(author), authorAssociation, viewerDidAuthor: author === VIEWER, isMinimized: false }
+    const shown = { author: user(author), authorAssociation, viewerDidAuthor: author === this.viewer, isMinimized: false }
     return { __typename: 'IssueComment', ...comment, ...shown }
   }
 

@@ -13,12 +13,23 @@ export const MOST_NODES = 500_000
 
 export const isConnection = (type) => graphql.getNamedType(type).name.endsWith('Connection')
 
-// The nodes that an operation could return, its cost in points, and the rules of paging that it breaks.
+// A token has only `repo` and `read:project`. GitHub refuses a whole request that names a field which needs more,
+// even in a fragment that would match nothing. The published schema has no scopes, so this errs towards refusing.
+function scopeLacked(type, field) {
+  if (field === '__typename') return null
+  if (/^(Organization|Team)/.test(type.name)) return 'read:org'
+  if (/^Enterprise/.test(type.name)) return 'read:enterprise'
+  return type.name === 'User' && field === 'email' ? 'read:user' : null
+}
+
+// The nodes that an operation could return, its cost in points, and the rules of paging and scopes that it breaks.
 export function measure(document, operation, variables) {
   const size = { nodes: 0, requests: 0, faults: [] }
   const fragment = (name) => document.definitions.find((it) => it.typeCondition && it.name.value === name)
   const walk = (type, { selections }, parents) => {
     for (const selection of selections) {
+      const scope = selection.kind === 'Field' && scopeLacked(type, selection.name.value)
+      if (scope) size.faults.push(`${type.name}.${selection.name.value} needs the scope ${scope}`)
       if (selection.kind !== 'Field') {
         const { typeCondition, selectionSet } = selection.selectionSet ? selection : fragment(selection.name.value)
         walk(typeCondition ? schema.getType(typeCondition.name.value) : type, selectionSet, parents)

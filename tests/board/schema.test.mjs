@@ -9,7 +9,7 @@ const folder = new URL('../../src/sources/board/github/', import.meta.url)
 const files = readdirSync(folder).filter((name) => name.endsWith('.graphql'))
 const all = graphql.concatAST(files.map((name) => graphql.parse(readFileSync(new URL(name, folder), 'utf8'))))
 
-test('every query and mutation is valid, and within the limits of paging', () => {
+test('every query and mutation is valid, and within the limits of paging and our scopes', () => {
   assert.deepEqual(graphql.validate(schema, all).map(String), [])
   const operations = all.definitions.filter((definition) => definition.operation)
   assert.deepEqual([...new Set(operations.map(({ operation }) => operation))].sort(), ['mutation', 'query'])
@@ -36,6 +36,7 @@ test('the server refuses what GitHub refuses', async (t) => {
     [ofIssue('colour'), /Cannot query field/],
     [ofIssue('comments { nodes { body } }'), /first and last/],
     [ofIssue('comments(last: 101) { nodes { body } }'), /not 1 to 100/],
+    [ofIssue('repository { owner { ... on Organization { login } } }'), /Organization.login needs the scope read:org/],
     [ofIssue(nested(nested(nested('id')))), /1010100 nodes/],
     [`mutation { addComment(input: {subjectId: "I_1", body: "${'x'.repeat(65_537)}"}) { __typename } }`, /too long/],
   ]

@@ -59,9 +59,10 @@ class World {
     this.configure()
   }
 
-  configure(watcher = {}, top = {}) {
-    const board = { kind: 'board', name: 'work', owner: 'acme', project: 7, pollIntervalMs: 200, ...watcher }
-    const config = { runsPerHour: 1000, ...top, watchers: [{ ...board, apiUrl: this.github.url }] }
+  // `watchers` is the keys of one watcher, or a list of such.
+  configure(watchers = {}, top = {}) {
+    const board = { kind: 'board', name: 'work', owner: 'acme', project: 7, pollIntervalMs: 200, apiUrl: this.github.url }
+    const config = { runsPerHour: 1000, ...top, watchers: [watchers].flat().map((keys) => ({ ...board, ...keys })) }
     fs.writeFileSync(join(this.configDir, 'agent-dispatch.json'), JSON.stringify(config))
   }
 

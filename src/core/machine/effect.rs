@@ -52,6 +52,8 @@ pub struct Notice {
     pub thread: Option<TaskId>,
     /// The request for approval that it is about, while that waits.
     pub approval: Option<RunId>,
+    /// Of the obstacle that it is about, while that stands.
+    pub reason: Option<String>,
     pub count: u32,
     /// Channels to pass over.
     pub reached: Vec<String>,

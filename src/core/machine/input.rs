@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Policy;
 use crate::core::{
-    Address, Decision, Executor, Fact, Observation, Outage, Outcome, PeerPause, Progress, Report, RunId,
-    Scope, SessionId, TaskId, Topic, Wall,
+    Address, Decision, Executor, Fact, NoticeKind, Observation, Outage, Outcome, PeerPause, Progress, Report,
+    RunId, Scope, SessionId, TaskId, Topic, Wall,
 };
 
 #[derive(Clone, Debug)]
@@ -72,7 +72,7 @@ pub struct Sweep {
     pub lost_receipts: Vec<String>,
 }
 
-/// A new item that its author is still writing. It is no task until it arrives.
+/// What is no task yet: a new item that its author is still writing, or one behind its watcher's obstacle.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnreadyItem {
     pub watcher: String,
@@ -86,11 +86,13 @@ pub struct Obstacle {
     pub reason: String,
     /// Whether a message to a thread would fail too.
     pub stops_messages: bool,
+    /// For a watcher's obstacle that only the owner can remove. The notice gives the reason.
+    pub notice: Option<NoticeKind>,
 }
 
 impl Obstacle {
     pub fn new(gate: &'static str, reason: impl ToString) -> Self {
-        Self { gate, reason: reason.to_string(), stops_messages: true }
+        Self { gate, reason: reason.to_string(), stops_messages: true, notice: None }
     }
 }
 

@@ -19,6 +19,7 @@ impl Machine {
         if before.as_ref() != Some(&state) {
             self.review.request();
             self.outbox_at = Some(self.now.steady);
+            self.announce_obstacles(before.as_ref(), &state);
         }
         self.sources.insert(sweep.source.clone(), state);
         if !was_reachable && self.is_reachable(&sweep.source) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Effect, Machine, Notice, SendResult};
+use super::{Effect, Machine, Notice, Obstacle, SendResult, SourceState};
 use crate::core::{
     Address, HOUR, Key, MINUTE, Millis, NoticeAttempt, NoticeKind, OutboxItem, Party, Row, Steady, TaskId,
     ThreadMessage, Topic, backoff,
@@ -20,6 +20,19 @@ impl Machine {
         let topic = topic(thread.filter(|_| fits).cloned());
         let item = self.rows.outbox.get(&topic).cloned().unwrap_or_else(|| self.new_item(topic, party));
         self.put_item(OutboxItem { count: item.count.saturating_add(1), ..item });
+    }
+
+    pub(super) fn announce_obstacles(&mut self, before: Option<&SourceState>, now: &SourceState) {
+        for (watcher, obstacle) in &now.obstacles_by_watcher {
+            let is_new = before.and_then(|before| before.obstacles_by_watcher.get(watcher)) != Some(obstacle);
+            if let Some(kind) = obstacle.notice.filter(|_| is_new) {
+                self.notify(kind, &Party::watcher(watcher), None);
+            }
+        }
+    }
+
+    pub(super) fn obstacle_of(&self, watcher: &str) -> Option<&Obstacle> {
+        self.sources.values().find_map(|source| source.obstacles_by_watcher.get(watcher))
     }
 
     pub(super) fn post(&mut self, address: &Address, message: ThreadMessage) {
@@ -179,7 +192,19 @@ impl Machine {
                 let (topic, reached) = (item.topic.clone(), item.reached.clone());
                 let approval = thread.as_ref().filter(|_| kind == NoticeKind::Approval);
                 let approval = approval.and_then(|thread| self.newest_pending_in(thread));
-                Effect::Notify(Notice { topic, kind, party, thread, approval, count: item.sending, reached })
+                let obstacle =
+                    self.obstacle_of(&party.watcher).filter(|obstacle| obstacle.notice == Some(kind));
+                let reason = obstacle.map(|obstacle| obstacle.reason.clone());
+                Effect::Notify(Notice {
+                    topic,
+                    kind,
+                    party,
+                    thread,
+                    approval,
+                    reason,
+                    count: item.sending,
+                    reached,
+                })
             }
         };
         self.sending.insert(item.topic.clone());

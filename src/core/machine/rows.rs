@@ -217,6 +217,14 @@ impl Rows {
         }
     }
 
+    /// Each service, with its login.
+    pub fn accounts(&self) -> impl Iterator<Item = (String, String)> {
+        self.facts.values().filter_map(|fact| match fact {
+            Fact::Account { service, login } => Some((service.clone(), login.clone())),
+            _ => None,
+        })
+    }
+
     pub fn has_imported(&self, from: Predecessor) -> bool {
         self.facts.contains_key(&FactKey::Imported(from))
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::gates::{being_written, no_daemon};
 use super::rows::place;
-use super::{Machine, Policy, Rows, UnreadyItem};
+use super::{Machine, Obstacle, Policy, Rows, UnreadyItem};
 use crate::core::{Baseline, Gate, Hold, Now, Observation, Phase, Presence, Progress, State, Task, TaskId};
 
 /// These are read at every sweep, since any of them may be the next to start.
@@ -107,9 +107,9 @@ impl Machine {
     /// The items that wait to become tasks, each with the reason.
     pub fn unready_items(&self) -> impl Iterator<Item = (&UnreadyItem, Hold)> {
         let items = self.sources.values().flat_map(|source| &source.unready);
-        items
-            .filter(|item| self.policy.watcher(&item.watcher).is_some())
-            .map(|item| (item, being_written(None)))
+        items.filter(|item| self.policy.watcher(&item.watcher).is_some()).map(|item| {
+            (item, self.obstacle_of(&item.watcher).map_or_else(|| being_written(None), Obstacle::hold))
+        })
     }
 
     pub fn progress(&self, task: &Task) -> Option<&Progress> {

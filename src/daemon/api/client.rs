@@ -44,7 +44,8 @@ impl Client {
         let (answer, without_daemon) = self.route(&Request::Explain { id })?;
         let mut lines = decode(answer)?;
         if let Some(loaded) = without_daemon.filter(|_| is_about_all) {
-            runtime::new()?.block_on(explain::add_unqueued(&loaded, &mut lines));
+            let accounts = remembered(&loaded)?.accounts;
+            runtime::new()?.block_on(explain::add_unqueued(&loaded, &accounts, &mut lines));
         }
         Ok(lines)
     }
@@ -123,13 +124,20 @@ impl Client {
     }
 }
 
-/// The workspace that the daemon last served, if it has ever run.
-pub fn remembered_workspace(loaded: &Loaded) -> Result<Option<String>> {
+/// What the daemon last served, and as whom. Empty if it has never run.
+#[derive(Default)]
+pub struct Remembered {
+    pub workspace: Option<String>,
+    pub accounts: sources::Accounts,
+}
+
+pub fn remembered(loaded: &Loaded) -> Result<Remembered> {
     // Asking would create a store.
     if !loaded.config.store_dir().exists() {
-        return Ok(None);
+        return Ok(Remembered::default());
     }
-    Ok(Client::OfConfig(loaded.clone().into()).status()?.work.workspace)
+    let Work { workspace, accounts, .. } = Client::OfConfig(loaded.clone().into()).status()?.work;
+    Ok(Remembered { workspace, accounts })
 }
 
 fn decode<T: DeserializeOwned>(answer: Answer<Value>) -> Result<T> {

@@ -89,8 +89,12 @@ fn undecided(approval: &Approval, now: Now) -> Explanation {
 }
 
 /// With no daemon, a source may know of more than the rows do.
-pub(super) async fn add_unqueued(loaded: &Loaded, lines: &mut Vec<Explanation>) {
-    for (watcher, id, hold) in sources::unqueued(&loaded.config, &loaded.paths).await {
+pub(super) async fn add_unqueued(
+    loaded: &Loaded,
+    accounts: &sources::Accounts,
+    lines: &mut Vec<Explanation>,
+) {
+    for (watcher, id, hold) in sources::unqueued(&loaded.config, &loaded.paths, accounts).await {
         if !lines.iter().any(|line| line.id == id.as_str()) {
             lines.push(line(&id, Some(&watcher), hold, Now::default()));
         }

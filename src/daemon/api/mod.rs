@@ -20,7 +20,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use client::{Client, remembered_workspace};
+pub use client::{Client, Remembered, remembered};
 pub use restore::restore;
 pub(super) use socket::{Socket, socket_link};
 use wire::{BackedUp, Request};

@@ -91,6 +91,7 @@ fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Wo
     let halt = machine.halt();
     Work {
         workspace: rows.workspace().map(Into::into),
+        accounts: rows.accounts().collect(),
         kill_switch: KillSwitch { on: halt.is_some(), reason: halt.map(Into::into), file: has_switch_file },
         running: rows.open_tasks().filter_map(|task| running(machine, task, now, links)).collect(),
         waiting_count: waiting.len(),

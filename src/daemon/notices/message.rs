@@ -75,6 +75,7 @@ pub fn kind_name(kind: NoticeKind) -> &'static str {
         NoticeKind::StoreDamaged => "store-damaged",
         NoticeKind::Overage => "overage",
         NoticeKind::Approval => "approval",
+        NoticeKind::AccountChanged => "account-changed",
     }
 }
 
@@ -134,6 +135,13 @@ fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, String) {
         NoticeKind::NeedsYou => (
             "a request is waiting for you",
             format!("{explain} lists what waits. To let an agent answer, switch notifyOnly off."),
+        ),
+        NoticeKind::AccountChanged => (
+            "the daemon is signed in as somebody else",
+            match &notice.reason {
+                Some(reason) => format!("Nothing starts there: {reason}."),
+                None => format!("{explain} says whether that still holds its work."),
+            },
         ),
         NoticeKind::StoreDamaged => (
             "the store was damaged and has been set aside",

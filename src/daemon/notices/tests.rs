@@ -14,7 +14,7 @@ use crate::limits::MAX_NOTICE_LOG_BYTES;
 pub(super) fn notice(kind: NoticeKind, watcher: &str, thread: Option<&str>) -> Notice {
     let (party, thread) = (Party::watcher(watcher), thread.map(Into::into));
     let topic = Topic::Notice { kind, party: party.clone(), thread: thread.clone() };
-    Notice { topic, kind, party, thread, approval: None, count: 1, reached: Vec::new() }
+    Notice { topic, kind, party, thread, approval: None, reason: None, count: 1, reached: Vec::new() }
 }
 
 fn config(folder: &Path, notify: Value) -> Config {

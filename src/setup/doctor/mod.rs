@@ -30,8 +30,8 @@ pub fn examine(config_file: &Path, paths: &Paths, with_login: bool) -> io::Resul
             checks.push(store);
             let path = job.as_ref().and_then(Job::path).map(OsString::from).or_else(|| env::var_os("PATH"));
             runtime::new()?.block_on(async {
-                checks.extend(tab::examine(config, paths, remembered.as_deref()).await);
-                checks.extend(sources::doctor(config, paths).await);
+                checks.extend(tab::examine(config, paths, remembered.workspace.as_deref()).await);
+                checks.extend(sources::doctor(config, paths, &remembered.accounts).await);
 
                 checks.extend(agents::examine(config, path.as_deref(), with_login).await);
             });
@@ -61,15 +61,17 @@ fn settings(file: &Path, config: &Config, paths: &Paths) -> Vec<Check> {
     checks
 }
 
-/// Also gives the workspace that the store remembers.
-fn store(loaded: &Loaded) -> (Check, Option<String>) {
+fn store(loaded: &Loaded) -> (Check, api::Remembered) {
     let dir = loaded.config.store_dir();
-    match api::remembered_workspace(loaded) {
-        Ok(workspace) if dir.exists() => (Check::ok("store", dir.display()), workspace),
-        Ok(_) => {
-            (Check::skipped("store", format!("the daemon creates {} when it starts", dir.display())), None)
+    match api::remembered(loaded) {
+        Ok(remembered) if dir.exists() => (Check::ok("store", dir.display()), remembered),
+        Ok(nothing) => {
+            (Check::skipped("store", format!("the daemon creates {} when it starts", dir.display())), nothing)
         }
-        Err(error) => (Check::error("store", error, "check that folder's permissions and free space"), None),
+        Err(error) => (
+            Check::error("store", error, "check that folder's permissions and free space"),
+            api::Remembered::default(),
+        ),
     }
 }
 

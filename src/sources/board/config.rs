@@ -33,6 +33,9 @@ pub struct Board {
     /// Logins whose markers count, and who may be assigned.
     #[serde(default)]
     pub accounts: Vec<String>,
+    /// Logins that the daemon used to have. Their markers count.
+    #[serde(default)]
+    pub former_accounts: Vec<String>,
     /// An issue with one of these labels is left alone.
     #[serde(default)]
     pub hold_labels: Vec<String>,
@@ -52,6 +55,16 @@ pub struct Board {
 }
 
 impl Board {
+    /// As in the project's URL.
+    pub fn name(&self) -> String {
+        format!("{}/projects/{}", self.owner, self.project.0)
+    }
+
+    /// Whose markers count, beside those of the token's account.
+    pub fn marker_accounts(&self) -> Vec<String> {
+        self.accounts.iter().chain(&self.former_accounts).cloned().collect()
+    }
+
     pub fn settle_ms(&self) -> Millis {
         (self.settle_minutes * 60_000.0).round() as Millis
     }
@@ -91,7 +104,9 @@ impl SourceSettings for Board {
         values::line(&keys.status_field, &at.child("statusField"))?;
         values::line(&keys.status_value, &at.child("statusValue"))?;
         values::line(&keys.lane_field, &at.child("laneField"))?;
-        each(&keys.accounts, &at.child("accounts"), |login, at| values::word(login, "_-[]", at))?;
+        for (key, logins) in [("accounts", &keys.accounts), ("formerAccounts", &keys.former_accounts)] {
+            each(logins, &at.child(key), |login, at| values::word(login, "_-[]", at))?;
+        }
         each(&keys.hold_labels, &at.child("holdLabels"), values::line)?;
         at.child("settleMinutes").require(
             (0.0..=MAX_SETTLE_MINUTES).contains(&keys.settle_minutes),

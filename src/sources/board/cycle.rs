@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tracing::warn;
 
-use super::github::{Error, IssueName};
+use super::github::{Client, Error, IssueName};
 use super::rules::{Glyph, Marker};
 use super::survey::{SeenIssue, Standing, Survey, WatchedBoard};
 use super::{Boards, markers, switch};
 use crate::config::Watcher;
 use crate::core::{
-    Fact, Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, RunId, TaskId, duration, wall_clock,
+    Fact, Input, KILL_SWITCH, NoticeKind, Observation, Obstacle, Plan, Presence, RunId, TaskId, UnreadyItem,
+    duration, wall_clock,
 };
 use crate::run::spool::Entry;
 use crate::sources::{Findings, blocking};
@@ -38,7 +39,7 @@ impl Boards {
         let mut surveys = Vec::new();
         for &watched in &boards {
             if self.is_due(watched) {
-                surveys.extend(self.read(watched).await.map(|survey| (watched, survey)));
+                surveys.extend(self.read(watched).await.map(|read| (watched, read)));
             }
         }
 
@@ -46,14 +47,21 @@ impl Boards {
         if !surveys.is_empty() {
             let mut tracked = self.tracked(plan.tasks).await;
             tracked.retain(|_, owner| boards.iter().any(|watched| watched.watcher.name == *owner));
-            for (watched, survey) in surveys {
-                findings.sweep.observations.extend(self.observe(watched, survey, &mut tracked).await);
+            for (watched, (client, survey)) in surveys {
+                findings
+                    .sweep
+                    .observations
+                    .extend(self.observe(&client, watched, survey, &mut tracked).await);
             }
         }
 
         let (halt, cycles) = (self.halt(), self.cycles.lock());
-        for name in boards.iter().map(|watched| &watched.watcher.name) {
+        for WatchedBoard { watcher: Watcher { name, .. }, board } in boards {
             let Some(cycle) = cycles.get(name) else { continue };
+            if matches!(cycle.trouble, Some(Error::OtherAccount { .. })) {
+                // Its issues are not read, so the board is listed in their place.
+                findings.sweep.unready.push(UnreadyItem { watcher: name.clone(), id: TaskId(board.name()) });
+            }
             let problem = cycle.trouble.as_ref().map(Error::to_string).or_else(|| cycle.problem.clone());
             let halted = halt.clone().map(|reason| Obstacle::new(KILL_SWITCH, reason));
             let obstacle = halted.or_else(|| cycle.trouble.as_ref().map(obstacle));
@@ -77,9 +85,12 @@ impl Boards {
         !self.cycles.lock().get(&watched.watcher.name).is_some_and(is_fresh)
     }
 
-    async fn read(&self, watched: WatchedBoard<'_>) -> Option<Survey> {
+    async fn read(&self, watched: WatchedBoard<'_>) -> Option<(Client, Survey)> {
         let (name, began) = (&watched.watcher.name, Instant::now());
-        let survey = watched.survey(&self.client(watched.board)).await;
+        let survey = match self.client(watched.board).await {
+            Ok(client) => watched.survey(&client).await.map(|survey| (client, survey)),
+            Err(error) => Err(error),
+        };
         let rest = match &survey {
             Err(Error::RateLimited(until)) => {
                 began.elapsed() + until.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO)
@@ -88,7 +99,7 @@ impl Boards {
         };
         let mut cycles = self.cycles.lock();
         let (trouble, halt, problem) = match &survey {
-            Ok(survey) => (None, survey.halt.clone(), survey.problem()),
+            Ok((_, survey)) => (None, survey.halt.clone(), survey.problem()),
             // A switch that cannot be read stays as it was last seen.
             Err(error) => (Some(error.clone()), cycles.remove(name).and_then(|before| before.halt), None),
         };
@@ -111,6 +122,7 @@ impl Boards {
     /// An issue that two watchers want stays with the one that has it, or else goes to the first.
     async fn observe(
         &self,
+        client: &Client,
         watched: WatchedBoard<'_>,
         survey: Survey,
         tracked: &mut Tracked,
@@ -122,7 +134,7 @@ impl Boards {
         for mut seen in survey.issues {
             if unseen.remove(&seen.id) || seen.is_requested() && !tracked.contains_key(&seen.id) {
                 tracked.insert(seen.id.clone(), name.clone());
-                self.post_due_marker(watched, &mut seen).await;
+                self.post_due_marker(client, watched, &mut seen).await;
                 addresses.extend(
                     IssueName::parse(seen.id.as_str())
                         .map(|issue| issue.repository())
@@ -132,7 +144,7 @@ impl Boards {
             }
         }
         for id in unseen {
-            observations.extend(self.look_for(watched, id, survey.hidden == 0).await);
+            observations.extend(self.look_for(client, watched, id, survey.hidden == 0).await);
         }
         self.remember(addresses).await;
         observations
@@ -141,11 +153,12 @@ impl Boards {
     /// A list can shift between two pages, so missing from it proves nothing.
     async fn look_for(
         &self,
+        client: &Client,
         watched: WatchedBoard<'_>,
         id: TaskId,
         list_is_whole: bool,
     ) -> Option<Observation> {
-        match self.client(watched.board).look_up(watched.board, IssueName::parse(id.as_str())?).await {
+        match client.look_up(watched.board, IssueName::parse(id.as_str())?).await {
             Ok(Some(found)) => Some(watched.observation(&id, &watched.see(&found.item, &found.details))),
             Ok(None) => Some(Observation::gone(id)),
             Err(Error::NoRepository(_)) if list_is_whole => {
@@ -166,7 +179,7 @@ impl Boards {
     }
 
     /// A post that fails is made again in the next cycle, if that does not find it.
-    async fn post_due_marker(&self, watched: WatchedBoard<'_>, seen: &mut SeenIssue) {
+    async fn post_due_marker(&self, client: &Client, watched: WatchedBoard<'_>, seen: &mut SeenIssue) {
         let Standing::Todo(facts) = &mut seen.standing else { return };
         let (glyph, run, text) = match facts.unended_run() {
             Some(run) if self.is_void(run).await => {
@@ -188,7 +201,7 @@ impl Boards {
         {
             return;
         }
-        match self.client(watched.board).comment(&seen.issue.id, &markers::word(glyph, &text, run)).await {
+        match client.comment(&seen.issue.id, &markers::word(glyph, &text, run)).await {
             Ok(()) => {
                 let at = facts.markers.last().map(|marker| marker.at).unwrap_or_default();
                 facts.markers.push(Marker { glyph, run, at });
@@ -210,10 +223,6 @@ impl Boards {
 }
 
 fn obstacle(error: &Error) -> Obstacle {
-    let gate = match error {
-        Error::NoToken(_) | Error::Unauthorized => "github-token",
-        Error::RateLimited(_) => "rate-limit",
-        _ => "github",
-    };
-    Obstacle::new(gate, error)
+    let notice = matches!(error, Error::OtherAccount { .. }).then_some(NoticeKind::AccountChanged);
+    Obstacle { notice, ..Obstacle::new(error.gate(), error) }
 }

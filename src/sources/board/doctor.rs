@@ -4,13 +4,14 @@ use super::Board;
 use super::preview::preview;
 use crate::config::{Paths, Watcher};
 use crate::core::TaskId;
+use crate::sources::Accounts;
 use crate::util::check::Check;
 
 const MAX_NAMED: usize = 20;
 
-pub async fn examine(watcher: &Watcher, board: &Board, paths: &Paths) -> Check {
+pub async fn examine(watcher: &Watcher, board: &Board, paths: &Paths, accounts: &Accounts) -> Check {
     let name = &format!("watcher {}", watcher.name);
-    let found = match preview(watcher, board, paths).await {
+    let found = match preview(watcher, board, paths, accounts).await {
         Ok(found) => found,
         Err(error) => {
             return Check::error(name, error, "check the network, the token and the watcher's `apiUrl`");

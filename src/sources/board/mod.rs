@@ -1,5 +1,6 @@
 //! Board watchers: the eligible issues of a GitHub Projects board.
 
+mod account;
 mod config;
 mod cycle;
 mod doctor;
@@ -20,9 +21,9 @@ use async_trait::async_trait;
 
 pub use self::config::Board;
 use self::cycle::Cycle;
-use self::github::{Client, Error, IssueName};
+use self::github::{Endpoint, Error, IssueName};
 use self::survey::WatchedBoard;
-use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
+use super::{Accounts, Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, Paths, SourceSettings, Watcher};
 use crate::core::{Hold, Job, KILL_SWITCH, Millis, Plan, Rows, Task, TaskId, WatcherPolicy, WriteResult};
 use crate::util::check::Check;
@@ -39,34 +40,34 @@ impl SourceKind for Board {
     };
 
     fn start(context: Arc<Context>, _: Arc<Tab>) -> Arc<dyn Source> {
-        Arc::new(Boards { context, clients: Mutex::default(), cycles: Mutex::default() })
+        Arc::new(Boards { context, endpoints: Mutex::default(), cycles: Mutex::default() })
     }
 
     fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
         WatcherPolicy { counts_attempts: true, max_attempts: u32::MAX, ..defaults }
     }
 
-    async fn doctor(&self, watcher: &Watcher, _: &Config, paths: &Paths) -> Vec<Check> {
-        vec![doctor::examine(watcher, self, paths).await]
+    async fn doctor(&self, watcher: &Watcher, _: &Config, paths: &Paths, accounts: &Accounts) -> Vec<Check> {
+        vec![doctor::examine(watcher, self, paths, accounts).await]
     }
 
-    async fn unqueued(&self, watcher: &Watcher, paths: &Paths) -> Vec<(TaskId, Hold)> {
-        preview::holds(watcher, self, paths).await
+    async fn unqueued(&self, watcher: &Watcher, paths: &Paths, accounts: &Accounts) -> Vec<(TaskId, Hold)> {
+        preview::holds(watcher, self, paths, accounts).await
     }
 }
 
 struct Boards {
     context: Arc<Context>,
-    /// By endpoint, since its watchers share a token and a rate limit.
-    clients: Mutex<BTreeMap<String, Arc<Client>>>,
+    /// By URL, since its watchers share a token and a rate limit.
+    endpoints: Mutex<BTreeMap<String, Arc<Endpoint>>>,
     /// By watcher.
     cycles: Mutex<BTreeMap<String, Cycle>>,
 }
 
 impl Boards {
-    fn client(&self, board: &Board) -> Arc<Client> {
-        let mut clients = self.clients.lock();
-        clients.entry(board.api_url.clone()).or_insert_with(|| Arc::new(Client::new(&board.api_url))).clone()
+    fn endpoint(&self, board: &Board) -> Arc<Endpoint> {
+        let mut endpoints = self.endpoints.lock();
+        endpoints.entry(board.api_url.clone()).or_insert_with(|| Endpoint::new(&board.api_url)).clone()
     }
 }
 
@@ -108,9 +109,20 @@ impl Source for Boards {
         let Some(name) = IssueName::parse(id.as_str()) else { return Ok(None) };
         let (config, mut first) = (self.context.config(), None);
         for watched in WatchedBoard::all(&config) {
-            let seen = match self.client(watched.board).look_up(watched.board, name).await {
+            let found =
+                async { self.client_to_look(watched.board).await?.look_up(watched.board, name).await };
+            let watcher = Some(watched.watcher.name.clone());
+            let seen = match found.await {
                 Ok(Some(found)) => watched.see(&found.item, &found.details),
                 Ok(None) | Err(Error::NoRepository(_)) => continue,
+                Err(error @ Error::OtherAccount { .. }) => {
+                    first.get_or_insert(Explanation {
+                        watcher,
+                        gate: error.gate().into(),
+                        reason: error.to_string(),
+                    });
+                    continue;
+                }
                 Err(error) => return Err(error.to_string()),
             };
             let (gate, reason) = match (watched.hold(&seen.standing), self.halt()) {
@@ -118,7 +130,7 @@ impl Source for Boards {
                 (Some((hold, _)), _) => (hold.gate, hold.reason),
                 (None, _) => ("eligible".into(), "it joins the queue when the board is next read".into()),
             };
-            let explanation = Explanation { watcher: Some(watched.watcher.name.clone()), gate, reason };
+            let explanation = Explanation { watcher, gate, reason };
             if seen.is_requested() {
                 return Ok(Some(explanation));
             }

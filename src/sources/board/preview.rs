@@ -1,10 +1,11 @@
 //! What a board watcher would do now. It only reads.
 
-use super::github::{Client, Error};
+use super::github::{Endpoint, Error};
 use super::survey::{DRY_RUN, SeenIssue, WatchedBoard};
-use super::{Board, switch};
+use super::{Board, account, switch};
 use crate::config::{Paths, Watcher};
 use crate::core::{Condition, Gate, Hold, KILL_SWITCH, TaskId};
+use crate::sources::Accounts;
 
 pub struct Preview {
     pub issues: usize,
@@ -18,9 +19,16 @@ pub struct Preview {
     pub doubt: Option<String>,
 }
 
-pub async fn preview(watcher: &Watcher, board: &Board, paths: &Paths) -> Result<Preview, Error> {
+pub async fn preview(
+    watcher: &Watcher,
+    board: &Board,
+    paths: &Paths,
+    accounts: &Accounts,
+) -> Result<Preview, Error> {
     let watched = WatchedBoard { watcher, board };
-    let survey = watched.survey(&Client::new(&board.api_url)).await?;
+    let remembered = accounts.get(&account::service(board)).map(String::as_str);
+    let client = account::sign_in(Endpoint::new(&board.api_url), board, remembered).await?;
+    let survey = watched.survey(&client).await?;
     let mut requested: Vec<&SeenIssue> = survey.issues.iter().filter(|seen| seen.is_requested()).collect();
     requested.sort_by_key(|seen| (seen.issue.created_at, &seen.id));
     let (mut would_start, mut held) = (Vec::new(), Vec::new());
@@ -41,12 +49,19 @@ pub async fn preview(watcher: &Watcher, board: &Board, paths: &Paths) -> Result<
 }
 
 /// The same as `explain` gives it, while no daemon runs.
-pub async fn holds(watcher: &Watcher, board: &Board, paths: &Paths) -> Vec<(TaskId, Hold)> {
-    let found = match preview(watcher, board, paths).await {
+pub async fn holds(
+    watcher: &Watcher,
+    board: &Board,
+    paths: &Paths,
+    accounts: &Accounts,
+) -> Vec<(TaskId, Hold)> {
+    let found = match preview(watcher, board, paths, accounts).await {
         Ok(found) => found,
         Err(error) => {
-            let id = TaskId(format!("{}/projects/{}", board.owner, board.project.0));
-            return vec![(id, Hold::new(Gate::other("github"), error.to_string(), None))];
+            return vec![(
+                TaskId(board.name()),
+                Hold::new(Gate::other(error.gate()), error.to_string(), None),
+            )];
         }
     };
     let (gate, reason) = match &found.halt {

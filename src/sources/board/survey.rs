@@ -128,7 +128,7 @@ impl<'a> WatchedBoard<'a> {
             open_sub_issues: open(&details.sub_issues),
             people: details.assignees.iter().filter(|login| !is_among(login, accounts)).cloned().collect(),
             hold_labels: held.cloned().collect(),
-            markers: markers::read(&details.comments, accounts),
+            markers: markers::read(&details.comments, &self.board.marker_accounts()),
         }
     }
 

@@ -12,8 +12,9 @@ impl Boards {
     pub(super) async fn claim(&self, task: &Task, run: RunId) -> Result<(), WriteResult> {
         let config = self.context.config();
         let watched = WatchedBoard::of(launch::watcher_of(&config, task)?).ok_or_else(no_board)?;
-        let (client, name) = (self.client(watched.board), name_of(task)?);
+        let name = name_of(task)?;
         self.unless_halted()?;
+        let client = self.client(watched.board).await.map_err(|error| self.unread(task, error))?;
         let found = client.look_up(watched.board, name).await.map_err(|error| self.unread(task, error))?;
         let found = found.ok_or(WriteResult::NoTarget)?;
 
@@ -48,12 +49,11 @@ impl Boards {
         let configured = self.context.config().watcher(&task.watcher).cloned();
         let watcher = configured.or_else(|| Some(self.cycles.lock().get(&task.watcher)?.watcher.clone()));
         let board = watcher.as_ref().and_then(WatchedBoard::of).ok_or_else(no_board)?.board;
-        let client = self.client(board);
-        let found = client.conversation(name_of(task)?).await;
-        let (issue_id, comments) = found
-            .map_err(|error| WriteResult::NotApplied(error.to_string()))?
-            .ok_or(WriteResult::NoTarget)?;
-        let facts = Facts { markers: markers::read(&comments, &board.accounts), ..Facts::default() };
+        let unsent = |error: Error| WriteResult::NotApplied(error.to_string());
+        let client = self.client(board).await.map_err(unsent)?;
+        let found = client.conversation(name_of(task)?).await.map_err(unsent)?;
+        let (issue_id, comments) = found.ok_or(WriteResult::NoTarget)?;
+        let facts = Facts { markers: markers::read(&comments, &board.marker_accounts()), ..Facts::default() };
         if !facts.has_end_of(key) {
             let body = markers::ending(&outcome.ending, task.run() == Some(key), &reply.text, key);
             client.comment(&issue_id, &body).await.map_err(unposted)?;

@@ -23,7 +23,7 @@ use tokio::sync::Notify;
 
 pub use self::config::Mailbox;
 use self::mail::Watch;
-use super::{Context, Explanation, Findings, Source, SourceKind, Tab};
+use super::{Accounts, Context, Explanation, Findings, Source, SourceKind, Tab};
 use crate::config::{Config, Paths, SourceSettings, Watcher};
 use crate::core::{
     Address, Job, Millis, Plan, SendResult, Task, TaskId, ThreadMessage, WatcherPolicy, WriteResult,
@@ -48,7 +48,7 @@ impl SourceKind for Mailbox {
         }
     }
 
-    async fn doctor(&self, watcher: &Watcher, config: &Config, _: &Paths) -> Vec<Check> {
+    async fn doctor(&self, watcher: &Watcher, config: &Config, _: &Paths, _: &Accounts) -> Vec<Check> {
         doctor::examine(&format!("mailbox {}", watcher.name), self, config)
     }
 }

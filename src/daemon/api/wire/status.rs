@@ -77,6 +77,8 @@ pub enum SweepOutcome {
 #[serde(rename_all = "camelCase")]
 pub struct Work {
     pub workspace: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub accounts: BTreeMap<String, String>,
     pub kill_switch: KillSwitch,
     pub running: Vec<Running>,
     pub waiting: Vec<Waiting>,

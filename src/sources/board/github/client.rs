@@ -1,6 +1,7 @@
 //! One endpoint: its connection, its token and its rate limit.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -17,11 +18,12 @@ use crate::util::{https, json, text};
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: usize = 256 << 20;
 const MAX_MESSAGE_CHARS: usize = 400;
+const MAX_LOGIN_CHARS: usize = 100;
 const TOO_HEAVY: &str = "RESOURCE_LIMITS_EXCEEDED";
 const USUAL_REST_SECONDS: i64 = 60;
 const MAX_REST_SECONDS: i64 = 3600;
 
-pub struct Client {
+pub struct Endpoint {
     url: String,
     state: Mutex<State>,
     /// The id of each item that a listing has shown, by its board's owner and number and its issue's id.
@@ -32,43 +34,31 @@ pub struct Client {
 struct State {
     http: Option<reqwest::Client>,
     token: Option<String>,
+    /// The last token that GitHub was asked about, and whose it is.
+    identified: Option<(String, Option<String>)>,
     limited_until: Option<Timestamp>,
 }
 
-impl Client {
-    pub fn new(url: &str) -> Self {
-        Self { url: url.to_owned(), state: Mutex::default(), item_ids: Mutex::default() }
+/// It keeps to one token, so all that it reads and writes is as the account that it names.
+pub struct Client {
+    pub(super) endpoint: Arc<Endpoint>,
+    http: reqwest::Client,
+    url: Url,
+    token: String,
+    /// `None` at a server that names no account.
+    pub login: Option<String>,
+}
+
+impl Endpoint {
+    pub fn new(url: &str) -> Arc<Self> {
+        Arc::new(Self { url: url.to_owned(), state: Mutex::default(), item_ids: Mutex::default() })
     }
 
-    /// An answer that has data, though perhaps not all of it.
-    pub(super) async fn send(&self, operation: &str, variables: Value) -> Result<Answer, Error> {
-        let (http, url, token) = self.ready().await?;
-        let body = json!({"query": document::with_fragments(operation), "variables": variables}).to_string();
-        let request = http.post(url).bearer_auth(&token).header(CONTENT_TYPE, "application/json").body(body);
-        let response = request.send().await.map_err(failure)?;
-        let (status, headers) = (response.status(), response.headers().clone());
-        let answer = interpret(status, &headers, &read(response).await?, &token, Timestamp::now());
-        match answer {
-            Err(Error::Unauthorized) => self.state.lock().await.token = None,
-            Err(Error::RateLimited(until)) => self.state.lock().await.limited_until = Some(until),
-            _ => {}
-        }
-        answer
-    }
-
-    /// A run inherits the token, and could be talked into repeating it.
-    pub(super) async fn without_token(&self, text: &str) -> Result<String, Error> {
-        let (_, _, token) = self.ready().await?;
-        Ok(text.replace(&token, "[token]"))
-    }
-
-    async fn ready(&self) -> Result<(reqwest::Client, Url, String), Error> {
+    /// Costs a request only for a new token.
+    pub async fn sign_in(self: Arc<Self>) -> Result<Client, Error> {
         let is_safe = |url: &Url| url.scheme() == "https" || https::is_loopback(url);
         let url = Url::parse(&self.url).ok().filter(is_safe).ok_or(Error::UnsafeUrl)?;
         let mut state = self.state.lock().await;
-        if let Some(until) = state.limited_until.filter(|until| *until > Timestamp::now()) {
-            return Err(Error::RateLimited(until));
-        }
         let http = match state.http.clone() {
             Some(http) => http,
             None => state.http.insert(connect(&url).await?).clone(),
@@ -77,7 +67,50 @@ impl Client {
             Some(token) => token,
             None => state.token.insert(token::find(&url).await?).clone(),
         };
-        Ok((http, url, token))
+        let known = state.identified.clone().filter(|(of, _)| *of == token);
+        drop(state);
+
+        let mut client = Client { endpoint: self.clone(), http, url, token, login: None };
+        if let Some((_, login)) = known {
+            return Ok(Client { login, ..client });
+        }
+        let answer = client.send(include_str!("viewer.graphql"), json!({})).await?;
+        let login: Option<String> = answer.whole("/viewer/login")?;
+        client.login = login.map(|login| text::clean_line(&login, MAX_LOGIN_CHARS));
+        self.state.lock().await.identified = Some((client.token.clone(), client.login.clone()));
+        Ok(client)
+    }
+}
+
+impl Client {
+    /// An answer that has data, though perhaps not all of it.
+    pub(super) async fn send(&self, operation: &str, variables: Value) -> Result<Answer, Error> {
+        let state = &self.endpoint.state;
+        if let Some(until) = state.lock().await.limited_until.filter(|until| *until > Timestamp::now()) {
+            return Err(Error::RateLimited(until));
+        }
+        let body = json!({"query": document::with_fragments(operation), "variables": variables}).to_string();
+        let request = self.http.post(self.url.clone()).bearer_auth(&self.token);
+        let response =
+            request.header(CONTENT_TYPE, "application/json").body(body).send().await.map_err(failure)?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let answer = interpret(status, &headers, &read(response).await?, &self.token, Timestamp::now());
+        match answer {
+            Err(Error::Unauthorized) => self.sign_out().await,
+            Err(Error::RateLimited(until)) => state.lock().await.limited_until = Some(until),
+            _ => {}
+        }
+        answer
+    }
+
+    /// The next client looks for a token anew.
+    pub async fn sign_out(&self) {
+        self.endpoint.state.lock().await.token = None;
+    }
+
+    /// A run inherits the token, and could be talked into repeating it.
+    pub(super) fn without_token(&self, text: &str) -> String {
+        text.replace(&self.token, "[token]")
     }
 }
 

@@ -8,6 +8,12 @@ pub enum Error {
     NoToken(String),
     #[error("GitHub rejects the token (401); set a new GH_TOKEN, or run `gh auth login`")]
     Unauthorized,
+    #[error(
+        "the GitHub account has changed from {before} to {now}, so the board is held; give the daemon a token of \
+         {before} again (GH_TOKEN, or `gh auth switch`), or add \"{before}\" to the watcher's `formerAccounts` to \
+         go on as {now}"
+    )]
+    OtherAccount { before: String, now: String },
     #[error("GitHub's rate limit is used up until {0:.0}; wait, or raise the watcher's `pollIntervalMs`")]
     RateLimited(Timestamp),
     #[error("a token is only sent over https or to this machine; correct the watcher's `apiUrl`")]
@@ -29,4 +35,16 @@ pub enum Error {
     /// One thing is at fault, and others may still be read.
     #[error("{0}")]
     Unreadable(String),
+}
+
+impl Error {
+    /// The gate at which it holds a whole board.
+    pub fn gate(&self) -> &'static str {
+        match self {
+            Self::NoToken(_) | Self::Unauthorized => "github-token",
+            Self::OtherAccount { .. } => "github-account",
+            Self::RateLimited(_) => "rate-limit",
+            _ => "github",
+        }
+    }
 }

@@ -8,7 +8,7 @@ mod reads;
 mod token;
 mod types;
 
-pub use client::Client;
+pub use client::{Client, Endpoint};
 pub use error::Error;
 pub use reads::{Listing, Lookup};
 pub use types::{Comment, Details, Field, Fields, IssueName, Item, Reference, Summary};

@@ -55,7 +55,11 @@ impl Client {
             listing.fields = answer.whole(&format!("{PROJECT}/fields/nodes")).ok();
             for index in 0..page.nodes.len() {
                 if let Some((issue, item)) = listing.add(&answer, &format!("{PROJECT}/items/nodes/{index}")) {
-                    self.item_ids.lock().await.insert((board.owner.clone(), board.project.0, issue), item);
+                    self.endpoint
+                        .item_ids
+                        .lock()
+                        .await
+                        .insert((board.owner.clone(), board.project.0, issue), item);
                 }
             }
             match walk.after(page.page_info)? {
@@ -129,7 +133,7 @@ impl Client {
 
     /// After `Error::NoAnswer` the comment may be there; after any other error it is not.
     pub async fn comment(&self, issue_id: &str, body: &str) -> Result<(), Error> {
-        let body = self.without_token(body).await?;
+        let body = self.without_token(body);
         let answer =
             self.send(include_str!("add_comment.graphql"), json!({"id": issue_id, "body": body})).await?;
         let Err(error) = answer.as_given::<String>("/addComment/commentEdge/node/id") else { return Ok(()) };
@@ -152,7 +156,7 @@ impl Client {
     /// the token cannot read.
     async fn place(&self, board: &Board, id: &str) -> Result<Option<Fields>, Error> {
         let key = (board.owner.clone(), board.project.0, id.to_owned());
-        let listed = self.item_ids.lock().await.get(&key).cloned();
+        let listed = self.endpoint.item_ids.lock().await.get(&key).cloned();
         let Some(item) = listed else { return self.place_among_projects(board, id).await };
         let answer = self.send(include_str!("item.graphql"), with_fields(board, json!({"id": item}))).await?;
         if answer.lacks("/node") {
@@ -167,9 +171,8 @@ impl Client {
             (include_str!("placements.graphql"), with_fields(board, json!({"id": id})));
         let first = self.send(operation, variables.clone()).await?.whole("/node/list")?;
         let all: Vec<Placement> = self.read_on(first, operation, variables).await?;
-        let is_ours = |Placement { project, .. }: &Placement| {
-            project.number == board.project.0 && project.owner.name.eq_ignore_ascii_case(&board.owner)
-        };
+        let path = format!("/{}/projects/{}", board.owner, board.project.0).to_lowercase();
+        let is_ours = |placement: &Placement| placement.project.url.to_lowercase().ends_with(&path);
         Ok(all.into_iter().find(is_ours).and_then(|placement| placement.fields.unless_archived()))
     }
 

@@ -108,8 +108,8 @@ pub(super) struct Placement {
 
 #[derive(Deserialize)]
 pub(super) struct Project {
-    pub number: u32,
-    pub owner: Named,
+    /// It ends in `/OWNER/projects/NUMBER`. An organization's `login` would need the `read:org` scope.
+    pub url: String,
 }
 
 /// Every list in it is whole.

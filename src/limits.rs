@@ -13,7 +13,14 @@ pub const HAND_OVER_LIFETIME: Millis = 30 * MINUTE;
 /// How long the owner has to approve or deny.
 pub const APPROVAL_LIFETIME: Millis = DAY;
 
+/// A write that takes longer is listed as stalled, and a claim that does gives up its slot.
+pub const WRITE_DEADLINE: Millis = 10 * SECOND;
+/// `--once` stops waiting for a write. Only a file's can last this long: those over the network time out sooner.
+pub const WRITE_HANGS_AFTER: Millis = 2 * MINUTE;
+
 // Tasks.
+/// For each destination. It serves the owner too, so a backlog is written out a little at a time.
+pub const MAX_WRITES_IN_FLIGHT: usize = 8;
 /// For each time that the owner asks.
 pub const MAX_ATTEMPTS: u32 = 3;
 pub const MAX_REQUESTS_IN_A_RUN: usize = 100;

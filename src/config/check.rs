@@ -23,8 +23,11 @@ pub fn config(
     }
     let is_in_range = file.max_cost_per_day_usd.is_none_or(|usd| usd > 0.0 && usd <= 1e6);
     at("maxCostPerDayUsd").require(is_in_range, "must be above 0, and at most 1000000")?;
+    let (watchers, disabled_watchers) =
+        watchers(std::mem::take(&mut file.watchers), &file, kinds, places, warnings)?;
     Ok(Config {
-        watchers: watchers(std::mem::take(&mut file.watchers), &file, kinds, places, warnings)?,
+        watchers,
+        disabled_watchers,
         state_path: state_path(file.state_path.as_deref(), places, &at("statePath"))?,
         notify: check_notify::channels(file.notify.as_ref(), places)?,
         profile: file.profile,
@@ -49,18 +52,19 @@ fn state_path(text: Option<&str>, places: &Places, at: &Key) -> Result<PathBuf, 
     Ok(path)
 }
 
+/// The enabled ones, and the disabled ones.
 fn watchers(
     all: Vec<raw::Watcher>,
     file: &raw::File,
     kinds: &Kinds,
     places: &Places,
     warnings: &mut Vec<Problem>,
-) -> Result<Vec<Watcher>, Problem> {
+) -> Result<(Vec<Watcher>, Vec<Watcher>), Problem> {
     let list = Key::default().child("watchers");
     list.require(!all.is_empty(), "is empty; add a watcher")?;
     let runners = Runners::new(file, kinds, places, warnings)?;
     let mut names = HashMap::new();
-    let mut enabled = Vec::new();
+    let (mut enabled, mut disabled) = (Vec::new(), Vec::new());
     for (index, raw) in all.into_iter().enumerate() {
         let at = list.item(index);
         if let Some(first) = names.insert(raw.name.clone(), index) {
@@ -71,7 +75,7 @@ fn watchers(
         values::line(&raw.name, &at.child("name"))?;
         let source = source(&raw, kinds, &at)?;
         if raw.disabled {
-            watcher(raw, source, file, places, &runners, &at, &mut Vec::new())?;
+            disabled.push(watcher(raw, source, file, places, &runners, &at, &mut Vec::new())?);
         } else {
             let watcher = watcher(raw, source, file, places, &runners, &at, warnings)?;
             (source.check_among)(&watcher, &enabled, Checker { at: &at, places, warnings })?;
@@ -82,7 +86,7 @@ fn watchers(
             format_args!("is past the limit of {MAX_ENABLED_WATCHERS} enabled watchers; disable some"),
         )?;
     }
-    Ok(enabled)
+    Ok((enabled, disabled))
 }
 
 fn source(raw: &raw::Watcher, kinds: &Kinds, at: &Key) -> Result<&'static SourceKeys, Problem> {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::error::{Key, Problem};
 use super::values::{self, Places, Within, each};
 use super::{AgentKeys, CHANNEL_RUNNER, Checker, Env, Kinds, Runner, raw, schema};
+use crate::core::own_runner_name;
 use crate::core::{MINUTE, Millis};
 
 const CLI_STALL: Millis = 6 * MINUTE;
@@ -89,7 +90,7 @@ impl<'a> Runners<'a> {
         if has_common_login(runner) && self.named.get(agent).is_none_or(has_common_login) {
             agent.to_owned()
         } else {
-            format!("{agent}@{watcher}")
+            own_runner_name(agent, watcher)
         }
     }
 

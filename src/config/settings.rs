@@ -29,6 +29,7 @@ pub struct Config {
     pub notify: Vec<NoticeChannel>,
     /// Enabled watchers only, in the file's order.
     pub watchers: Vec<Watcher>,
+    pub disabled_watchers: Vec<Watcher>,
     /// Things that are allowed but probably not meant, for the log.
     pub warnings: Vec<String>,
     /// Every file and folder that the config names, for `doctor`.
@@ -50,6 +51,10 @@ impl Config {
 
     pub fn watcher(&self, name: &str) -> Option<&Watcher> {
         self.watchers.iter().find(|watcher| watcher.name == name)
+    }
+
+    pub fn enabled_or_not(&self, name: &str) -> Option<&Watcher> {
+        self.watchers.iter().chain(&self.disabled_watchers).find(|watcher| watcher.name == name)
     }
 
     /// The watchers of one source, each with its settings.

@@ -107,6 +107,7 @@ fn the_smallest_config_gets_every_default() {
         channel_port: 8790,
         state_path: "/cfg/agent-dispatch-state.json".into(),
         watchers: vec![watcher],
+        disabled_watchers: vec![],
         warnings: vec![],
         named_paths: ["/home/u".into()].into(),
     };

@@ -14,8 +14,17 @@ pub enum Fact {
     LinkPrefix { group: String, url: String },
     /// Who we are at a service, which its source names. What we have written there is known by this author.
     Account { service: String, login: String },
-    /// What a watcher looks at, as a hash, by which it is known under a new name.
-    Watcher { name: String, identity: u64 },
+    /// By which a watcher is recognized under a new name.
+    Watcher(KnownWatcher),
+}
+
+/// A watcher that is in the config, or has been.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KnownWatcher {
+    pub name: String,
+    /// A hash of what it looks at.
+    pub identity: u64,
+    pub former_names: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +52,7 @@ impl Fact {
             Self::Halted { source, .. } => FactKey::Halted(source.clone()),
             Self::LinkPrefix { group, .. } => FactKey::LinkPrefix(group.clone()),
             Self::Account { service, .. } => FactKey::Account(service.clone()),
-            Self::Watcher { name, .. } => FactKey::Watcher(name.clone()),
+            Self::Watcher(watcher) => FactKey::Watcher(watcher.name.clone()),
         }
     }
 }

@@ -26,8 +26,9 @@ impl Ledger {
         Self { machine: Machine::new(rows, clock.now(), entropy), store, clock, uncommitted: Step::default() }
     }
 
-    pub fn lie_dormant(&mut self, policy: Policy) {
-        self.machine.lie_dormant(policy);
+    pub fn lie_dormant(&mut self, policy: Policy, may_write: bool) {
+        let step = self.machine.lie_dormant(policy);
+        self.uncommitted.writes.extend(step.writes.into_iter().filter(|_| may_write));
     }
 
     pub fn machine(&self) -> &Machine {
@@ -51,6 +52,7 @@ impl Ledger {
         let step = self.machine.step(self.clock.now(), input);
         log_outages(&before, &causes(&self.machine));
         step.transitions.iter().for_each(|transition| self.log(transition));
+        step.renames.0.iter().for_each(|(old, new)| info!("the watcher {old} is now named {new}"));
         step.abandoned.iter().for_each(log_abandoned);
         self.uncommitted.writes.extend(step.writes);
         self.uncommitted.effects.extend(step.effects);

@@ -11,6 +11,8 @@ use super::ledger::Ledger;
 
 /// How long a reply that cannot be written is waited for. It stays in the store.
 const REPLY_PATIENCE: Duration = Duration::from_secs(15);
+/// No step of the machine marks the time at which a write has hung for too long.
+const RECHECK: Duration = Duration::from_secs(10);
 const MAX_LISTED: usize = 20;
 
 impl Daemon {
@@ -18,7 +20,7 @@ impl Daemon {
     pub(super) async fn finish(&self, mut unread: Vec<String>) -> anyhow::Result<()> {
         let patience = if unread.is_empty() { REPLY_PATIENCE } else { Duration::ZERO };
         let (waiting, unwritten) = loop {
-            self.scheduler.until(|machine| !machine.is_busy()).await;
+            let _ = timeout(RECHECK, self.scheduler.until(|m| !m.is_busy(m.now().steady))).await;
             let all_written =
                 timeout(patience, self.scheduler.until(|m| m.unwritten().next().is_none())).await.is_ok();
             match self.scheduler.call(leftovers).await.context("the scheduler has stopped")? {
@@ -49,5 +51,5 @@ fn leftovers(ledger: &mut Ledger) -> Option<(Vec<String>, usize)> {
     let waiting = tasks
         .chain(items)
         .map(|(watcher, id, hold)| format!("{watcher}: {id} is left waiting: {}", hold.reason));
-    (!machine.is_busy()).then(|| (waiting.take(MAX_LISTED).collect(), machine.unwritten().count()))
+    (!machine.is_busy(now.steady)).then(|| (waiting.take(MAX_LISTED).collect(), machine.unwritten().count()))
 }

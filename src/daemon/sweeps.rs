@@ -106,21 +106,21 @@ impl Sweeper {
 
     async fn sweep(&self, context: &Context, is_routine: bool) -> Heartbeat {
         let name = self.source.name();
-        let (plan, halt_elsewhere) = context
+        let (plan, is_watched, halt_elsewhere) = context
             .ask(move |machine| {
                 (
-                    machine.is_watching(name).then(|| machine.plan(name)),
+                    machine.plan(name),
+                    machine.is_watching(name),
                     machine.halt_apart_from(name).map(str::to_owned),
                 )
             })
             .await;
-        let is_watched = plan.is_some();
-        let ticket = plan.as_ref().map_or(0, |plan| plan.ticket);
+        let ticket = plan.ticket;
         let found = caught(async {
-            let Some(plan) = plan else {
+            if !is_watched {
                 self.source.rest();
                 return Findings::default();
-            };
+            }
             self.source.sweep(Plan { is_routine, ..plan }).await
         });
         // A panic counts as a failed read: this source's tasks wait and say why, and the other sources go on.

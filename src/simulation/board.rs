@@ -40,15 +40,20 @@ impl World {
         self.issue(id).facts.markers.push(Marker { glyph, run, at });
     }
 
+    pub(super) fn open_issue(&mut self) -> TaskId {
+        let lane = self.random.bool().then(|| "codex".into());
+        let facts =
+            Facts { status: Some("Todo".into()), lane, created_at: Wall(self.time), ..Facts::default() };
+        let id = TaskId(format!("issue {}", self.board.issues.len()));
+        self.board.issues.insert(id.clone(), Issue { facts, ..Issue::default() });
+        self.request_sweep(BOARD);
+        id
+    }
+
     pub(super) fn act_on_board(&mut self) {
         let (time, action) = (self.time, self.random.u8(..6));
         let Some(id) = self.random.choice(self.board.issues.keys()).filter(|_| action > 1).cloned() else {
-            let lane = self.random.bool().then(|| "codex".into());
-            let facts =
-                Facts { status: Some("Todo".into()), lane, created_at: Wall(time), ..Facts::default() };
-            let id = TaskId(format!("issue {}", self.board.issues.len()));
-            self.board.issues.insert(id, Issue { facts, ..Issue::default() });
-            return self.request_sweep(BOARD);
+            return drop(self.open_issue());
         };
         let issue = self.issue(&id);
         match action {
@@ -70,7 +75,7 @@ impl World {
         let issue = &self.board.issues[id];
         let facts = claiming.map_or_else(|| issue.facts.clone(), |run| issue.facts.without(run));
         let request = Request {
-            watcher: "board".into(),
+            watcher: self.watcher(BOARD).name.clone(),
             thread: id.clone(),
             written_at: facts.created_at + EPOCH,
             digest: 0,

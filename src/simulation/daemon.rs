@@ -67,7 +67,8 @@ impl World {
             let now = self.now();
             let Some(machine) = &mut self.daemon.machine else { return };
             let step = machine.step(now, input);
-            writes.extend(step.writes);
+            // Rows that only move to a new name are no news to the ledger.
+            writes.extend(step.writes.into_iter().map(|write| (write, step.renames.0.is_empty())));
             effects.extend(step.effects);
             moves.extend(step.transitions);
         }
@@ -98,14 +99,15 @@ impl World {
         self.schedule_tick();
     }
 
-    fn commit(&mut self, mut writes: Vec<Write>) {
+    fn commit(&mut self, mut writes: Vec<(Write, bool)>) {
         if writes.is_empty() {
             return;
         }
         let now = self.now();
-        writes.push(Write::Put(Row::Anchor(Anchor { system: SystemClocks { boot: None, time: now }, now })));
-        for write in writes {
-            self.record_write(&write);
+        let anchor = Anchor { system: SystemClocks { boot: None, time: now }, now };
+        writes.push((Write::Put(Row::Anchor(anchor)), false));
+        for (write, is_news) in writes {
+            is_news.then(|| self.record_write(&write));
             match write {
                 Write::Put(row) => self.daemon.disk.insert(row.key(), row),
                 Write::Delete(key) => self.daemon.disk.remove(&key),
@@ -118,7 +120,7 @@ impl World {
     fn carry_out(&mut self, effect: Effect) {
         self.log(&effect);
         match effect {
-            Effect::Write { task, job } => self.write(*task, job),
+            Effect::Write { task, job } => self.write_unless_hung(*task, job),
             Effect::Attend(run) => self.attend(run),
             Effect::Stop(run) => self.stop(run),
             Effect::Discard { run, outcome } => {

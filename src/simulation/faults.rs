@@ -6,7 +6,7 @@ impl World {
     pub(super) fn break_something(&mut self) {
         let span = [5 * SECOND, 3 * MINUTE, 40 * MINUTE][self.random.usize(..3)];
         let until = self.time + self.random.i64(0..span);
-        let fault = self.random.u8(..31);
+        let fault = self.random.u8(..37);
         self.log(("fault", fault, until));
         match fault {
             0 | 1 => self.crash(),
@@ -29,6 +29,13 @@ impl World {
             24 => self.provider.model_limit_until = until,
             25 | 26 => self.provider.lapsed_until = until,
             27..30 => self.spoil_a_request_or_a_session(),
+            30 | 31 => {
+                let source = [NOTES, BOARD, MAIL][self.random.usize(..3)];
+                self.hang(source, until);
+            }
+            32..35 => self.rename_watchers(),
+            35 => self.disable_a_watcher(until),
+            _ if self.renamings > 0 => {}
             _ => self.damage_store(),
         }
     }

@@ -99,10 +99,10 @@ impl World {
             Write::Put(Row::Cursor(Cursor { watcher, id })) => {
                 let is_primed = matches!(&self.daemon.disk[&Key::Baseline(watcher.clone())], Row::Baseline(b) if b.primed);
                 let set = if is_primed { &mut self.ledger.seen } else { &mut self.ledger.history };
-                set.insert((watcher.clone(), id.clone()));
+                set.insert((first_name(watcher).to_owned(), id.clone()));
             }
             Write::Put(Row::BatchItem(item)) => {
-                let watcher = self.row(&item.batch).unwrap().watcher.clone();
+                let watcher = first_name(&self.row(&item.batch).unwrap().watcher).to_owned();
                 let earlier = self.ledger.batch_of.insert((watcher, item.text.clone()), item.batch.clone());
                 assert!(earlier.is_none() || self.ledger.was_damaged, "a row is in two batches: {item:?}");
                 assert!(item.position < 3, "a batch is too big");
@@ -214,7 +214,7 @@ impl World {
             assert!(*wakes <= most, "the wake budget of {} is exceeded", task.thread);
         }
         for item in &folder.items {
-            let is_first = self.ledger.prompted.insert((task.watcher.clone(), item.clone()));
+            let is_first = self.ledger.prompted.insert((first_name(&task.watcher).to_owned(), item.clone()));
             let goes_on = task.attempts.cut_off.is_some();
             assert!(is_first || goes_on || self.ledger.was_damaged, "row {item} is paid for twice");
         }
@@ -323,6 +323,7 @@ impl World {
                 Row::Run(run) => is_open(&run.task),
                 // One for each watcher, runner or row of a query.
                 Row::Baseline(_) | Row::Cooldown(_) | Row::Cursor(_) | Row::Anchor(_) => true,
+                Row::Fact(Fact::Watcher(_)) => true,
                 _ => false,
             };
             assert!(is_needed, "{row:?} is kept for ever");

@@ -101,7 +101,10 @@ impl World {
     /// The tidying that follows a commit may fail, or be cut off by a crash.
     pub(super) fn read_mail(&mut self) -> Sweep {
         let unsettled = self.mail.messages.values().filter(|message| !message.is_settled);
-        let messages: Vec<PeerMessage> = unsettled.map(|message| message.content.clone()).collect();
+        let mut messages: Vec<PeerMessage> = unsettled.map(|message| message.content.clone()).collect();
+        messages
+            .iter_mut()
+            .for_each(|message| message.address.party.watcher.clone_from(&self.watcher(MAIL).name));
         let filed = self.mail.filed.clone();
         for (&id, address) in &filed {
             self.feed(Input::ApprovalAsked { id, address: address.clone(), text: id.to_string() });
@@ -198,7 +201,7 @@ impl World {
             Write::Delete(Key::Pause(Scope::Thread(thread))) if self.mail.threads.contains_key(thread) => {
                 self.thread(thread).is_hurried = true;
             }
-            Write::Put(Row::Run(run)) if run.watcher == MAIL => {
+            Write::Put(Row::Run(run)) if first_name(&run.watcher) == MAIL => {
                 if let (Some(task), Some((_, report))) = (self.row(&run.task).cloned(), &run.ended) {
                     self.record_wake_end(&task, report);
                 }

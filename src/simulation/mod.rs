@@ -6,6 +6,7 @@
 mod board;
 mod daemon;
 mod faults;
+mod hangs;
 mod ledger;
 mod mail;
 mod notes;
@@ -13,6 +14,7 @@ mod provider;
 mod runs;
 mod tab;
 mod user;
+mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
@@ -20,8 +22,9 @@ use std::panic::catch_unwind;
 use std::sync::Mutex;
 
 use fastrand::Rng;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use self::watchers::{baseline_of, first_name};
 use crate::core::listing::{self, TableRow};
 use crate::core::*;
 use crate::limits::RETENTION;
@@ -46,6 +49,8 @@ struct World {
     trouble: f64,
     policy: Policy,
     is_switched_off: bool,
+    renamings: u32,
+    hang: hangs::Hang,
     daemon: daemon::Daemon,
     tab: tab::Tab,
     board: board::Board,
@@ -65,7 +70,9 @@ impl World {
         let mut watcher = |name: &str, source: &str, runners: &[(&str, bool)]| WatcherPolicy {
             name: name.into(),
             source: source.into(),
-            fingerprint: matches!(source, NOTES | QUERY).then_some(0),
+            identity: xxh3_64(name.as_bytes()),
+            has_baseline: matches!(source, NOTES | QUERY),
+            destination: source.into(),
             runners: runners
                 .iter()
                 .map(|&(name, spawns)| RunnerPolicy {
@@ -114,6 +121,8 @@ impl World {
             agenda: BTreeMap::new(),
             scheduled: 0,
             is_switched_off: false,
+            renamings: 0,
+            hang: hangs::Hang::default(),
             daemon: daemon::Daemon::default(),
             tab: tab::Tab::default(),
             board: board::Board::default(),

@@ -143,7 +143,7 @@ impl World {
         if block.is_deleted {
             return Observation::gone(block.id.clone());
         }
-        let presence = match (read_text, block.is_linked) {
+        let presence = match (read_text, self.is_request(block)) {
             (false, _) => Presence::Unread,
             (true, false) => Presence::Unrequested,
             (true, true) => Presence::Requested(self.request(block)),
@@ -152,10 +152,16 @@ impl World {
             None => !block.replies.is_empty(),
             key => block.replies.contains(&key) || block.replies.contains(&None),
         };
+        let mut properties = block.properties.clone();
+        self.daemon.machine.iter().for_each(|machine| properties.follow(&machine.rows().past_renames()));
         Observation {
             lacks_reply: self.row(&block.id).is_some_and(|task| !has_reply(task)),
-            ..block.properties.observation(block.id.as_str(), presence)
+            ..properties.observation(block.id.as_str(), presence)
         }
+    }
+
+    fn is_request(&self, block: &Block) -> bool {
+        block.is_linked && !self.is_disabled(&block.watcher)
     }
 
     fn request(&self, block: &Block) -> Request {
@@ -164,7 +170,7 @@ impl World {
         let executor = executor_of(&block.watcher);
         let inherited = || self.notes.blocks[&block.thread].properties.session(executor.name());
         Request {
-            watcher: block.watcher.clone(),
+            watcher: self.watcher(&block.watcher).name.clone(),
             thread: block.thread.clone(),
             written_at: Wall(block.edited_at),
             digest: block.text,
@@ -182,8 +188,10 @@ impl World {
 
     pub(super) fn is_candidate(&self, block: &Block, baselines: &BTreeMap<String, Baseline>) -> bool {
         let is_history = || {
-            block.properties.status() == Status::None && block.edited_at < baselines[&block.watcher].since.0
+            block.properties.status() == Status::None
+                && baseline_of(baselines, &block.watcher)
+                    .is_none_or(|baseline| block.edited_at < baseline.since.0)
         };
-        block.is_linked && !block.is_deleted && block.properties.is_pending() && !is_history()
+        self.is_request(block) && !block.is_deleted && block.properties.is_pending() && !is_history()
     }
 }

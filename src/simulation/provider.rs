@@ -22,7 +22,7 @@ pub struct Provider {
 impl World {
     /// The verdict on a run in which the model will do no work.
     pub(super) fn refusal(&mut self, task: &Task) -> Option<Verdict> {
-        let watcher = self.policy.watcher(&task.watcher).unwrap();
+        let watcher = self.watcher(&task.watcher);
         let model = watcher.runners.iter().find(|runner| runner.name == task.runner).unwrap().model.clone();
         let Provider { outage_until, model_limit_until, model_overload_until, lapsed_until, .. } =
             self.provider;
@@ -71,7 +71,7 @@ impl World {
         // What is typed while the clock is behind a baseline is history.
         let baselines = self.daemon.machine.as_ref().unwrap().rows().baselines.values();
         self.pass(baselines.map(|baseline| baseline.since - self.now().wall).fold(0, Millis::max));
-        let drill = self.random.u8(..5);
+        let drill = self.random.u8(..6);
         self.policy.runs_per_hour = 200;
         // In a pool, the other requests might all go to a runner that has nothing to do with the fault.
         self.policy.watchers[0].runners.truncate(if drill < 2 { 2 } else { 1 });
@@ -82,6 +82,7 @@ impl World {
             0 => self.odd_requests_fail_and_block_nobody(watcher),
             1 => self.a_lapsed_account_holds_the_queue(),
             2 => self.a_broken_session_is_left_behind(watcher),
+            5 => self.a_hung_destination_stalls_only_its_own_work(watcher),
             3 => {
                 self.a_models_trouble_spares_the_others(|provider, until| provider.model_limit_until = until)
             }
@@ -99,7 +100,7 @@ impl World {
 
     /// In time for a few probes and a run.
     #[track_caller]
-    fn answers_a_new_request(&mut self, watcher: &str) -> TaskId {
+    pub(super) fn answers_a_new_request(&mut self, watcher: &str) -> TaskId {
         let id = self.mention(None, watcher);
         self.pass(15 * MINUTE);
         self.check_status(&id, Status::Done);
@@ -152,7 +153,7 @@ impl World {
         (0..4).for_each(|_| _ = self.answers_a_new_request("claude"));
         let rows = self.daemon.machine.as_ref().unwrap().rows();
         assert!(
-            rows.open_tasks().any(|task| task.watcher == "rows"),
+            rows.open_tasks().any(|task| first_name(&task.watcher) == "rows"),
             "the limited model's task does not wait"
         );
     }

@@ -149,7 +149,7 @@ impl World {
         self.record_end(run, &report);
         let task = self.folder(run).task.clone();
         if self.runs.agent_loops && report.verdict == Verdict::Answered && task.source == NOTES {
-            self.mention(Some(task.thread), &task.watcher);
+            self.mention(Some(task.thread), first_name(&task.watcher));
         }
         if self.runs.folders[&run].attended_in == Some(self.daemon.life) {
             self.in_daemon(1, move |world| world.feed(Input::Ended { run, report }));

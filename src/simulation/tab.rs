@@ -136,11 +136,13 @@ impl World {
     fn read_rows(&self, plan: &Plan) -> Sweep {
         let present = self.notes.rows.iter().enumerate().filter(|(_, is_present)| **is_present);
         let items: Vec<_> = present.map(|(id, _)| (id.to_string(), id.to_string())).collect();
-        let arrivals = ["rows", "ambient rows"].map(|watcher| Arrivals {
-            watcher: watcher.into(),
-            baseline: plan.baselines[watcher].clone(),
-            items: items.clone(),
-        });
+        let arrivals = ["rows", "ambient rows"]
+            .map(|watcher| baseline_of(&plan.baselines, watcher).unwrap())
+            .map(|baseline| Arrivals {
+                watcher: baseline.watcher.clone(),
+                baseline: baseline.clone(),
+                items: items.clone(),
+            });
         Sweep { arrivals: arrivals.into(), ..Sweep::default() }
     }
 

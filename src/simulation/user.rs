@@ -262,7 +262,7 @@ impl World {
 
     fn change_settings(&mut self, watcher: &str) {
         match self.random.u8(..4) {
-            0 => self.order(Order::Pause(Scope::Watcher(watcher.into()))),
+            0 => self.order(Order::Pause(Scope::Watcher(self.watcher(watcher).name.clone()))),
             1 => {
                 self.policy.watchers[0].notify_only ^= true;
                 self.feed(Input::Configure(self.policy.clone()));

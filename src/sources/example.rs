@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Accounts, Context, Findings, Source, SourceKind, Tab, blocking, launch, policy, prompt, reply};
+use super::{Accounts, Context, Findings, Source, SourceKind, Tab, blocking, launch, prompt, reply};
 use crate::config::{Checker, Config, Paths, Problem, SourceSettings, Waits, Watcher};
 use crate::core::{Arrivals, Job, Plan, RunId, Task, WatcherPolicy, WriteResult};
 use crate::util::check::Check;
@@ -44,11 +44,12 @@ impl SourceKind for Example {
         Arc::new(Folders { context })
     }
 
+    fn looks_at(&self) -> String {
+        self.folder.to_string_lossy().into()
+    }
+
     fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
-        WatcherPolicy {
-            fingerprint: policy::fingerprint(Self::NAME, &self.folder.to_string_lossy()),
-            ..defaults
-        }
+        WatcherPolicy { has_baseline: true, ..defaults }
     }
 
     async fn doctor(&self, watcher: &Watcher, _: &Config, _: &Paths, _: &Accounts) -> Vec<Check> {

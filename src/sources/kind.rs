@@ -20,6 +20,10 @@ pub trait SourceKind: SourceSettings {
     /// Called once, whether or not the config has such a watcher yet.
     fn start(context: Arc<Context>, tab: Arc<Tab>) -> Arc<dyn Source>;
 
+    /// What the watcher looks at. Its hash is stored: a watcher is known by it under a new name, and a change of it
+    /// starts a new baseline.
+    fn looks_at(&self) -> String;
+
     /// How the machine is to treat this watcher's tasks.
     fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy;
 
@@ -82,6 +86,7 @@ pub struct Kind {
     pub keys: SourceKeys,
     pub traits: Traits,
     pub start: fn(Arc<Context>, Arc<Tab>) -> Arc<dyn Source>,
+    pub looks_at: fn(&Watcher) -> String,
     pub policy: fn(&Watcher, WatcherPolicy) -> WatcherPolicy,
     pub doctor: for<'a> fn(&'a Watcher, &'a Config, &'a Paths, &'a Accounts) -> Later<'a, Vec<Check>>,
     pub doctor_in_notes: for<'a> fn(&'a Watcher, &'a str, &'a Client) -> Later<'a, Check>,
@@ -94,6 +99,7 @@ impl Kind {
             keys: SourceKeys::of::<S>(),
             traits: S::TRAITS,
             start: S::start,
+            looks_at: |watcher| S::looks_at(settings(watcher)),
             policy: |watcher, defaults| S::policy(settings(watcher), defaults),
             doctor: |watcher, config, paths, accounts| {
                 Box::pin(S::doctor(settings(watcher), watcher, config, paths, accounts))

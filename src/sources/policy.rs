@@ -8,11 +8,14 @@ use crate::core::{Executor, Policy, RunnerPolicy, WatcherPolicy};
 use crate::limits::MAX_ATTEMPTS;
 
 pub fn policy(config: &Config) -> Policy {
+    let policies =
+        |all: &[Watcher]| all.iter().map(|watcher| watcher_policy(watcher, config.billing)).collect();
     Policy {
         max_concurrent: config.max_concurrent,
         runs_per_hour: config.runs_per_hour,
         max_daily_cost_micro_usd: config.max_daily_cost_micro_usd,
-        watchers: config.watchers.iter().map(|watcher| watcher_policy(watcher, config.billing)).collect(),
+        watchers: policies(&config.watchers),
+        disabled: policies(&config.disabled_watchers),
     }
 }
 
@@ -25,10 +28,13 @@ fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
         let subscription = agents::billing_of(runner, billing) == Billing::Subscription;
         RunnerPolicy { name: name.to_owned(), executor, model: runner.model.clone(), subscription }
     };
+    let kind = super::of(watcher);
     let defaults = WatcherPolicy {
         name: watcher.name.clone(),
         source: watcher.kind.to_owned(),
-        fingerprint: None,
+        identity: xxh3_64(format!("{}\n{}", watcher.kind, (kind.looks_at)(watcher)).as_bytes()),
+        has_baseline: false,
+        destination: watcher.kind.to_owned(),
         runners: watcher.runners.iter().map(runner_policy).collect(),
         shows_status: false,
         counts_attempts: false,
@@ -41,10 +47,5 @@ fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
         peers: Vec::new(),
         debounce_ms: 0,
     };
-    (super::of(watcher).policy)(watcher, defaults)
-}
-
-/// Of what a watcher looks at. It is stored, and a change starts a new baseline.
-pub fn fingerprint(source: &str, looks_at: &str) -> Option<u64> {
-    Some(xxh3_64(format!("{source}\n{looks_at}").as_bytes()))
+    (kind.policy)(watcher, defaults)
 }

@@ -1,5 +1,6 @@
 mod copies;
 mod formats;
+mod renames;
 mod sample_rows;
 
 use std::fs;

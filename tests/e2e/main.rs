@@ -34,6 +34,7 @@ mod property_rows;
 mod queries;
 mod readiness;
 mod released;
+mod renames;
 mod replies;
 mod retry;
 mod runners;

@@ -107,6 +107,11 @@ impl Machine {
         if let Some(clears_at) = hold.clears_at {
             self.review.due_by(clears_at);
         }
+        if let Some(at) = self.next_stall(self.now.steady)
+            && matches!(hold.gate, Gate::MaxConcurrent | Gate::RunnerCooldown)
+        {
+            self.review.due_by(at);
+        }
         let is_news = match hold.gate {
             Gate::RunsPerHour => self.first_time_in(HOUR, CounterName::HourlyBudgetNotice),
             Gate::DailyCost => {

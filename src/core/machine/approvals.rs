@@ -15,7 +15,8 @@ impl Machine {
     }
 
     /// `id` holds the time of asking. A run that is tried again may ask the same again, which is one question.
-    pub(super) fn approval_asked(&mut self, id: RunId, address: Address, text: String) {
+    pub(super) fn approval_asked(&mut self, id: RunId, mut address: Address, text: String) {
+        self.rows.past_renames().watcher(&mut address.party.watcher);
         let now = self.now.steady;
         let is_same = |other: &Approval| other.address.thread == address.thread && other.text == text;
         if self.rows.approvals.contains_key(&id) || self.pending_approvals(now).any(is_same) {

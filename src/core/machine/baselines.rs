@@ -7,7 +7,7 @@ impl Machine {
     /// A watcher's history ends at its first start, and again when it is pointed at something else.
     pub(super) fn start_baselines(&mut self) {
         for watcher in self.policy.watchers.clone() {
-            let fingerprint @ Some(_) = watcher.fingerprint else { continue };
+            let fingerprint @ Some(_) = watcher.fingerprint() else { continue };
             match self.rows.baselines.get(&watcher.name).cloned() {
                 Some(baseline) if baseline.fingerprint == fingerprint => {}
                 Some(imported) if imported.fingerprint.is_none() => {
@@ -24,7 +24,7 @@ impl Machine {
         let policy = self.policy.watcher(watcher).cloned();
         self.put(Row::Baseline(Baseline {
             watcher: watcher.to_owned(),
-            fingerprint: policy.as_ref().and_then(|policy| policy.fingerprint),
+            fingerprint: policy.as_ref().and_then(|policy| policy.fingerprint()),
             since: self.now.wall,
             primed: false,
         }));

@@ -7,7 +7,7 @@ use crate::util::text::counted;
 /// Takes the steady time, so that asking changes nothing.
 type Check = fn(&Machine, &Task, Steady) -> Option<Hold>;
 
-const GATES: [Check; 20] = [
+const GATES: [Check; 21] = [
     kill_switch,
     source,
     unread_switch,
@@ -17,6 +17,7 @@ const GATES: [Check; 20] = [
     notify_only,
     paused,
     backoff,
+    stalled,
     failed_wake,
     debounce,
     runner_cooldown,
@@ -39,15 +40,16 @@ impl Machine {
     /// Whether something holds every task, whichever it is.
     pub(super) fn is_saturated(&self) -> bool {
         self.halt().is_some()
-            || self.slots_are_full()
+            || self.slots_are_full(self.now.steady)
             || self.hour_is_spent(self.now.steady).or(self.day_is_spent(self.now.steady)).is_some()
     }
 
     /// Whether an admitted task must go back after all, because of what happened while it was claimed.
     pub(super) fn is_recalled(&self, task: &Task) -> bool {
-        [kill_switch, unread_switch, disabled, notify_only, paused]
-            .iter()
-            .any(|gate| gate(self, task, self.now.steady).is_some())
+        let now = self.now.steady;
+        let has_lost_its_slot = self.is_stalled(task, now) && self.slots_are_full(now);
+        let gates = [kill_switch, unread_switch, disabled, notify_only, paused];
+        has_lost_its_slot || gates.iter().any(|gate| gate(self, task, now).is_some())
     }
 
     /// When the request's author will have finished with it, as far as is known.
@@ -56,8 +58,8 @@ impl Machine {
         live.map_or(Steady::MIN, |live| live.editing_until).max(task.ask.quiet_at)
     }
 
-    fn slots_are_full(&self) -> bool {
-        self.rows.slot_holders.len() >= self.policy.max_concurrent as usize
+    fn slots_are_full(&self, now: Steady) -> bool {
+        self.slots_in_use(now) >= self.policy.max_concurrent as usize
     }
 }
 
@@ -103,7 +105,9 @@ impl Machine {
 
 fn disabled(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     let Some(watcher) = machine.policy.watcher(&task.watcher) else {
-        return Some(Hold::new(Gate::Disabled, "its watcher is disabled, or no longer in the config", None));
+        let fate =
+            if machine.policy.is_disabled(&task.watcher) { "disabled" } else { "no longer in the config" };
+        return Some(Hold::new(Gate::Disabled, format!("its watcher is {fate}"), None));
     };
     let is_gone = task.peer.as_ref().is_some_and(|peer| !watcher.peers.contains(peer));
     is_gone.then(|| Hold::new(Gate::Disabled, "its peer is no longer in the config", None))
@@ -146,6 +150,10 @@ fn backoff(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
     }
     let (reason, until) = machine.live.get(&task.id)?.trouble.clone().filter(|(_, until)| *until > now)?;
     Some(Hold::new(Gate::Backoff, reason, Some(until)))
+}
+
+fn stalled(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
+    machine.behind_stalled_claim(task, now)
 }
 
 fn failed_wake(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
@@ -232,9 +240,9 @@ fn peer_share(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
     Some(Hold::new(Gate::PeerShare, reason, Some(clears_at)))
 }
 
-fn max_concurrent(machine: &Machine, _: &Task, _: Steady) -> Option<Hold> {
+fn max_concurrent(machine: &Machine, _: &Task, now: Steady) -> Option<Hold> {
     let reason = || format!("every slot is busy (maxConcurrent: {})", machine.policy.max_concurrent);
-    machine.slots_are_full().then(|| Hold::new(Gate::MaxConcurrent, reason(), None))
+    machine.slots_are_full(now).then(|| Hold::new(Gate::MaxConcurrent, reason(), None))
 }
 
 pub(super) fn no_daemon(machine: &Machine, _: &Task, _: Steady) -> Option<Hold> {

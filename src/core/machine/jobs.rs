@@ -1,21 +1,18 @@
 //! Deriving each task's next effect from its row. A task has one write in flight at most.
 
+mod allowance;
 mod outcomes;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::rows::{Place, place};
+use self::allowance::Allowance;
+use super::rows::place;
 use super::{Effect, Job, Machine};
 use crate::core::{
     Event, Millis, Observation, Phase, Presence, Progress, RunId, State, Status, Steady, Task, TaskId,
 };
 
-/// The source serves the owner too, so a backlog is written out a little at a time.
-const MAX_WRITES_IN_FLIGHT: usize = 8;
-const MAX_COSMETIC_IN_FLIGHT: usize = 2;
 const ACTIVITY_EVERY: Millis = 500;
-const LABELS_AT_ONCE: Millis = 100;
-const LABEL_EVERY: Millis = 100;
 const STREAM_EVERY: Millis = 1500;
 /// Each write carries the whole text, so a long one is written less often and the bytes stay linear in time.
 const STREAM_BYTES_PER_MS: usize = 16;
@@ -52,15 +49,8 @@ pub(super) struct Live {
 pub(super) struct Pending {
     /// Tasks whose effect has to be worked out again.
     changed: BTreeSet<TaskId>,
-    /// Tasks whose write waits for room: those that move a task on, those that show a run's progress, and those
-    /// that say why a task waits.
-    essential: BTreeSet<Place>,
-    progress: BTreeSet<Place>,
-    labels: BTreeSet<Place>,
-    /// When the labels written so far will have been paid off, at one every `LABEL_EVERY`.
-    labels_paid_at: Steady,
-    in_flight: usize,
-    cosmetic_in_flight: usize,
+    /// By destination.
+    pub allowances: BTreeMap<String, Allowance>,
     timers: BTreeSet<(Steady, TaskId)>,
     /// Closed tasks that one more sweep must see, for an ask that crossed their final status.
     pub just_closed: BTreeSet<TaskId>,
@@ -68,40 +58,14 @@ pub(super) struct Pending {
 
 impl Pending {
     pub fn next_deadline(&self) -> Option<Steady> {
-        let label_at =
-            (!self.labels.is_empty() && self.has_room_for_cosmetic()).then(|| self.next_label_at());
-        self.timers.first().map(|(at, _)| *at).into_iter().chain(label_at).min()
+        let labels = self.allowances.values().filter_map(Allowance::next_deadline);
+        labels.chain(self.timers.first().map(|(at, _)| *at)).min()
     }
 
-    fn has_room_for_cosmetic(&self) -> bool {
-        self.in_flight < MAX_WRITES_IN_FLIGHT && self.cosmetic_in_flight < MAX_COSMETIC_IN_FLIGHT
-    }
-
-    fn next_label_at(&self) -> Steady {
-        self.labels_paid_at - LABELS_AT_ONCE * LABEL_EVERY
-    }
-
-    fn next_with_room(&mut self, now: Steady) -> Option<Place> {
-        if self.in_flight < MAX_WRITES_IN_FLIGHT && !self.essential.is_empty() {
-            self.essential.pop_first()
-        } else if self.has_room_for_cosmetic() {
-            self.progress
-                .pop_first()
-                .or_else(|| (self.next_label_at() <= now).then(|| self.labels.pop_first())?)
-        } else {
-            None
-        }
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.in_flight == 0
-    }
-}
-
-impl Job {
-    /// The write only keeps the owner informed, so the task does not wait for it.
-    fn is_cosmetic(&self) -> bool {
-        matches!(self, Self::Show { .. } | Self::Stream { .. })
+    fn next_with_room(&mut self, now: Steady) -> Option<(String, TaskId)> {
+        let mut allowances = self.allowances.iter_mut();
+        allowances
+            .find_map(|(name, allowance)| allowance.next_with_room(now).map(|(_, id)| (name.clone(), id)))
     }
 }
 
@@ -221,20 +185,26 @@ impl Machine {
         while let Some(id) = self.jobs.changed.pop_first() {
             let Some(task) = self.task(&id) else { continue };
             self.follow_process(&task);
-            match self.job_for(&task) {
-                Some(Job::Show { status: Status::Queued, .. }) => self.jobs.labels.insert(place(&task)),
-                Some(job) if job.is_cosmetic() => self.jobs.progress.insert(place(&task)),
-                Some(_) => self.jobs.essential.insert(place(&task)),
-                None => false,
-            };
+            if let Some(job) = self.job_for(&task) {
+                self.allowance(&task).enqueue(place(&task), &job);
+            }
         }
-        while let Some((_, id)) = self.jobs.next_with_room(self.now.steady) {
-            if let Some(task) = self.task(&id)
+        while let Some((destination, id)) = self.jobs.next_with_room(self.now.steady) {
+            if let Some(task) = self.task(&id).filter(|task| self.destination(task) == destination)
                 && let Some(job) = self.job_for(&task)
             {
                 self.issue(task, job);
             }
         }
+    }
+
+    fn allowance(&mut self, task: &Task) -> &mut Allowance {
+        self.jobs.allowances.entry(self.destination(task).to_owned()).or_default()
+    }
+
+    /// A write that waits for room may have another destination under a new config.
+    pub(super) fn reroute_jobs(&mut self) {
+        self.jobs.changed.extend(self.rows.open_tasks().map(|task| task.id.clone()));
     }
 
     fn follow_process(&mut self, task: &Task) {
@@ -307,9 +277,7 @@ impl Machine {
         let live = self.live.entry(task.id.clone()).or_default();
         live.in_flight = Some(job.clone());
         match job {
-            Job::Show { status: Status::Queued, .. } => {
-                self.jobs.labels_paid_at = self.jobs.labels_paid_at.max(now) + LABEL_EVERY
-            }
+            Job::Show { status: Status::Queued, .. } => {}
             Job::Show { .. } => live.show_at = now + ACTIVITY_EVERY,
             Job::Stream { key, .. } => {
                 let rest = Millis::try_from(live.progress.text_bytes / STREAM_BYTES_PER_MS).unwrap_or(0);
@@ -325,8 +293,7 @@ impl Machine {
         } else {
             self.undos.release(&task.id)
         }
-        self.jobs.in_flight += 1;
-        self.jobs.cosmetic_in_flight += usize::from(job.is_cosmetic());
+        self.allowance(&task).begin(task.id.clone(), &job, now);
         self.step.effects.push(Effect::Write { task: Box::new(task), job });
     }
 }

@@ -19,7 +19,7 @@ impl Machine {
     }
 
     pub(super) fn rules(&self, task: &Task) -> Rules {
-        self.policy.watcher(&task.watcher).map_or(Rules::without_limits(self.now), |policy| Rules {
+        self.policy.enabled_or_not(&task.watcher).map_or(Rules::without_limits(self.now), |policy| Rules {
             now: self.now,
             max_attempts: policy.max_attempts,
             source_counts_attempts: policy.counts_attempts,

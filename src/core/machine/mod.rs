@@ -24,9 +24,11 @@ mod pauses;
 mod policy;
 mod pool;
 mod recovery;
+mod renames;
 mod rows;
 mod runs;
 mod spend;
+mod stalls;
 mod switches;
 mod undo;
 mod upkeep;
@@ -40,6 +42,7 @@ pub use input::{
     WriteResult,
 };
 pub use policy::{Policy, RunnerPolicy, WatcherPolicy};
+pub use renames::{Renames, own_runner_name};
 pub use rows::Rows;
 pub use view::Plan;
 
@@ -55,6 +58,7 @@ pub struct Step {
     pub transitions: Vec<Transition>,
     /// Outbox rows that have used up their attempts.
     pub abandoned: Vec<Topic>,
+    pub renames: Renames,
 }
 
 /// An event, and what the table made of it.
@@ -76,6 +80,8 @@ pub struct Machine {
     tick: u64,
     /// The step of the last new baseline. Sweeps planned before it may have taken history for requests.
     rebaselined_in: u64,
+    /// The step of the last rename. Sweeps planned before it use the old names.
+    renamed_in: u64,
     entropy: u128,
     step: Step,
     /// No daemon is running: orders are recorded, and nothing else moves.
@@ -88,8 +94,8 @@ pub struct Machine {
     undos: undo::Undos,
     /// Peers with a message that found no room.
     turned_away: BTreeSet<Party>,
-    /// Outbox rows whose delivery is under way.
-    sending: BTreeSet<Topic>,
+    /// Outbox rows whose delivery is under way, and since when.
+    sending: BTreeMap<Topic, Steady>,
     outbox_at: Option<Steady>,
     upkeep_at: Steady,
 }
@@ -111,6 +117,7 @@ impl Machine {
             now,
             tick: 0,
             rebaselined_in: 0,
+            renamed_in: 0,
             entropy: entropy.into(),
             step: Step::default(),
             is_dormant: false,
@@ -121,7 +128,7 @@ impl Machine {
             review: admission::Review::default(),
             undos: undo::Undos::default(),
             turned_away: BTreeSet::new(),
-            sending: BTreeSet::new(),
+            sending: BTreeMap::new(),
             outbox_at: Some(now.steady),
             upkeep_at: now.steady,
         };
@@ -129,9 +136,11 @@ impl Machine {
         machine
     }
 
-    /// Makes it a machine for a command that has opened the store itself.
-    pub fn lie_dormant(&mut self, policy: Policy) {
+    /// Makes it a machine for a command that has opened the store itself. A command that only reads can drop the step.
+    pub fn lie_dormant(&mut self, policy: Policy) -> Step {
         (self.is_dormant, self.policy) = (true, policy);
+        self.follow_renames();
+        std::mem::take(&mut self.step)
     }
 
     pub fn is_dormant(&self) -> bool {
@@ -145,6 +154,7 @@ impl Machine {
             Input::Tick => {}
             Input::Configure(policy) => self.configure(policy),
             Input::Switch(reason) => self.set_switch(reason),
+            Input::Swept(sweep) if sweep.ticket < self.renamed_in => {}
             Input::Swept(sweep) => self.swept(sweep),
             Input::PeerMessages(messages) => messages.into_iter().for_each(|message| self.receive(message)),
             Input::OwnerWrote(address) => self.owner_wrote(&address),
@@ -193,7 +203,9 @@ impl Machine {
 
     fn configure(&mut self, policy: Policy) {
         self.policy = policy;
+        self.follow_renames();
         self.start_baselines();
+        self.reroute_jobs();
         self.review.request();
     }
 

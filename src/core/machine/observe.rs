@@ -161,11 +161,24 @@ impl Machine {
                 Event::ClosedElsewhere(if shown.status == Status::Done { Ending::Done } else { failure })
             }
             Presence::Gone => Event::TargetDeleted,
+            Presence::Unrequested if self.is_overlooked(&task, observation) => {
+                match task.is_stopped(observation) {
+                    true => Event::Stop,
+                    false => return,
+                }
+            }
             Presence::Unrequested => Event::Withdrawn { has_status: shown.status.is_open() && !is_taken },
             Presence::Requested(_) if task.is_stopped(observation) => Event::Stop,
             Presence::Requested(request) => return self.update_request(task, queued, request, observation),
         };
         self.fire(&mut task, event);
+    }
+
+    /// A source does not look for a disabled watcher's requests, so finding none withdraws nothing.
+    pub(super) fn is_overlooked(&self, task: &Task, observation: &Observation) -> bool {
+        observation.presence == Presence::Unrequested
+            && task.state().is_queued()
+            && self.policy.is_disabled(&task.watcher)
     }
 
     fn update_request(

@@ -32,7 +32,7 @@ impl Machine {
             Order::Retry(id) => refusal(id, Event::Retry),
             Order::Decide(id, _) => self.objection_to_deciding(*id, now.steady),
             Order::Rebaseline(name) => unknown_watcher(name).or_else(|| {
-                let has_none = self.policy.watcher(name)?.fingerprint.is_none();
+                let has_none = !self.policy.watcher(name)?.has_baseline;
                 has_none.then(|| format!("{name} has no baseline; `pause` or `cancel` holds its tasks back"))
             }),
             Order::Pause(Scope::Watcher(name)) => unknown_watcher(name),

@@ -98,7 +98,7 @@ impl Machine {
         for item in self.in_turn() {
             let is_cut_off =
                 item.message.as_ref().is_some_and(|(source, _)| self.is_cut_off(source, &item.party.watcher));
-            if self.sending.contains(&item.topic) || is_cut_off {
+            if self.sending.contains_key(&item.topic) || is_cut_off {
                 continue;
             }
             if item.attempts >= max_attempts(&item) {
@@ -147,7 +147,7 @@ impl Machine {
     /// A queue full of rows that cannot go yet must not hold up one that can. One of them steps out.
     fn yield_a_place(&mut self) -> bool {
         let mut queued =
-            self.rows.outbox.values().filter(|item| item.queued && !self.sending.contains(&item.topic));
+            self.rows.outbox.values().filter(|item| item.queued && !self.sending.contains_key(&item.topic));
         let Some(item) = queued.next_back().cloned() else { return false };
         self.put(Row::Outbox(OutboxItem { queued: false, ..item }));
         true
@@ -207,7 +207,7 @@ impl Machine {
                 })
             }
         };
-        self.sending.insert(item.topic.clone());
+        self.sending.insert(item.topic.clone(), self.now.steady);
         self.put(Row::Outbox(item));
         self.step.effects.push(effect);
     }

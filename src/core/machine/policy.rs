@@ -7,12 +7,22 @@ pub struct Policy {
     pub max_concurrent: u32,
     pub runs_per_hour: u32,
     pub max_daily_cost_micro_usd: Option<u64>,
+    /// The enabled ones.
     pub watchers: Vec<WatcherPolicy>,
+    pub disabled: Vec<WatcherPolicy>,
 }
 
 impl Policy {
     pub fn watcher(&self, name: &str) -> Option<&WatcherPolicy> {
         self.watchers.iter().find(|watcher| watcher.name == name)
+    }
+
+    pub(super) fn is_disabled(&self, name: &str) -> bool {
+        self.disabled.iter().any(|watcher| watcher.name == name)
+    }
+
+    pub(super) fn enabled_or_not(&self, name: &str) -> Option<&WatcherPolicy> {
+        self.watchers.iter().chain(&self.disabled).find(|watcher| watcher.name == name)
     }
 
     /// Each peer, and each watcher that has none.
@@ -39,8 +49,12 @@ impl Policy {
 pub struct WatcherPolicy {
     pub name: String,
     pub source: String,
-    /// Of what it looks at; a change starts a new baseline. `None` if nothing that it finds is history.
-    pub fingerprint: Option<u64>,
+    /// A hash of what it looks at, by which it is known under a new name.
+    pub identity: u64,
+    /// What it finds at its first start is history, and so again when its identity changes.
+    pub has_baseline: bool,
+    /// Where its writes go, in the owner's words. Watchers with the same destination share an allowance.
+    pub destination: String,
     /// Never empty.
     pub runners: Vec<RunnerPolicy>,
     /// Whether its tasks have somewhere to show `queued` and `running`.
@@ -58,6 +72,13 @@ pub struct WatcherPolicy {
     pub peers: Vec<String>,
     /// How long a peer's message waits for the next.
     pub debounce_ms: Millis,
+}
+
+impl WatcherPolicy {
+    /// For its baseline, if it has one.
+    pub(super) fn fingerprint(&self) -> Option<u64> {
+        self.has_baseline.then_some(self.identity)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -20,7 +20,9 @@ impl Machine {
 
     /// The runner's cooldown, while that lasts or another run is probing it. Of two, the longer.
     pub(super) fn cooldown_of<'a>(&'a self, runner: &'a RunnerPolicy, now: Steady) -> Option<&'a Cooldown> {
-        let is_probing = |run| self.task_of(run).is_some_and(|task| task.state().holds_slot());
+        let is_probing = |run| {
+            self.task_of(run).is_some_and(|task| task.state().holds_slot() && !self.is_stalled(task, now))
+        };
         (self.rows.cooldowns_of(&runner.name, &runner.model))
             .filter(|cooldown| cooldown.until > now || cooldown.probe.is_some_and(is_probing))
             .max_by_key(|cooldown| cooldown.until)

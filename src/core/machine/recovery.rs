@@ -34,7 +34,7 @@ impl Machine {
         for (watcher, since, primed) in
             since.chain(import.cursors.iter().map(|(watcher, _)| (watcher, now.wall, true)))
         {
-            let fingerprint = self.policy.watcher(watcher).and_then(|policy| policy.fingerprint);
+            let fingerprint = self.policy.watcher(watcher).and_then(|policy| policy.fingerprint());
             self.put(Row::Baseline(Baseline { watcher: watcher.clone(), fingerprint, since, primed }));
         }
         for (watcher, ids) in import.cursors {
@@ -57,7 +57,10 @@ impl Machine {
     }
 
     /// Gives a run that has no row one, so that its answer is delivered and not paid for again.
-    pub(super) fn adopt(&mut self, orphan: Orphan) {
+    pub(super) fn adopt(&mut self, mut orphan: Orphan) {
+        let renames = self.rows.past_renames();
+        renames.watcher(&mut orphan.address.party.watcher);
+        renames.runner(&mut orphan.runner);
         // A restored backup can hold a row from before the run. That row is replaced, unless it has an answer
         // of its own still to deliver.
         let is_superseded = |task: &Task| {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::core::{
-    Anchor, Approval, Baseline, Conversation, Cooldown, Counter, CounterName, Fact, FactKey, Key, Millis,
-    NoticeAttempt, OutboxItem, Party, Pause, Predecessor, Resumption, Row, Run, RunId, Scope, SessionId,
-    SessionUsage, State, Steady, Task, TaskId, Topic, Wakes, Wall, Write,
+    Anchor, Approval, Baseline, BatchItem, Conversation, Cooldown, Counter, CounterName, Cursor, Fact,
+    FactKey, Key, Launch, Millis, NoticeAttempt, OutboxItem, Party, Pause, Predecessor, Resumption, Row, Run,
+    RunId, Scope, SessionId, SessionUsage, State, Steady, Task, TaskId, Topic, Wakes, Wall, Write,
 };
 
 /// A place in the queue: oldest request first.
@@ -41,6 +41,8 @@ pub struct Rows {
     /// Tasks that are not closed, by thread.
     pub(super) open: BTreeSet<(TaskId, Place)>,
     pub(super) slot_holders: BTreeSet<TaskId>,
+    /// The slot holders that wait for a write, oldest first.
+    pub(super) claims: BTreeSet<(Steady, TaskId)>,
     thread_holders: BTreeSet<(TaskId, TaskId)>,
     session_holders: BTreeSet<(SessionId, TaskId)>,
     pub(super) launch_total: u64,
@@ -144,12 +146,49 @@ impl Rows {
         if task.state().holds_thread() {
             set(&mut self.thread_holders, (task.thread.clone(), task.id.clone()), present);
         }
+        if task.state().is_claim() {
+            set(&mut self.claims, (task.current.since(), task.id.clone()), present);
+        }
         if task.state().holds_slot() {
             set(&mut self.slot_holders, task.id.clone(), present);
             if let Some(session) = &task.ask.session {
                 set(&mut self.session_holders, (session.clone(), task.id.clone()), present);
             }
         }
+    }
+
+    /// A copy of each row.
+    pub fn all(&self) -> impl Iterator<Item = Row> {
+        let cursors = self.cursors.iter().flat_map(|(watcher, ids)| {
+            ids.iter().map(|id| Cursor { watcher: watcher.clone(), id: id.clone() })
+        });
+        let items = self.batch_items.iter().map(|((batch, position), text)| BatchItem {
+            batch: batch.clone(),
+            position: *position,
+            text: text.clone(),
+        });
+        let launches = self.launches.iter().map(|(&(at, run), &count)| {
+            let peer = self.launches_by_peer.iter().find(|(_, launches)| launches.contains(&(at, run)));
+            Launch { at, run, count, peer: peer.map(|(peer, _)| peer.clone()) }
+        });
+        (self.tasks.values().cloned().map(Row::Task))
+            .chain(self.runs.values().cloned().map(Row::Run))
+            .chain(self.baselines.values().cloned().map(Row::Baseline))
+            .chain(cursors.map(Row::Cursor))
+            .chain(items.map(Row::BatchItem))
+            .chain(launches.map(Row::Launch))
+            .chain(self.wakes.values().cloned().map(Row::Wakes))
+            .chain(self.pauses.values().cloned().map(Row::Pause))
+            .chain(self.cooldowns.values().cloned().map(Row::Cooldown))
+            .chain(self.outbox.values().cloned().map(Row::Outbox))
+            .chain(self.notice_attempts.values().cloned().map(Row::NoticeAttempt))
+            .chain(self.counters.values().cloned().map(Row::Counter))
+            .chain(self.facts.values().cloned().map(Row::Fact))
+            .chain(self.session_usage.values().cloned().map(Row::SessionUsage))
+            .chain(self.conversations.values().cloned().map(Box::new).map(Row::Conversation))
+            .chain(self.approvals.values().cloned().map(Box::new).map(Row::Approval))
+            .chain(self.resumptions.values().cloned().map(Row::Resumption))
+            .chain(self.anchor.clone().map(Row::Anchor))
     }
 
     pub fn task(&self, id: &TaskId) -> Option<&Task> {

@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::gates::{being_written, no_daemon};
 use super::rows::place;
-use super::{Machine, Obstacle, Policy, Rows, UnreadyItem};
-use crate::core::{Baseline, Gate, Hold, Now, Observation, Phase, Presence, Progress, State, Task, TaskId};
+use super::{Machine, Obstacle, Policy, Renames, Rows, UnreadyItem};
+use crate::core::{
+    Baseline, Gate, Hold, Now, Observation, Phase, Presence, Progress, State, Steady, Task, TaskId,
+};
+use crate::limits::WRITE_HANGS_AFTER;
 
 /// These are read at every sweep, since any of them may be the next to start.
 const FRONT_OF_QUEUE: usize = 100;
@@ -16,6 +19,7 @@ pub struct Plan {
     /// Goes back with the sweep, which is stale for any task that was written to since.
     pub ticket: u64,
     pub baselines: BTreeMap<String, Baseline>,
+    pub renames: Renames,
     /// Tasks to read by id, whatever they show.
     pub tasks: Vec<TaskId>,
     /// Pause notes to look for.
@@ -51,6 +55,7 @@ impl Machine {
             ticket: self.tick,
             is_routine: false,
             baselines: self.rows.baselines.clone(),
+            renames: self.rows.past_renames(),
             tasks: tasks.filter(|task| task.source == source).map(|task| task.id.clone()).collect(),
             receipts: pauses.filter_map(|pause| pause.receipt.clone()).collect(),
         }
@@ -68,6 +73,9 @@ impl Machine {
                 observation.presence == Presence::Unrequested
                     && !observation.shown.status.is_open()
                     && self.undos.held_until(&observation.task).is_none()
+            }
+            Some(task) if self.is_overlooked(task, observation) => {
+                self.shows(task) == Some((observation.shown.status, &observation.shown.activity))
             }
             Some(task) => {
                 task.state().is_queued()
@@ -87,6 +95,7 @@ impl Machine {
                 let trouble = || self.live.get(&task.id)?.trouble.clone();
                 no_daemon(self, task, now.steady)
                     .or_else(|| self.source_hold(&task.source))
+                    .or_else(|| self.late_write(task, now.steady))
                     .or_else(|| trouble().map(|(why, at)| Hold::new(Gate::Backoff, why, Some(at))))
             }
             Phase::Batched { .. } => {
@@ -122,15 +131,17 @@ impl Machine {
             || self.rows.open_tasks().any(|task| task.source == source)
     }
 
-    /// Whether a run, a write or a notice is under way.
-    pub fn is_busy(&self) -> bool {
+    /// Whether a run is under way, or a write or a notice that has not been hanging for long.
+    pub fn is_busy(&self, now: Steady) -> bool {
         let has_process = self
             .rows
             .slot_holders
             .iter()
             .filter_map(|id| self.rows.task(id))
             .any(|t| t.state().has_process());
-        has_process || !self.jobs.is_idle() || !self.sending.is_empty()
+        let writes = self.jobs.allowances.values().filter_map(|allowance| allowance.last_began_at());
+        has_process
+            || writes.chain(self.sending.values().copied()).any(|since| since + WRITE_HANGS_AFTER > now)
     }
 
     /// Tasks that are past the queue and have a write still to make.

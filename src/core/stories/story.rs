@@ -32,7 +32,9 @@ fn policy() -> Policy {
     let watcher = |name: &str, executor| WatcherPolicy {
         name: name.into(),
         source: "notes".into(),
-        fingerprint: None,
+        identity: name.len() as u64,
+        has_baseline: false,
+        destination: name.into(),
         runners: vec![RunnerPolicy { name: name.into(), executor, model: None, subscription: true }],
         shows_status: true,
         counts_attempts: name == "board",
@@ -47,7 +49,7 @@ fn policy() -> Policy {
     };
     let cli = || Some(Executor::new("cli"));
     let watchers = vec![watcher("cli", cli()), watcher("board", cli()), watcher("ambient", None)];
-    Policy { max_concurrent: 1, runs_per_hour: 10, max_daily_cost_micro_usd: None, watchers }
+    Policy { max_concurrent: 1, runs_per_hour: 10, watchers, ..Policy::default() }
 }
 
 impl Story {

@@ -154,7 +154,12 @@ pub enum State {
 impl State {
     /// Counts against `maxConcurrent`.
     pub fn holds_slot(self) -> bool {
-        self.has_process() || matches!(self, Self::Claiming | Self::Handing)
+        self.has_process() || self.is_claim()
+    }
+
+    /// Admitted, and waiting for a write before anything runs.
+    pub fn is_claim(self) -> bool {
+        matches!(self, Self::Claiming | Self::Handing)
     }
 
     /// Lasts to the final status, because a follow-up reads its session from there.

@@ -157,7 +157,7 @@ fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Va
         error => error.into(),
     })?;
     let mut ledger = Ledger::new(store, rows);
-    ledger.lie_dormant(sources::policy(config));
+    ledger.lie_dormant(sources::policy(config), may_write);
     let bridge = bridge::Client::new(Endpoint::from_env(paths, &config.profile)?)?;
     let files = (ledger, Spool::open(&config.runs_dir())?);
     Daemon::with(loaded.clone(), bridge, files, runtime::new()?, |daemon, mut effects| async move {

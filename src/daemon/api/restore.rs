@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 
 use crate::config::Config;
-use crate::core::{Event, Key, Launch, Now, Row, Rows, Rules, RunId, TaskId};
+use crate::core::{Event, Key, Launch, Now, Renames, Row, Rows, Rules, RunId, TaskId};
 use crate::daemon::clock::Clock;
 use crate::daemon::startup;
 use crate::daemon::tidy::runs_in_use;
@@ -39,7 +39,7 @@ pub fn restore(config: &Config, file: &Path) -> anyhow::Result<Restored> {
     let spool = Spool::open(&config.runs_dir()).with_context(cannot)?;
 
     let caught_up = current.contains_key(&Key::Anchor);
-    let mut table: Table = archive.rows.into_iter().map(|row| (row.key(), row)).collect();
+    let mut table = under_current_names(archive.rows, &current);
     let up_to_date = catch_up(&mut table, current);
     let rows = indexed(&table);
     let now = Clock::resume(rows.anchor.as_ref()).now();
@@ -72,6 +72,14 @@ fn indexed(table: &Table) -> Rows {
     let mut rows = Rows::default();
     rows.extend(table.values().cloned());
     rows
+}
+
+/// A watcher may have been renamed since the backup.
+fn under_current_names(rows: Vec<Row>, current: &Table) -> Table {
+    let mut backup = Rows::default();
+    backup.extend(rows.iter().cloned());
+    let renames = Renames::between(&backup.identities(), &indexed(current).identities());
+    rows.into_iter().map(|row| renames.apply(row)).map(|row| (row.key(), row)).collect()
 }
 
 /// Lays what the current store knows over the backup. Returns the tasks whose rows are the current ones.

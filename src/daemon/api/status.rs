@@ -127,7 +127,7 @@ fn budgets(machine: &Machine, now: Now) -> Budgets {
     let (launches, per_hour) = (machine.launches_in_hour(now.steady), policy.runs_per_hour.into());
     // A launch that counts as `u32::MAX` runs stands for the whole hour's budget.
     let launches = if launches >= u32::MAX.into() { per_hour } else { launches };
-    let slots = machine.rows().open_tasks().filter(|task| task.state().holds_slot()).count();
+    let slots = machine.slots_in_use(now.steady);
     let cost = machine.cost_today(now.steady).map_or(0, |(cost, _)| cost);
     Budgets {
         runs_per_hour: Budget { used: launches, limit: Some(per_hour) },

@@ -7,11 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::timeout;
 use tracing::{error, warn};
 
 use super::Daemon;
+use crate::config::Env;
 use crate::core::{Effect, Input, Job, RunId, SendResult, Task, Topic, WriteResult};
 use crate::daemon::notices;
+use crate::limits::WRITE_DEADLINE;
 use crate::run::supervisor;
 use crate::util::panic::caught;
 use crate::util::private_file::if_found;
@@ -48,8 +51,7 @@ impl Daemon {
             }
             Effect::Attend(run) => {
                 let on_progress = |progress| self.tell(Input::Progress { run, progress });
-                let folder = self.context.spool.folder(run);
-                let env = supervisor::env_for(&folder, &self.context.config());
+                let (folder, env) = (self.context.spool.folder(run), self.env_for(run).await);
                 let report = supervisor::attend(&self.context.exe, folder, env, on_progress).await;
                 Input::Ended { run, report }
             }
@@ -76,9 +78,31 @@ impl Daemon {
         self.tell(input);
     }
 
+    /// The `env` of the run's runner, as the config has it now. A supervisor that lacks a variable starts nothing.
+    async fn env_for(&self, run: RunId) -> Env {
+        let row = self.context.ask(move |machine| machine.rows().runs.get(&run).cloned()).await;
+        let config = self.context.config();
+        let runner = row.and_then(|row| config.watcher(&row.watcher)?.runner(&row.runner));
+        runner.map(|runner| runner.env.clone()).unwrap_or_default()
+    }
+
     async fn write(&self, task: &Task, job: Job) -> WriteResult {
         let outcome = match self.sweeper(&task.source) {
-            Some(sweeper) => sweeper.source.write(task, job).await,
+            Some(sweeper) => {
+                let mut write = sweeper.source.write(task, job);
+                match timeout(duration(WRITE_DEADLINE), &mut write).await {
+                    Ok(outcome) => outcome,
+                    Err(_) => {
+                        if self.is_news(&format!("stalled {}", task.watcher)) {
+                            warn!(
+                                "{}: {}: a write has stalled; `explain` lists what waits for it",
+                                task.watcher, task.id
+                            );
+                        }
+                        write.await
+                    }
+                }
+            }
             None => WriteResult::NotApplied(format!("this release has no source named {}", task.source)),
         };
         if let WriteResult::NotApplied(reason) | WriteResult::Unknown(reason) = &outcome

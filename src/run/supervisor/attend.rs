@@ -19,7 +19,7 @@ use super::group::{GRACE, ProcessGroup};
 use super::output::{DraftFile, Tail};
 use super::runner_env;
 use crate::agents::Ending;
-use crate::config::{Config, Env};
+use crate::config::Env;
 use crate::core::{Progress, RUN_VARIABLE, Report, Usage, Verdict};
 use crate::run::spool::{Entry, Probe, RunFolder};
 use crate::util::{panic, private_file};
@@ -30,15 +30,6 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 enum Update {
     Progress(Progress),
     Over(io::Result<Report>),
-}
-
-/// The `env` of the folder's runner, as the config has it now. A supervisor that lacks a variable starts nothing.
-pub fn env_for(folder: &RunFolder, config: &Config) -> Env {
-    let find = || {
-        let origin = folder.spec().ok()?.origin;
-        Some(config.watcher(&origin.watcher)?.runner(&origin.runner?)?.env.clone())
-    };
-    find().unwrap_or_default()
 }
 
 /// Sees a run through from whatever state its folder is in. Safe to repeat, and to drop: the run goes on.

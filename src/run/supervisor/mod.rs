@@ -10,7 +10,7 @@ mod runner_env;
 mod shells;
 mod watchdog;
 
-pub use attend::{attend, env_for};
+pub use attend::attend;
 pub use output::{holds_answer, is_narration, reply_text};
 pub use process::supervise;
 

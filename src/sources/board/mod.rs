@@ -43,8 +43,14 @@ impl SourceKind for Board {
         Arc::new(Boards { context, endpoints: Mutex::default(), cycles: Mutex::default() })
     }
 
+    fn looks_at(&self) -> String {
+        let Self { api_url, owner, project, status_field, status_value, .. } = self;
+        format!("{api_url}\n{owner}\n{}\n{status_field}\n{status_value}", project.0)
+    }
+
     fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
-        WatcherPolicy { counts_attempts: true, max_attempts: u32::MAX, ..defaults }
+        let destination = format!("GitHub at {}", self.api_url);
+        WatcherPolicy { destination, counts_attempts: true, max_attempts: u32::MAX, ..defaults }
     }
 
     async fn doctor(&self, watcher: &Watcher, _: &Config, paths: &Paths, accounts: &Accounts) -> Vec<Check> {

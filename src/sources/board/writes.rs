@@ -45,8 +45,8 @@ impl Boards {
         let reply = reply::finished(&self.context, task, Fit(markers::MAX_ANSWER_BYTES)).await?;
         let (Some(reply), Some(outcome)) = (reply, task.outcome()) else { return Ok(()) };
 
-        // An answer is still owed when its watcher has been taken out of the config.
-        let configured = self.context.config().watcher(&task.watcher).cloned();
+        // An answer is still owed when its watcher has been disabled, or taken out of the config.
+        let configured = self.context.config().enabled_or_not(&task.watcher).cloned();
         let watcher = configured.or_else(|| Some(self.cycles.lock().get(&task.watcher)?.watcher.clone()));
         let board = watcher.as_ref().and_then(WatchedBoard::of).ok_or_else(no_board)?.board;
         let unsent = |error: Error| WriteResult::NotApplied(error.to_string());

@@ -39,8 +39,14 @@ impl SourceKind for Mailbox {
         Arc::new(Mailboxes { context, tab, changed: Arc::default(), memory: Mutex::default() })
     }
 
+    /// No other watcher has this handle and peer, and adding a peer keeps them.
+    fn looks_at(&self) -> String {
+        format!("{}\n{}", self.handle, self.peers.first().map_or("", |peer| &peer.handle))
+    }
+
     fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
         WatcherPolicy {
+            destination: format!("the mail folder {}", self.dir.display()),
             max_attempts: u32::MAX,
             peers: self.peers.iter().map(|peer| peer.handle.clone()).collect(),
             debounce_ms: self.debounce_ms,

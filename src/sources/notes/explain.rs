@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::block_tree::{BlockTree, NoRequest, Target};
 use super::{Mentions, NAME};
-use crate::core::{Baseline, Millis, Status, TaskId, Wall, wall_clock};
+use crate::config::Config;
+use crate::core::{Baseline, Gate, Millis, Status, TaskId, Wall, wall_clock};
 use crate::km::bridge::{Author, BridgeError};
 use crate::sources::Explanation;
 use crate::util::text;
@@ -15,20 +16,26 @@ const NOT_STARTED: Wall = Wall(Millis::MAX);
 impl Mentions {
     async fn tree_of(&self, id: &TaskId) -> Result<Option<BlockTree>, BridgeError> {
         // No sweep has brought the baselines if no daemon is running.
-        let mut baselines = self.context.ask(|machine| machine.rows().baselines.clone()).await;
+        let mut plan = self.context.ask(|machine| machine.plan(NAME)).await;
         let config = self.context.config();
         for watcher in config.watchers.iter().map(|watcher| watcher.name.clone()) {
             let unset = Baseline { watcher, fingerprint: None, since: NOT_STARTED, primed: false };
-            baselines.entry(unset.watcher.clone()).or_insert(unset);
+            plan.baselines.entry(unset.watcher.clone()).or_insert(unset);
         }
-        self.memory.lock().begin_sweep(baselines, &self.context.config());
+        self.memory.lock().begin_sweep(&plan, &self.context.config());
         let client = self.tab.connect().await?;
         Ok(self.read_trees(&client, &self.targets(&config), &[id.to_string()]).await?.remove(id.as_str()))
     }
 
     pub(super) async fn explain_block(&self, id: &TaskId) -> Result<Option<Explanation>, BridgeError> {
         let (tree, config) = (self.tree_of(id).await?, self.context.config());
-        Ok(tree.map(|tree| explain(&tree, &self.targets(&config))))
+        let explain_tree = |tree: BlockTree| match explain(&tree, &self.targets(&config)) {
+            found if ["no-link", "other-watcher"].contains(&&*found.gate) => {
+                disabled(&tree, &config).unwrap_or(found)
+            }
+            found => found,
+        };
+        Ok(tree.map(explain_tree))
     }
 
     /// Writes what the app's Ask Agent does, so the block takes the ordinary path.
@@ -105,6 +112,15 @@ fn explain(tree: &BlockTree, targets: &[Target]) -> Explanation {
         reason += &format!("; to {} it is another watcher's, since a block is one task", other.watcher.name);
     }
     Explanation { watcher, gate: gate.into(), reason }
+}
+
+/// No read looks for a disabled watcher's page, so this goes by the block's text.
+fn disabled(tree: &BlockTree, config: &Config) -> Option<Explanation> {
+    let is_linked = |page: &String| tree.root.content.contains(&format!("[[{page}]]"));
+    let watcher =
+        config.disabled_watchers.iter().find(|watcher| watcher.trigger_page.iter().any(is_linked))?;
+    let (gate, reason) = (Gate::Disabled.name().into(), "its watcher is disabled".into());
+    Some(Explanation { watcher: Some(watcher.name.clone()), gate, reason })
 }
 
 fn without_link(content: &str, targets: &[Target]) -> (&'static str, String) {

@@ -26,10 +26,10 @@ pub use self::properties::Properties;
 use self::readiness::Attention;
 use self::reads::{Pages, Version};
 use super::tab::switch;
-use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits, policy};
+use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, SourceSettings, Watcher};
 use crate::core::{
-    Address, Baseline, Job, KILL_SWITCH_PAGE, Observation, Plan, SendResult, State, Task, TaskId,
+    Address, Baseline, Job, KILL_SWITCH_PAGE, Observation, Plan, Renames, SendResult, State, Task, TaskId,
     ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
@@ -48,9 +48,14 @@ impl SourceKind for Backlinks {
         Arc::new(Mentions { context, tab, memory: Mutex::default(), is_awaiting_author: Arc::default() })
     }
 
+    fn looks_at(&self) -> String {
+        self.target.clone()
+    }
+
     fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
         WatcherPolicy {
-            fingerprint: policy::fingerprint(NAME, &self.target),
+            has_baseline: true,
+            destination: Tab::DESTINATION.into(),
             shows_status: true,
             stream_reply: self.stream_reply,
             reads_switch: true,
@@ -77,6 +82,7 @@ struct Memory {
     /// What the latest read of trees said of the kill switch.
     halt: Option<String>,
     baselines: BTreeMap<String, Baseline>,
+    renames: Renames,
     config: Option<Arc<Config>>,
     /// What the last reading of each block found, so that one that has not changed is not read again.
     read: BTreeMap<String, (Version, Observation)>,
@@ -112,7 +118,9 @@ impl Mentions {
         let mut memory = self.memory.lock();
         memory.attention.update(std::mem::take(&mut found.editors), wall_clock());
         memory.halt = halt(&found.pages);
-        Ok(BlockTree::all(&mut found))
+        let mut trees = BlockTree::all(&mut found);
+        trees.values_mut().for_each(|tree| tree.root.properties.follow(&memory.renames));
+        Ok(trees)
     }
 }
 

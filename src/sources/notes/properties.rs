@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 
 use crate::agents;
 use crate::core::{
-    Ending, Millis, Observation, PAUSE_NOTE_KEY, Presence, RunId, SessionId, Shown, Status, Task, TaskId,
-    Wall,
+    Ending, Millis, Observation, PAUSE_NOTE_KEY, Presence, Renames, RunId, SessionId, Shown, Status, Task,
+    TaskId, Wall,
 };
 use crate::util::json;
 
@@ -81,6 +81,13 @@ impl Properties {
             Status::Error => self.time("agent:retry-at").filter(|&at| at > Wall(0)),
             Status::Queued if !self.0.contains_key("agent:activity") => self.time("agent:updated-at"),
             _ => None,
+        }
+    }
+
+    /// A block keeps the name that its watcher had when it last wrote there.
+    pub fn follow(&mut self, renames: &Renames) {
+        if let Some(Value::String(name)) = self.0.get_mut("agent:watcher") {
+            renames.watcher(name);
         }
     }
 

@@ -11,7 +11,7 @@ use super::block_tree::{Known, Target};
 use super::reads::{self, Candidate, Version};
 use super::{Memory, Mentions, NAME};
 use crate::config::{Config, Delivery};
-use crate::core::{Baseline, Machine, Observation, Obstacle, Plan, Presence, Sweep, TaskId, wall_clock};
+use crate::core::{Machine, Observation, Obstacle, Plan, Presence, Sweep, TaskId, wall_clock};
 use crate::km::bridge::{Author, BridgeError, Client};
 use crate::sources::tab::{Watch, switch};
 
@@ -22,15 +22,16 @@ const NOTES_WATCH: &str =
 const PASSED_OVER_FOR: Duration = Duration::from_secs(120);
 
 impl Memory {
-    pub(super) fn begin_sweep(&mut self, baselines: BTreeMap<String, Baseline>, config: &Arc<Config>) {
-        if self.baselines != baselines || self.config.as_ref() != Some(config) {
+    pub(super) fn begin_sweep(&mut self, plan: &Plan, config: &Arc<Config>) {
+        if self.baselines != plan.baselines || self.config.as_ref() != Some(config) {
             self.read.clear();
         }
         if self.passed_over_since.is_none_or(|since| since.elapsed() > PASSED_OVER_FOR) {
             self.read.retain(|_, (_, observation)| observation.request().is_some());
             self.passed_over_since = Some(Instant::now());
         }
-        (self.baselines, self.config) = (baselines, Some(config.clone()));
+        (self.baselines, self.renames) = (plan.baselines.clone(), plan.renames.clone());
+        self.config = Some(config.clone());
     }
 }
 
@@ -38,7 +39,7 @@ impl Mentions {
     pub(super) async fn look(&self, plan: Plan) -> Result<Sweep, BridgeError> {
         let client = self.tab.connect().await?;
         let config = self.context.config();
-        self.memory.lock().begin_sweep(plan.baselines, &config);
+        self.memory.lock().begin_sweep(&plan, &config);
         let targets = self.targets(&config);
         let mut settled = self.settled().await;
 

@@ -17,7 +17,7 @@ use self::readiness::Unready;
 use self::reads::{Unreadable, ids, rows, too_large, watch};
 use super::launch::{self, Options};
 use super::tab::{Tab, Watch, switch};
-use super::{Context, Findings, Source, SourceKind, policy, reply};
+use super::{Context, Findings, Source, SourceKind, reply};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
     Arrivals, Baseline, Job, Millis, Plan, RunId, Task, UnreadyItem, WatcherPolicy, WriteResult, wall_clock,
@@ -35,9 +35,14 @@ impl SourceKind for Query {
         Arc::new(Queries { context, tab, unready: Mutex::default(), is_awaiting_author: Arc::default() })
     }
 
+    fn looks_at(&self) -> String {
+        format!("{}\n{}", self.sql, json!(self.params))
+    }
+
     fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
         WatcherPolicy {
-            fingerprint: policy::fingerprint(NAME, &format!("{}\n{}", self.sql, json!(self.params))),
+            has_baseline: true,
+            destination: Tab::DESTINATION.into(),
             // A batch may have edited half of its rows, so one that failed is recorded and not tried again.
             max_attempts: 1,
             batch_size: self.max_rows_per_fire,

@@ -29,6 +29,8 @@ pub struct Tab {
 }
 
 impl Tab {
+    pub const DESTINATION: &str = "the app's tab";
+
     pub fn new(context: Arc<Context>, bridge: Client) -> Self {
         Self {
             context,

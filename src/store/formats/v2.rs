@@ -41,7 +41,7 @@ enums! {
     CounterName { 0 Failures(watcher), 1 DailyCost, 2 DailyCostNotice, 3 HourlyBudgetNotice, 4 OverageNotice { runner } }
     Fact {
         0 Workspace(id), 1 Imported(from, at), 2 Halted { source, reason }, 3 LinkPrefix { group, url },
-        4 Account { service, login }, 5 Watcher { name, identity },
+        4 Account { service, login }, 5 Watcher(watcher),
     }
     FactKey { 0 Workspace, 1 Imported(from), 2 Halted(source), 3 LinkPrefix(group), 4 Account(service), 5 Watcher(name) }
     Predecessor { 0 TypeScriptDaemon, 1 ClaudeTasks }
@@ -67,6 +67,7 @@ structs! {
     SessionUsage { session, runner, total, expires_at }
 
     Baseline { watcher, fingerprint, since, primed }
+    KnownWatcher { name, identity, former_names }
     Cursor { watcher, id }
     BatchItem { batch, position, text }
     Launch { at, run, count, peer }

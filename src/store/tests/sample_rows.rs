@@ -266,7 +266,11 @@ pub fn latest() -> Vec<Row> {
     }
     rows.extend(added);
     rows.push(Row::Fact(Fact::Account { service: "https://example.com".into(), login: "me".into() }));
-    rows.push(Row::Fact(Fact::Watcher { name: "mentions".into(), identity: u64::MAX }));
+    rows.push(Row::Fact(Fact::Watcher(KnownWatcher {
+        name: "mentions".into(),
+        identity: u64::MAX,
+        former_names: vec!["claude".into()],
+    })));
     rows
 }
 

@@ -98,3 +98,20 @@ fn an_answer_for_a_peer_who_was_removed_is_parked_until_it_is_back() {
     bob.wait_until_idle();
     assert_eq!((bob.said(&thread), bob.agents.count()), (vec!["paid for".to_owned()], 1));
 }
+
+#[test]
+fn a_renamed_mailbox_keeps_its_pause_its_messages_and_its_sessions() {
+    let (alice, bob) = pair(json!({}));
+    let mut daemon = bob.start();
+    let thread = alice.open("one");
+    bob.wait_to_say(&thread, "answer 0");
+    bob.order(&["pause", "--watcher", "mail"]);
+    alice.say(&thread, "ask", "two");
+    bob.wait_at_gate(&thread, "paused");
+    bob.watch(json!({}), json!({"name": "post"}));
+    daemon.wait_for_log("is now named post");
+    assert_eq!(bob.wait_at_gate(&thread, "paused"), "the watcher post is paused");
+    bob.order(&["resume", "--watcher", "post"]);
+    bob.wait_to_say(&thread, "answer 1");
+    assert!(bob.agents.run(1).resumed);
+}

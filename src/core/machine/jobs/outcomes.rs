@@ -7,8 +7,7 @@ use crate::core::{
 impl Machine {
     pub(in crate::core::machine) fn wrote(&mut self, id: &TaskId, outcome: WriteResult) {
         let Some(job) = self.live.get_mut(id).and_then(|live| live.in_flight.take()) else { return };
-        self.jobs.in_flight -= 1;
-        self.jobs.cosmetic_in_flight -= usize::from(job.is_cosmetic());
+        self.jobs.allowances.values_mut().for_each(|allowance| allowance.end(id));
         let Some(mut task) = self.task(id) else { return };
         let source = task.source.clone();
 

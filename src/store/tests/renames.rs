@@ -1,0 +1,65 @@
+//! The sample rows hold every field, so they show whether a rename misses one.
+
+use std::collections::BTreeMap;
+
+use super::sample_rows;
+use crate::core::*;
+
+/// The sample rows, with the watcher's own runner in place of a shared one.
+fn rows() -> Rows {
+    let mut rows = Rows::default();
+    rows.extend(sample_rows::latest());
+    let own = || own_runner_name("claude", "mentions");
+    rows.tasks.values_mut().for_each(|task| (task.runner, task.ask.runners) = (own(), vec![own()]));
+    rows.runs.values_mut().for_each(|run| run.runner = own());
+    rows.session_usage.values_mut().for_each(|usage| usage.runner = own());
+    rows.cooldowns.values_mut().for_each(|cooldown| cooldown.runner = own());
+    rows
+}
+
+#[test]
+fn the_rows_in_memory_give_back_all_that_was_stored() {
+    let by_key = |rows: Vec<Row>| BTreeMap::from_iter(rows.into_iter().map(|row| (row.key(), row)));
+    let mut rows = Rows::default();
+    rows.extend(sample_rows::latest());
+    assert_eq!(by_key(rows.all().collect()), by_key(sample_rows::latest()));
+}
+
+#[test]
+fn a_rename_leaves_the_old_name_only_among_the_former_names() {
+    let renames = Renames::between(&[("mentions", 1)], &[("new", 1)]);
+    for row in rows().all().map(|row| renames.apply(row)) {
+        match row {
+            Row::Fact(Fact::Watcher(watcher)) => assert_eq!(watcher.former_names, ["claude", "mentions"]),
+            row => assert!(!format!("{row:?}").contains("mentions"), "{row:?}"),
+        }
+    }
+}
+
+#[test]
+fn watchers_are_paired_by_identity() {
+    let pairs = |before: &[(&str, u64)], after: &[(&str, u64)]| {
+        Vec::from_iter(Renames::between(before, after).0.iter().map(|(old, new)| format!("{old}>{new}")))
+    };
+    assert_eq!(pairs(&[("a", 1), ("b", 2)], &[("b", 1), ("a", 2)]), ["a>b", "b>a"]);
+    assert_eq!(pairs(&[("a", 1), ("b", 1)], &[("a", 1), ("c", 1)]), ["b>c"]);
+    assert_eq!(pairs(&[("a", 1)], &[("b", 1), ("c", 1)]), ["a>b"]);
+    assert!(pairs(&[("a", 1)], &[("a", 1), ("b", 1)]).is_empty());
+    assert!(pairs(&[("a", 1)], &[("b", 2)]).is_empty());
+}
+
+#[test]
+fn an_earlier_releases_store_knows_a_watcher_by_its_newest_baseline() {
+    let baseline = |name: &str, since| {
+        Row::Baseline(Baseline {
+            watcher: name.into(),
+            fingerprint: Some(1),
+            since: Wall(since),
+            primed: true,
+        })
+    };
+    let mut rows = Rows::default();
+    rows.extend([baseline("abandoned", 1), baseline("in use", 2)]);
+    let renames = Renames::between(&rows.identities(), &[("new", 1)]);
+    assert_eq!(renames.0, BTreeMap::from([("in use".into(), "new".into())]));
+}

@@ -26,7 +26,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 pub use agent::{Cli, Kind};
-pub use billing::{billing_of, billing_report};
+pub use billing::{Scrub, billing_of, billing_report};
 pub use claude::ReadRequest;
 pub use command::{CommandLine, KmServer, command_line};
 pub use locate::{locate, locate_for};

@@ -7,6 +7,7 @@ use super::words::word;
 use super::{Setup, output};
 use crate::config::Paths;
 use crate::setup::doctor::{self, Status};
+use crate::setup::service::Manager;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,11 +17,21 @@ pub struct Args {
     /// Also ask each CLI who is logged in. This can cost claude a login that was due for renewal
     #[arg(long)]
     login: bool,
+    /// The service manager [default: launchd on macOS, else systemd]
+    #[arg(long = "for", value_name = "MANAGER")]
+    manager: Option<Manager>,
+    /// Make only the checks that depend on the environment, which `doctor` has made the service's
+    #[arg(long, hide = true)]
+    as_service: bool,
 }
 
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<ExitCode> {
     let paths = Paths::from_env()?;
-    let checks = doctor::examine(&setup.file(&paths), &paths, args.login)?;
+    let (file, manager) = (setup.file(&paths), args.manager.unwrap_or(Manager::NATIVE));
+    let checks = match args.as_service {
+        true => doctor::examine_here(&file, &paths, manager, args.login)?,
+        false => doctor::examine(&file, &paths, manager, args.login)?,
+    };
     if args.json {
         output::json(&checks)?;
     } else {

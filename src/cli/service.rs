@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use super::Setup;
 use crate::config::Paths;
 use crate::daemon::{Loaded, PidFile};
+use crate::setup::doctor;
 use crate::setup::service::{self, Job, Manager, Service};
 
 #[derive(clap::Args)]
@@ -22,14 +23,15 @@ enum Action {
     Install,
     /// Stop the daemon and remove its service. Runs carry on, and all data stays
     Uninstall,
-    /// Start the daemon again. Runs carry on
+    /// Start the daemon again, from its service file as that is now. Runs carry on
     Restart,
     /// Show the file that `install` would write
     Print,
 }
 
 pub fn run(setup: &Setup, Args { action, manager }: Args) -> anyhow::Result<()> {
-    let service = Service::new(manager.unwrap_or(Manager::NATIVE), &Paths::from_env()?);
+    let paths = Paths::from_env()?;
+    let service = Service::new(manager.unwrap_or(Manager::NATIVE), &paths);
     let mut out = io::stdout();
     match action {
         Action::Install => install(setup, &service)?,
@@ -37,12 +39,9 @@ pub fn run(setup: &Setup, Args { action, manager }: Args) -> anyhow::Result<()> 
         Action::Uninstall => writeln!(out, "The service is not installed.")?,
         Action::Restart => {
             // A working daemon is not stopped if its config would keep the next from starting.
-            let installed = service.installed_job();
-            let given = installed
-                .as_ref()
-                .and_then(|job| job.command.iter().skip_while(|word| *word != "--config").nth(1));
             if service.is_installed() {
-                Setup { config: given.map(Into::into), ..*setup }.loaded()?;
+                let config = service.installed_job().and_then(|job| job.config_file(&paths.home));
+                Setup { config, ..*setup }.loaded()?;
             }
             service.restart()?;
             writeln!(out, "Restarted. To follow the log: {}", service.log_command())?;
@@ -56,16 +55,20 @@ pub fn run(setup: &Setup, Args { action, manager }: Args) -> anyhow::Result<()> 
 }
 
 pub fn install(setup: &Setup, service: &Service) -> anyhow::Result<()> {
-    let Loaded { config, paths, .. } = setup.loaded()?;
+    let loaded = setup.loaded()?;
+    let Loaded { config, paths, .. } = &loaded;
     // Beside a daemon that is not the service's own, the service would only fail, again and again.
     if let Err(rival) = PidFile::check(&paths.pid_file())
         && !service.is_running()?
     {
         return Err(rival.context("nothing was installed"));
     }
-    service.install(&Job::here(&config, &paths, setup.config.as_deref())?)?;
-    for warning in service::left_behind(&config) {
-        writeln!(io::stderr(), "warning: {warning}, because its file holds no secret")?;
+    let job = Job::here(config, paths, setup.config.as_deref())?;
+    service.install(&job)?;
+    let variables = service.live_variables().unwrap_or_else(|| Service::variables_of(&job));
+    let secrets = service::left_behind(config, service.manager, &variables);
+    for warning in secrets.into_iter().chain(doctor::guarded_places(&loaded, service.manager)) {
+        writeln!(io::stderr(), "warning: {}\n    fix: {}", warning.detail, warning.fix.unwrap_or_default())?;
     }
     let (file, log) = (service.file.display(), service.log_command());
     Ok(writeln!(io::stdout(), "Installed and started {file}.\nTo follow the log: {log}")?)

@@ -22,7 +22,7 @@ impl Paths {
         Self::locate(std::env::home_dir().ok_or(ConfigError::NoHome)?, |name| std::env::var_os(name))
     }
 
-    fn locate(home: PathBuf, variable: impl Fn(&str) -> Option<OsString>) -> Result<Self, ConfigError> {
+    pub fn locate(home: PathBuf, variable: impl Fn(&str) -> Option<OsString>) -> Result<Self, ConfigError> {
         let folder = |name| variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let config_dir = folder("AGENT_RUNTIME_CONFIG_DIR").unwrap_or_else(|| {
             folder("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("knowledge-medium")

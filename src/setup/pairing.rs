@@ -11,6 +11,9 @@ use crate::km::bridge::{BridgeError, Client, Endpoint, Identity, launch};
 /// The tab announces a new token with its next poll.
 const TOKEN_KNOWN_WITHIN: Duration = Duration::from_secs(10);
 const MAX_TOKEN_BYTES: usize = 1024;
+/// The app shows a token even when its browser keeps it from the bridge.
+const BROWSERS: &str = "Safari cannot reach the bridge from the hosted app, so use Chrome or Firefox. If the browser \
+    asks about your local network or other apps on this device, allow it.";
 
 /// Makes sure that `profile` has a token that works, asking for a new token if there is none or `force` is set.
 pub async fn connect(paths: &Paths, profile: &str, force: bool) -> Result<Identity> {
@@ -64,14 +67,14 @@ async fn pair(client: &Client, profile: &str) -> Result<Identity> {
     }
     say(&format!(
         "Open this link in the browser that has your notes. Keep it private: it holds the bridge's secret.\n\n  \
-         {}\n\nThere, click Pair, Generate and Copy.",
+         {}\n\nThere, click Pair, Generate and Copy.\n{BROWSERS}",
         endpoint.pairing_link(&secret)
     ))?;
     let token = tokio::task::spawn_blocking(read_token).await??;
     let identity = match Client::new(endpoint.with_token(&token))?.wait_for_tab(TOKEN_KNOWN_WITHIN).await {
         Err(BridgeError::NoTab) => bail!(
             "no open tab knows this token, so nothing was saved; keep the app open, check that you clicked \
-             Pair, and copy the token again"
+             Pair, and copy the token again. {BROWSERS}"
         ),
         outcome => outcome.context("the token could not be checked, so nothing was saved")?,
     };

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::harness::{World, mentions};
-use crate::service::{AWKWARD, calls, command, finish, install_tools};
+use crate::service::{AWKWARD, PLIST, UNIT, calls, command, finish, install_tools};
 
 fn world_with(watchers: Value) -> World {
     let world = World::new();
@@ -97,6 +97,90 @@ fn the_clis_are_looked_for_on_the_services_path() {
     fs::remove_file(world.path(AWKWARD).join("claude")).unwrap();
     fs::write(world.path("job"), "gone\n").unwrap();
     doctor(&world, &[], &["claude", "service"]);
+}
+
+#[track_caller]
+fn assert_says(check: &Value, part: &str, words: &str) {
+    assert!(check[part].as_str().is_some_and(|text| text.contains(words)), "no {words:?} in {check}");
+}
+
+#[test]
+fn what_only_the_shell_has_does_not_pass_for_the_services() {
+    let world = world_with(json!([mentions(json!({}))]));
+    world.pair("");
+    let doctor = |flags: &[&str], succeeds| {
+        let mut doctor = command(&world, &["doctor"]);
+        doctor.args(flags).env("AGENT_RUNTIME_TOKEN", world.notes.graph.token()).env("GH_CONFIG_DIR", "/gh");
+        finish(&world, &mut doctor, succeeds).stdout()
+    };
+    assert!(doctor(&[], true).contains("use this shell's"));
+
+    finish(&world, command(&world, &["service", "install"]).env("GH_CONFIG_DIR", "/another"), true);
+    let report = doctor(&[], false);
+    for words in ["service's file", "is not paired", "not get AGENT_RUNTIME_TOKEN", "shell's GH_CONFIG_DIR"] {
+        assert!(report.contains(words), "no {words:?} in {report}");
+    }
+
+    fs::copy(world.path("km/agent-dispatch.json"), world.path("other.json")).unwrap();
+    assert!(doctor(&["--config", "other.json"], true).contains("variables, since the service is for"));
+}
+
+#[test]
+fn what_the_owner_gave_the_running_service_counts() {
+    for manager in ["launchd", "systemd"] {
+        let world = world_with(json!([mentions(json!({}))]));
+        world.pair("");
+        finish(&world, &mut command(&world, &["service", "install", "--for", manager]), true);
+        let with_token = |args| {
+            let mut command = command(&world, args);
+            command.env("AGENT_RUNTIME_TOKEN", world.notes.graph.token());
+            command
+        };
+        let mut daemon = world.spawn(&mut with_token(&[]));
+        daemon.wait_for_log("watching: ");
+        fs::write(world.path("pid"), format!("{}\n", world.json(&["status"])["daemon"]["pid"])).unwrap();
+
+        assert_says(&doctor(&world, &["--for", manager], &[])["environment"], "detail", "running service's");
+        let args = ["doctor", "--for", manager];
+        assert!(!finish(&world, &mut with_token(&args), true).stdout().contains("secrets"));
+    }
+}
+
+#[test]
+fn a_service_file_from_an_earlier_release_is_noticed() {
+    for (manager, file, setting) in [("launchd", PLIST, "ProcessType"), ("systemd", UNIT, "OOMPolicy")] {
+        let world = world_with(json!([mentions(json!({}))]));
+        finish(&world, &mut command(&world, &["service", "install", "--for", manager]), true);
+        let service = || doctor(&world, &["--for", manager], &[])["service"].take();
+        let text = fs::read_to_string(world.path(file)).unwrap();
+        fs::write(world.path(file), text.replace("10", "20")).unwrap();
+        assert_eq!(service()["status"], "ok");
+        fs::write(world.path(file), text.replace(setting, "Other")).unwrap();
+        assert_says(&service(), "detail", &format!("lacks {setting}"));
+        assert_says(&service(), "fix", "service install");
+    }
+}
+
+#[test]
+fn the_settings_of_macos_are_named_for_what_it_guards() {
+    let world = world_with(json!([]));
+    for folder in ["Documents/code", "Library/Mobile Documents/bob"] {
+        fs::create_dir_all(world.path(folder)).unwrap();
+    }
+    let peers = json!([{"handle": "bob", "dir": "~/Library/Mobile Documents/bob"}]);
+    let mail = json!({"kind": "mailbox", "name": "mail", "handle": "me", "dir": "~/mail", "peers": peers});
+    let watchers = json!([mentions(json!({"runner": {"cwd": "~/Documents/code"}})), mail]);
+    world.configure(json!({"claudeBin": "claude", "notify": {"desktop": true}, "watchers": watchers}));
+
+    let on_linux = doctor(&world, &["--for", "systemd"], &[]);
+    assert_eq!(on_linux["privacy"], Value::Null);
+    assert_says(&on_linux["notices"], "detail", "notify-send is not on PATH");
+    let on_macos = doctor(&world, &["--for", "launchd"], &[]);
+    assert_says(&on_macos["privacy"], "fix", "Privacy & Security > Files & Folders");
+    assert_says(&on_macos["notices"], "fix", "Script Editor in System Settings > Notifications");
+    let said =
+        finish(&world, &mut command(&world, &["service", "install", "--for", "launchd"]), true).stderr();
+    assert!(said.contains("keeps Documents") && said.contains("keeps iCloud Drive"), "{said}");
 }
 
 #[test]

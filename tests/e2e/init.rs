@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use km_agent_dispatch::testing::WORKSPACE_ID;
 use serde_json::json;
@@ -74,6 +74,15 @@ fn no_config_is_written_without_an_agent_or_a_token_that_can_write() {
     install_tools(&world, "tools");
     assert!(refusal(world.notes.graph.read_only_token()).contains("read-only"));
     assert!(!world.path(CONFIG).exists());
+}
+
+#[test]
+fn the_browsers_obstacles_are_named_while_init_waits_for_the_token() {
+    let world = World::new();
+    install_tools(&world, "tools");
+    let mut init = world.spawn(fresh(&world, &["init"], "").stdin(Stdio::piped()));
+    wait_until("the advice", || ["Safari", "local network"].iter().all(|word| init.stdout().contains(word)));
+    assert!(init.is_running());
 }
 
 #[test]

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{Process, World};
 
-const PLIST: &str = "Library/LaunchAgents/org.knowledge-medium.agent-dispatch.plist";
-const UNIT: &str = ".config/systemd/user/km-agent-dispatch.service";
+pub const PLIST: &str = "Library/LaunchAgents/org.knowledge-medium.agent-dispatch.plist";
+pub const UNIT: &str = ".config/systemd/user/km-agent-dispatch.service";
 pub const AWKWARD: &str = "a b&c%h$HOME${HOME}<é>";
 
 /// Fills a folder with fakes of the service managers and the CLIs.
@@ -106,6 +106,8 @@ fn plistlib_reads_back_awkward_paths() {
     assert_eq!(plist["StandardErrorPath"], format!("{folder}/Library/Logs/km-agent-dispatch.log"));
     assert_eq!(plist["KeepAlive"], json!({"SuccessfulExit": false}));
     assert_eq!(plist["AbandonProcessGroup"], true);
+    assert_eq!(plist["ProcessType"], "Interactive");
+    assert_eq!(plist["MaterializeDatalessFiles"], true);
 }
 
 #[test]
@@ -140,10 +142,10 @@ fn launchd_takes_over_from_a_job_with_the_same_label() {
     };
 
     service("install");
-    assert_eq!(orders(), ["bootout", "enable", "bootstrap"]);
+    assert_eq!(orders(), ["bootout", "enable", "bootstrap", "bootstrap"]);
     assert_eq!(fs::read_to_string(world.path(PLIST)).unwrap(), service("print").stdout());
     service("restart");
-    assert_eq!(orders(), ["kickstart"]);
+    assert_eq!(orders(), ["bootout", "bootstrap", "bootstrap"]);
     service("uninstall");
     assert_eq!(orders(), ["bootout"]);
     assert!(!world.path(PLIST).exists());
@@ -162,7 +164,7 @@ fn systemd_is_told_each_step_and_its_refusal_is_shown() {
     assert!(service("restart", false).contains("service install"));
     service("install", true);
     service("restart", true);
-    assert_eq!(orders(), "daemon-reload\nenable\nrestart\nrestart\n");
+    assert_eq!(orders(), "daemon-reload\nenable\nrestart\nshow --property=MainPID\ndaemon-reload\nrestart\n");
     world.configure(json!({"runsPerHuor": 1}));
     assert!(service("restart", false).contains("runsPerHuor"));
     service("uninstall", true);
@@ -173,6 +175,52 @@ fn systemd_is_told_each_step_and_its_refusal_is_shown() {
     fs::write(world.path("refuse"), "").unwrap();
     assert!(service("install", false).contains("no session"));
     assert!(!world.path(UNIT).exists());
+}
+
+#[test]
+fn the_service_gets_what_is_no_secret_and_each_secret_gets_a_fix() {
+    let secrets = [
+        ("GH_TOKEN", "hush", "gh auth login"),
+        ("GITHUB_TOKEN", "hush", "gh auth login"),
+        ("HTTP_PROXY", "http://me:hush@proxy.invalid:1", "no login"),
+        ("all_proxy", "me:hush@proxy.invalid:1", "no login"),
+        ("https_proxy", "http://hush@proxy.invalid", "no login"),
+        ("AGENT_RUNTIME_TOKEN", "hush", "connect"),
+        ("CLAUDE_CODE_OAUTH_TOKEN", "hush", "claude auth login"),
+        ("ANTHROPIC_API_KEY", "hush", "runner's `env`"),
+    ];
+    for (manager, file, by_hand) in
+        [("launchd", PLIST, "launchctl setenv"), ("systemd", UNIT, "EnvironmentFile=")]
+    {
+        let world = World::new();
+        install_tools(&world, "tools");
+        world.configure(json!({"billing": "api"}));
+        let home = world.path("").canonicalize().unwrap().display().to_string();
+        let settings = [
+            ("HTTPS_PROXY", "http://proxy.invalid:1", "http://proxy.invalid:1".to_owned()),
+            ("no_proxy", "a.invalid,b.invalid", "a.invalid,b.invalid".to_owned()),
+            ("GH_CONFIG_DIR", "gh", format!("{home}/gh")),
+            ("NODE_EXTRA_CA_CERTS", "ca.pem", format!("{home}/ca.pem")),
+            ("SSL_CERT_FILE", "/ca.pem", "/ca.pem".to_owned()),
+            ("SSL_CERT_DIR", "/a:b", format!("/a:{home}/b")),
+        ];
+        let mut install = command(&world, &["service", "install", "--for", manager]);
+        install.envs(secrets.map(|(name, value, _)| (name, value)));
+        install.envs(settings.iter().map(|(name, value, _)| (name, value)));
+        let said = finish(&world, &mut install, true).stderr();
+
+        let written = fs::read_to_string(world.path(file)).unwrap().replace("</key>\n    <string>", "=");
+        assert!(!written.contains("hush") && !said.contains("hush"));
+        for (name, _, value) in settings {
+            assert!(written.contains(&format!("{name}={value}")), "no {name} in {written}");
+        }
+        let warnings = Vec::from_iter(said.split("warning: ").skip(1));
+        assert_eq!(warnings.len(), secrets.len(), "{said}");
+        for (name, _, fix) in secrets {
+            let says_all = |warning: &&str| [name, fix, by_hand].iter().all(|part| warning.contains(part));
+            assert!(warnings.iter().any(says_all), "no fix for {name} in {said}");
+        }
+    }
 }
 
 #[test]

@@ -12,6 +12,7 @@ use tokio::process::Command;
 use super::Check;
 use crate::agents::{self, Cli, CommandLine, KmServer};
 use crate::config::{Billing, Config, Delivery, Runner};
+use crate::util::privacy;
 use crate::util::text::clean_line;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -30,13 +31,12 @@ pub async fn examine(config: &Config, path: Option<&OsStr>, with_login: bool) ->
     let km = KmServer { program: PathBuf::new(), args: Vec::new(), env: Vec::new(), inherited: Vec::new() };
     let spawning = config.watchers.iter().filter(|w| w.delivery == Delivery::Spawn && !w.notify_only);
     for (watcher, runner) in spawning.flat_map(|w| w.runners.iter().map(move |runner| (w, runner))) {
-        if !runner.cwd.is_dir() {
-            let detail = format!("{} is not a folder", runner.cwd.display());
-            checks.push(Check::fail(
-                &format!("folder {}", watcher.name),
-                detail,
-                "create it, or change `runner.cwd`",
-            ));
+        let (name, cwd) = (&format!("folder {}", watcher.name), runner.cwd.display());
+        let fix = "create it, or change `runner.cwd`";
+        if let Err(denial) = privacy::check(&runner.cwd) {
+            checks.push(Check::error(name, format!("cannot open {cwd}: {denial}"), fix));
+        } else if !runner.cwd.is_dir() {
+            checks.push(Check::fail(name, format!("{cwd} is not a folder"), fix));
         }
         let line = agents::command_line(runner, config.billing, Some(&km), None);
         let flags: Vec<_> = line.args.iter().filter(|arg| arg.starts_with("--")).cloned().collect();

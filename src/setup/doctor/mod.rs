@@ -1,26 +1,68 @@
 //! Checks of everything that an answer depends on. They change nothing, and run no model.
 
 mod agents;
+mod permissions;
+mod service;
 mod tab;
 
-use std::ffi::OsString;
-use std::path::Path;
-use std::{env, io};
+use std::env;
+use std::path::{self, Path};
+use std::process::{Command, Stdio};
 
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+pub use permissions::guarded_places;
 pub use tab::reach_workspace;
 
 use crate::config::{Config, ConfigError, Paths};
 use crate::daemon::{Loaded, api};
-use crate::setup::service::{self, Job, Manager, Service};
+use crate::setup::service::{Manager, Service, Variables};
 use crate::sources;
 pub use crate::util::check::{Check, Status};
 use crate::util::runtime;
+use crate::util::text::clean_line;
 
-const INSTALL: &str = "run `km-agent-dispatch service install`";
-
-pub fn examine(config_file: &Path, paths: &Paths, with_login: bool) -> io::Result<Vec<Check>> {
-    let service = Service::new(Manager::NATIVE, paths);
+/// In the service's environment if there is a service for this config, since that is where the daemon has to work.
+pub fn examine(config_file: &Path, paths: &Paths, manager: Manager, with_login: bool) -> Result<Vec<Check>> {
+    let service = Service::new(manager, paths);
     let job = service.installed_job();
+    let (environment, variables) = service::environment(&service, job.as_ref(), config_file, paths);
+    let mut checks = vec![environment];
+    match variables {
+        Some(variables) => {
+            checks.extend(examine_with(&variables, config_file, manager, with_login)?);
+            checks.extend(service::differences(&variables, manager, config_file, paths));
+        }
+        None => checks.extend(examine_here(config_file, paths, manager, with_login)?),
+    }
+    checks.push(service::state(&service, job.as_ref()));
+    Ok(checks)
+}
+
+/// In another process, because the HTTP client, `gh` and the CLIs each read the environment for themselves.
+fn examine_with(
+    variables: &Variables,
+    file: &Path,
+    manager: Manager,
+    with_login: bool,
+) -> Result<Vec<Check>> {
+    let mut doctor = Command::new(env::current_exe().context("cannot find this program's own path")?);
+    doctor.args(["doctor", "--as-service", "--json", "--config"]).arg(path::absolute(file)?);
+    doctor.args(manager.to_possible_value().map(|value| format!("--for={}", value.get_name())));
+    doctor.args(with_login.then_some("--login")).env_clear().envs(variables).stdin(Stdio::null());
+    let failure = "cannot check in the service's environment";
+    let output = doctor.output().context(failure)?;
+    serde_json::from_slice(&output.stdout)
+        .with_context(|| format!("{failure}: {}", clean_line(&String::from_utf8_lossy(&output.stderr), 300)))
+}
+
+/// The checks of what a daemon with this process's environment would find.
+pub fn examine_here(
+    config_file: &Path,
+    paths: &Paths,
+    manager: Manager,
+    with_login: bool,
+) -> Result<Vec<Check>> {
     let mut checks = Vec::new();
     match Loaded::read(config_file, paths) {
         Ok(loaded) => {
@@ -28,23 +70,27 @@ pub fn examine(config_file: &Path, paths: &Paths, with_login: bool) -> io::Resul
             checks.extend(settings(config_file, config, paths));
             let (store, remembered) = store(&loaded);
             checks.push(store);
-            let path = job.as_ref().and_then(Job::path).map(OsString::from).or_else(|| env::var_os("PATH"));
+            let path = env::var_os("PATH");
             runtime::new()?.block_on(async {
                 checks.extend(tab::examine(config, paths, remembered.workspace.as_deref()).await);
                 checks.extend(sources::doctor(config, paths, &remembered.accounts).await);
 
                 checks.extend(agents::examine(config, path.as_deref(), with_login).await);
             });
-            checks.extend(billing(config, job.as_ref()));
+            checks.push(billing(config));
+            checks.extend(guarded_places(&loaded, manager));
+            checks.extend(permissions::desktop_notices(config, manager, path.as_deref()));
         }
         Err(ConfigError::Missing { path }) => {
             let detail = format!("there is no config at {}", path.display());
             checks.push(Check::fail("config", detail, "run `km-agent-dispatch init`"));
         }
         Err(error @ ConfigError::Unmigrated { .. }) => checks.push(Check::error("config", error, "migrate")),
+        Err(error @ ConfigError::Unreadable { .. }) => {
+            checks.push(Check::error("config", error, "make it readable; the other checks need it"));
+        }
         Err(error) => checks.push(Check::fail("config", error, "correct the file; the other checks need it")),
     }
-    checks.push(running_service(&service, job.as_ref()));
     Ok(checks)
 }
 
@@ -75,38 +121,7 @@ fn store(loaded: &Loaded) -> (Check, api::Remembered) {
     }
 }
 
-fn billing(config: &Config, job: Option<&Job>) -> Vec<Check> {
+fn billing(config: &Config) -> Check {
     let names = env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-    let mut checks = vec![Check::ok("billing", crate::agents::billing_report(config, names).join("; "))];
-    if job.is_some() {
-        let fix = "use a saved login and token, or give it to the service manager yourself";
-        checks.extend(service::left_behind(config).iter().map(|what| Check::warn("secrets", what, fix)));
-    }
-    checks
-}
-
-fn running_service(service: &Service, job: Option<&Job>) -> Check {
-    let file = service.file.display();
-    if !service.is_installed() {
-        return Check::warn("service", "it is not installed, so nothing starts the daemon at login", INSTALL);
-    }
-    let ours = env::current_exe().and_then(|program| program.canonicalize()).ok();
-    let Some(program) = job.and_then(|job| job.command.first()) else {
-        return Check::warn("service", format!("{file} was not written by this program"), INSTALL);
-    };
-    let Ok(theirs) = Path::new(program).canonicalize() else {
-        return Check::fail("service", format!("{file} starts {program}, which is gone"), INSTALL);
-    };
-    match service.is_running() {
-        Ok(true) if Some(theirs) == ours => Check::ok("service", format!("running, from {file}")),
-        Ok(true) => Check::warn("service", format!("it runs another program, {program}"), INSTALL),
-        Ok(false) => {
-            let fix = format!(
-                "see why with `{}`, then run `km-agent-dispatch service restart`",
-                service.log_command()
-            );
-            Check::fail("service", "it is installed, but not running", &fix)
-        }
-        Err(error) => Check::fail("service", format!("{error:#}"), "put the service manager's tool on PATH"),
-    }
+    Check::ok("billing", crate::agents::billing_report(config, names).join("; "))
 }

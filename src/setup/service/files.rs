@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Job, LABEL};
+use super::{Job, LABEL, Manager};
 use crate::util::template::render;
 
 const PLIST: &str = include_str!("../../../launchd/org.knowledge-medium.agent-dispatch.plist");
@@ -68,6 +68,21 @@ pub fn read_unit(text: &str) -> Option<Job> {
     let variable = |word: &String| word.split_once('=').map(|(name, value)| (name.into(), value.into()));
     let environment = words("Environment=").iter().filter_map(variable).collect();
     Some(Job { command: words("ExecStart="), environment }).filter(|job| !job.command.is_empty())
+}
+
+/// The settings of today's file that this one does not have. One with another value is the owner's choice.
+pub fn lacking(manager: Manager, text: &str) -> Vec<&'static str> {
+    let (template, settings): (_, fn(&str) -> Vec<&str>) = match manager {
+        Manager::Launchd => {
+            (PLIST, |text| text.split("<key>").skip(1).filter_map(|rest| rest.split('<').next()).collect())
+        }
+        Manager::Systemd => (UNIT, |text| {
+            let lines = text.lines().filter(|line| !line.starts_with('#'));
+            lines.filter_map(|line| Some(line.split_once('=')?.0.trim())).collect()
+        }),
+    };
+    let present = settings(text);
+    settings(template).into_iter().filter(|setting| !present.contains(setting)).collect()
 }
 
 fn escape(text: &str, escapes: Escapes) -> String {

@@ -2,17 +2,22 @@
 
 mod files;
 mod job;
+mod variables;
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-pub use job::{Job, left_behind};
+pub use job::Job;
+pub use variables::{Variables, carried, left_behind};
 
 use crate::config::Paths;
 use crate::util::private_file;
@@ -23,7 +28,20 @@ const LABEL: &str = "org.knowledge-medium.agent-dispatch";
 const UNIT: &str = "km-agent-dispatch.service";
 /// launchd gives a job 20 s to end before SIGKILL.
 const UNLOAD_TIMEOUT: Duration = Duration::from_secs(30);
-const UNLOAD_POLL_EVERY: Duration = Duration::from_millis(100);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_EVERY: Duration = Duration::from_millis(100);
+/// What a manager gives every job of a login session, as it does a shell.
+const SESSION: [&str; 9] = [
+    "DBUS_SESSION_BUS_ADDRESS",
+    "HOME",
+    "LANG",
+    "LOGNAME",
+    "SHELL",
+    "SSH_AUTH_SOCK",
+    "TMPDIR",
+    "USER",
+    "XDG_RUNTIME_DIR",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Manager {
@@ -36,7 +54,7 @@ impl Manager {
 }
 
 pub struct Service {
-    manager: Manager,
+    pub manager: Manager,
     pub file: PathBuf,
     launchd_log: PathBuf,
 }
@@ -80,7 +98,6 @@ impl Service {
     fn start(&self) -> Result<()> {
         match self.manager {
             Manager::Launchd => {
-                self.create_log().with_context(|| format!("cannot write {}", self.launchd_log.display()))?;
                 self.unload()?;
                 self.order(&["enable", &launchd_job()])?;
                 self.load()
@@ -113,9 +130,15 @@ impl Service {
     pub fn restart(&self) -> Result<()> {
         ensure!(self.is_installed(), "the service is not installed; run `km-agent-dispatch service install`");
         match self.manager {
-            Manager::Launchd if self.is_loaded()? => self.order(&["kickstart", "-k", &launchd_job()]),
-            Manager::Launchd => self.load(),
-            Manager::Systemd => self.order(&["restart", UNIT]),
+            // `kickstart` would keep the settings that launchd read when it loaded the file.
+            Manager::Launchd => {
+                self.unload()?;
+                self.load().with_context(|| format!("the daemon is stopped; check {}", self.file.display()))
+            }
+            Manager::Systemd => {
+                self.order(&["daemon-reload"])?;
+                self.order(&["restart", UNIT])
+            }
         }
     }
 
@@ -130,6 +153,36 @@ impl Service {
             Manager::Launchd => files::read_plist(&text),
             Manager::Systemd => files::read_unit(&text),
         }
+    }
+
+    /// The settings that a file from an earlier release does not have.
+    pub fn lacking(&self) -> Vec<&'static str> {
+        fs::read_to_string(&self.file).map(|text| files::lacking(self.manager, &text)).unwrap_or_default()
+    }
+
+    /// What a daemon that is started from the file gets, unless the owner has told the manager of more.
+    pub fn variables_of(job: &Job) -> Variables {
+        let session = SESSION.into_iter().filter_map(|name| Some((name.into(), env::var_os(name)?)));
+        session.chain(job.variables()).collect()
+    }
+
+    /// What the running daemon did get, wherever it came from. `None` if there is none to be read.
+    pub fn live_variables(&self) -> Option<Variables> {
+        let (answer, before_pid) = match self.manager {
+            Manager::Launchd => (self.ask(&["print", &launchd_job()]), "pid = "),
+            Manager::Systemd => (self.ask(&["show", "--property=MainPID", UNIT]), "MainPID="),
+        };
+        let answer = String::from_utf8_lossy(&answer.ok()?.stdout).into_owned();
+        let pid = answer.lines().find_map(|line| line.trim().strip_prefix(before_pid)?.parse().ok());
+        let pid = sysinfo::Pid::from_u32(pid.filter(|&pid| pid != 0)?);
+        let (mut system, details) =
+            (System::new(), ProcessRefreshKind::nothing().with_environ(UpdateKind::Always));
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, details);
+        let pairs = system.process(pid)?.environ().iter().filter_map(|pair| {
+            let mut parts = pair.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+            Some((parts.next()?.into(), parts.next()?.into()))
+        });
+        Some(Variables::from_iter(pairs)).filter(|variables| !variables.is_empty())
     }
 
     pub fn is_running(&self) -> Result<bool> {
@@ -160,8 +213,16 @@ impl Service {
         Ok(self.ask(&["print", &launchd_job()])?.status.success())
     }
 
+    /// `bootstrap` can fail for a moment even after launchd has stopped listing the old job.
     fn load(&self) -> Result<()> {
-        self.order(&["bootstrap", &launchd_domain(), &self.file.to_string_lossy()])
+        self.create_log().with_context(|| format!("cannot write {}", self.launchd_log.display()))?;
+        let began = Instant::now();
+        loop {
+            match self.order(&["bootstrap", &launchd_domain(), &self.file.to_string_lossy()]) {
+                Err(_) if began.elapsed() < LOAD_TIMEOUT => thread::sleep(POLL_EVERY),
+                outcome => return outcome,
+            }
+        }
     }
 
     /// `bootout` can return, even with an error, while the job is still ending, and `bootstrap` fails until then.
@@ -176,7 +237,7 @@ impl Service {
                 bootout?;
                 anyhow::bail!("launchd has not stopped {LABEL} yet; try again");
             }
-            thread::sleep(UNLOAD_POLL_EVERY);
+            thread::sleep(POLL_EVERY);
         }
         Ok(())
     }

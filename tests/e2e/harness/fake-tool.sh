@@ -12,14 +12,21 @@ esac
 case $call in
     "launchctl print"*)
         case $(state job gone) in
-            running) printf '\tstate = running\n' ;;
+            running) printf '\tstate = running\n\tpid = %s\n' "$(state pid 0)" ;;
             # A job stays loaded for a while after `bootout`.
             ending) become last-breath ;;
-            last-breath) become gone ;;
+            last-breath) become unlisted ;;
             *) exit 113 ;;
         esac ;;
     "launchctl bootout"*) become ending ;;
-    "launchctl bootstrap"*) [ "$(state job gone)" = gone ] && become running ;;
+    "launchctl bootstrap"*)
+        case $(state job gone) in
+            gone) become running ;;
+            # And its label is taken for a while after that.
+            unlisted) become gone; exit 5 ;;
+            *) exit 5 ;;
+        esac ;;
+    "systemctl --user show"*) echo "MainPID=$(state pid 0)" ;;
     "systemctl --user restart"*) become running ;;
     "systemctl --user disable"*) become gone ;;
     "systemctl --user is-active"*) [ "$(state job gone)" = running ] ;;

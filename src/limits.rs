@@ -79,3 +79,5 @@ pub const MAX_REGISTRATION_BYTES: usize = 1 << 20;
 pub const MAX_TAB_EVENT_BYTES: usize = 256 << 10;
 /// The bridge takes no body over this, from a program or from the tab.
 pub const MAX_BODY_BYTES: usize = 10 << 20;
+/// Of a command, and of an answer that is parsed whole.
+pub const MAX_JSON_VALUES_IN_A_BODY: usize = 250_000;

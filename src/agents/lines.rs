@@ -5,7 +5,7 @@ use std::io::BufRead;
 use serde_json::Value;
 
 use crate::limits::MAX_JSON_VALUES_IN_A_LINE;
-use crate::util::json;
+use crate::util::json::{self, Lexer};
 
 const KEPT_CAPACITY_BYTES: usize = 64 << 10;
 /// Longer than any id or keyword.
@@ -49,7 +49,7 @@ impl Lines {
 
     /// Ends the pending line. One that is not JSON is passed over.
     pub fn finish(&mut self) -> Option<Line> {
-        let line = if self.too_long || has_too_many_values(&self.pending) {
+        let line = if self.too_long || json::has_more_values(&self.pending, MAX_JSON_VALUES_IN_A_LINE) {
             Some(Line::TooLong)
         } else {
             json::parse_lossy(&self.pending).ok().map(Line::Event)
@@ -79,39 +79,5 @@ impl Lines {
             self.pending = Vec::new();
             self.too_long = true;
         }
-    }
-}
-
-fn has_too_many_values(line: &[u8]) -> bool {
-    let mut lexer = Lexer::default();
-    let mut separators = line.iter().filter(|&&byte| lexer.step(byte).is_none() && b",[{".contains(&byte));
-    line.len() > MAX_JSON_VALUES_IN_A_LINE && separators.nth(MAX_JSON_VALUES_IN_A_LINE).is_some()
-}
-
-/// Knows just enough JSON to tell what is inside a string.
-#[derive(Clone, Copy, Default)]
-enum Lexer {
-    #[default]
-    Outside,
-    Inside(usize),
-    AfterBackslash(usize),
-    HexDigits(usize, u8),
-}
-
-impl Lexer {
-    /// The byte's offset in its string, if it is in one. All bytes of an escape share an offset.
-    fn step(&mut self, byte: u8) -> Option<usize> {
-        let (next, offset) = match (*self, byte) {
-            (Self::Outside, b'"') => (Self::Inside(0), None),
-            (Self::Outside, _) | (Self::Inside(_), b'"') => (Self::Outside, None),
-            (Self::Inside(at), b'\\') => (Self::AfterBackslash(at), Some(at)),
-            (Self::AfterBackslash(at), b'u') => (Self::HexDigits(at, 4), Some(at)),
-            (Self::HexDigits(at, left @ 2..), _) => (Self::HexDigits(at, left - 1), Some(at)),
-            (Self::Inside(at) | Self::AfterBackslash(at) | Self::HexDigits(at, _), _) => {
-                (Self::Inside(at.saturating_add(1)), Some(at))
-            }
-        };
-        *self = next;
-        offset
     }
 }

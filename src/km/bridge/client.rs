@@ -1,20 +1,22 @@
 //! Submitting a command and waiting for its result.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::endpoint::{WORKSPACE, encode_uri_component};
 use super::http::{self, Answer, Failure, SECRET_HEADER};
 use super::{BridgeError, Endpoint};
-use crate::limits::MAX_BODY_BYTES;
-use crate::util::json::parse_lossy;
+use crate::limits::{MAX_BODY_BYTES, MAX_JSON_VALUES_IN_A_BODY};
+use crate::util::json::{has_more_values, mend, parse_lossy};
 use crate::util::mutex::Mutex;
 use crate::util::text::clean_line;
 
@@ -60,6 +62,23 @@ pub struct Events {
     pub next_seq: u64,
     /// The bridge has restarted, so events may have been missed.
     pub reset: bool,
+}
+
+/// What the bridge knows of a command.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Record {
+    status: Option<String>,
+    delivered_at: Option<IgnoredAny>,
+    result: Option<Outcome>,
+}
+
+/// Kept as text until the caller says what to make of it.
+#[derive(Deserialize)]
+struct Outcome {
+    ok: Option<bool>,
+    value: Option<Box<RawValue>>,
+    error: Option<Box<RawValue>>,
 }
 
 #[derive(Clone, Copy)]
@@ -125,8 +144,8 @@ impl Client {
     pub async fn health(&self) -> Result<(), BridgeError> {
         let answer =
             self.send(self.http.get(format!("{}/health", self.endpoint.url())), ANSWER_TIMEOUT).await;
-        match parse_lossy::<Value>(&answer.map_err(|_| self.no_bridge())?.body) {
-            Ok(health) if health["ok"] == true => Ok(()),
+        match glance(&answer.map_err(|_| self.no_bridge())?.body)["ok"] {
+            Value::Bool(true) => Ok(()),
             _ => Err(BridgeError::BadAnswer("not the JSON of a bridge".into())),
         }
     }
@@ -182,15 +201,19 @@ impl Client {
     }
 
     pub async fn read(&self, command: Value) -> Result<Value, BridgeError> {
+        parse_value(&self.read_json(command).await?)
+    }
+
+    /// The result's text, with no limit on its values. The caller must not parse it whole.
+    pub async fn read_json(&self, command: Value) -> Result<String, BridgeError> {
         self.run(into_fields(command)?).await
     }
 
     /// The tab runs whatever it is given: SQL from outside must pass `sql_check` first.
     pub async fn sql<T: DeserializeOwned>(&self, sql: &str, params: &[Value]) -> Result<Vec<T>, BridgeError> {
-        let rows = self.read(json!({"type": "sql", "mode": "all", "sql": sql, "params": params})).await?;
-        serde_path_to_error::deserialize(rows).map_err(|error| {
-            BridgeError::BadAnswer(clean_line(&format!("the query's rows: {error}"), MAX_MESSAGE_CHARS))
-        })
+        parse_value(
+            &self.read_json(json!({"type": "sql", "mode": "all", "sql": sql, "params": params})).await?,
+        )
     }
 
     pub async fn write(&self, command: Value, author: Author) -> Result<Value, BridgeError> {
@@ -203,7 +226,7 @@ impl Client {
         if author != Author::Tool {
             command.insert("undoable".into(), false.into());
         }
-        self.run(command).await
+        parse_value(&self.run(command).await?)
     }
 
     /// Waits up to 25 s for events after `after`. Without `after`, answers at once with the place to start.
@@ -231,13 +254,13 @@ impl Client {
         Ok(self.endpoint.contributor(self.workspace()))
     }
 
-    async fn run(&self, mut command: Map<String, Value>) -> Result<Value, BridgeError> {
+    async fn run(&self, mut command: Map<String, Value>) -> Result<String, BridgeError> {
         if let Some(workspace) = self.workspace() {
             command.entry("workspaceId").or_insert_with(|| workspace.into());
         }
         let kind = command.get("type").and_then(Value::as_str).unwrap_or_default().to_owned();
         let id = self.submit(Value::Object(command).to_string()).await?;
-        outcome(self.finished_record(&id).await?, &kind)
+        self.result(&id, &kind).await
     }
 
     /// Never sent twice: a command whose answer was dropped may be running.
@@ -257,7 +280,7 @@ impl Client {
             StatusCode::FORBIDDEN => Err(BridgeError::ReadOnly),
             StatusCode::PAYLOAD_TOO_LARGE => Err(BridgeError::TooLarge { ran: false }),
             StatusCode::BAD_REQUEST | StatusCode::TOO_MANY_REQUESTS => {
-                let body: Value = parse_lossy(&answer.body).unwrap_or_default();
+                let body = glance(&answer.body);
                 let message = body["error"].as_str().unwrap_or(answer.status.as_str());
                 Err(refusal("BridgeError", message))
             }
@@ -265,7 +288,7 @@ impl Client {
         }
     }
 
-    async fn finished_record(&self, id: &str) -> Result<Value, BridgeError> {
+    async fn result(&self, id: &str, kind: &str) -> Result<String, BridgeError> {
         let id = encode_uri_component(id);
         let started = Instant::now();
         let mut finished_at = None;
@@ -276,9 +299,11 @@ impl Client {
             let hold = LONG_POLL.min(self.timeouts.result.saturating_sub(started.elapsed()));
             let path = format!("/runtime/commands/{id}?waitMs={}", hold.as_millis());
             let record = self.record(&path, hold + ANSWER_TIMEOUT).await?;
-            match record["status"].as_str() {
-                Some("completed" | "failed") if !record["result"].is_null() => return Ok(record),
+            match record.status.as_deref() {
                 Some("completed" | "failed") => {
+                    if let Some(result) = record.result {
+                        return value_of(result, record.delivered_at.is_some(), kind);
+                    }
                     if finished_at.get_or_insert_with(Instant::now).elapsed() >= self.timeouts.upload {
                         return Err(BridgeError::TooLarge { ran: true });
                     }
@@ -293,12 +318,12 @@ impl Client {
     }
 
     /// The command was accepted, so no failure here may say that the command did not run.
-    async fn record(&self, path: &str, timeout: Duration) -> Result<Value, BridgeError> {
+    async fn record(&self, path: &str, timeout: Duration) -> Result<Record, BridgeError> {
         let record = match self.get(path, timeout).await {
             Ok(Answer { status: StatusCode::NOT_FOUND, .. }) => {
                 Err(BridgeError::Unknown { cause: "the bridge has forgotten the command" })
             }
-            answer => answer.and_then(decode),
+            answer => answer.and_then(decode_any),
         };
         record.map_err(|error| match error {
             error if error.may_have_applied() => error,
@@ -366,6 +391,12 @@ fn into_fields(command: Value) -> Result<Map<String, Value>, BridgeError> {
 }
 
 fn decode<T: DeserializeOwned>(answer: Answer) -> Result<T, BridgeError> {
+    check_values(&answer.body)?;
+    decode_any(answer)
+}
+
+/// For a type whose size follows that of its text.
+fn decode_any<T: DeserializeOwned>(answer: Answer) -> Result<T, BridgeError> {
     match answer.status {
         StatusCode::UNAUTHORIZED | StatusCode::SERVICE_UNAVAILABLE => Err(BridgeError::NoTab),
         status if status.is_success() => {
@@ -375,16 +406,38 @@ fn decode<T: DeserializeOwned>(answer: Answer) -> Result<T, BridgeError> {
     }
 }
 
-fn outcome(mut record: Value, kind: &str) -> Result<Value, BridgeError> {
-    match record["result"]["ok"].as_bool() {
-        Some(true) => return Ok(record.pointer_mut("/result/value").map(Value::take).unwrap_or_default()),
+/// Parses a result, or a part of one, within the limit on values.
+pub fn parse_value<T: DeserializeOwned>(json: &str) -> Result<T, BridgeError> {
+    check_values(json.as_bytes())?;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+        BridgeError::BadAnswer(clean_line(&format!("the result: {error}"), MAX_MESSAGE_CHARS))
+    })
+}
+
+fn check_values(json: &[u8]) -> Result<(), BridgeError> {
+    if has_more_values(json, MAX_JSON_VALUES_IN_A_BODY) { Err(BridgeError::TooManyValues) } else { Ok(()) }
+}
+
+/// A small answer that may be anything.
+fn glance(json: &[u8]) -> Value {
+    check_values(json).ok().and_then(|()| parse_lossy(json).ok()).unwrap_or_default()
+}
+
+fn value_of(result: Outcome, was_delivered: bool, kind: &str) -> Result<String, BridgeError> {
+    let text =
+        |raw: Option<Box<RawValue>>| raw.map_or("null".into(), |raw| Box::<str>::from(raw).into_string());
+    match result.ok {
+        Some(true) => {
+            let value = text(result.value);
+            return Ok(if let Cow::Owned(mended) = mend(&value) { mended } else { value });
+        }
         Some(false) => {}
         None => return Err(BridgeError::BadAnswer("a result has no `ok`".into())),
     }
-    let error = &record["result"]["error"];
+    let error = glance(text(result.error).as_bytes());
     let message = error["message"].as_str().or(error.as_str()).unwrap_or("it gave no reason");
     Err(match error["name"].as_str().unwrap_or("Error") {
-        "ClientGone" if record["deliveredAt"].is_null() => BridgeError::NoTab,
+        "ClientGone" if !was_delivered => BridgeError::NoTab,
         "ClientGone" => BridgeError::Unknown { cause: "the tab went away while it held the command" },
         _ if message.starts_with("Invalid command body") => BridgeError::Unsupported { command: kind.into() },
         name => refusal(name, message),

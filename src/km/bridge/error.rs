@@ -1,5 +1,7 @@
 //! Why a command has no value, and whether it may have taken effect all the same.
 
+use crate::limits::MAX_JSON_VALUES_IN_A_BODY;
+
 /// A standing condition gives an equal error on every try, so that a log can say it once.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BridgeError {
@@ -24,6 +26,8 @@ pub enum BridgeError {
     #[error("{}", if *.ran { "the result is over the bridge's limit of 10 MiB; ask for less" }
                   else { "the command is over the bridge's limit of 10 MiB; send less" })]
     TooLarge { ran: bool },
+    #[error("the result is over the limit of {MAX_JSON_VALUES_IN_A_BODY} JSON values; ask for less")]
+    TooManyValues,
     #[error("the app refused: {message}")]
     Refused { name: String, message: String },
     #[error("{cause}, so the command may or may not have run; check that the app's tab is open and awake")]
@@ -36,7 +40,7 @@ impl BridgeError {
     /// False only when the command is known to have changed nothing.
     pub fn may_have_applied(&self) -> bool {
         match self {
-            Self::Unknown { .. } | Self::BadAnswer(_) => true,
+            Self::Unknown { .. } | Self::BadAnswer(_) | Self::TooManyValues => true,
             Self::TooLarge { ran } => *ran,
             Self::BadSetting(_)
             | Self::NoBridge { .. }
@@ -67,7 +71,7 @@ impl BridgeError {
     }
 
     pub fn is_too_large(&self) -> bool {
-        matches!(self, Self::TooLarge { .. })
+        matches!(self, Self::TooLarge { .. } | Self::TooManyValues)
     }
 
     pub fn is_read_only(&self) -> bool {

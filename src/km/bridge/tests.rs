@@ -153,6 +153,7 @@ async fn a_failure_says_whether_the_command_may_have_run() {
         ok(json!({"status": "failed", "deliveredAt": delivered_at, "result": result}))
     };
     let too_large = recorded("GET /runtime/commands/ID, result over 10 MiB");
+    let many = json!({"ok": true, "value": vec![0; 250_001]});
     for (script, wanted, may_have_applied) in [
         (vec![status(401)], "NoTab", false),
         (vec![status(503)], "NoTab", false),
@@ -167,6 +168,7 @@ async fn a_failure_says_whether_the_command_may_have_run() {
         (vec![accepted(), ok(json!({"status": "delivered"})), completed()], "Unknown", true),
         (vec![accepted(), too_large], "TooLarge", true),
         (vec![accepted(), Some((200, " ".repeat(21 << 20)))], "TooLarge", true),
+        (vec![accepted(), ok(json!({"status": "completed", "result": many}))], "TooManyValues", true),
         (vec![status(307), accepted(), completed()], "BadAnswer", true),
         (vec![Some((200, "<html>".into()))], "BadAnswer", true),
         (vec![accepted(), ok(json!([]))], "BadAnswer", true),

@@ -13,6 +13,8 @@ use serde_json::value::RawValue;
 
 use super::Bridge;
 pub use crate::km::bridge::SECRET_HEADER;
+use crate::limits::MAX_JSON_VALUES_IN_A_BODY;
+use crate::util::json::{has_more_values, parse_lossy};
 use crate::util::secret;
 
 pub const CLIENT_HEADER: &str = "x-agent-runtime-client-id";
@@ -119,7 +121,12 @@ pub async fn read_json(body: Body, max_bytes: usize) -> Result<Box<RawValue>, Re
 
 /// The body's fields, for the bridge's own decisions. Of two equal keys the last wins, as in the tab.
 pub fn fields(json: &RawValue) -> Result<serde_json::Value, Refusal> {
-    crate::util::json::parse_lossy(json.get().as_bytes())
+    if has_more_values(json.get().as_bytes(), MAX_JSON_VALUES_IN_A_BODY) {
+        let limit =
+            format!("The body is over the limit of {MAX_JSON_VALUES_IN_A_BODY} JSON values. Send less.");
+        return Err(Refusal::Malformed(limit));
+    }
+    parse_lossy(json.get().as_bytes())
         .map(serde_json::Value::Object)
         .map_err(|error| Refusal::Malformed(format!("The body must be a JSON object: {error}")))
 }

@@ -4,11 +4,12 @@
 mod tests;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::call::Call;
 use super::guard::{Change, Guard, Refusal};
-use crate::km::bridge::{Author, BridgeError, Client};
+use crate::km::bridge::{Author, BridgeError, Client, parse_value};
 use crate::km::outline;
 use crate::km::sql_check::{self, SqlError};
 
@@ -100,20 +101,28 @@ impl Tools {
             id: String,
             depth: usize,
             content: String,
-            properties: Option<Map<String, Value>>,
+            /// Parsed a block at a time, so that a subtree of many blocks needs no limit on its values.
+            properties: Option<Box<RawValue>>,
         }
-        let blocks = self.client.read(json!({"type": "get-subtree", "rootId": root_id})).await?;
-        let blocks: Vec<Block> = serde_json::from_value(blocks)
-            .map_err(|_| BridgeError::BadAnswer("a subtree is not a list of blocks".into()))?;
+        let malformed = |_| BridgeError::BadAnswer("a subtree is not a list of blocks".into());
+        let command = json!({"type": "get-subtree", "rootId": root_id});
+        let blocks: Vec<Block> =
+            serde_json::from_str(&self.client.read_json(command).await?).map_err(malformed)?;
         if blocks.is_empty() {
             return Err(ToolError::NoSuchBlock(root_id));
         }
-        Ok(outline::render(blocks.iter().map(|block| outline::Line {
-            id: &block.id,
-            depth: block.depth,
-            content: &block.content,
-            properties: block.properties.as_ref().filter(|_| include_properties),
-        })))
+        let line = |Block { id, depth, content, properties }| {
+            let shown = properties.filter(|_| include_properties);
+            let properties: Option<Map<String, Value>> =
+                shown.map(|text| parse_value(text.get())).transpose()?;
+            Ok(outline::render([outline::Line {
+                id: &id,
+                depth,
+                content: &content,
+                properties: properties.as_ref(),
+            }]))
+        };
+        Ok(blocks.into_iter().map(line).collect::<Result<Vec<String>, BridgeError>>()?.join("\n"))
     }
 }
 

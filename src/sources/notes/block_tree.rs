@@ -1,14 +1,15 @@
 //! One block with everything above and below it, and whether it is a request.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Backlinks;
+use super::forest::{Forest, Place};
 use super::properties::is_key_of_reply;
 use super::readiness::Attention;
-use super::reads::{Block, Link, Surroundings};
+use super::reads::{Block, Link};
 use crate::config::{Delivery, Watcher};
 use crate::core::{Observation, Presence, Request, RunId, SessionId, Status, TaskId, Wall};
 use crate::km::links;
@@ -31,16 +32,13 @@ pub struct Known {
     pub is_queued: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct BlockTree {
-    pub root: Block,
-    /// In reading order.
-    pub descendants: Vec<Block>,
-    /// The page first.
-    pub ancestors: Vec<Block>,
-    /// The descendants were too many to read.
+    pub root: Arc<Block>,
+    /// What is around it was too much to read.
     pub oversize: bool,
-    links: Vec<Link>,
+    forest: Arc<Forest>,
+    place: Place,
 }
 
 /// Why a block that links to a watched page is no request.
@@ -56,35 +54,27 @@ pub enum NoRequest {
 }
 
 impl BlockTree {
-    /// By the root's id. A root that the graph does not have is left out.
-    pub fn all(found: &mut Surroundings) -> BTreeMap<String, Self> {
-        let mut links: BTreeMap<&str, Vec<&Link>> = BTreeMap::new();
-        for link in &found.links {
-            links.entry(&link.from).or_default().push(link);
-        }
-        let mut trees: BTreeMap<String, Self> = BTreeMap::new();
-        for block in found.blocks.drain(..) {
-            let tree = trees.entry(block.root.clone()).or_default();
-            if block.depth <= 0 {
-                tree.links.extend(links.get(block.id.as_str()).into_iter().flatten().copied().cloned());
-            }
-            match block.depth {
-                ..0 => tree.ancestors.push(block),
-                0 => tree.root = block,
-                1.. => tree.descendants.push(block),
-            }
-        }
-        for (id, tree) in &mut trees {
-            tree.oversize = found.oversize.contains(id);
-            tree.ancestors.sort_by_key(|block| block.depth);
-            tree.descendants = in_reading_order(id, std::mem::take(&mut tree.descendants));
-        }
-        trees
+    pub fn new(forest: &Arc<Forest>, place: Place, root: &Arc<Block>, oversize: bool) -> Self {
+        Self { root: root.clone(), oversize, forest: forest.clone(), place }
     }
 
-    /// The mention and the blocks under it, replies aside.
+    /// The parent first.
+    pub fn ancestors(&self) -> impl Iterator<Item = &Block> {
+        self.forest.ancestors(self.place)
+    }
+
+    /// The root and the blocks under it in reading order, each with its depth.
+    pub fn outline(&self) -> impl Iterator<Item = (usize, &Block)> {
+        std::iter::once((0, &*self.root)).chain(self.forest.descendants(self.place))
+    }
+
+    /// The same, replies aside.
+    pub fn request_outline(&self) -> impl Iterator<Item = (usize, &Block)> {
+        self.outline().filter(|(_, block)| !block.properties.is_reply())
+    }
+
     pub fn request_blocks(&self) -> impl Iterator<Item = &Block> {
-        std::iter::once(&self.root).chain(&self.descendants).filter(|block| !block.properties.is_reply())
+        self.request_outline().map(|(_, block)| block)
     }
 
     /// The watcher whose request this is: its earlier one if that still applies, else the first in the config.
@@ -95,7 +85,7 @@ impl BlockTree {
         if self.root.properties.is_unmigrated() {
             return Err(NoRequest::Unmigrated);
         }
-        if self.root.is_field || self.ancestors.iter().any(|ancestor| ancestor.is_field) {
+        if self.root.is_field || self.ancestors().any(|ancestor| ancestor.is_field) {
             return Err(NoRequest::PropertyValue);
         }
         if self.root.properties.is_comment_thread() {
@@ -152,14 +142,14 @@ impl BlockTree {
     }
 
     fn has_reply(&self, run: Option<RunId>) -> bool {
-        let replies = self.descendants.iter().filter(|block| block.depth == 1 && block.properties.is_reply());
+        let replies = self.forest.children(self.place).filter(|block| block.properties.is_reply());
         let mut keys =
             replies.map(|reply| reply.properties.0.get("agent:subtreeKey").and_then(Value::as_str));
         keys.any(|key| is_key_of_reply(key, &self.root.id, run))
     }
 
     fn links_from<'a>(&'a self, block: &'a Block, target: &'a Target) -> impl Iterator<Item = &'a Link> {
-        self.links.iter().filter(|link| link.from == block.id && link.page == target.settings.target)
+        block.links.iter().filter(|link| link.page == target.settings.target)
     }
 
     pub fn mentions(&self, block: &Block, target: &Target) -> bool {
@@ -176,13 +166,13 @@ impl BlockTree {
                 && !block.properties.is_comment_thread()
                 && (block.properties.status() != Status::None || targets.iter().any(is_new))
         };
-        self.ancestors.iter().find(is_task).unwrap_or(&self.root).id.as_str().into()
+        Vec::from_iter(self.ancestors()).into_iter().rfind(is_task).unwrap_or(&self.root).id.as_str().into()
     }
 
     /// The nearest one, and the runners that could resume it: none are named if all could.
     fn session(&self, target: Target) -> Option<(SessionId, Vec<String>)> {
         let resumes = target.settings.resume && target.watcher.delivery == Delivery::Spawn;
-        let nearest_first = std::iter::once(&self.root).chain(self.ancestors.iter().rev());
+        let nearest_first = std::iter::once(&*self.root).chain(self.ancestors());
         let pool = &target.watcher.runners;
         let (session, agent) = nearest_first.filter(|_| resumes).find_map(|block| {
             pool.iter().find_map(|runner| Some((block.properties.session(runner.agent)?, runner.agent)))
@@ -194,26 +184,11 @@ impl BlockTree {
 
     fn digest(&self) -> u64 {
         let mut digest = Xxh3::new();
-        for block in self.request_blocks() {
-            digest.update(&block.depth.to_le_bytes());
+        for (depth, block) in self.request_outline() {
+            digest.update(&(depth as u64).to_le_bytes());
             digest.update(&(block.content.len() as u64).to_le_bytes());
             digest.update(block.content.as_bytes());
         }
         digest.digest()
     }
-}
-
-fn in_reading_order(root: &str, mut blocks: Vec<Block>) -> Vec<Block> {
-    blocks.sort_by(|a, b| (&b.order_key, &b.id).cmp(&(&a.order_key, &a.id)));
-    let mut ordered = Vec::with_capacity(blocks.len());
-    let mut last_child_first: BTreeMap<String, Vec<Block>> = BTreeMap::new();
-    for block in blocks {
-        last_child_first.entry(block.parent.clone().unwrap_or_default()).or_default().push(block);
-    }
-    let mut pending = last_child_first.remove(root).unwrap_or_default();
-    while let Some(block) = pending.pop() {
-        pending.extend(last_child_first.remove(&block.id).unwrap_or_default());
-        ordered.push(block);
-    }
-    ordered
 }

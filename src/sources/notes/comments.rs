@@ -2,11 +2,13 @@
 //! the block that it is about. `{{thread}}` says which block that is.
 
 use std::collections::BTreeMap;
+use std::iter;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::block_tree::BlockTree;
+use super::prompts;
 use super::properties::Properties;
 use super::reads::{self, Block, flag, from_text};
 use crate::km::bridge::{BridgeError, Client};
@@ -30,9 +32,8 @@ struct Lookup {
 
 #[derive(Deserialize)]
 struct Step {
-    /// Above the annotated block.
-    height: u32,
     id: String,
+    parent: Option<String>,
     #[serde(deserialize_with = "flag")]
     deleted: bool,
     content: String,
@@ -49,7 +50,8 @@ struct Author {
 
 /// The value of `{{thread}}`. It is empty outside a comment thread, and if the app refuses the lookup.
 pub async fn describe(client: &Client, tree: &BlockTree) -> Result<String, BridgeError> {
-    let path: Vec<&Block> = tree.ancestors.iter().chain([&tree.root]).collect();
+    let mut path: Vec<&Block> = iter::once(&*tree.root).chain(tree.ancestors()).collect();
+    path.reverse();
     let Some(at) = path.iter().rposition(|block| block.properties.is_comment_thread()) else {
         return Ok(String::new());
     };
@@ -70,8 +72,11 @@ pub async fn describe(client: &Client, tree: &BlockTree) -> Result<String, Bridg
     }
 }
 
-fn render(root: &Block, comments: &[&Block], Lookup { mut path, authors }: Lookup) -> String {
-    path.sort_by_key(|step| step.height);
+fn render(root: &Block, comments: &[&Block], Lookup { path, authors }: Lookup) -> String {
+    // Each step is taken out as it is reached, which ends a cycle of parents.
+    let mut steps: BTreeMap<&str, &Step> = path.iter().map(|step| (step.id.as_str(), step)).collect();
+    let first = steps.remove(root.properties.text("annotation:target"));
+    let path: Vec<&Step> = iter::successors(first, |step| steps.remove(step.parent.as_deref()?)).collect();
     let target = path.first().filter(|target| !target.deleted);
     let mut lines =
         vec![format!("The request is a comment in the comment thread {}.", clean_line(&root.id, 100))];
@@ -81,8 +86,8 @@ fn render(root: &Block, comments: &[&Block], Lookup { mut path, authors }: Looku
             if let [_, above @ ..] = path.as_slice()
                 && let Some(top) = above.last()
             {
-                let steps: Vec<String> =
-                    above.iter().rev().map(|step| clean_line(&step.content, MAX_PATH_STEP_CHARS)).collect();
+                let steps =
+                    prompts::path(above.iter(), |step| clean_line(&step.content, MAX_PATH_STEP_CHARS));
                 lines.push(format!(
                     "That block is under: {} (top block {})",
                     steps.join(" > "),

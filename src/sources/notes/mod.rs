@@ -5,6 +5,7 @@ mod comments;
 mod config;
 mod doctor;
 mod explain;
+mod forest;
 mod prompts;
 mod properties;
 mod readiness;
@@ -116,11 +117,12 @@ impl Mentions {
         }
         let mut found = reads::surroundings(client, &pages(targets), roots).await?;
         let mut memory = self.memory.lock();
-        memory.attention.update(std::mem::take(&mut found.editors), wall_clock());
+        memory.attention.update(found.editors, wall_clock());
         memory.halt = halt(&found.pages);
-        let mut trees = BlockTree::all(&mut found);
-        trees.values_mut().for_each(|tree| tree.root.properties.follow(&memory.renames));
-        Ok(trees)
+        for tree in found.trees.values_mut() {
+            Arc::make_mut(&mut tree.root).properties.follow(&memory.renames);
+        }
+        Ok(found.trees)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The prompt for a mention.
 
+use std::collections::BTreeSet;
+
 use super::block_tree::{BlockTree, Target};
 use super::reads::Block;
 use crate::config::Delivery;
@@ -8,6 +10,7 @@ use crate::limits::MAX_PROMPT_BYTES;
 use crate::sources::prompt;
 use crate::util::{template, text};
 
+const MAX_ANCESTORS_SHOWN: usize = 500;
 const MAX_ANCESTOR_CHARS: usize = 500;
 /// Earlier replies and the thread so far are context, and are dropped before they crowd out the request.
 const MAX_CONTEXT_BYTES: usize = MAX_PROMPT_BYTES / 4;
@@ -56,14 +59,11 @@ pub struct Mention<'a> {
 pub fn render(mention: &Mention) -> String {
     let Mention { tree, target, .. } = mention;
     let (id, subtree) = (tree.root.id.as_str(), subtree(tree));
-    let ancestors = tree
-        .ancestors
-        .iter()
-        .map(|block| format!("- {}", text::clean_line(&block.content, MAX_ANCESTOR_CHARS)));
+    let ancestors = path(tree.ancestors(), |block| text::clean_line(&block.content, MAX_ANCESTOR_CHARS));
     let values = [
         ("content", tree.root.content.as_str()),
         ("subtree", &subtree),
-        ("ancestors", &ancestors.collect::<Vec<String>>().join("\n")),
+        ("ancestors", &Vec::from_iter(ancestors.iter().map(|step| format!("- {step}"))).join("\n")),
         ("blockId", id),
         ("deepLink", &format!("#{}/{id}", mention.workspace)),
         ("target", &target.settings.target),
@@ -78,8 +78,12 @@ pub fn render(mention: &Mention) -> String {
                 ""
             }
         };
-        let earlier: Vec<String> =
-            mention.earlier.iter().map(|tree| lines(tree.request_blocks()) + note(tree)).collect();
+        // One may be under another, and is then named again without all that is under it.
+        let (mut earlier, mut shown) = (Vec::new(), BTreeSet::new());
+        for tree in &mention.earlier {
+            let new = tree.request_outline().filter(|(depth, block)| shown.insert(&block.id) || *depth == 0);
+            earlier.push(lines(new) + note(tree));
+        }
         parts.push(format!(
             "These requests were made while this thread was paused, oldest first. Answer them too, in the same \
              reply as the latest one, which follows them.\n{}",
@@ -93,7 +97,7 @@ pub fn render(mention: &Mention) -> String {
         parts.push(mention.comment_thread.to_owned());
     }
     if let Some(thread) = mention.thread {
-        let so_far = lines(std::iter::once(&thread.root).chain(&thread.descendants));
+        let so_far = lines(thread.outline());
         parts.push(format!(
             "This continues a thread. It reads so far:\n{}",
             text::prefix(&so_far, MAX_CONTEXT_BYTES)
@@ -107,23 +111,33 @@ pub fn render(mention: &Mention) -> String {
     parts.join("\n\n")
 }
 
+/// The way down to a block, from its ancestors with the parent first. A very long one keeps its top and its end.
+pub fn path<T>(mut ancestors: impl Iterator<Item = T>, show: impl Fn(T) -> String) -> Vec<String> {
+    let mut steps: Vec<String> = ancestors.by_ref().take(MAX_ANCESTORS_SHOWN).map(&show).collect();
+    if let Some((left_out, top)) = ancestors.enumerate().last() {
+        steps.extend((left_out > 0).then(|| format!("({left_out} more)")));
+        steps.push(show(top));
+    }
+    steps.reverse();
+    steps
+}
+
 fn subtree(tree: &BlockTree) -> String {
-    let whole = lines(std::iter::once(&tree.root).chain(&tree.descendants));
-    if whole.len() <= MAX_CONTEXT_BYTES { whole } else { lines(tree.request_blocks()) }
+    let whole = lines(tree.outline());
+    if whole.len() <= MAX_CONTEXT_BYTES { whole } else { lines(tree.request_outline()) }
 }
 
 /// Our own bookkeeping is left out, but for the mark of a reply.
-fn lines<'a>(blocks: impl Iterator<Item = &'a Block>) -> String {
-    let shown = |block: &'a Block| {
+fn lines<'a>(blocks: impl Iterator<Item = (usize, &'a Block)>) -> String {
+    let line = |(depth, block): (usize, &Block)| {
         let mut properties = block.properties.0.clone();
         properties.retain(|key, _| !key.starts_with("agent:") || key == "agent:reply");
-        (block, properties)
+        outline::render([Line {
+            id: &block.id,
+            depth,
+            content: &block.content,
+            properties: Some(&properties),
+        }])
     };
-    let blocks: Vec<_> = blocks.map(shown).collect();
-    outline::render(blocks.iter().map(|(block, properties)| Line {
-        id: &block.id,
-        depth: usize::try_from(block.depth).unwrap_or(0),
-        content: &block.content,
-        properties: Some(properties),
-    }))
+    Vec::from_iter(blocks.map(line)).join("\n")
 }

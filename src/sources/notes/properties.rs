@@ -1,6 +1,9 @@
 //! The `agent:*` properties: reading what a block shows, and what to write for each status.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::agents;
@@ -12,6 +15,8 @@ use crate::util::json;
 
 /// JavaScript's largest date. Within it, sums of times cannot overflow.
 const LATEST_TIME: f64 = 8.64e15;
+/// A longer list or object is kept as its text, which takes far less memory. None of ours is so long.
+const MAX_VALUES_IN_A_PROPERTY: usize = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Properties(pub Map<String, Value>);
@@ -20,7 +25,7 @@ pub struct Properties(pub Map<String, Value>);
 impl<'de> Deserialize<'de> for Properties {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let column = Value::deserialize(deserializer)?;
-        Ok(Self(json::parse_lossy(column.as_str().unwrap_or_default().as_bytes()).unwrap_or_default()))
+        Ok(Self::parse(column.as_str().unwrap_or_default()).unwrap_or_default())
     }
 }
 
@@ -29,6 +34,17 @@ pub fn time(value: &Value) -> Option<Wall> {
 }
 
 impl Properties {
+    fn parse(text: &str) -> serde_json::Result<Self> {
+        let is_long = |text: &str| json::has_more_values(text.as_bytes(), MAX_VALUES_IN_A_PROPERTY);
+        if !is_long(text) {
+            return json::parse_lossy(text.as_bytes()).map(Self);
+        }
+        let texts: BTreeMap<String, Box<RawValue>> = json::parse_lossy(text.as_bytes())?;
+        let value =
+            |text: &str| if is_long(text) { Ok(text.into()) } else { json::parse_lossy(text.as_bytes()) };
+        texts.into_iter().map(|(key, text)| Ok((key, value(text.get())?))).collect::<Result<_, _>>().map(Self)
+    }
+
     pub fn text(&self, key: &str) -> &str {
         self.0.get(key).and_then(Value::as_str).unwrap_or_default()
     }
@@ -212,5 +228,19 @@ pub fn is_key_of_reply(key: Option<&str>, block: &str, run: Option<RunId>) -> bo
         (Some(key), Some(run)) => key == reply_key(block, run),
         (Some(key), None) => !key.starts_with(PAUSE_NOTE_KEY),
         (None, _) => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_very_long_list_stays_text_and_hides_no_other_property() {
+        let samples = json!(vec![0; 5000]);
+        let text = json!({"samples": samples, "types": ["annotation:thread"], "agent:status": "done"});
+        let properties = Properties::parse(&text.to_string()).unwrap();
+        assert_eq!(properties.text("samples"), samples.to_string());
+        assert!(properties.is_comment_thread() && properties.status() == Status::Done);
     }
 }

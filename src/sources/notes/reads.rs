@@ -1,12 +1,15 @@
 //! The two reads of the graph. A sweep lists the blocks that may need action, however long the history is,
 //! and then reads the surroundings of those whose text matters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::de::{self, DeserializeOwned, Deserializer};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::block_tree::BlockTree;
+use super::forest::Forest;
 use super::properties::{Properties, is_key_of_reply};
 use crate::core::{RunId, Wall};
 use crate::km::bridge::{BridgeError, Client};
@@ -15,8 +18,8 @@ use crate::util::json;
 pub const CANDIDATES: &str = include_str!("candidates.sql");
 pub const SURROUNDINGS: &str = include_str!("surroundings.sql");
 
-/// Also ends the walk of a parent cycle, which sync can make.
-pub const MAX_BLOCKS: usize = 20_000;
+/// Of a request and what is under it.
+pub const MAX_BLOCKS: i64 = 20_000;
 /// Running tasks come first, then the oldest. The rest are for the next sweep.
 pub const MAX_CANDIDATES: usize = 5000;
 const ROOTS_PER_READ: usize = 200;
@@ -55,30 +58,60 @@ impl Candidate {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 pub struct Surroundings {
-    #[serde(deserialize_with = "from_text")]
     pub pages: Vec<(String, String)>,
-    #[serde(deserialize_with = "from_text")]
-    pub blocks: Vec<Block>,
-    #[serde(deserialize_with = "from_text")]
-    pub links: Vec<Link>,
-    #[serde(deserialize_with = "from_text")]
     pub editors: Vec<Editor>,
-    /// Roots with too much under them to read.
-    #[serde(skip)]
-    pub oversize: Vec<String>,
+    /// By the root's id. A root that the graph does not have is left out.
+    pub trees: BTreeMap<String, BlockTree>,
+}
+
+/// One read of surroundings.
+#[derive(Deserialize)]
+struct Found {
+    /// If not, it has no blocks.
+    #[serde(deserialize_with = "flag")]
+    fits: bool,
+    #[serde(deserialize_with = "from_text")]
+    pages: Vec<(String, String)>,
+    #[serde(deserialize_with = "from_text")]
+    blocks: Vec<Block>,
+    #[serde(deserialize_with = "from_text")]
+    links: Vec<Link>,
+    #[serde(deserialize_with = "from_text")]
+    editors: Vec<Editor>,
+}
+
+/// How much a read takes in. A request that is too large is read with less, which still shows whether it asks for
+/// anything, and is never run.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Everything,
+    /// Long texts are cut too.
+    NoDescendants,
+    RootAlone,
+}
+
+impl Reach {
+    /// The `LIMIT` of the walk down, and of the walk up.
+    fn limits(self) -> (i64, i64) {
+        const NONE: i64 = -1;
+        match self {
+            Self::Everything => (MAX_BLOCKS + 1, NONE),
+            Self::NoDescendants => (1, NONE),
+            Self::RootAlone => (1, 1),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Block {
-    /// The block that was asked about.
-    pub root: String,
-    /// Below the root; an ancestor's is negative.
-    pub depth: i64,
     pub id: String,
     pub parent: Option<String>,
     pub order_key: String,
+    /// The read went down through it, and not only up.
+    #[serde(deserialize_with = "flag")]
+    pub is_whole: bool,
     #[serde(deserialize_with = "flag")]
     pub deleted: bool,
     #[serde(deserialize_with = "flag")]
@@ -87,9 +120,11 @@ pub struct Block {
     pub edited_at: Wall,
     pub properties: Properties,
     pub content: String,
+    #[serde(skip)]
+    pub links: Vec<Link>,
 }
 
-/// A reference from a root or an ancestor to one of the pages.
+/// A reference from a block to one of the pages.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Link {
     pub from: String,
@@ -121,32 +156,39 @@ pub async fn candidates(
     only_row(client, CANDIDATES, &params).await
 }
 
-pub async fn surroundings(
+pub async fn surroundings<'a>(
     client: &Client,
     pages: &Pages,
-    roots: &[String],
+    roots: &'a [String],
 ) -> Result<Surroundings, BridgeError> {
     let mut all = Surroundings::default();
-    let mut unread: Vec<(&[String], usize)> =
-        roots.chunks(ROOTS_PER_READ).map(|roots| (roots, MAX_BLOCKS + 1)).collect();
-    while let Some((roots, limit)) = unread.pop() {
-        let params = [json!(client.workspace()), as_text(pages), as_text(roots), json!(limit)];
-        match only_row::<Surroundings>(client, SURROUNDINGS, &params).await {
-            Ok(found) if found.blocks.iter().filter(|block| block.depth >= 0).count() <= MAX_BLOCKS => {
-                all.blocks.extend(found.blocks);
-                all.links.extend(found.links);
+    let mut wanted: BTreeSet<&str> = roots.iter().map(String::as_str).collect();
+    let part = |roots: &[&'a str]| (roots.to_vec(), Reach::Everything);
+    let mut unread: Vec<_> =
+        Vec::from_iter(wanted.iter().copied()).chunks(ROOTS_PER_READ).map(part).collect();
+    while let Some((mut roots, reach)) = unread.pop() {
+        // A root that is under another has come with it.
+        roots.retain(|root| wanted.contains(root));
+        if roots.is_empty() {
+            continue;
+        }
+        let (down, up) = reach.limits();
+        let params = [json!(client.workspace()), as_text(pages), as_text(&roots), json!(down), json!(up)];
+        match only_row::<Found>(client, SURROUNDINGS, &params).await {
+            Ok(found) if found.fits => {
+                let forest = Arc::new(Forest::new(found.blocks, found.links));
+                for (place, root) in forest.blocks() {
+                    if root.is_whole && wanted.remove(root.id.as_str()) {
+                        let tree = BlockTree::new(&forest, place, root, reach != Reach::Everything);
+                        all.trees.insert(root.id.clone(), tree);
+                    }
+                }
                 (all.pages, all.editors) = (found.pages, found.editors);
             }
             Err(error) if !error.is_too_large() => return Err(error),
-            _ if roots.len() > 1 => {
-                unread.extend(roots.chunks(roots.len().div_ceil(2)).map(|half| (half, limit)))
-            }
-            // With a limit of 1 its descendants are left out and long texts are cut, and it still shows
-            // whether it asks for anything.
-            _ if limit > 1 => {
-                all.oversize.extend_from_slice(roots);
-                unread.push((roots, 1));
-            }
+            _ if roots.len() > 1 => unread.extend(roots.chunks(roots.len().div_ceil(2)).map(part)),
+            _ if reach == Reach::Everything => unread.push((roots, Reach::NoDescendants)),
+            _ if reach == Reach::NoDescendants => unread.push((roots, Reach::RootAlone)),
             _ => {}
         }
     }

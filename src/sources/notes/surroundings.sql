@@ -1,26 +1,26 @@
 WITH RECURSIVE
-down(root, id, depth) AS (SELECT value, value, 0 FROM json_each(?3) UNION ALL
- SELECT d.root, b.id, d.depth + 1 FROM down d CROSS JOIN blocks b ON b.parent_id = d.id AND b.deleted = 0
+down(id) AS (SELECT value FROM json_each(?3) UNION
+ SELECT b.id FROM down d CROSS JOIN blocks b ON b.parent_id = d.id AND b.deleted = 0
  WHERE b.is_field_form IS NOT 1 LIMIT ?4),
-up(root, id, depth) AS (SELECT value, value, 0 FROM json_each(?3) UNION ALL
- SELECT u.root, b.parent_id, u.depth - 1 FROM up u CROSS JOIN blocks b ON b.id = u.id
- WHERE b.parent_id NOTNULL AND u.depth > -500),
+up(id) AS (SELECT value FROM json_each(?3) UNION
+ SELECT b.parent_id FROM up u CROSS JOIN blocks b ON b.id = u.id WHERE b.parent_id NOTNULL LIMIT ?5),
+size(fits) AS (SELECT ?4 = 1 OR count(*) < ?4 FROM down),
+near(id) AS (SELECT id FROM size CROSS JOIN (SELECT id FROM down UNION SELECT id FROM up) WHERE fits),
 page AS (SELECT a.block_id id, a.alias
  FROM json_each(?2) j JOIN block_aliases a ON a.alias = j.key AND a.workspace_id = ?1),
 editor AS (SELECT p.properties_json ->> '$.focusedBlockLocation.blockId' id, p.updated_at at
  FROM block_types t CROSS JOIN blocks p ON p.id = t.block_id
  WHERE t.type = 'panel' AND t.workspace_id = ?1 AND p.deleted = 0
  AND iif(json_valid(p.properties_json), p.properties_json ->> '$.isEditing', 0))
-SELECT (SELECT json_group_array(json_array(alias, id)) FROM page) pages,
-(SELECT json_group_array(json_array(t.root, t.depth, b.id, b.parent_id, b.order_key, b.deleted, b.is_field_form,
+SELECT (SELECT fits FROM size) fits, (SELECT json_group_array(json_array(alias, id)) FROM page) pages,
+(SELECT json_group_array(json_array(b.id, b.parent_id, b.order_key, b.id IN down, b.deleted, b.is_field_form,
   coalesce(b.user_updated_at, b.updated_at), b.properties_json,
   iif(instr(b.properties_json, '"agent:reply":true'), substr(b.content, 1, 20000),
    iif(?4 = 1, substr(b.content, 1, 500000), b.content))))
- FROM (SELECT * FROM down UNION ALL SELECT * FROM up WHERE depth < 0) t CROSS JOIN blocks b ON b.id = t.id) blocks,
+ FROM near n CROSS JOIN blocks b ON b.id = n.id) blocks,
 (SELECT json_group_array(json_array(r.source_id, p.alias, r.alias, r.source_field))
- FROM (SELECT DISTINCT id FROM up) u CROSS JOIN block_references r ON r.source_id = u.id
- CROSS JOIN page p ON p.id = +r.target_id
- WHERE p.id <> u.id AND r.source_field NOT GLOB 'attribution:*') links,
+ FROM near n CROSS JOIN block_references r ON r.source_id = n.id CROSS JOIN page p ON p.id = +r.target_id
+ WHERE p.id <> n.id AND r.source_field NOT GLOB 'attribution:*') links,
 (SELECT json_group_array(json_array(b.id, e.at, b.created_at, iif(b.content = '',
   (SELECT s.id FROM blocks s WHERE s.parent_id = b.parent_id AND s.deleted = 0 AND s.is_field_form IS NOT 1
    AND (s.order_key, s.id) < (b.order_key, b.id) ORDER BY s.order_key DESC, s.id DESC LIMIT 1), NULL)))

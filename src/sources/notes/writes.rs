@@ -1,6 +1,7 @@
 //! The machine's jobs as writes to the graph.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
@@ -81,7 +82,7 @@ impl Mentions {
         if tree.oversize {
             let limit = format!("the limit of {} blocks or 10 MiB", reads::MAX_BLOCKS);
             return Ok(WriteResult::Refused(format!(
-                "the request is over {limit}; ask about a smaller part"
+                "the request is over {limit}, with what is around it; ask about a smaller part"
             )));
         }
         let prompt = prompts::render(&Mention {
@@ -125,7 +126,7 @@ impl Mentions {
     }
 
     fn read_back(&self, task: &Task, mut tree: BlockTree) -> WriteResult {
-        let properties = &mut tree.root.properties;
+        let properties = &mut Arc::make_mut(&mut tree.root).properties;
         if properties.text("agent:watcher") != task.watcher {
             // Somebody else's claim, whichever stamp it left.
             properties.0.insert("agent:updated-at".into(), json!(wall_clock().max(task.stamp + 1)));

@@ -8,6 +8,7 @@ use super::{Setup, output};
 use crate::config::Paths;
 use crate::setup::doctor::{self, Status};
 use crate::setup::service::Manager;
+use crate::util::text::escaped;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,9 +38,9 @@ pub fn run(setup: &Setup, args: Args) -> anyhow::Result<ExitCode> {
     } else {
         let mut out = io::stdout().lock();
         for check in &checks {
-            writeln!(out, "{:8} {}: {}", word(&check.status), check.name, check.detail)?;
+            writeln!(out, "{:8} {}: {}", word(&check.status), escaped(&check.name), escaped(&check.detail))?;
             if let Some(fix) = &check.fix {
-                writeln!(out, "{:8} fix: {fix}", "")?;
+                writeln!(out, "{:8} fix: {}", "", escaped(fix))?;
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The daemon's log, on standard error.
 
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::os::fd::AsFd;
@@ -8,11 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstream::{AutoStream, ColorChoice};
 use tracing::Level;
+use tracing_subscriber::field::RecordFields;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::{DefaultFields, FormatFields, Writer};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::limits::MAX_LOG_BYTES;
+use crate::util::text::escaped;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
@@ -33,13 +37,13 @@ pub fn start(format: Format) {
         given => (ours, given.and_then(Result::err)),
     };
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(capped_stderr)
+        .with_writer(|| LogLine)
         .with_target(false)
         .log_internal_errors(false);
     let registry = tracing_subscriber::registry().with(filter);
     let has_colour = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
     match format {
-        Format::Text => registry.with(lines.with_ansi(has_colour)).init(),
+        Format::Text => registry.with(lines.with_ansi(has_colour).fmt_fields(EscapedFields)).init(),
         Format::Json => registry.with(lines.json().flatten_event(true)).init(),
     }
     if let Some(mistake) = mistake {
@@ -50,6 +54,31 @@ pub fn start(format: Format) {
 /// Whatever else goes to standard error must then be JSON too.
 pub fn is_json() -> bool {
     IS_JSON.load(Ordering::Relaxed)
+}
+
+/// The message and values of a line of text. They stay on their line, so that none can pass for another entry.
+struct EscapedFields;
+
+impl<'w> FormatFields<'w> for EscapedFields {
+    fn format_fields<R: RecordFields>(&self, mut line: Writer<'w>, fields: R) -> fmt::Result {
+        let mut text = String::new();
+        DefaultFields::new().format_fields(Writer::new(&mut text), fields)?;
+        line.write_str(&escaped(&text).replace('\n', r"\n"))
+    }
+}
+
+/// Is given a whole line at a time. A line of text has our colours, and so was escaped before they were added.
+struct LogLine;
+
+impl Write for LogLine {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let json = is_json().then(|| escaped(&String::from_utf8_lossy(line)));
+        capped_stderr().write_all(json.as_ref().map_or(line, String::as_bytes)).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// launchd appends to one file for ever.

@@ -15,6 +15,7 @@ use crate::km::mcp::{
     Tools,
 };
 use crate::util::runtime;
+use crate::util::text::escaped;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,5 +80,5 @@ async fn listen(port: &OsStr, paths: &Paths) -> anyhow::Result<Listener> {
 
 /// Standard output is the protocol's. Clients keep standard error in their logs, or close it.
 fn warn(message: &str) {
-    let _ = writeln!(std::io::stderr(), "km-agent-dispatch mcp: {message}");
+    let _ = writeln!(std::io::stderr(), "km-agent-dispatch mcp: {}", escaped(message));
 }

@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use crate::util::text::escaped;
 
-/// Outside text must be cleaned first: only a pipe has its escape codes stripped.
+/// Escape codes pass, for our colours, so outside text must be cleaned of those first.
 pub fn text(text: &str) -> io::Result<()> {
-    anstream::stdout().write_all(text.as_bytes())
+    let safe = Vec::from_iter(text.split('\x1b').map(escaped)).join("\x1b");
+    anstream::stdout().write_all(safe.as_bytes())
 }
 
 pub fn json(answer: &impl Serialize) -> io::Result<()> {

@@ -11,7 +11,7 @@ const MAX_CHARS: usize = 1_000;
 
 /// One line that is safe for a terminal.
 pub fn plain(text: &str) -> String {
-    text::clean_line(text, MAX_CHARS)
+    text::escaped(&text::clean_line(text, MAX_CHARS))
 }
 
 /// A variant or a number, as the JSON spells it.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::Paths;
 use crate::km::bridge::{BridgeError, Client, Endpoint, Identity, launch};
+use crate::util::text::escaped;
 
 /// The tab announces a new token with its next poll.
 const TOKEN_KNOWN_WITHIN: Duration = Duration::from_secs(10);
@@ -104,9 +105,9 @@ fn read_token() -> Result<String> {
 }
 
 fn say(text: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{text}")
+    writeln!(io::stdout(), "{}", escaped(text))
 }
 
 fn warn(text: &str) {
-    let _ = writeln!(io::stderr(), "warning: {text}");
+    let _ = writeln!(io::stderr(), "warning: {}", escaped(text));
 }

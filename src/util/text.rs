@@ -19,17 +19,50 @@ pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Lines and tabs stay. Any other control character is spelt as JSON would, so JSON keeps its meaning.
+/// Lines and tabs stay. Any other control character, and any character that could hide in the text, is spelt as JSON
+/// would, so JSON keeps its meaning.
 pub fn escaped(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
+    // The last character that shows, and how many that do not have followed it.
+    let (mut base, mut unseen) = (' ', 0);
     for c in text.replace("\r\n", "\n").chars() {
-        if is_unprintable(c) && !matches!(c, '\n' | '\t') {
-            safe += &format!("\\u{:04x}", u32::from(c));
+        let is_shown = if is_invisible(c) {
+            unseen += 1;
+            is_part_of(base, unseen, c)
         } else {
+            (base, unseen) = (c, 0);
+            !is_unprintable(c) || matches!(c, '\n' | '\t')
+        };
+        if is_shown {
             safe.push(c);
+        } else {
+            safe.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         }
     }
     safe
+}
+
+/// Unicode's `Default_Ignorable_Code_Point`, and the marks around an annotation.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
+        | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
+        | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}'
+        | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// Whether `c`, the nth invisible character after `base`, is one that an emoji or a script such as Persian needs there.
+fn is_part_of(base: char, nth: usize, c: char) -> bool {
+    match c {
+        // The joiners.
+        '\u{200c}' | '\u{200d}' => !base.is_ascii() && nth <= 2,
+        // The variation selectors. A keycap is the only emoji that begins in ASCII.
+        '\u{180b}'..='\u{180f}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' => {
+            nth == 1 && (!base.is_ascii() || c == '\u{fe0f}' && matches!(base, '0'..='9' | '#' | '*'))
+        }
+        // The tags that name a region's flag.
+        '\u{e0020}'..='\u{e007f}' => base == '🏴' && nth <= 7,
+        _ => false,
+    }
 }
 
 /// `1 run`, `2 runs`.
@@ -63,6 +96,29 @@ pub fn shell_word(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_could_disguise_text_is_spelt_out_and_json_keeps_its_meaning() {
+        let hidden =
+            "\u{202e}\u{2066}\u{200e}\u{200f}\u{61c}\u{200b}\u{200d}\u{feff}\u{3164}\u{fe0f}\u{e0041}\u{9b}";
+        for c in hidden.chars() {
+            let text = format!("a{c}b");
+            let json = escaped(&serde_json::to_string(&text).unwrap());
+            assert!(json.is_ascii(), "{json:?}");
+            assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+        }
+        assert_eq!(escaped("é\u{fe01}\u{fe02}"), "é\u{fe01}\\ufe02");
+    }
+
+    #[test]
+    fn scripts_and_emoji_stay_as_they_are() {
+        let scotland = "🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}";
+        for text in
+            ["שלום", "می\u{200c}خواهم", "👩\u{200d}💻", "❤\u{fe0f}\u{200d}🔥", "1\u{fe0f}\u{20e3}", scotland]
+        {
+            assert_eq!(escaped(text), text);
+        }
+    }
 
     #[test]
     fn a_clean_line_has_no_escapes_and_fits() {

@@ -101,6 +101,21 @@ fn the_log_can_be_json_to_its_last_line_and_rust_log_sets_its_level() {
 }
 
 #[test]
+fn nothing_in_the_log_can_reorder_its_text_or_forge_a_line() {
+    let world = World::new();
+    let name = "שלום👩\u{200d}💻\u{202e}\u{200f}\nforged.json";
+    let query = json!({ "kind": "query", "name": "items", "sql": "SELECT 'one' AS id" });
+    // Its warning names the file.
+    let config = world.write(name, json!({ "watchers": [query] }));
+    let log = |format| {
+        world.cli(&["--once", "--log-format", format, "--config", config.to_str().unwrap()]).stderr()
+    };
+    for log in [log("text"), log("json")] {
+        assert!(log.contains("שלום👩\u{200d}💻\\u202e\\u200f\\nforged.json"), "{log}");
+    }
+}
+
+#[test]
 fn help_groups_the_commands_and_gives_examples() {
     let help = World::new().order(&["--help"]);
     let places =

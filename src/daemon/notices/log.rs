@@ -10,13 +10,14 @@ use serde_json::Value;
 use crate::limits::MAX_NOTICE_LOG_BYTES;
 use crate::util::mutex::Mutex;
 use crate::util::private_file;
+use crate::util::text::escaped;
 
 /// Two rotations at once would replace the older file with a nearly empty file.
 static WRITING: Mutex<()> = Mutex::new(());
 
 pub fn append(path: &Path, line: &Value) -> Result<()> {
     let _turn = WRITING.lock();
-    write(path, &format!("{line}\n")).with_context(|| format!("cannot write {}", path.display()))
+    write(path, &escaped(&format!("{line}\n"))).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn write(path: &Path, line: &str) -> io::Result<()> {

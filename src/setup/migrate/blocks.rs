@@ -10,7 +10,7 @@ use super::patch::{self, Baselines, Block, Patch};
 use crate::config::{Config, Paths};
 use crate::core::Rows;
 use crate::km::bridge::{Author, BridgeError, Client, Endpoint, launch};
-use crate::util::text::clean_line;
+use crate::util::text::{clean_line, escaped};
 
 const PAGE_SIZE: usize = 200;
 /// Leaves out field rows and all that is under them, which are properties and no requests.
@@ -50,7 +50,7 @@ pub async fn copy(
         let params = [json!(client.workspace()), json!(after), json!(PAGE_SIZE)];
         let page: Vec<Block> = client.sql(PAGE, &params).await?;
         for block in &page {
-            let id = clean_line(&block.id, 80);
+            let id = escaped(&clean_line(&block.id, 80));
             let (properties, closes) = match patch::of(block, baselines) {
                 Patch::Nothing => continue,
                 Patch::Withheld => {

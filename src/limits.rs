@@ -46,6 +46,7 @@ pub const MAX_MESSAGE_ATTEMPTS: u32 = 8;
 
 // The config.
 pub const MAX_CONFIG_BYTES: usize = 4 << 20;
+pub const MAX_JSON_VALUES_IN_CONFIG: usize = 200_000;
 pub const MAX_CONFIG_DEPTH: usize = 16;
 pub const MAX_SETTING_BYTES: usize = 1000;
 pub const MAX_LIST_ITEMS: usize = 500;
@@ -73,6 +74,15 @@ pub const MAX_APPROVALS_IN_A_RUN: usize = 3;
 pub const MAX_RUN_FOLDERS_BYTES: u64 = 1 << 30;
 pub const MAX_NOTICE_LOG_BYTES: u64 = 1 << 20;
 pub const MAX_LOG_BYTES: u64 = 10 << 20;
+
+// Files that we are pointed at.
+/// A file of tokens or secrets, and any other that holds a few settings.
+pub const MAX_SMALL_FILE_BYTES: usize = 1 << 20;
+/// Room for the most watchers, each with a cursor of the most rows.
+pub const MAX_STATE_FILE_BYTES: usize = 64 << 20;
+pub const MAX_JSON_VALUES_IN_STATE_FILE: usize = 1_500_000;
+/// Room for all run folders, and as much again for the rows.
+pub const MAX_BACKUP_BYTES: usize = 2 << 30;
 
 // The bridge.
 pub const MAX_REGISTRATION_BYTES: usize = 1 << 20;

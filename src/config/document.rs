@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::error::{Key, Problem, SMALLEST_CONFIG, Step};
 use crate::limits::MAX_CONFIG_DEPTH;
+use crate::util::json::has_more_values;
 use crate::util::text::clean_line;
 
 const SMART_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
@@ -35,21 +36,24 @@ impl Flaw {
     }
 }
 
-/// UTF-8, or UTF-16 with its byte order mark.
-pub fn decode(bytes: &[u8]) -> Result<String, Flaw> {
+/// The text of JSON in UTF-8, or in UTF-16 with its byte order mark.
+pub fn decode(bytes: &[u8], max_values: usize) -> Result<String, Flaw> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // No text has NULs, though they are valid UTF-8.
     match text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) {
         Some(at) => {
             Err(Flaw::at(text.as_bytes(), at, "this is not valid text; save the file as plain UTF-8"))
         }
+        None if has_more_values(text.as_bytes(), max_values) => {
+            Err(Flaw::at(b"", 0, format!("it is over the limit of {max_values} JSON values; check the path")))
+        }
         None => Ok(text.into_owned()),
     }
 }
 
 /// For another file that people may have saved from an editor.
-pub fn as_text(bytes: &[u8]) -> Result<String, String> {
-    decode(bytes).map_err(|flaw| format!("line {}: {}", flaw.line, flaw.message))
+pub fn as_text(bytes: &[u8], max_values: usize) -> Result<String, String> {
+    decode(bytes, max_values).map_err(|flaw| format!("line {}: {}", flaw.line, flaw.message))
 }
 
 pub struct Document<'a> {

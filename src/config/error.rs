@@ -23,7 +23,7 @@ pub enum ConfigError {
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("{path}:{line}: {message}")]
     Invalid { path: PathBuf, line: usize, message: String },
-    #[error("{path} is over the size limit of {} MiB for a config", MAX_CONFIG_BYTES >> 20)]
+    #[error("{path} is over the size limit of {} MiB for a config; check the path", MAX_CONFIG_BYTES >> 20)]
     TooLarge { path: PathBuf },
 }
 

@@ -19,16 +19,14 @@ mod settings;
 pub mod tests;
 pub mod values;
 
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 
 pub use document::as_text;
 use document::{Document, Flaw};
 
-use crate::limits::MAX_CONFIG_BYTES;
-use crate::util::privacy;
-use crate::util::private_file::read_at_most;
+use crate::limits::{MAX_CONFIG_BYTES, MAX_JSON_VALUES_IN_CONFIG};
+use crate::util::input_file;
 pub use error::{ConfigError, Key, Problem};
 pub use kinds::{
     AgentKeys, AgentSettings, Checker, Kinds, NoKeys, Settings, SourceKeys, SourceSettings, Waits,
@@ -39,13 +37,16 @@ pub use schema::schema;
 pub use settings::*;
 
 pub fn load(path: &Path, paths: &Paths, kinds: &Kinds) -> Result<Config, ConfigError> {
-    match File::open(path).and_then(|file| read_at_most(file, MAX_CONFIG_BYTES + 1)) {
+    match input_file::text(path, MAX_CONFIG_BYTES) {
         Ok(bytes) => parse(&bytes, path, paths, kinds),
         Err(cause) if cause.kind() == ErrorKind::NotFound && paths.old_config_file().exists() => {
             Err(ConfigError::Unmigrated { path: path.into() })
         }
         Err(cause) if cause.kind() == ErrorKind::NotFound => Err(ConfigError::Missing { path: path.into() }),
-        Err(cause) => Err(ConfigError::Unreadable { path: path.into(), cause: privacy::explain(cause) }),
+        Err(cause) if cause.kind() == ErrorKind::FileTooLarge => {
+            Err(ConfigError::TooLarge { path: path.into() })
+        }
+        Err(cause) => Err(ConfigError::Unreadable { path: path.into(), cause }),
     }
 }
 
@@ -58,7 +59,7 @@ pub fn parse(bytes: &[u8], path: &Path, paths: &Paths, kinds: &Kinds) -> Result<
     let places = values::Places { paths, folder: file.parent().unwrap_or(&file), named: Default::default() };
     let invalid = |Flaw { line, message }| ConfigError::Invalid { path: path.into(), line, message };
 
-    let text = document::decode(bytes).map_err(invalid)?;
+    let text = document::decode(bytes, MAX_JSON_VALUES_IN_CONFIG).map_err(invalid)?;
     let document = Document::parse(&text).map_err(invalid)?;
     let mut json = document.to_json().map_err(invalid)?;
     let mut warnings = Vec::new();

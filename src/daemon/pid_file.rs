@@ -9,6 +9,8 @@ use anyhow::{Context, bail};
 use rustix::process::{Pid, test_kill_process};
 
 use super::clock;
+use crate::limits::MAX_SMALL_FILE_BYTES;
+use crate::util::input_file;
 use crate::util::private_file;
 
 pub struct PidFile {
@@ -85,5 +87,5 @@ pub fn live_pid(path: &Path) -> Option<i32> {
 }
 
 fn read_pid(path: &Path) -> Option<i32> {
-    fs::read_to_string(path).ok()?.trim().parse().ok().filter(|pid| *pid > 0)
+    input_file::string(path, MAX_SMALL_FILE_BYTES).ok()?.trim().parse().ok().filter(|pid| *pid > 0)
 }

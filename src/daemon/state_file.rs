@@ -1,7 +1,6 @@
 //! The JSON state file of the TypeScript daemon and of claude-tasks. It is read, and never written.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::{ParseOptions, parse_to_serde_value};
@@ -9,8 +8,9 @@ use serde::Deserialize;
 
 use crate::config;
 use crate::core::{Import, Millis, Wall};
+use crate::limits::{MAX_JSON_VALUES_IN_STATE_FILE, MAX_STATE_FILE_BYTES};
 use crate::util::private_file::if_found;
-use crate::util::{json, privacy};
+use crate::util::{input_file, json};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -33,14 +33,15 @@ struct StateFile {
 /// `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<Import>, StateFileError> {
     let error = |cause: String| StateFileError { path: path.to_owned(), cause };
-    let bytes = if_found(fs::read(path)).map_err(|cause| error(privacy::explain(cause).to_string()))?;
+    let bytes =
+        if_found(input_file::text(path, MAX_STATE_FILE_BYTES)).map_err(|cause| error(cause.to_string()))?;
     bytes.map(|bytes| parse(&bytes).map_err(error)).transpose()
 }
 
 fn parse(bytes: &[u8]) -> Result<Import, String> {
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
     let value: Option<serde_json::Map<String, serde_json::Value>> =
-        parse_to_serde_value(&json::mend(&config::as_text(bytes)?), &options)
+        parse_to_serde_value(&json::mend(&config::as_text(bytes, MAX_JSON_VALUES_IN_STATE_FILE)?), &options)
             .map_err(|error| error.to_string())?;
     let value = value.ok_or("it is empty")?;
     let file: StateFile = serde_path_to_error::deserialize(value).map_err(|error| error.to_string())?;

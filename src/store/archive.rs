@@ -62,10 +62,12 @@ impl Archive {
         Ok(bytes)
     }
 
+    pub fn check_head(head: &[u8]) -> Result<(), ArchiveError> {
+        if head.starts_with(Self::MAGIC) { Ok(()) } else { Err(ArchiveError::Foreign) }
+    }
+
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ArchiveError> {
-        if !bytes.starts_with(Self::MAGIC) {
-            return Err(ArchiveError::Foreign);
-        }
+        Self::check_head(bytes)?;
         let checked = bytes.split_last_chunk().filter(|(body, sum)| xxh3_64(body).to_be_bytes() == **sum);
         let mut rest = match checked.and_then(|(body, _)| body.strip_prefix(Self::MAGIC)?.split_first()) {
             Some((&FORMAT, records)) => records,

@@ -1,8 +1,16 @@
 //! Where every HTTP client starts. `reqwest::Client::builder` alone has no cryptography, and panics in `build`.
 
+use std::io::{self, ErrorKind};
 use std::net::IpAddr;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 
 use reqwest::{ClientBuilder, Url, redirect};
+
+use super::input_file;
+
+const CA_FILE: &str = "SSL_CERT_FILE";
+const MAX_CA_FILE_BYTES: usize = 16 << 20;
 
 /// For plain HTTP on this machine. Cheap to build, as no root certificates are read.
 pub fn local() -> ClientBuilder {
@@ -18,6 +26,28 @@ pub fn outbound(url: &Url) -> ClientBuilder {
         (false, _) => base(),
     };
     builder.user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
+}
+
+/// Call it before building a client from [`outbound`], which reads whatever the variable names, to its end.
+pub async fn check_ca_file(url: &Url) -> io::Result<()> {
+    // macOS takes its roots from the keychain.
+    let is_read = !cfg!(target_os = "macos") && !(is_loopback(url) && url.scheme() == "http");
+    let Some(file) = std::env::var_os(CA_FILE).filter(|_| is_read) else { return Ok(()) };
+    tokio::task::spawn_blocking(move || judge_ca_file(Path::new(&file))).await?
+}
+
+fn judge_ca_file(file: &Path) -> io::Result<()> {
+    let judged = match file.metadata() {
+        // `SSL_CERT_DIR` may have the roots.
+        Err(_) => Ok(()),
+        Ok(found) if found.file_type().is_fifo() => {
+            Err(io::Error::other("it is a pipe, which can be read only once; name a plain file instead"))
+        }
+        Ok(_) => input_file::text(file, MAX_CA_FILE_BYTES).map(drop),
+    };
+    judged.map_err(|cause| {
+        io::Error::new(ErrorKind::InvalidInput, format!("cannot use {CA_FILE}, {}: {cause}", file.display()))
+    })
 }
 
 /// Follows no redirect, which could hand a secret to another host.
@@ -39,6 +69,16 @@ pub fn is_loopback(url: &Url) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_ca_file_that_has_no_end_is_refused_by_its_variable() {
+        let refusal = judge_ca_file(Path::new("/dev/zero")).unwrap_err().to_string();
+        assert!(
+            refusal.starts_with("cannot use SSL_CERT_FILE, /dev/zero: this is not valid text"),
+            "{refusal}"
+        );
+        assert!(judge_ca_file(Path::new("/dev/null")).is_ok());
+    }
 
     #[test]
     fn loopback_is_known_in_each_spelling() {

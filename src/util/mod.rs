@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod https;
+pub mod input_file;
 pub mod json;
 pub mod mutex;
 pub mod panic;

@@ -40,6 +40,7 @@ mod retry;
 mod runners;
 mod scopes;
 mod service;
+mod sizes;
 mod snapshots;
 mod soak;
 mod status;

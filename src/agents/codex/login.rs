@@ -1,11 +1,13 @@
 //! Where codex keeps its login. Only the user's `config.toml` says so, and a run does not load that file.
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use serde_json::Value;
 
 use crate::config::Runner;
+use crate::limits::MAX_CONFIG_BYTES;
+use crate::util::input_file;
 
 /// The second has the keyring hold only the key to an encrypted file.
 const KEYS: [&str; 2] = ["cli_auth_credentials_store", "features.secret_auth_storage"];
@@ -28,5 +30,5 @@ fn folder(runner: &Runner, home: &Path) -> PathBuf {
 
 fn read(file: &Path) -> Option<Value> {
     // Reading a pipe would hold up the daemon.
-    toml::from_str(&file.is_file().then(|| fs::read_to_string(file))?.ok()?).ok()
+    toml::from_str(&file.is_file().then(|| input_file::string(file, MAX_CONFIG_BYTES))?.ok()?).ok()
 }

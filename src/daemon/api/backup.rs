@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use super::wire::BackedUp;
 use crate::core::{Row, Rows};
 use crate::daemon::tidy::runs_in_use;
+use crate::limits::MAX_BACKUP_BYTES;
 use crate::run::spool::Spool;
 use crate::store::{Archive, StoreError};
 use crate::util::private_file::{self, if_found, read_at_most};
@@ -22,7 +23,13 @@ pub fn write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> 
         let files = spool.copy_out(run).with_context(|| format!("cannot read the folder of run {run}"))?;
         archive.folders.extend(files.map(|files| (run, files)));
     }
-    private_file::replace(file, &archive.to_bytes()?)?;
+    let bytes = archive.to_bytes()?;
+    ensure!(
+        bytes.len() <= MAX_BACKUP_BYTES,
+        "it would be over the limit of {} MiB; try again when the waiting answers have been delivered",
+        MAX_BACKUP_BYTES >> 20
+    );
+    private_file::replace(file, &bytes)?;
     Ok(BackedUp { rows: archive.rows.len(), runs: archive.folders.len() })
 }
 

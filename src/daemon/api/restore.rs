@@ -1,7 +1,6 @@
 //! Bringing a backup back, without paying again for what has run since it was made.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
@@ -11,8 +10,10 @@ use crate::core::{Event, Key, Launch, Now, Renames, Row, Rows, Rules, RunId, Tas
 use crate::daemon::clock::Clock;
 use crate::daemon::startup;
 use crate::daemon::tidy::runs_in_use;
+use crate::limits::MAX_BACKUP_BYTES;
 use crate::run::spool::Spool;
 use crate::store::{Archive, Lock, StoreError};
+use crate::util::input_file;
 
 type Table = BTreeMap<Key, Row>;
 
@@ -25,7 +26,8 @@ pub struct Restored {
 }
 
 pub fn restore(config: &Config, file: &Path) -> anyhow::Result<Restored> {
-    let read = || anyhow::Ok(Archive::from_bytes(&fs::read(file)?)?);
+    let read =
+        || anyhow::Ok(Archive::from_bytes(&input_file::read(file, MAX_BACKUP_BYTES, Archive::check_head)?)?);
     let archive = read().with_context(|| format!("cannot restore {}", file.display()))?;
     let lock = Lock::take(&config.store_dir()).map_err(|error| match error {
         StoreError::Locked(_) => anyhow!(

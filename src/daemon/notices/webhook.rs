@@ -15,6 +15,7 @@ const MAX_DISCORD_CHARS: usize = 2000;
 /// No error names the URL. The client is made for each notice, since they are rare.
 pub async fn post(Webhook(url): Webhook, message: &Message) -> Result<()> {
     let (url, body) = addressed(url, message);
+    https::check_ca_file(&url).await?;
     let builder = https::outbound(&url);
     let client = tokio::task::spawn_blocking(|| builder.build()).await??;
     let request = client.post(url).header(CONTENT_TYPE, "application/json").body(body.to_string());

@@ -8,6 +8,8 @@ use reqwest::header::CONTENT_TYPE;
 use serde_json::{Map, Value, json};
 
 use super::http::{self, Failure};
+use crate::limits::MAX_SMALL_FILE_BYTES;
+use crate::util::input_file;
 use crate::util::{private_file, secret};
 
 pub const SECRET_HEADER: &str = "x-km-channel-secret";
@@ -51,7 +53,7 @@ pub fn load_or_create_secret(path: &Path) -> io::Result<String> {
 }
 
 fn load_secret(path: &Path) -> io::Result<String> {
-    let secret = std::fs::read_to_string(path)?.trim().to_owned();
+    let secret = input_file::string(path, MAX_SMALL_FILE_BYTES)?.trim().to_owned();
     if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(io::Error::new(ErrorKind::InvalidData, "it is damaged; delete it to get a new one"));
     }

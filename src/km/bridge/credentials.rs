@@ -8,6 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::Endpoint;
 use crate::core::wall_clock;
+use crate::limits::MAX_SMALL_FILE_BYTES;
+use crate::util::input_file;
 use crate::util::json::parse_lossy;
 use crate::util::private_file::{self, if_found};
 use crate::util::secret;
@@ -62,7 +64,8 @@ impl Endpoint {
 }
 
 fn read(path: &Path) -> Result<Fields> {
-    let bytes = if_found(fs::read(path)).with_context(|| format!("cannot read {}", path.display()))?;
+    let bytes = if_found(input_file::text(path, MAX_SMALL_FILE_BYTES))
+        .with_context(|| format!("cannot read {}", path.display()))?;
     let Some(bytes) = bytes.filter(|bytes| !bytes.trim_ascii().is_empty()) else { return Ok(Fields::new()) };
     // The parser's message is left out, since it can quote a secret.
     parse_lossy(&bytes)

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use super::BridgeError;
 use crate::config::Paths;
+use crate::limits::MAX_SMALL_FILE_BYTES;
+use crate::util::input_file;
 use crate::util::json::parse_lossy;
 use crate::util::text::clean_line;
 
@@ -239,7 +241,7 @@ fn absolute(path: impl AsRef<Path>) -> PathBuf {
 }
 
 fn read_json(path: &Path) -> io::Result<Value> {
-    Ok(parse_lossy(&std::fs::read(path)?)?)
+    Ok(parse_lossy(&input_file::text(path, MAX_SMALL_FILE_BYTES)?)?)
 }
 
 /// JavaScript's `encodeURIComponent`.

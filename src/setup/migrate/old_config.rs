@@ -1,14 +1,14 @@
 //! `claude-tasks.json`, and the config that means the same.
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use serde_json::{Map, Value};
 
-use crate::config::Paths;
-use crate::util::json;
+use crate::config::{self, Paths};
+use crate::limits::{MAX_CONFIG_BYTES, MAX_JSON_VALUES_IN_CONFIG};
 use crate::util::private_file::if_found;
+use crate::util::{input_file, json};
 
 const RUNNER_KEYS: [&str; 5] = ["executor", "cwd", "model", "timeoutMs", "allowedTools"];
 
@@ -19,8 +19,11 @@ impl OldConfig {
     pub fn read(paths: &Paths) -> anyhow::Result<Option<Self>> {
         let path = paths.old_config_file();
         let cannot = || format!("cannot read {}; mend it, or move it away", path.display());
-        let Some(bytes) = if_found(fs::read(&path)).with_context(cannot)? else { return Ok(None) };
-        let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
+        let bytes = if_found(input_file::text(&path, MAX_CONFIG_BYTES)).with_context(cannot)?;
+        let Some(bytes) = bytes else { return Ok(None) };
+        let text = config::as_text(&bytes, MAX_JSON_VALUES_IN_CONFIG)
+            .map_err(anyhow::Error::msg)
+            .with_context(cannot)?;
         Ok(Some(Self(json::parse_lossy(text.as_bytes()).with_context(cannot)?)))
     }
 

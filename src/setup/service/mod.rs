@@ -20,6 +20,8 @@ pub use job::Job;
 pub use variables::{Variables, carried, left_behind};
 
 use crate::config::Paths;
+use crate::limits::MAX_SMALL_FILE_BYTES;
+use crate::util::input_file;
 use crate::util::private_file;
 use crate::util::text::clean_line;
 
@@ -148,7 +150,7 @@ impl Service {
 
     /// What the installed file starts. `None` if it is missing, or not in the form that we write.
     pub fn installed_job(&self) -> Option<Job> {
-        let text = fs::read_to_string(&self.file).ok()?;
+        let text = input_file::string(&self.file, MAX_SMALL_FILE_BYTES).ok()?;
         match self.manager {
             Manager::Launchd => files::read_plist(&text),
             Manager::Systemd => files::read_unit(&text),

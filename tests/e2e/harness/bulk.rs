@@ -19,6 +19,16 @@ impl Notes {
         ids
     }
 
+    /// Puts each block under the one before it.
+    pub fn nest(&self, ids: &[String]) {
+        let pairs: serde_json::Map<String, Value> =
+            ids.windows(2).map(|pair| (pair[1].clone(), json!(pair[0]))).collect();
+        self.sync(
+            "UPDATE blocks SET parent_id = j.value FROM json_each(?) j WHERE blocks.id = j.key",
+            json!([pairs]),
+        );
+    }
+
     pub fn add_requests(&self, count: usize) -> Vec<String> {
         self.add_mentions(count, json!({}))
     }

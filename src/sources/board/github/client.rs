@@ -115,6 +115,7 @@ impl Client {
 }
 
 async fn connect(url: &Url) -> Result<reqwest::Client, Error> {
+    https::check_ca_file(url).await.map_err(|cause| Error::Unreachable(cause.to_string()))?;
     let builder = https::outbound(url).timeout(PATIENCE);
     let built = tokio::task::spawn_blocking(|| builder.build()).await;
     built.map_err(|cause| Error::Unreachable(cause.to_string()))?.map_err(failure)

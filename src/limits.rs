@@ -71,6 +71,9 @@ pub const MAX_APPROVAL_CHARS: usize = 1000;
 pub const MAX_APPROVALS_IN_A_RUN: usize = 3;
 
 // The disk.
+/// macOS refuses a higher soft limit, whatever its hard one. Runs inherit it, and it is too low to slow down a program
+/// that closes every possible file.
+pub const MAX_OPEN_FILES: u64 = 10_240;
 pub const MAX_RUN_FOLDERS_BYTES: u64 = 1 << 30;
 pub const MAX_NOTICE_LOG_BYTES: u64 = 1 << 20;
 pub const MAX_LOG_BYTES: u64 = 10 << 20;

@@ -37,6 +37,10 @@ pub enum Ending {
     Lingered,
     /// The supervisor died, or the system told it to leave.
     Lost,
+    /// The output may lack a part or all of what the agent wrote.
+    Unrecorded {
+        cause: String,
+    },
     /// Never started, and no other task of this runner would.
     Unavailable {
         cause: String,

@@ -31,6 +31,7 @@ impl Evidence<'_> {
             // Another run would pay again for the answer that there is.
             Ending::Lost if found.answer.is_some() => failed("the run was lost before its last turn"),
             Ending::Lost => Verdict::Lost,
+            Ending::Unrecorded { cause } => Verdict::Unrecorded { cause: clean_line(cause, MAX_CAUSE_CHARS) },
             Ending::Unavailable { cause } => unavailable(cause),
             Ending::Misconfigured { cause } => failed(cause),
             Ending::TimedOut { after_ms } => {
@@ -61,7 +62,7 @@ impl Evidence<'_> {
         }
         // A turn can begin just as the run is being ended for its silence. That is no failure of the turn.
         let is_blameless = matches!(self.ending, Ending::Lingered | Ending::Exited { code: 0 })
-            || *self.ending == Ending::Lost && !found.more_to_come;
+            || matches!(self.ending, Ending::Lost | Ending::Unrecorded { .. }) && !found.more_to_come;
         found.trouble.is_none() && (found.is_settled() || is_blameless)
     }
 

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstream::{AutoStream, ColorChoice};
@@ -16,9 +18,12 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::limits::MAX_LOG_BYTES;
+use crate::util::private_file;
 use crate::util::text::escaped;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
+/// Where the log was at the start, if it is a file.
+static LOG_PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -85,8 +90,21 @@ impl Write for LogLine {
 fn capped_stderr() -> io::StderrLock<'static> {
     let stderr = io::stderr().lock();
     // A log that cannot be cut is still worth writing to.
-    let _ = stderr.as_fd().try_clone_to_owned().and_then(|log| cap(log.into()));
+    let _ = stderr.as_fd().try_clone_to_owned().and_then(|log| cap(put_back(log.into())?));
     stderr
+}
+
+/// Gives standard error a new file if its own has been deleted.
+#[expect(unsafe_code, reason = "the standard library cannot replace standard error")]
+fn put_back(log: File) -> io::Result<File> {
+    let path = LOG_PATH.get_or_init(|| path_of(&log).ok().filter(|path| path.is_file()));
+    let is_deleted = log.metadata()?.nlink() == 0;
+    let Some(path) = path.as_ref().filter(|_| is_deleted) else { return Ok(log) };
+    path.parent().map_or(Ok(()), private_file::create_dir_again)?;
+    let log = private_file::append(path)?;
+    // SAFETY: both are open, and standard error stays open throughout.
+    unsafe { libc::dup2(log.as_raw_fd(), libc::STDERR_FILENO) };
+    Ok(log)
 }
 
 /// Moves a full log's text to `NAME.1`. The file itself stays, since whoever started us holds it open.

@@ -25,7 +25,7 @@ impl Args {
 /// Must run before any runtime or logging is set up: a supervisor must stay small.
 pub fn run(args: Args) -> ExitCode {
     let Err(error) = supervise(&RunFolder::at(args.dir)) else { return ExitCode::SUCCESS };
-    // The daemon that held the other end may be gone.
+    // The disk may be full.
     let _ = writeln!(io::stderr(), "{error}");
     ExitCode::FAILURE
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::limits::MAX_CONFIG_BYTES;
 use crate::sources::kinds;
+use crate::util::privacy;
 
 const MANUAL: &str = include_str!("../../docs/configuration.md");
 

@@ -122,6 +122,10 @@ pub enum Verdict {
     Cancelled,
     /// The supervisor died, and the output holds no answer.
     Lost,
+    /// The run may have answered, but its output was not kept or cannot be read. Only the owner may pay for another.
+    Unrecorded {
+        cause: String,
+    },
     /// The CLI does not know the session that it was asked to resume.
     SessionUnknown,
     Unavailable(Outage),

@@ -60,6 +60,7 @@ impl Ledger {
 
     /// One batch for all the inputs since the last commit.
     pub fn commit(&mut self) -> Result<Vec<Effect>, StoreError> {
+        self.store.keep_place()?;
         let Step { mut writes, effects, .. } = std::mem::take(&mut self.uncommitted);
         if !writes.is_empty() {
             writes.push(Write::Put(Row::Anchor(self.clock.anchor())));

@@ -6,6 +6,8 @@ mod kill_switch;
 mod ledger;
 mod notices;
 mod once;
+mod open_files;
+mod own_files;
 mod pid_file;
 mod reload;
 mod scheduler;
@@ -89,7 +91,8 @@ struct Daemon {
 pub fn run(loaded: Loaded, mode: Mode) -> anyhow::Result<()> {
     let Loaded { config, paths, .. } = loaded.clone();
     let bridge = Client::new(Endpoint::from_env(&paths, &config.profile)?)?;
-    let _pid_file = PidFile::take(&paths.pid_file())?;
+    let mut pid_file = PidFile::take(&paths.pid_file())?;
+    open_files::raise_limit();
     let runtime = crate::util::runtime::new()?;
     config.warnings.iter().for_each(|warning| warn!("{warning}"));
     if config.watchers.is_empty() {
@@ -109,7 +112,7 @@ pub fn run(loaded: Loaded, mode: Mode) -> anyhow::Result<()> {
     let (ledger, spool) = startup::open(&config)?;
     startup::point_to_migrate(&config, &paths, ledger.machine().rows());
     let served = Daemon::with(loaded, bridge, (ledger, spool), runtime, |daemon, effects| {
-        daemon.serve(effects, mode)
+        daemon.serve(effects, mode, &mut pid_file)
     })?;
     match served {
         // A failure would only have launchd start it again.
@@ -165,7 +168,12 @@ impl Daemon {
         Ok(outcome)
     }
 
-    async fn serve(self: Arc<Self>, effects: UnboundedReceiver<Effect>, mode: Mode) -> anyhow::Result<()> {
+    async fn serve(
+        self: Arc<Self>,
+        effects: UnboundedReceiver<Effect>,
+        mode: Mode,
+        pid_file: &mut PidFile,
+    ) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let link = api::socket_link(&self.config_file, &self.context.paths);
@@ -186,7 +194,7 @@ impl Daemon {
         services.spawn(self.clone().work(effects));
         tokio::select! {
             outcome = self.attend_to(mode) => outcome,
-            () = socket.serve(&self) => Ok(()),
+            outcome = self.listen(socket, pid_file) => outcome,
             Some(ended) = services.join_next() => Ok(ended?),
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),

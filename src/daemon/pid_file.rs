@@ -10,12 +10,25 @@ use rustix::process::{Pid, test_kill_process};
 
 use super::clock;
 use crate::limits::MAX_SMALL_FILE_BYTES;
+use crate::util::file_id::FileId;
 use crate::util::input_file;
 use crate::util::private_file;
 
 pub struct PidFile {
     path: PathBuf,
-    _lock: File,
+    lock: File,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "another km-agent-dispatch is already running{}; stop it first, with Ctrl-C in its terminal or \
+     `km-agent-dispatch service uninstall`. Its pid file is {}",
+    .pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default(),
+    .path.display()
+)]
+pub struct AlreadyRunning {
+    pid: Option<i32>,
+    path: PathBuf,
 }
 
 impl PidFile {
@@ -27,11 +40,33 @@ impl PidFile {
 
     pub fn take(path: &Path) -> anyhow::Result<Self> {
         refuse_claude_tasks(path)?;
-        let cannot = || format!("cannot write {}", path.display());
-        private_file::create_parent(path).with_context(cannot)?;
-        let lock_path = path.with_extension("lock");
-        let lock = File::options().write(true).create(true).truncate(false).mode(0o600).open(&lock_path);
-        let lock = lock.with_context(cannot)?;
+        private_file::create_parent(path).with_context(|| cannot_write(path))?;
+        let pid_file = Self { path: path.to_owned(), lock: open_lock(path)? };
+        pid_file.claim().map(|()| pid_file)
+    }
+
+    /// Takes the lock and writes the pid again, if either has been deleted or replaced.
+    pub fn keep(&mut self) -> anyhow::Result<()> {
+        if self.is_ours() {
+            return Ok(());
+        }
+        if !self.has_lock_file() {
+            self.lock = open_lock(&self.path)?;
+        }
+        self.claim()
+    }
+
+    fn has_lock_file(&self) -> bool {
+        FileId::of(&self.lock).is_ok_and(|id| id.is_at(&lock_path(&self.path)))
+    }
+
+    fn is_ours(&self) -> bool {
+        self.has_lock_file() && read_pid(&self.path) == Some(std::process::id().cast_signed())
+    }
+
+    fn claim(&self) -> anyhow::Result<()> {
+        let Self { path, lock } = self;
+        let (lock_path, cannot) = (lock_path(path), || cannot_write(path));
         let holder = match lock.try_lock() {
             // The lock was free, so a pid that one of ours left is stale, whoever has that pid now.
             Ok(()) => live_pid(path).filter(|pid| read_pid(&lock_path) != Some(*pid)).map(Some),
@@ -47,24 +82,33 @@ impl PidFile {
             private_file::if_found(fs::remove_file(path))?;
             private_file::create(path, pid.trim_end().as_bytes())
         };
-        write().with_context(cannot)?;
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        write().with_context(cannot)
     }
 }
 
 impl Drop for PidFile {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        if self.is_ours() {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }
 
+fn lock_path(pid_file: &Path) -> PathBuf {
+    pid_file.with_extension("lock")
+}
+
+fn open_lock(pid_file: &Path) -> anyhow::Result<File> {
+    let lock = File::options().write(true).create(true).truncate(false).mode(0o600).open(lock_path(pid_file));
+    lock.with_context(|| cannot_write(pid_file))
+}
+
+fn cannot_write(pid_file: &Path) -> String {
+    format!("cannot write {}", pid_file.display())
+}
+
 fn already_running(path: &Path, pid: Option<i32>) -> anyhow::Result<()> {
-    let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
-    bail!(
-        "another km-agent-dispatch is already running{pid}; stop it first, with Ctrl-C in its terminal or \
-         `km-agent-dispatch service uninstall`. Its pid file is {}",
-        path.display()
-    )
+    bail!(AlreadyRunning { pid, path: path.to_owned() })
 }
 
 /// It marks its claims with other keys, so both daemons would answer each mention.

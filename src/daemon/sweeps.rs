@@ -45,7 +45,7 @@ impl Heartbeat {
 
     fn save(&self, config: &Config, source: &str) -> io::Result<()> {
         let file = Self::file(config, source);
-        private_file::create_parent(&file)?;
+        file.parent().map_or(Ok(()), private_file::create_dir_again)?;
         // In place, since a file system flushes a file that is replaced or emptied.
         let (json, file) = (
             serde_json::to_vec(self)?,

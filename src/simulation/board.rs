@@ -129,7 +129,7 @@ impl World {
                 Job::Reply { key } => Some(match task.outcome().unwrap().ending {
                     Ending::Done => Glyph::Finished,
                     Ending::Postponed(_) => Glyph::Limited,
-                    ref ending if *ending == Ending::cancelled() => Glyph::NeedsPerson,
+                    ref ending if ending.waits_for_owner() => Glyph::NeedsPerson,
                     _ => Glyph::Failed,
                 })
                 .filter(|_| !facts.has_end_of(key)),
@@ -158,7 +158,9 @@ impl World {
         let mut paid_runs = std::mem::take(&mut self.issue(&task.id).paid_runs);
         let report = |run: &RunId| self.runs.folders[run].report.as_ref().map(|report| &report.verdict);
         paid_runs.retain(|run| !matches!(report(run), Some(Verdict::Unavailable(_))));
-        let is_answered = paid_runs.iter().any(|run| report(run) == Some(&Verdict::Answered));
+        let is_answered = paid_runs
+            .iter()
+            .any(|run| matches!(report(run), Some(Verdict::Answered | Verdict::Unrecorded { .. })));
         paid_runs.push(run);
         assert!(!is_answered, "{} runs again after its answer", task.id);
         assert!(paid_runs.len() <= MAX_ATTEMPTS as usize, "{} has a fourth attempt", task.id);

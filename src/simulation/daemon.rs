@@ -159,7 +159,11 @@ impl World {
         if self.daemon.machine.as_ref().is_some_and(|machine| machine.objection(&order, self.now()).is_none())
         {
             self.record_order(&order);
-            self.feed(Input::Order(order));
+        }
+        self.feed(Input::Order(order.clone()));
+        // If the daemon has died, the owner has had no answer.
+        if let (Order::Cancel(id), Some(_)) = (&order, &self.daemon.machine) {
+            self.record_cancel(id);
         }
     }
 

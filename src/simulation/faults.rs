@@ -6,7 +6,7 @@ impl World {
     pub(super) fn break_something(&mut self) {
         let span = [5 * SECOND, 3 * MINUTE, 40 * MINUTE][self.random.usize(..3)];
         let until = self.time + self.random.i64(0..span);
-        let fault = self.random.u8(..37);
+        let fault = self.random.u8(..41);
         self.log(("fault", fault, until));
         match fault {
             0 | 1 => self.crash(),
@@ -35,7 +35,10 @@ impl World {
             }
             32..35 => self.rename_watchers(),
             35 => self.disable_a_watcher(until),
-            _ if self.renamings > 0 => {}
+            36 | 37 => self.fill_disk(),
+            38 | 39 => {
+                self.random.choice(self.alive_runs()).into_iter().for_each(|run| self.delete_folder(run))
+            }
             _ => self.damage_store(),
         }
     }
@@ -43,6 +46,14 @@ impl World {
     fn reboot(&mut self) {
         self.crash();
         self.alive_runs().into_iter().for_each(|run| self.kill_supervisor(run));
+    }
+
+    /// The daemon leaves at its next commit, and the runs go on with nowhere to write.
+    fn fill_disk(&mut self) {
+        self.alive_runs().into_iter().for_each(|run| self.cut_output(run));
+        if self.random.bool() {
+            self.crash();
+        }
     }
 
     /// Everything on this machine stands still, the tab too.
@@ -53,7 +64,11 @@ impl World {
         self.agenda = agenda.map(|((at, order), action)| ((at + span, order), action)).collect();
     }
 
-    fn damage_store(&mut self) {
+    pub(super) fn damage_store(&mut self) {
+        // A documented limit: a lost store takes the watchers' earlier names with it.
+        if self.renamings > 0 {
+            return;
+        }
         self.crash();
         self.daemon.disk.clear();
         self.daemon.is_damaged = true;

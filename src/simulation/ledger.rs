@@ -36,6 +36,8 @@ pub struct Ledger {
 #[derive(Default)]
 struct Account {
     asked_at: Millis,
+    /// `cancel` has been typed since the last ask, and the store has not been lost.
+    is_cancelled: bool,
     /// When the first paid run of the latest served ask read the request.
     served_at: Option<Millis>,
     paid_runs: u32,
@@ -58,6 +60,7 @@ impl World {
 
     pub(super) fn record_ask(&mut self, id: &TaskId) {
         self.account(id).asked_at = self.time;
+        self.account(id).is_cancelled = false;
     }
 
     /// A request that comes back unanswered is asked anew, and so is one that comes back with no status.
@@ -82,11 +85,26 @@ impl World {
         }
     }
 
+    /// Documented limits: a status that was cleared by hand has no time, and a clock that jumps gives a wrong one.
+    pub(super) fn record_cancel(&mut self, id: &TaskId) {
+        let (Some(block), Some(task)) = (self.notes.blocks.get(id), self.row(id)) else { return };
+        let is_dated = block
+            .properties
+            .asked_at()
+            .is_some_and(|at| Some(at) > task.ask.asked_at && at < self.now().wall);
+        let has_no_time = block.properties.status() == Status::None && !is_dated;
+        let is_recent = block.properties.asked_at() >= Some(self.now().wall);
+        self.account(id).is_cancelled = !has_no_time && !is_recent && !self.ledger.has_clock_jumped;
+    }
+
     pub(super) fn record_damage(&mut self) {
         self.record_mail_damage();
         self.ledger.was_damaged = true;
         self.ledger.held.clear();
-        self.ledger.accounts.values_mut().for_each(|account| account.cut_off = None);
+        self.ledger
+            .accounts
+            .values_mut()
+            .for_each(|account| (account.cut_off, account.is_cancelled) = (None, false));
         self.ledger.wakes.clear();
         self.ledger.notices_at.clear();
     }
@@ -166,6 +184,7 @@ impl World {
         }
 
         let account = self.account(&task.id);
+        assert!(!account.is_cancelled, "{} runs after `cancel`", task.id);
         assert!(
             account.cut_off.as_ref().is_none_or(|session| task.resumed() == Some(session)),
             "{} repeats the work of a run that was cut off",
@@ -227,7 +246,8 @@ impl World {
 
     pub(super) fn record_end(&mut self, run: RunId, report: &Report) {
         let id = self.runs.folders[&run].task.id.clone();
-        self.account(&id).is_settled |= matches!(report.verdict, Verdict::Answered | Verdict::Failed { .. });
+        self.account(&id).is_settled |=
+            matches!(report.verdict, Verdict::Answered | Verdict::Failed { .. } | Verdict::Unrecorded { .. });
         for id in self.runs.folders[&run].batched.clone().iter().chain([&id]) {
             match report.verdict {
                 Verdict::Unavailable(_) if report.worked => {

@@ -260,7 +260,7 @@ impl World {
             }
             _ if task.state() == State::Stopping || is_adopted => {}
             Verdict::SessionUnknown => thread.session = None,
-            Verdict::Cancelled => {}
+            Verdict::Cancelled | Verdict::Unrecorded { .. } => {}
             _ if is_message && (report.worked || report.verdict == Verdict::Lost) => {
                 thread.resting_until = time + (MINUTE << thread.failures.min(4)).min(15 * MINUTE);
                 thread.failures += 1;
@@ -339,7 +339,7 @@ impl World {
 
     pub(super) fn record_mail_end(&mut self, run: RunId, report: &Report) {
         let (task, batched) = (self.runs.folders[&run].task.clone(), self.runs.folders[&run].batched.clone());
-        if report.verdict == Verdict::Answered {
+        if matches!(report.verdict, Verdict::Answered | Verdict::Unrecorded { .. }) {
             for id in batched.iter().chain([&task.id]) {
                 *self.mail.allowed.get_mut(id).unwrap() -= 1;
                 self.mail.owed.remove(id);

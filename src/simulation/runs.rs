@@ -18,6 +18,8 @@ pub struct Folder {
     pub read_at: Millis,
     pub is_started: bool,
     pub is_stopped: bool,
+    /// What the agent writes from now on is lost.
+    is_cut: bool,
     pub report: Option<Report>,
     pub delivered: Option<Outcome>,
     attended_in: Option<u64>,
@@ -81,6 +83,7 @@ impl World {
             read_at,
             is_started: false,
             is_stopped: false,
+            is_cut: false,
             report: None,
             delivered: None,
             attended_in: None,
@@ -143,6 +146,11 @@ impl World {
         if !self.folder(run).is_alive() {
             return;
         }
+        // A supervisor that was killed cannot tell of the disk.
+        if self.folder(run).is_cut && !matches!(report.verdict, Verdict::Cancelled | Verdict::Lost) {
+            report.verdict = Verdict::Unrecorded { cause: "its output is lost".into() };
+            report.has_text &= self.random.bool();
+        }
         let fresh = SessionId::parse(&uuid::Uuid::from_u64_pair(0, self.random.u64(..)).to_string());
         report.session = self.folder(run).resumed().cloned().or(fresh).filter(|_| report.worked);
         self.folder(run).report = Some(report.clone());
@@ -170,6 +178,18 @@ impl World {
         let worked = !self.ledger.free_runs.contains(&run);
         let verdict = if worked && self.chance(0.3) { Verdict::Answered } else { Verdict::Lost };
         self.finish(run, report(verdict, worked));
+    }
+
+    pub(super) fn cut_output(&mut self, run: RunId) {
+        // The ledger counts payments for a model's work, and these have none to lose.
+        self.folder(run).is_cut = !self.ledger.free_runs.contains(&run);
+    }
+
+    /// Its supervisor puts it back, unless that dies first.
+    pub(super) fn delete_folder(&mut self, run: RunId) {
+        if !self.ledger.free_runs.contains(&run) && self.random.bool() {
+            self.finish(run, report(Verdict::Unrecorded { cause: "its folder is gone".into() }, false));
+        }
     }
 
     pub(super) fn alive_runs(&self) -> Vec<RunId> {

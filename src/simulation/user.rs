@@ -34,7 +34,7 @@ impl World {
         let watcher = ["claude", "claude", "codex", "ambient"][self.random.usize(..4)];
         let Some(block) = self.pick_block() else { return drop(self.mention(None, watcher)) };
         let (id, status) = (&block.id, block.properties.status());
-        let action = self.random.u8(..53);
+        let action = self.random.u8(..55);
         self.log((action, &block));
         match action {
             0..3 => _ = self.mention(None, watcher),
@@ -51,6 +51,7 @@ impl World {
             16 => self.change_settings(watcher),
             _ if block.is_deleted => self.bring_back(id, |block| block.is_deleted = false),
             _ if !block.is_linked => self.bring_back(id, |block| block.is_linked = true),
+            53 | 54 => self.ask_and_cancel(id),
             17 | 18 => self.change(id, |block| block.is_deleted = true),
             19 | 20 => self.change(id, |block| block.is_linked = false),
             21..24 => self.edit(id),
@@ -97,11 +98,20 @@ impl World {
         }
         let (id, is_note) =
             (transition.task.clone(), self.row(&transition.task).is_some_and(|task| task.source == NOTES));
-        if is_note && (to == State::Stopping && self.chance(often) || to == State::Marking && self.fault()) {
-            self.after(1, move |world| match world.random.u8(..3) {
+        if to == State::Stopping && self.fault() {
+            self.after(1, Self::damage_store);
+        } else if is_note
+            && (to == State::Stopping && self.chance(often)
+                || matches!(to, State::Starting | State::Marking) && self.fault())
+        {
+            self.after(1, move |world| match world.random.u8(..5) {
                 0 => world.order(Order::Cancel(id)),
                 1 => world.order(Order::Retry(id)),
+                2 => {
+                    [Order::Retry, Order::Cancel].into_iter().for_each(|order| world.order(order(id.clone())))
+                }
                 _ if world.block(&id).is_deleted => {}
+                3 => world.ask_and_cancel(&id),
                 _ => world.ask_agent(&id),
             });
         } else if is_note && to == State::Held && self.row(&id).is_some_and(|task| task.previous.is_some()) {
@@ -176,6 +186,18 @@ impl World {
             block.set("asked-at", wall);
         });
         self.record_ask(id);
+    }
+
+    /// A sweep may or may not come in between.
+    fn ask_and_cancel(&mut self, id: &TaskId) {
+        if self.random.bool() {
+            self.ask_agent(id)
+        } else {
+            self.order(Order::Retry(id.clone()))
+        }
+        let (id, longest) = (id.clone(), if self.random.bool() { 5 } else { 2 * SECOND });
+        let delay = self.random.i64(1..longest);
+        self.after(delay, |world| world.order(Order::Cancel(id)));
     }
 
     /// In either of its revisions.

@@ -5,6 +5,7 @@ mod archive;
 mod entries;
 mod formats;
 mod open;
+mod place;
 mod sample_history;
 mod swap;
 mod witness;
@@ -27,6 +28,8 @@ use crate::util::{privacy, private_file};
 pub enum StoreError {
     #[error("the store {} is in use by another process", .0.display())]
     Locked(PathBuf),
+    #[error("the store {} was deleted or replaced while in use, so this daemon leaves; start another if none runs", .0.display())]
+    Replaced(PathBuf),
     #[error("the store {} is damaged ({cause})", .dir.display())]
     Damaged { dir: PathBuf, cause: String },
     #[error("the store {} was written by a newer release (format {format}); upgrade km-agent-dispatch", .dir.display())]

@@ -42,7 +42,7 @@ pub(super) struct Contents {
 #[derive(Clone)]
 pub struct Lock {
     pub(super) dir: PathBuf,
-    pub(super) _file: Arc<File>,
+    pub(super) file: Arc<File>,
 }
 
 impl Lock {
@@ -52,7 +52,7 @@ impl Lock {
         let file =
             OpenOptions::new().append(true).create(true).mode(0o600).open(beside(dir, "lock")).map_err(io)?;
         match file.try_lock() {
-            Ok(()) => Ok(Self { dir: dir.to_owned(), _file: Arc::new(file) }),
+            Ok(()) => Ok(Self { dir: dir.to_owned(), file: Arc::new(file) }),
             Err(TryLockError::WouldBlock) => Err(StoreError::Locked(dir.to_owned())),
             Err(TryLockError::Error(cause)) => Err(io(cause)),
         }

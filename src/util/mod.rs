@@ -1,6 +1,7 @@
 //! Small helpers that know nothing of the product.
 
 pub mod check;
+pub mod file_id;
 pub mod https;
 pub mod input_file;
 pub mod json;

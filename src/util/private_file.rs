@@ -15,6 +15,14 @@ pub fn create_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(privacy::explain)
 }
 
+/// Creates a folder of ours that has been deleted. If its parent is gone too, that is meant, and this fails.
+pub fn create_dir_again(path: &Path) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        other => other,
+    }
+}
+
 /// Creates the folder that is to hold the file.
 pub fn create_parent(file: &Path) -> io::Result<()> {
     create_dir(parent(file))

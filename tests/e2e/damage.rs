@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::harness::{Script, World, wait_until};
+use crate::harness::{Process, Script, World, is_alive, wait_until};
 
 pub const STORE: &str = "km/agent-dispatch.db";
 
@@ -104,28 +103,32 @@ const ON_A_SMALL_DISK: &str = r#"
     "$0"; code=$?
     wait; rm state/filler; cp -a state left; exit $code"#;
 
+/// Runs a script that mounts a small disk at `folder` and starts the daemon, whose store is in `state`.
+fn on_a_small_disk(world: &World, folder: &str, script: &str) -> Option<Process> {
+    fs::create_dir_all(world.path(folder)).unwrap();
+    let unshare = |script| world.in_shell(&["unshare", "-Urm"], script);
+    if !unshare("mount -t tmpfs small state").output().is_ok_and(|output| output.status.success()) {
+        eprintln!("skipped: no user namespace to mount a small disk in");
+        return None;
+    }
+    world.configure(serde_json::json!({ "statePath": world.path("state/state.json") }));
+    let mut daemon = world.spawn(&mut unshare(script));
+    daemon.wait_for_log("watching: ");
+    Some(daemon)
+}
+
+fn fill_the_disk(world: &World) {
+    fs::write(world.path("fill"), "").unwrap();
+    wait_until("a full disk", || world.path("full").exists());
+}
+
 #[test]
 fn a_full_disk_is_named_and_no_run_goes_unrecorded() {
     let world = World::new();
-    fs::create_dir(world.path("state")).unwrap();
-    let unshare = |script: &str| {
-        let ours = world.command(&[]);
-        let mut command = Command::new("unshare");
-        command.args(["-Urm", "sh", "-c", script]).arg(ours.get_program()).current_dir(world.path(""));
-        command.env_clear().envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command.stdin(Stdio::null());
-        command
-    };
-    if !unshare("mount -t tmpfs small state").output().is_ok_and(|output| output.status.success()) {
-        return eprintln!("skipped: no user namespace to mount a small disk in");
-    }
-    world.configure(serde_json::json!({ "statePath": world.path("state/state.json") }));
-    let mut daemon = world.spawn(&mut unshare(ON_A_SMALL_DISK));
-    daemon.wait_for_log("watching: ");
+    let Some(mut daemon) = on_a_small_disk(&world, "state", ON_A_SMALL_DISK) else { return };
     let before = world.notes.mention("while there is room");
     world.notes.reach(&before, "done");
-    fs::write(world.path("fill"), "").unwrap();
-    wait_until("a full disk", || world.path("full").exists());
+    fill_the_disk(&world);
     let requests: Vec<_> = (0..20).map(|number| world.notes.mention(&format!("request {number}"))).collect();
     assert!(!daemon.wait().success());
     assert!(daemon.stderr().contains("the disk is full"));
@@ -138,4 +141,49 @@ fn a_full_disk_is_named_and_no_run_goes_unrecorded() {
         world.notes.reach(request, "done");
     }
     assert_eq!(world.agents.count(), 1 + requests.len());
+}
+
+/// Only the run folders are on the small disk, so the daemon goes on.
+const WITH_LITTLE_ROOM_FOR_RUNS: &str = r#"
+    mount -t tmpfs -o size=8m,nr_inodes=100 small state/runs || exit
+    (until [ -e fill ]; do sleep 0.02; done; cat /dev/zero >state/runs/filler; eval "$(cat also)"; : >full
+     until [ -e free ]; do sleep 0.02; done; rm state/runs/filler*) 2>/dev/null &
+    exec "$0""#;
+
+#[test]
+fn a_run_whose_answer_finds_the_disk_full_waits_for_a_retry() {
+    // With no room for even an empty file, the supervisor has to wait.
+    for use_up_names in ["", "for n in $(seq 100); do touch state/runs/filler$n; done"] {
+        let world = World::new();
+        world.agents.plan([Script::start().gate("go").answer(&"long ".repeat(4000))]);
+        let Some(_daemon) = on_a_small_disk(&world, "state/runs", WITH_LITTLE_ROOM_FOR_RUNS) else { return };
+        let request = world.notes.mention("question");
+        let agent = world.agents.run(0).pid;
+        fs::write(world.path("also"), use_up_names).unwrap();
+        fill_the_disk(&world);
+        world.agents.open("go");
+        wait_until("the agent's end", || !is_alive(agent));
+        if !use_up_names.is_empty() {
+            fs::write(world.path("free"), "").unwrap();
+        }
+        let error = world.notes.reach(&request, "error")["agent:error"].to_string();
+        assert!(error.contains("disk") && error.contains("it may have answered"), "{error}");
+        assert_eq!(world.agents.count(), 1);
+    }
+}
+
+#[test]
+fn a_run_can_be_cancelled_while_the_store_cannot_be_used() {
+    let world = World::new();
+    world.agents.plan([Script::start().gate("never")]);
+    let mut daemon = world.start();
+    let request = world.notes.mention("question");
+    let agent = world.agents.run(0).pid;
+    daemon.kill();
+    truncate(&world.path(STORE));
+    assert!(world.order(&["cancel", &request[..8]]).contains("stopped the run"));
+    wait_until("the agent's end", || !is_alive(agent));
+
+    let _daemon = world.start();
+    assert_eq!(world.notes.reach(&request, "error")["agent:error"], "cancelled");
 }

@@ -47,6 +47,7 @@ mod status;
 mod steering;
 mod tidy;
 mod undo;
+mod vanishing;
 
 fn binary() -> std::path::PathBuf {
     env!("CARGO_BIN_EXE_km-agent-dispatch").into()

@@ -141,11 +141,16 @@ impl Machine {
             task.stamp = task.stamp.max(since.min(self.now.wall + RETENTION));
         }
         task.watcher.clone_from(&request.watcher);
+        let is_cancelled = task.is_cancelled(observation);
         self.fire(&mut task, Event::Asked(ask));
         if shown.status == Status::Queued && task.run().is_none() {
             task.attempts.count = shown.attempts;
         }
         self.note_what_shows(&task, observation);
+        if is_cancelled {
+            // The app has cleared its status, so it needs a final one again.
+            return self.fire(&mut task, Event::Cancel);
+        }
         self.observe_queued(task, Queued::default(), observation);
     }
 
@@ -230,8 +235,9 @@ impl Machine {
 
     fn observe_served(&mut self, mut task: Task, observation: &Observation) {
         if observation.asked_at > task.ask.asked_at && observation.presence != Presence::Unread {
+            let is_wanted = wants_another_answer(&task, observation);
             task.ask.asked_at = observation.asked_at;
-            if wants_another_answer(&task, observation) {
+            if is_wanted {
                 self.fire(&mut task, Event::AskedAgain);
             }
             self.save(&task);
@@ -342,7 +348,7 @@ fn is_unclaimed(Observation { shown, asked_at, .. }: &Observation) -> bool {
 
 /// Asking twice for one text while its answer is on the way is impatience, not a second request.
 fn wants_another_answer(task: &Task, observation: &Observation) -> bool {
-    observation.request().is_some_and(|request| {
+    observation.request().filter(|_| !task.is_cancelled(observation)).is_some_and(|request| {
         request.digest != task.ask.digest
             || task.outcome().is_some_and(|outcome| observation.asked_at > Some(outcome.at))
     })

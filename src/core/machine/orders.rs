@@ -1,10 +1,10 @@
 //! What the owner does by hand.
 
 use super::{Machine, Order};
-use crate::core::{Address, Event, Now, Scope, State, Task, TaskId};
+use crate::core::{Address, Event, Now, Scope, Task, TaskId};
 
 impl Machine {
-    /// Why the order cannot be carried out, if it cannot. `Input::Order` passes over such an order.
+    /// Why the order cannot be carried out, if it cannot.
     pub fn objection(&self, order: &Order, now: Now) -> Option<String> {
         let refusal = |id: &TaskId, event: Event| match self.rows.task(id) {
             Some(task) => task.would_ignore(&event, &self.rules(task)).map(|reason| format!("{id} {reason}")),
@@ -67,9 +67,8 @@ impl Machine {
         if self.rows.task(id).is_some() {
             return vec![id.clone()];
         }
-        let unanswered =
-            self.rows.open_in(id).filter(|task| !matches!(task.state(), State::Delivering | State::Marking));
-        unanswered.map(|task| task.id.clone()).collect()
+        let is_unanswered = |task: &&Task| task.would_ignore(&Event::Cancel, &self.rules(task)).is_none();
+        self.rows.open_in(id).filter(is_unanswered).map(|task| task.id.clone()).collect()
     }
 
     fn first_queued_in<'a>(&'a self, thread: &'a TaskId) -> Option<&'a Task> {
@@ -86,6 +85,13 @@ impl Machine {
     }
 
     pub(super) fn obey(&mut self, order: Order) {
+        // Even a task that has finished may have been asked for again since the last sweep.
+        if let Order::Cancel(id) = &order
+            && let Some(mut task) = self.task(id)
+        {
+            task.ask.cancelled_at = Some(self.now.wall);
+            self.save(&task);
+        }
         if self.objection(&order, self.now).is_some() {
             return;
         }

@@ -172,6 +172,28 @@ stories! {
         stopping().ask_agent_pressed().order(Order::Cancel).finished().is(Closed, &[]);
     }
 
+    fn cancel_takes_back_every_earlier_ask_and_retry() {
+        for story in [delivering as fn() -> Story, marking] {
+            story().order(Order::Retry).order(Order::Cancel).finished().is(Closed, &[]).ends(Ending::Done);
+        }
+        for story in [waiting(), running(), stopping(), delivering(), marking(), closed()] {
+            let story = story.between_writes().ask_agent_pressed_unseen().cancel_typed();
+            let story = story.restart().between_writes().after(MINUTE).finished().after(MINUTE).finished();
+            assert_eq!(story.state(), Closed);
+            story.ask_agent_pressed().is(Waiting, &["BeginAsk"]);
+        }
+    }
+
+    fn a_run_that_may_have_answered_waits_for_the_owner() {
+        let unrecorded = || Verdict::Unrecorded { cause: "full".into() };
+        for watcher in ["cli", "board"] {
+            let story = Story::with_watcher(watcher).typed().admitted().written().run_ends(unrecorded());
+            let story = story.is(Delivering, &["CountEnding"]).ends(Ending::unrecorded("full")).charged(1);
+            story.finished().order(Order::Retry).is(Waiting, &["BeginAsk"]);
+        }
+        stopping().run_ends(unrecorded()).ends(Ending::cancelled());
+    }
+
     fn a_request_that_goes_away_in_the_queue_costs_nothing() {
         for story in [waiting as fn() -> Story, held] {
             let unlink = |story: Story| story.edit(|block| block.presence = Presence::Unrequested);

@@ -204,14 +204,23 @@ impl Story {
         self.edit(|block| *block = Observation::gone(block.task.clone()))
     }
 
-    /// With other text, and the app clears a final status.
     pub fn ask_agent_pressed(self) -> Self {
+        self.ask_agent_pressed_unseen().sweep()
+    }
+
+    /// With other text, and the app clears a final status.
+    pub fn ask_agent_pressed_unseen(mut self) -> Self {
         let (presence, now) = (self.request(1), self.now.wall);
-        self.edit(|block| {
-            (block.presence, block.asked_at) = (presence, Some(now));
-            block.shown =
-                Some(block.shown.clone()).filter(|shown| shown.status.is_open()).unwrap_or_default();
-        })
+        let block = self.blocks.get_mut(&self.id).unwrap();
+        (block.presence, block.asked_at) = (presence, Some(now));
+        block.shown = Some(block.shown.clone()).filter(|shown| shown.status.is_open()).unwrap_or_default();
+        self
+    }
+
+    /// Whether or not it finds something to end.
+    pub fn cancel_typed(self) -> Self {
+        let order = Order::Cancel(self.id.clone());
+        self.input(Input::Order(order))
     }
 
     /// Another program writes a status.

@@ -15,7 +15,7 @@ pub enum Event {
     Retry,
     /// The owner presses Stop in the app.
     Stop,
-    /// The owner runs `cancel`.
+    /// The owner runs `cancel`, which also takes back every earlier ask and retry.
     Cancel,
     /// A pause now covers the task.
     Paused,

@@ -79,6 +79,8 @@ pub struct Ask {
     pub runners: Vec<String>,
     /// The session that a run would resume.
     pub session: Option<SessionId>,
+    /// When the owner last ran `cancel`. That takes back every earlier ask, even one that no sweep has seen yet.
+    pub cancelled_at: Option<Wall>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -138,8 +140,20 @@ pub enum Ending {
 }
 
 impl Ending {
+    const MAY_HAVE_ANSWERED: &str = "; it may have answered, so it runs again only if you ask";
+
     pub fn cancelled() -> Self {
         Self::Failed("cancelled".into())
+    }
+
+    pub fn unrecorded(cause: &str) -> Self {
+        Self::Failed(format!("{cause}{}", Self::MAY_HAVE_ANSWERED))
+    }
+
+    /// A failure after which not even a source that counts attempts itself may ask again.
+    pub fn waits_for_owner(&self) -> bool {
+        *self == Self::cancelled()
+            || matches!(self, Self::Failed(cause) if cause.ends_with(Self::MAY_HAVE_ANSWERED))
     }
 }
 
@@ -276,6 +290,11 @@ impl Task {
     /// Whether the owner has pressed Stop on this ask.
     pub fn is_stopped(&self, observation: &Observation) -> bool {
         observation.stop && !self.is_left_over(&observation.shown)
+    }
+
+    /// Whether the owner has run `cancel` since an ask that is new to this row.
+    pub fn is_cancelled(&self, observation: &Observation) -> bool {
+        observation.asked_at > self.ask.asked_at && observation.asked_at < self.ask.cancelled_at
     }
 
     /// Whether a read made just before a write finds the request as this row describes it.

@@ -57,6 +57,8 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
         (E::Cancel, Claiming(run)) => (Delivering(delivery(cancelled())), vec![Unreserve(run)]),
         (E::Cancel, Starting(p) | Running(p) | Stopping(p)) => (Stopping(Process { is_asked_again: false, ..p }), vec![]),
         (E::Cancel, Parked(d)) => (Closed(cancelled()), d.outcome.text_in.map(DiscardAnswer).into_iter().collect()),
+        (E::Cancel, Delivering(d)) if d.is_asked_again => (Delivering(delivery(d.outcome)), vec![]),
+        (E::Cancel, Marking(d)) if d.is_asked_again => (Marking(delivery(d.outcome)), vec![]),
         (E::Cancel, Delivering(_) | Marking(_) | Closed(_)) => return Err(Ignored::Finished),
 
         (E::Paused, Waiting(queued)) => (Held(queued), vec![]),
@@ -138,12 +140,15 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
 
 /// How the task ends, or `None` if it gets another run.
 fn judge_run(task: &Task, process: Process, report: &Report, rules: &Rules) -> (Option<Ending>, Vec<Action>) {
+    let is_stopping = matches!(task.phase(), Phase::Stopping(_));
     let (cause, may_retry) = match &report.verdict {
         Verdict::Answered => {
             let remember = task.peer.is_some().then(|| Action::ContinueConversation(report.session.clone()));
             return (Some(Ending::Done), remember.into_iter().collect());
         }
         Verdict::Cancelled => return (Some(Ending::cancelled()), Vec::new()),
+        Verdict::Unrecorded { .. } if is_stopping => return (Some(Ending::cancelled()), Vec::new()),
+        Verdict::Unrecorded { cause } => return (Some(Ending::unrecorded(cause)), Vec::new()),
         Verdict::Failed { cause } => (cause.as_str(), false),
         // The fault may be the session's, which a run without it will show.
         Verdict::Rejected { cause } | Verdict::Unexplained { cause } => {
@@ -156,7 +161,7 @@ fn judge_run(task: &Task, process: Process, report: &Report, rules: &Rules) -> (
     // A lost run may have worked without a trace in its output, so it is never free.
     let is_free = may_retry && !report.worked && report.verdict != Verdict::Lost;
     let mut actions = Vec::from_iter(is_free.then_some(Action::Refund(process.run)));
-    if matches!(task.phase(), Phase::Stopping(_)) {
+    if is_stopping {
         return (Some(Ending::cancelled()), actions);
     }
     let (for_session, resumes) = match (&report.verdict, report.session.clone()) {
@@ -208,6 +213,7 @@ fn repeated(ask: &Ask, rules: &Rules) -> Ask {
         priority: Priority::Immediate,
         shares_run: false,
         session: None,
+        cancelled_at: None,
         ..ask.clone()
     }
 }

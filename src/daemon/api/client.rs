@@ -9,13 +9,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::wire::*;
-use super::{Answer, explain, socket};
+use super::{Answer, explain, ids, socket};
 use crate::config::Paths;
 use crate::core::{RUN_VARIABLE, Rows};
 use crate::daemon::ledger::Ledger;
 use crate::daemon::{Daemon, Loaded};
 use crate::km::bridge::{self, Endpoint};
 use crate::run::spool::Spool;
+use crate::run::supervisor;
 use crate::sources;
 use crate::store::{Lock, StoreError};
 use crate::util::runtime;
@@ -78,7 +79,15 @@ impl Client {
             !matches!(steering, Steering::Decide(..)) || std::env::var_os(RUN_VARIABLE).is_none(),
             "only the owner can approve or deny, and this command was started by an agent's run"
         );
-        self.send(Request::Steer { steering })
+        match (self.send(Request::Steer { steering: steering.clone() }), steering) {
+            (Err(error), Steering::Cancel(id)) if error.is::<StoreError>() => {
+                let spool = Spool::at(self.loaded()?.config.runs_dir());
+                let Some(run) = ids::live_run(&spool, &id)? else { return Err(error) };
+                supervisor::stop(&spool.folder(run))?;
+                Ok(Steered { message: format!("stopped the run {run}, but {error}") })
+            }
+            (answer, _) => answer,
+        }
     }
 
     pub fn send_mail(&self, draft: Draft) -> Result<WithProblems<Sent>> {
@@ -93,23 +102,26 @@ impl Client {
         self.send(Request::Mail { errand: MailCommand::Read(thread) })
     }
 
+    fn loaded(&self) -> Result<Loaded> {
+        Ok(match self {
+            Self::OfFile { config_file, paths } => Loaded::read(config_file, paths)?,
+            Self::OfConfig(loaded) => Loaded::clone(loaded),
+        })
+    }
+
     fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         decode(self.route(&request)?.0)
     }
 
     /// Also gives the config, if the store answered and not a daemon.
     fn route(&self, request: &Request) -> Result<(Answer<Value>, Option<Loaded>)> {
-        let loaded = match self {
-            Self::OfFile { config_file, paths } => {
-                if let Ok(socket) = socket::socket_link(config_file, paths).read_link()
-                    && let Some(answer) = socket::ask(&socket, request)?
-                {
-                    return Ok((answer, None));
-                }
-                Loaded::read(config_file, paths)?
-            }
-            Self::OfConfig(loaded) => Loaded::clone(loaded),
-        };
+        if let Self::OfFile { config_file, paths } = self
+            && let Ok(socket) = socket::socket_link(config_file, paths).read_link()
+            && let Some(answer) = socket::ask(&socket, request)?
+        {
+            return Ok((answer, None));
+        }
+        let loaded = self.loaded()?;
         let began = Instant::now();
         loop {
             if let Some(answer) = socket::ask(&socket::path(&loaded.config), request)? {

@@ -80,9 +80,12 @@ fn describe(rows: &Rows, run: &Run, links: &Links) -> wire::Run {
         None if run.executor.is_none() => (RunOutcome::Handed, None),
         None => (RunOutcome::Running, None),
         Some(Verdict::Answered) => (RunOutcome::Done, None),
-        Some(Verdict::Failed { cause } | Verdict::Rejected { cause } | Verdict::Unexplained { cause }) => {
-            (RunOutcome::Error, Some(cause))
-        }
+        Some(
+            Verdict::Failed { cause }
+            | Verdict::Rejected { cause }
+            | Verdict::Unexplained { cause }
+            | Verdict::Unrecorded { cause },
+        ) => (RunOutcome::Error, Some(cause)),
         Some(Verdict::Cancelled) => (RunOutcome::Cancelled, None),
         Some(Verdict::Lost) => (RunOutcome::Lost, None),
         Some(Verdict::SessionUnknown) => (RunOutcome::SessionUnknown, None),

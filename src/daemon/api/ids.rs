@@ -1,6 +1,9 @@
 //! Ids as people give them: whole, shortened, or inside a link.
 
+use std::collections::BTreeMap;
+
 use crate::core::{Rows, RunId, TaskId};
+use crate::run::spool::{Probe, Spool};
 use crate::sources;
 use crate::util::short_id::{self, MIN_PREFIX_LEN};
 use crate::util::text;
@@ -30,6 +33,23 @@ pub fn approval(rows: &Rows, given: &str) -> Result<RunId, String> {
     let ids: Vec<String> = rows.approvals.keys().map(RunId::to_string).collect();
     let found = short_id::find(&given, ids.iter().map(String::as_str))?.and_then(|id| id.parse().ok());
     found.ok_or_else(|| format!("no request for approval has the id {given}; `status` lists them"))
+}
+
+/// The live run that `given` names, by the run folders alone: for when the store cannot be used.
+pub fn live_run(spool: &Spool, given: &str) -> anyhow::Result<Option<RunId>> {
+    let mut runs = BTreeMap::new();
+    for run in spool.runs()? {
+        let folder = spool.folder(run);
+        if folder.probe()? == Probe::Alive {
+            runs.insert(run.to_string(), run);
+            runs.extend(folder.spec().ok().map(|spec| (spec.origin.task, run)));
+        }
+    }
+    let id = TaskId(last_uuid(given).unwrap_or_else(|| given.trim().to_owned()));
+    let found = short_id::find(id.as_str(), runs.keys().map(String::as_str)).map_err(anyhow::Error::msg)?;
+    Ok(found
+        .filter(|found| *found == id.as_str() || !sources::is_never_a_prefix(&id))
+        .map(|found| runs[found]))
 }
 
 /// By a prefix of the task's id, or of the id of one of its runs.

@@ -18,6 +18,7 @@ use super::Answer;
 use super::wire::Request;
 use crate::config::{Config, Paths};
 use crate::daemon::Daemon;
+use crate::util::file_id::FileId;
 
 /// `sun_path` has 104 bytes on macOS.
 const MAX_PATH_BYTES: usize = 100;
@@ -43,6 +44,7 @@ pub fn path(config: &Config) -> PathBuf {
 
 pub struct Socket {
     listener: UnixListener,
+    id: FileId,
     path: PathBuf,
     link: PathBuf,
 }
@@ -51,14 +53,27 @@ impl Socket {
     /// The caller has the store's lock, so a socket that is there is a dead daemon's.
     pub fn bind(config: &Config, link: PathBuf) -> anyhow::Result<Self> {
         let path = path(config);
-        let _ = fs::remove_file(&path);
-        let listener = UnixListener::bind(&path)
-            .and_then(|listener| fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener))
-            .with_context(|| format!("cannot listen on {}", path.display()))?;
-        let _ = fs::remove_file(&link);
-        // Without the link, commands still find the socket through a valid config.
-        let _ = std::os::unix::fs::symlink(&path, &link);
-        Ok(Self { listener, path, link })
+        let (listener, id) = listen(&path)?;
+        let socket = Self { listener, id, path, link };
+        socket.write_link();
+        Ok(socket)
+    }
+
+    /// Puts back the socket and its link, if they have been deleted. The caller still has the store's lock.
+    pub fn keep(&mut self) -> anyhow::Result<()> {
+        if !self.id.is_at(&self.path) {
+            (self.listener, self.id) = listen(&self.path)?;
+        }
+        if !self.link.exists() {
+            self.write_link();
+        }
+        Ok(())
+    }
+
+    /// Without the link, commands still find the socket through a valid config.
+    fn write_link(&self) {
+        let _ = fs::remove_file(&self.link);
+        let _ = std::os::unix::fs::symlink(&self.path, &self.link);
     }
 
     pub(in crate::daemon) async fn serve(&self, daemon: &Arc<Daemon>) {
@@ -75,9 +90,24 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.link);
-        let _ = fs::remove_file(&self.path);
+        // Either may be another daemon's by now.
+        if self.id.is_at(&self.path) {
+            if self.id.is_at(&self.link) {
+                let _ = fs::remove_file(&self.link);
+            }
+            let _ = fs::remove_file(&self.path);
+        }
     }
+}
+
+fn listen(path: &Path) -> anyhow::Result<(UnixListener, FileId)> {
+    let _ = fs::remove_file(path);
+    let bind = || -> io::Result<_> {
+        let listener = UnixListener::bind(path)?;
+        fs::set_permissions(path, Permissions::from_mode(0o600))?;
+        Ok((listener, FileId::at(path)?))
+    };
+    bind().with_context(|| format!("cannot listen on {}", path.display()))
 }
 
 async fn respond(daemon: Arc<Daemon>, mut stream: UnixStream) -> io::Result<()> {

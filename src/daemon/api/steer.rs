@@ -46,14 +46,14 @@ fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
             Order::Decide(ids::approval(rows, &id)?, Decision::Denied)
         }
     };
-    if let Some(objection) = ledger.machine().objection(&order, ledger.now()) {
-        return Err(objection);
-    }
+    let objection = ledger.machine().objection(&order, ledger.now());
     let held = |ledger: &Ledger| {
         ledger.machine().rows().open_tasks().filter(|task| task.state() == State::Held).count()
     };
     let (held_before, pauses_before) = (held(ledger), rows.pauses.len());
+    // A `cancel` that finds nothing to end still takes back the asks that no sweep has seen.
     ledger.apply(Input::Order(order.clone()));
+    objection.map_or(Ok(()), Err)?;
     let message = match &order {
         Order::Cancel(id) => format!("cancelled {id}"),
         Order::Retry(id) => format!("asked for {id}"),

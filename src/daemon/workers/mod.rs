@@ -115,7 +115,7 @@ impl Daemon {
 
     async fn stop(&self, run: RunId) {
         let folder = self.context.spool.folder(run);
-        while let Err(cause) = folder.request_stop() {
+        while let Err(cause) = supervisor::stop(&folder) {
             if self.is_news(&cause.to_string()) {
                 warn!("cannot stop run {run}, and will keep trying: {cause}");
             }

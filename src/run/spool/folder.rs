@@ -77,6 +77,8 @@ impl RunFolder {
     /// Tells a supervisor to look for `stop`. A process ignores it unless it asks for it, so one that
     /// has just inherited the supervisor's id comes to no harm.
     pub const WAKE_SIGNAL: Signal = Signal::URG;
+    /// Stands for `stop` where that cannot be written.
+    pub const STOP_SIGNAL: Signal = Signal::USR1;
 
     pub fn at(path: PathBuf) -> Self {
         Self { path }
@@ -161,12 +163,20 @@ impl RunFolder {
         Ok(revoked)
     }
 
-    /// Ends the run, or keeps it from starting. A missing folder has nothing to stop.
+    /// Takes back a claim whose agent never started, even on a full disk.
+    pub fn unclaim(&self) -> io::Result<()> {
+        fs::remove_file(self.entry(Entry::Started))
+    }
+
+    /// Makes the folder, empty, if it has been deleted.
+    pub fn create_again(&self) -> io::Result<()> {
+        self.path.parent().into_iter().chain([self.path()]).try_for_each(private_file::create_dir_again)
+    }
+
+    /// Leaves the file that ends the run, or keeps it from starting.
     pub fn request_stop(&self) -> io::Result<()> {
         let stop = self.entry(Entry::Stop);
-        if if_found(create_private(&stop))?.is_none() {
-            return Ok(());
-        }
+        create_private(&stop)?;
         // A supervisor that has not yet recorded its group looks for the file after it does.
         if self.probe()? == Probe::Alive
             && let Some(supervisor) = self.group()?.and_then(|group| Pid::from_raw(group.supervisor.max(0)))
@@ -193,6 +203,11 @@ impl RunFolder {
     pub fn record_exit(&self, ending: Ending) -> io::Result<()> {
         let exit = Exit { ending, ended_at: wall_clock() };
         private_file::replace(&self.entry(Entry::Exit), &serde_json::to_vec(&exit)?)
+    }
+
+    /// An empty record needs no room, and still tells a run that came to its end from one that was killed.
+    pub fn record_unknown_exit(&self) -> io::Result<()> {
+        create_private(&self.entry(Entry::Exit)).map(drop)
     }
 
     /// Not synced: the store is the record, and this only spares a rebuilt store from replying again.

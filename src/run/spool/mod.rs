@@ -40,6 +40,11 @@ impl Spool {
         Ok(Self { dir })
     }
 
+    /// Changes nothing on the disk.
+    pub fn at(dir: PathBuf) -> Self {
+        Self { dir }
+    }
+
     pub fn folder(&self, run: RunId) -> RunFolder {
         RunFolder::at(self.dir.join(run.to_string()))
     }
@@ -47,7 +52,7 @@ impl Spool {
     /// Oldest first.
     pub fn runs(&self) -> io::Result<Vec<RunId>> {
         let mut runs = Vec::new();
-        for entry in fs::read_dir(&self.dir)? {
+        for entry in private_file::if_found(fs::read_dir(&self.dir))?.into_iter().flatten() {
             runs.extend(entry?.file_name().to_str().and_then(|name| name.parse::<RunId>().ok()));
         }
         runs.sort_unstable();
@@ -70,6 +75,7 @@ impl Spool {
         if folder.path().try_exists()? {
             return Ok(());
         }
+        private_file::create_dir_again(&self.dir)?;
         let aside = tempfile::Builder::new().prefix(ASIDE).tempdir_in(&self.dir)?;
         let staged = RunFolder::at(aside.path().join("run"));
         private_file::create_dir(staged.path())?;

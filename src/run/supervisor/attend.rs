@@ -6,7 +6,7 @@ use std::fs;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
@@ -16,8 +16,8 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::family::Family;
 use super::group::{GRACE, ProcessGroup};
-use super::output::{DraftFile, Tail};
-use super::runner_env;
+use super::output::{DraftFile, Tail, stderr_tail};
+use super::{listing, runner_env};
 use crate::agents::Ending;
 use crate::config::Env;
 use crate::core::{Progress, RUN_VARIABLE, Report, Usage, Verdict};
@@ -104,9 +104,9 @@ fn fail_on_panic(
     let _ = updates.send(Update::Progress(Progress { activity, ..Progress::default() }));
     // If the channel is closed, the reader has taken the end from it already.
     end.recv().unwrap_or(Ok(()))?;
-    let verdict = Verdict::Failed { cause: format!("its output is only in `logs --raw`, because of {bug}") };
+    let cause = format!("its output is only in `logs --raw`, because of {bug}");
     Ok(Report {
-        verdict,
+        verdict: Verdict::Unrecorded { cause },
         session: None,
         worked: true,
         has_text: false,
@@ -154,8 +154,12 @@ fn read_output(
 fn run_to_end(exe: &Path, folder: &RunFolder, env: &Env) -> io::Result<()> {
     loop {
         match folder.probe()? {
-            Probe::Missing | Probe::Exited => return Ok(()),
-            Probe::Lost => return end_leftovers(folder),
+            Probe::Exited => return Ok(()),
+            // Its lock has been deleted or replaced, and it is about to put that back.
+            Probe::Missing | Probe::Lost if !listing::supervisors_of(folder.path()).is_empty() => {
+                thread::sleep(RETRY_AFTER);
+            }
+            Probe::Missing | Probe::Lost => return end_leftovers(folder),
             Probe::Alive => folder.wait_for_supervisor()?,
             Probe::Unstarted => {
                 let complaint = run_supervisor(exe, folder, env);
@@ -172,7 +176,8 @@ fn run_to_end(exe: &Path, folder: &RunFolder, env: &Env) -> io::Result<()> {
 
 /// Ends what a dead supervisor left running.
 fn end_leftovers(folder: &RunFolder) -> io::Result<()> {
-    let mut family = folder.spec().ok().and_then(|spec| Family::of(&spec));
+    let mut family =
+        folder.spec().map_or_else(|_| Some(Family::by_name_of(folder)), |spec| Family::of(&spec));
     if let Some(group) = ProcessGroup::left_by(folder)? {
         // The agent's children are known by their parent only while it lives.
         family.as_mut().map(Family::look);
@@ -186,15 +191,19 @@ fn end_leftovers(folder: &RunFolder) -> io::Result<()> {
 
 /// Waits for a new supervisor to end, and returns what to say if it turns out not to have started.
 fn run_supervisor(exe: &Path, folder: &RunFolder, env: &Env) -> String {
-    let mut command = Command::new(exe);
-    command.arg("supervise").arg(folder.path()).stdin(Stdio::null()).stdout(Stdio::null());
-    // If a run started this daemon, its mark must not make the other runs look like its leftovers.
-    command.env_remove(RUN_VARIABLE).envs(runner_env::wrap(env));
-    match command.output() {
-        Ok(output) if output.stderr.is_empty() => output.status.to_string(),
-        Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
+    match spawn_supervisor(exe, folder, env).and_then(|mut supervisor| supervisor.wait()) {
+        Ok(status) => stderr_tail(folder).ok().filter(|said| !said.is_empty()).unwrap_or(status.to_string()),
         Err(error) => format!("{}: {error}", exe.display()),
     }
+}
+
+/// Its complaints go to the run's own log. A pipe would cost the daemon an open file for as long as the run lasts.
+fn spawn_supervisor(exe: &Path, folder: &RunFolder, env: &Env) -> io::Result<Child> {
+    let log = private_file::append(&folder.entry(Entry::Stderr))?;
+    let mut command = Command::new(exe);
+    command.arg("supervise").arg(folder.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+    // If a run started this daemon, its mark must not make the other runs look like its leftovers.
+    command.env_remove(RUN_VARIABLE).envs(runner_env::wrap(env)).spawn()
 }
 
 #[cfg(test)]
@@ -209,7 +218,7 @@ mod tests {
         assert!(matches!(shown, Some(Update::Progress(shown)) if shown.activity.contains("cannot be read")));
         tell_end.send(Ok(())).expect("the run was concluded while it was alive");
         let report = reader.join().unwrap().unwrap();
-        assert!(matches!(report.verdict, Verdict::Failed { cause } if cause.ends_with("a bad line")));
+        assert!(matches!(report.verdict, Verdict::Unrecorded { cause } if cause.ends_with("a bad line")));
         assert!(report.worked, "it may have been paid for, so it is not refunded");
     }
 }

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 use super::group::{AFTER_KILL, wait_until};
 use super::listing::{self, Process};
 use crate::core::RUN_VARIABLE;
-use crate::run::spool::RunSpec;
+use crate::run::spool::{RunFolder, RunSpec};
 
 pub struct Family {
     /// The run's variable, as an environment holds it.
@@ -30,6 +30,12 @@ impl Family {
         let run = spec.command.env.iter().find(|(name, _)| name == RUN_VARIABLE);
         let mark = run.map(|(name, run)| format!("{name}={run}").into());
         spec.agent.cli.is_some().then(|| Self { mark, is_ancestor: false, members: BTreeMap::new() })
+    }
+
+    /// For a run whose spec is gone. Its folder is named after it.
+    pub fn by_name_of(folder: &RunFolder) -> Self {
+        let mark = folder.path().file_name().map(|run| format!("{RUN_VARIABLE}={}", run.display()).into());
+        Self { mark, is_ancestor: false, members: BTreeMap::new() }
     }
 
     pub fn with_own_descendants(self) -> Self {

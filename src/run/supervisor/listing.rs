@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::path::Path;
 use std::{fs, process};
 
 use rustix::process::Pid;
@@ -17,16 +18,7 @@ pub struct Process {
 
 /// The living processes by id, and whether the environment of each shows `mark`.
 pub fn all(mark: Option<&OsStr>) -> BTreeMap<i32, Process> {
-    // A container may have been left its host's /proc, whose ids mean other processes here.
-    if fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() != process::id().to_string().as_str()) {
-        return BTreeMap::new();
-    }
-    // Or it would keep a file open for each process.
-    sysinfo::set_open_files_limit(0);
-    let mut system = System::new();
-    let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
-
+    let system = list(ProcessRefreshKind::nothing().with_environ(UpdateKind::Always));
     let id = |pid: sysinfo::Pid| pid.as_u32().cast_signed();
     let living = system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
     let describe = |process: &sysinfo::Process| Process {
@@ -36,6 +28,25 @@ pub fn all(mark: Option<&OsStr>) -> BTreeMap<i32, Process> {
         is_marked: process.environ().iter().any(|variable| Some(variable.as_os_str()) == mark),
     };
     living.map(|process| (id(process.pid()), describe(process))).collect()
+}
+
+/// Found by their command line, for when the run's folder cannot tell.
+pub fn supervisors_of(folder: &Path) -> Vec<Pid> {
+    let system = list(ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));
+    let arguments = ["supervise".into(), folder.into()];
+    let found = system.processes().values().filter(|process| process.cmd().ends_with(&arguments));
+    found.filter_map(|process| Pid::from_raw(process.pid().as_u32().cast_signed())).collect()
+}
+
+fn list(details: ProcessRefreshKind) -> System {
+    // Or it would keep a file open for each process.
+    sysinfo::set_open_files_limit(0);
+    let mut system = System::new();
+    // A container may have been left its host's /proc, whose ids mean other processes here.
+    if !fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() != process::id().to_string().as_str()) {
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, details.without_tasks());
+    }
+    system
 }
 
 /// `None` if there is no such process.

@@ -3,16 +3,19 @@
 mod attend;
 mod family;
 mod group;
+mod keeper;
 mod listing;
 mod output;
 mod process;
 mod runner_env;
 mod shells;
+mod stop;
 mod watchdog;
 
 pub use attend::attend;
 pub use output::{holds_answer, is_narration, reply_text};
 pub use process::supervise;
+pub use stop::stop;
 
 #[cfg(test)]
 mod tests;

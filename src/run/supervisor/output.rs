@@ -85,8 +85,8 @@ impl<'a> Tail<'a> {
     pub fn conclude(mut self, zone: TimeZone) -> io::Result<(Report, String)> {
         self.catch_up()?;
         let exit = match self.folder.exit()? {
-            Some(exit) => exit,
-            None => Exit { ending: unrecorded_ending(self.folder)?, ended_at: wall_clock() },
+            Some(exit) if self.folder.has(Entry::Stdout)? => exit,
+            _ => Exit { ending: unrecorded_ending(self.folder)?, ended_at: wall_clock() },
         };
         let ended_at = Timestamp::from_millisecond(exit.ended_at.0).unwrap_or_default();
         Ok(self.transcript.conclude(
@@ -106,7 +106,11 @@ fn guess_agent(folder: &RunFolder) -> io::Result<&'static agents::Kind> {
 fn unrecorded_ending(folder: &RunFolder) -> io::Result<Ending> {
     Ok(if folder.has(Entry::Stop)? {
         Ending::Stopped
-    } else if folder.has(Entry::Started)? || !folder.has(Entry::Lock)? {
+    } else if !folder.has(Entry::Lock)? || !folder.has(Entry::Stdout)? {
+        Ending::Unrecorded { cause: "the run's folder was deleted".into() }
+    } else if folder.has(Entry::Started)? && folder.has(Entry::Exit)? {
+        Ending::Unrecorded { cause: "the run's end could not be written, as on a full disk".into() }
+    } else if folder.has(Entry::Started)? {
         Ending::Lost
     } else {
         let cause = "a run could not be started, nor the reason recorded: is the disk full?";
@@ -114,7 +118,7 @@ fn unrecorded_ending(folder: &RunFolder) -> io::Result<Ending> {
     })
 }
 
-fn stderr_tail(folder: &RunFolder) -> io::Result<String> {
+pub fn stderr_tail(folder: &RunFolder) -> io::Result<String> {
     let mut tail = Vec::new();
     if let Some(mut file) = if_found(File::open(folder.entry(Entry::Stderr)))? {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(STDERR_TAIL_BYTES)))?;

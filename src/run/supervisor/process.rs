@@ -10,12 +10,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use rustix::fs::fstatvfs;
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, getpid, setsid, wait, waitid};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::family::Family;
 use super::group::{Founder, GRACE, ProcessGroup};
+use super::keeper::Keeper;
 use super::output::Tail;
 use super::runner_env;
 use super::shells::Shells;
@@ -28,6 +30,9 @@ use crate::util::{privacy, private_file};
 const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
 /// Where orphans go to init, a job has to be seen while the shell that started it lives.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// With less than this free, a write of the agent's may have failed.
+const FULL_BELOW_BYTES: u64 = 1 << 20;
+const RECORD_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// Runs the folder's agent to its end, unless another supervisor has or does.
 pub fn supervise(folder: &RunFolder) -> io::Result<()> {
@@ -36,11 +41,13 @@ pub fn supervise(folder: &RunFolder) -> io::Result<()> {
     let signals = Signals::listen()?;
     let spec = folder.spec()?;
     let Some(_lock) = folder.claim()? else { return Ok(()) };
-    let ending = match Run::start(folder, &spec) {
-        Ok(run) => run.see_out(&signals),
-        Err(NotStarted(ending)) => ending,
-    };
-    folder.record_exit(ending)
+    match Run::start(folder, &spec) {
+        Ok(mut run) => {
+            let ending = run.see_out(&signals);
+            run.record(ending, &signals)
+        }
+        Err(NotStarted(ending)) => folder.record_exit(ending).or_else(|_| folder.unclaim()),
+    }
 }
 
 /// Whether the run's orphans become this process's children, and so stay in sight.
@@ -68,6 +75,8 @@ struct Run<'a> {
     shells: Option<Shells>,
     adopts_orphans: bool,
     outputs: [File; 2],
+    keeper: Keeper<'a>,
+    was_disk_full: bool,
 }
 
 impl<'a> Run<'a> {
@@ -98,6 +107,7 @@ impl<'a> Run<'a> {
         let (stdout, stderr) = (open_output(folder, Entry::Stdout)?, open_output(folder, Entry::Stderr)?);
         let script_variable = spec.agent.cli.as_ref().and_then(|cli| cli.shell_script_variable);
         let shells = script_variable.map(|_| Shells::prepare(folder)).transpose()?;
+        let keeper = Keeper::open(folder)?;
         let child = Command::new(&program)
             .args(&line.args)
             .current_dir(&line.cwd)
@@ -127,11 +137,23 @@ impl<'a> Run<'a> {
                 })
             })?;
         let (agent, family) = (Pid::from_child(&child), Family::of(spec).map(Family::with_own_descendants));
-        Ok(Self { folder, spec, agent, group, family, shells, adopts_orphans, outputs: [stdout, stderr] })
+        let (outputs, was_disk_full) = ([stdout, stderr], false);
+        Ok(Self {
+            folder,
+            spec,
+            agent,
+            group,
+            family,
+            shells,
+            adopts_orphans,
+            outputs,
+            keeper,
+            was_disk_full,
+        })
     }
 
     /// Cannot fail: whatever else goes wrong, the agent must not be left without its limits.
-    fn see_out(mut self, signals: &Signals) -> Ending {
+    fn see_out(&mut self, signals: &Signals) -> Ending {
         let ending = self.watch(signals);
         let is_done = matches!(ending, Ending::Exited { .. } | Ending::Signalled { .. } | Ending::Lingered);
         self.end_processes(if is_done { LEFTOVER_GRACE } else { GRACE });
@@ -139,7 +161,26 @@ impl<'a> Run<'a> {
             // What cannot be synced can still be read and delivered.
             let _ = private_file::sync(output);
         }
+        if self.was_disk_full && ending != Ending::Stopped {
+            return Ending::Unrecorded { cause: "the disk was full during the run".into() };
+        }
         ending
+    }
+
+    /// A run with no record of its end is taken for killed, and is run again. So this waits for room if it has to.
+    fn record(&mut self, ending: Ending, signals: &Signals) -> io::Result<()> {
+        loop {
+            let recorded = self.keeper.put_back().and_then(|()| {
+                let _ = self.keeper.sync_copies();
+                self.folder.record_exit(ending.clone())
+            });
+            match recorded.or_else(|_| self.folder.record_unknown_exit()) {
+                Err(_) if self.folder.path().exists() && !signals.told_to_leave.load(Ordering::Relaxed) => {
+                    signals.wait(RECORD_AGAIN_AFTER);
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// The group goes first, so that the agent can end its own children in its own way.
@@ -173,8 +214,11 @@ impl<'a> Run<'a> {
         let mut tail = Tail::new(self.folder, Transcript::abridged(self.spec.agent));
         loop {
             let exit = self.reap();
+            self.was_disk_full |= is_disk_full(&self.outputs[0]);
+            // The next look tries again.
+            let _ = self.keeper.put_back();
             // These come first: at a shutdown the agent is signalled too, which is not its failure.
-            if self.folder.has(Entry::Stop).unwrap_or(false) {
+            if signals.told_to_stop.load(Ordering::Relaxed) || self.folder.has(Entry::Stop).unwrap_or(false) {
                 return Ending::Stopped;
             }
             if signals.told_to_leave.load(Ordering::Relaxed) {
@@ -218,6 +262,12 @@ fn open_output(folder: &RunFolder, entry: Entry) -> io::Result<File> {
     Ok(file)
 }
 
+/// Some network file systems tell no size at all.
+fn is_disk_full(file: &File) -> bool {
+    fstatvfs(file)
+        .is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < FULL_BELOW_BYTES)
+}
+
 fn size(file: &File) -> u64 {
     file.metadata().map_or(0, |metadata| metadata.len())
 }
@@ -226,19 +276,22 @@ fn size(file: &File) -> u64 {
 struct Signals {
     wakeups: UnixStream,
     told_to_leave: Arc<AtomicBool>,
+    told_to_stop: Arc<AtomicBool>,
 }
 
 impl Signals {
     fn listen() -> io::Result<Self> {
         let (wakeups, waker) = UnixStream::pair()?;
-        let told_to_leave = Arc::default();
+        let (told_to_leave, told_to_stop) = (Arc::default(), Arc::default());
+        let [wake, stop] = [RunFolder::WAKE_SIGNAL, RunFolder::STOP_SIGNAL].map(|signal| signal.as_raw());
+        signal_hook::flag::register(stop, Arc::clone(&told_to_stop))?;
         for signal in [SIGTERM, SIGINT, SIGHUP] {
             signal_hook::flag::register(signal, Arc::clone(&told_to_leave))?;
         }
-        for signal in [SIGTERM, SIGINT, SIGHUP, SIGCHLD, RunFolder::WAKE_SIGNAL.as_raw()] {
+        for signal in [SIGTERM, SIGINT, SIGHUP, SIGCHLD, wake, stop] {
             signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
         }
-        Ok(Self { wakeups, told_to_leave })
+        Ok(Self { wakeups, told_to_leave, told_to_stop })
     }
 
     /// The caller looks at everything afresh, so it does not matter why this returns.

@@ -1,6 +1,6 @@
 //! The daemon's side. Unit tests have no built binary, so this test program plays the supervisor.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -46,7 +46,7 @@ impl World {
         let home = TempDir::new().unwrap();
         let exe = home.path().join("exe");
         let stand_in = format!(
-            "#!/bin/sh\nSUPERVISED_FOLDER=$2 exec '{}' --ignored --exact run::supervisor::tests::supervisor_process",
+            "#!/bin/sh\nSUPERVISED_FOLDER=$2 exec '{}' --ignored --exact run::supervisor::tests::supervisor_process \"$@\"",
             env::current_exe().unwrap().display()
         );
         // Written by a child: a file that this process has open for writing may refuse to run.
@@ -262,13 +262,82 @@ async fn the_answer_outlives_damage_to_every_other_file() {
 }
 
 #[tokio::test]
-async fn a_removed_folder_is_lost() {
+async fn a_run_whose_folder_is_gone_may_have_answered() {
     let world = World::new("");
     world.folder.remove().unwrap();
     world.folder.remove().unwrap();
-    world.folder.request_stop().unwrap();
+    stop(&world.folder).unwrap();
     assert_eq!((world.folder.probe().unwrap(), world.spool.runs().unwrap()), (Probe::Missing, vec![]));
-    assert_eq!(world.attend().await.verdict, Verdict::Lost);
+    assert!(matches!(world.attend().await.verdict, Verdict::Unrecorded { .. }));
+}
+
+#[tokio::test]
+async fn a_run_whose_ending_or_output_is_not_on_record_may_have_answered() {
+    let harms: [fn(&RunFolder); 2] = [
+        |folder| folder.record_unknown_exit().unwrap(),
+        |folder| fs::remove_file(folder.entry(Entry::Stdout)).unwrap(),
+    ];
+    for harm in harms {
+        let world = World::new("say part");
+        world.attend().await;
+        harm(&world.folder);
+        assert!(matches!(world.attend().await.verdict, Verdict::Unrecorded { .. }));
+    }
+}
+
+#[tokio::test]
+async fn a_live_runs_files_come_back_with_its_answer() {
+    let harms: [fn(&World); 3] = [
+        |world| world.folder.remove().unwrap(),
+        |world| fs::rename(world.home.path().join("runs"), world.home.path().join("away")).unwrap(),
+        |world| {
+            let replace = "cp -R runs copy && mv runs away && rm -rf runs && mv copy runs";
+            assert!(
+                Command::new("sh").args(["-c", replace]).current_dir(&world.home).status().unwrap().success()
+            );
+        },
+    ];
+    for harm in harms {
+        let world = World::new("say part; gate 1; say ' more'; gate 2; answer whole");
+        world.start_and_leave().await;
+        harm(&world);
+        let report = attend(&world.exe, world.folder.clone(), Env::default(), |_| {
+            match reply_text(&world.folder).unwrap_or_default().as_str() {
+                "part more" => world.open("2"),
+                _ => world.open("1"),
+            }
+        });
+        assert_eq!((report.await.verdict, world.starts()), (Verdict::Answered, 1));
+        assert_eq!(reply_text(&world.folder).unwrap(), "whole");
+        assert!(world.folder.spec().is_ok() && world.folder.exit().unwrap().is_some());
+    }
+}
+
+#[tokio::test]
+async fn a_run_is_stopped_where_no_file_can_be_written() {
+    // A link to nowhere can be neither created nor found.
+    let bar = |world: &World| symlink("/no/such/folder/stop", world.folder.entry(Entry::Stop)).unwrap();
+    let live = World::new("say part; gate never");
+    live.start_and_leave().await;
+    bar(&live);
+    stop(&live.folder).unwrap();
+    assert_eq!(live.attend().await.verdict, Verdict::Cancelled);
+
+    let unstarted = World::new("answer paid");
+    bar(&unstarted);
+    stop(&unstarted.folder).unwrap();
+    assert_eq!((unstarted.attend().await.worked, unstarted.starts()), (false, 0));
+}
+
+#[tokio::test]
+async fn a_supervisors_complaint_is_the_cause_of_the_outage() {
+    let world = World::new("");
+    let Verdict::Unavailable(outage) =
+        attend(Path::new("/bin/sh"), world.folder.clone(), Env::default(), drop).await.verdict
+    else {
+        panic!("it is no outage")
+    };
+    assert!(outage.cause.contains("supervise:") || outage.cause.contains("open supervise"), "{outage:?}");
 }
 
 #[test]

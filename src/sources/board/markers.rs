@@ -54,7 +54,7 @@ pub fn ending(ending: &Ending, has_run: bool, answer: &str, run: RunId) -> Strin
     let glyph = match ending {
         Ending::Done | Ending::Withdrawn => signal.unwrap_or(Glyph::Finished),
         Ending::Postponed(_) => Glyph::Limited,
-        Ending::Failed(_) if !has_run || *ending == Ending::cancelled() => Glyph::NeedsPerson,
+        Ending::Failed(_) if !has_run || ending.waits_for_owner() => Glyph::NeedsPerson,
         Ending::Failed(_) => Glyph::Failed,
     };
     // A failure's note starts with a warning sign of its own.
@@ -128,6 +128,7 @@ mod tests {
             (failed(), true, "⚠️ broke", "✘ broke"),
             (failed(), false, "⚠️ broke", "⛔ broke"),
             (Ending::cancelled(), true, "⚠️ cancelled", "⛔ cancelled"),
+            (Ending::unrecorded("full"), true, "⚠️ full", "⛔ full"),
             (Ending::Postponed("limit".into()), true, "⚠️ limit", "🪫 limit"),
         ] {
             assert_eq!(ending(&end, has_run, answer, run()).lines().next(), Some(wanted));

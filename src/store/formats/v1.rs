@@ -231,7 +231,17 @@ impl Task {
             cut_off: None,
         };
         let Ask { order, digest, quiet_at, asked_at, shares_run, runners, session, .. } = ask;
-        let ask = core::Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session };
+        let ask = core::Ask {
+            order,
+            digest,
+            quiet_at,
+            asked_at,
+            priority,
+            shares_run,
+            runners,
+            session,
+            cancelled_at: None,
+        };
         let (last_run, current) =
             (run.filter(|_| phase.run().is_none()), CurrentPhase::from_store(phase, entered_at));
         Some(core::Task {

@@ -29,7 +29,7 @@ enums! {
     Ending { 0 Done, 1 Failed(cause), 2 Withdrawn, 3 Postponed(cause) }
     Verdict {
         0 Answered, 1 Failed { cause }, 2 Cancelled, 3 Lost, 4 SessionUnknown, 5 Unavailable(outage),
-        6 Rejected { cause }, 7 Unexplained { cause },
+        6 Rejected { cause }, 7 Unexplained { cause }, 8 Unrecorded { cause },
     }
     Scope { 0 All, 1 Watcher(name), 2 Thread(id) }
     Topic { 0 Message { thread }, 1 Notice { kind, party, thread } }
@@ -50,7 +50,7 @@ enums! {
 
 structs! {
     Task { id, source, watcher, peer, thread, current, ask, attempts, last_run, runner, stamp, previous }
-    Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session }
+    Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session, cancelled_at }
     Attempts { count, claims, reply_key, session_is_lost, backoff, cut_off }
     Queued { claimed_elsewhere_until, condition, is_announced }
     Condition { gate, reason, after_runner }

@@ -114,6 +114,7 @@ pub fn of_format_1() -> Vec<Row> {
             peer: Some("bob".into()),
             thread: thread.clone(),
             ask: Ask {
+                cancelled_at: None,
                 order: Wall(15),
                 digest: 16,
                 quiet_at: Steady(18),
@@ -243,7 +244,13 @@ pub fn latest() -> Vec<Row> {
             })),
             Row::Task(task) if task.state() == State::Waiting => {
                 let attempts = Attempts { cut_off: task.ask.session.clone(), ..task.attempts.clone() };
-                added.push(Row::Task(Box::new(Task { id: "cut off".into(), attempts, ..*task.clone() })));
+                let ask = Ask { cancelled_at: Some(Wall(36)), ..task.ask.clone() };
+                added.push(Row::Task(Box::new(Task {
+                    id: "cut off".into(),
+                    ask,
+                    attempts,
+                    ..*task.clone()
+                })));
             }
             Row::Run(run) => {
                 let Some((at, report)) = run.ended.as_ref().filter(|(_, r)| r.verdict == Verdict::Lost)
@@ -254,6 +261,7 @@ pub fn latest() -> Vec<Row> {
                     Verdict::Rejected { cause: "why".into() },
                     Verdict::Unexplained { cause: "why".into() },
                     Verdict::Unavailable(Outage { model: Some("Opus".into()), ..Outage::new("limit") }),
+                    Verdict::Unrecorded { cause: "why".into() },
                 ];
                 added.extend(verdicts.into_iter().zip(40..).map(|(verdict, n)| {
                     let denied = Some(vec![Denial { tool: "Bash".into(), key: "allowedTools".into() }]);

@@ -104,6 +104,15 @@ impl World {
         command
     }
 
+    /// A shell script in the same surroundings, with our binary as `$0`. `wrapper` is a command that runs the shell.
+    pub fn in_shell(&self, wrapper: &[&str], script: &str) -> Command {
+        let (ours, words) = (self.command(&[]), [wrapper, &["sh", "-c", script]].concat());
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).arg(ours.get_program()).current_dir(self.home.path()).stdin(Stdio::null());
+        command.env_clear().envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command
+    }
+
     pub fn spawn(&self, command: &mut Command) -> Process {
         Process::spawn(command, &self.path("logs"))
     }

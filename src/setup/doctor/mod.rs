@@ -27,13 +27,13 @@ pub fn examine(config_file: &Path, paths: &Paths, manager: Manager, with_login: 
     let service = Service::new(manager, paths);
     let job = service.installed_job();
     let (environment, variables) = service::environment(&service, job.as_ref(), config_file, paths);
-    let mut checks = vec![environment];
-    match variables {
-        Some(variables) => {
-            checks.extend(examine_with(&variables, config_file, manager, with_login)?);
-            checks.extend(service::differences(&variables, manager, config_file, paths));
-        }
-        None => checks.extend(examine_here(config_file, paths, manager, with_login)?),
+    let mut checks = match &variables {
+        Some(variables) => examine_with(variables, config_file, manager, with_login)?,
+        None => examine_here(config_file, paths, manager, with_login)?,
+    };
+    checks.push(environment);
+    if let Some(variables) = &variables {
+        checks.extend(service::differences(variables, manager, config_file, paths));
     }
     checks.push(service::state(&service, job.as_ref()));
     Ok(checks)
@@ -74,7 +74,6 @@ pub fn examine_here(
             runtime::new()?.block_on(async {
                 checks.extend(tab::examine(config, paths, remembered.workspace.as_deref()).await);
                 checks.extend(sources::doctor(config, paths, &remembered.accounts).await);
-
                 checks.extend(agents::examine(config, path.as_deref(), with_login).await);
             });
             checks.push(billing(config));

@@ -25,6 +25,10 @@ use crate::util::runtime;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_EVERY: Duration = Duration::from_millis(20);
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; start the daemon, which sets it aside and rebuilds it, or `restore` a backup")]
+struct Damaged(StoreError);
+
 pub enum Client {
     /// Reads the file only if no daemon runs on it: by now the file may be broken, or name another store.
     OfFile {
@@ -80,7 +84,7 @@ impl Client {
             "only the owner can approve or deny, and this command was started by an agent's run"
         );
         match (self.send(Request::Steer { steering: steering.clone() }), steering) {
-            (Err(error), Steering::Cancel(id)) if error.is::<StoreError>() => {
+            (Err(error), Steering::Cancel(id)) if error.is::<StoreError>() || error.is::<Damaged>() => {
                 let spool = Spool::at(self.loaded()?.config.runs_dir());
                 let Some(run) = ids::live_run(&spool, &id)? else { return Err(error) };
                 supervisor::stop(&spool.folder(run))?;
@@ -163,9 +167,7 @@ fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Va
     let may_write = matches!(request, Request::Steer { .. } | Request::Mail { .. });
     let opened = if may_write { lock.open(&mut rows) } else { lock.open_to_read(&mut rows) };
     let store = opened.map_err(|error| match error {
-        StoreError::Damaged { .. } => {
-            anyhow!("{error}; start the daemon, which sets it aside and rebuilds it, or `restore` a backup")
-        }
+        StoreError::Damaged { .. } => anyhow!(Damaged(error)),
         error => error.into(),
     })?;
     let mut ledger = Ledger::new(store, rows);

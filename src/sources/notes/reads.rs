@@ -13,6 +13,7 @@ use super::forest::Forest;
 use super::properties::{Properties, is_key_of_reply};
 use crate::core::{RunId, Wall};
 use crate::km::bridge::{BridgeError, Client};
+use crate::limits::MAX_BODY_BYTES;
 use crate::util::json;
 
 pub const CANDIDATES: &str = include_str!("candidates.sql");
@@ -173,7 +174,9 @@ pub async fn surroundings<'a>(
             continue;
         }
         let (down, up) = reach.limits();
-        let params = [json!(client.workspace()), as_text(pages), as_text(&roots), json!(down), json!(up)];
+        // The query counts the text itself, since the bridge takes seconds to refuse a result.
+        let limits = [json!(down), json!(up), json!(MAX_BODY_BYTES)];
+        let params = [[json!(client.workspace()), as_text(pages), as_text(&roots)], limits].concat();
         match only_row::<Found>(client, SURROUNDINGS, &params).await {
             Ok(found) if found.fits => {
                 let forest = Arc::new(Forest::new(found.blocks, found.links));

@@ -4,8 +4,11 @@ down(id) AS (SELECT value FROM json_each(?3) UNION
  WHERE b.is_field_form IS NOT 1 LIMIT ?4),
 up(id) AS (SELECT value FROM json_each(?3) UNION
  SELECT b.parent_id FROM up u CROSS JOIN blocks b ON b.id = u.id WHERE b.parent_id NOTNULL LIMIT ?5),
-size(fits) AS (SELECT ?4 = 1 OR count(*) < ?4 FROM down),
-near(id) AS (SELECT id FROM size CROSS JOIN (SELECT id FROM down UNION SELECT id FROM up) WHERE fits),
+found(id, text) AS (SELECT b.id, iif(instr(b.properties_json, '"agent:reply":true'), substr(b.content, 1, 20000),
+  iif(?4 = 1, substr(b.content, 1, 500000), b.content))
+ FROM (SELECT id FROM down UNION SELECT id FROM up) n CROSS JOIN blocks b ON b.id = n.id),
+size(fits) AS (SELECT (?4 = 1 OR count(*) < ?4) AND (SELECT total(length(text)) FROM found) < ?6 FROM down),
+near AS (SELECT id, text FROM size CROSS JOIN found WHERE fits),
 page AS (SELECT a.block_id id, a.alias
  FROM json_each(?2) j JOIN block_aliases a ON a.alias = j.key AND a.workspace_id = ?1),
 editor AS (SELECT p.properties_json ->> '$.focusedBlockLocation.blockId' id, p.updated_at at
@@ -14,9 +17,7 @@ editor AS (SELECT p.properties_json ->> '$.focusedBlockLocation.blockId' id, p.u
  AND iif(json_valid(p.properties_json), p.properties_json ->> '$.isEditing', 0))
 SELECT (SELECT fits FROM size) fits, (SELECT json_group_array(json_array(alias, id)) FROM page) pages,
 (SELECT json_group_array(json_array(b.id, b.parent_id, b.order_key, b.id IN down, b.deleted, b.is_field_form,
-  coalesce(b.user_updated_at, b.updated_at), b.properties_json,
-  iif(instr(b.properties_json, '"agent:reply":true'), substr(b.content, 1, 20000),
-   iif(?4 = 1, substr(b.content, 1, 500000), b.content))))
+  coalesce(b.user_updated_at, b.updated_at), b.properties_json, n.text))
  FROM near n CROSS JOIN blocks b ON b.id = n.id) blocks,
 (SELECT json_group_array(json_array(r.source_id, p.alias, r.alias, r.source_field))
  FROM near n CROSS JOIN block_references r ON r.source_id = n.id CROSS JOIN page p ON p.id = +r.target_id

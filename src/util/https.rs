@@ -30,8 +30,9 @@ pub fn outbound(url: &Url) -> ClientBuilder {
 
 /// Call it before building a client from [`outbound`], which reads whatever the variable names, to its end.
 pub async fn check_ca_file(url: &Url) -> io::Result<()> {
+    let needs_roots = !is_loopback(url) || url.scheme() != "http";
     // macOS takes its roots from the keychain.
-    let is_read = !cfg!(target_os = "macos") && !(is_loopback(url) && url.scheme() == "http");
+    let is_read = needs_roots && !cfg!(target_os = "macos");
     let Some(file) = std::env::var_os(CA_FILE).filter(|_| is_read) else { return Ok(()) };
     tokio::task::spawn_blocking(move || judge_ca_file(Path::new(&file))).await?
 }

@@ -75,7 +75,7 @@ pub fn denied<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         }
         work()
     };
-    std::thread::scope(|scope| scope.spawn(confined).join().unwrap())
+    std::thread::scope(|scope| scope.spawn(confined).join().expect("the work does not panic"))
 }
 
 #[cfg(test)]

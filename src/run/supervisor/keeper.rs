@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use crate::run::spool::{Entry, RunFolder};
 use crate::util::file_id::FileId;
+use crate::util::private_file;
 
 /// The lock comes first, so that the daemon takes the run for alive while the rest is missing.
 const KEPT: [Entry; 7] =
@@ -38,7 +39,7 @@ impl<'a> Keeper<'a> {
     }
 
     pub fn sync_copies(&self) -> io::Result<()> {
-        self.files.iter().filter_map(|file| file.copy.as_ref()).try_for_each(File::sync_data)
+        self.files.iter().filter_map(|file| file.copy.as_ref()).try_for_each(private_file::sync)
     }
 }
 

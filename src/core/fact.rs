@@ -18,7 +18,7 @@ pub enum Fact {
     Watcher(KnownWatcher),
 }
 
-/// A watcher that is in the config, or has been.
+/// A watcher in the config that was last applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KnownWatcher {
     pub name: String,

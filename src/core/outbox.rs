@@ -15,6 +15,7 @@ pub enum NoticeKind {
     PeerPaused,
     Approval,
     AccountChanged,
+    MayHaveAnswered,
 }
 
 /// Repeats of one topic fold into one row.

@@ -190,6 +190,7 @@ impl Daemon {
             services.spawn(self.clone().follow_config(signal(SignalKind::hangup())?));
         }
         services.spawn(self.clone().tidy());
+        tokio::spawn(self.clone().adopt_late_orphans());
         // This one ends when the scheduler does.
         services.spawn(self.clone().work(effects));
         tokio::select! {

@@ -3,17 +3,31 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::api::Socket;
 use super::pid_file::AlreadyRunning;
-use super::{Daemon, PidFile};
+use super::{Daemon, PidFile, startup};
 
 /// No event can be relied on here, since the watched folder is what vanishes.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 impl Daemon {
+    /// A config folder that was restored just before the start lacks the folders of live runs, until their supervisors
+    /// have put them back.
+    pub(super) async fn adopt_late_orphans(self: Arc<Self>) {
+        for seconds in [1, 10] {
+            sleep(Duration::from_secs(seconds)).await;
+            let spool = self.context.spool.clone();
+            if let Some(Err(cause)) =
+                self.scheduler.call(move |ledger| startup::adopt_orphans(ledger, &spool, false)).await
+            {
+                warn!("cannot look for runs in {}: {cause}", self.context.config().runs_dir().display());
+            }
+        }
+    }
+
     /// Answers on the socket for as long as this is the one daemon.
     pub(super) async fn listen(
         self: &Arc<Self>,

@@ -1,5 +1,7 @@
 //! From the files on disk to a ledger that is ready to schedule.
 
+use std::io;
+
 use anyhow::Context;
 use tracing::{error, info, warn};
 
@@ -45,14 +47,20 @@ pub fn open(config: &Config) -> anyhow::Result<(Ledger, Spool)> {
 
     let cannot = || format!("cannot use the run folders in {}", config.runs_dir().display());
     let spool = Spool::open(&config.runs_dir()).with_context(cannot)?;
-    let mut runs = spool.runs().with_context(cannot)?;
+    adopt_orphans(&mut ledger, &spool, was_damaged).with_context(cannot)?;
+    Ok((ledger, spool))
+}
+
+/// Gives a row to each run that has only its folder.
+pub fn adopt_orphans(ledger: &mut Ledger, spool: &Spool, was_damaged: bool) -> io::Result<()> {
+    let mut runs = spool.runs()?;
     runs.retain(|run| !ledger.machine().rows().runs.contains_key(run));
     // Near the end of its keeping a run may have lost its row in the ordinary way.
     runs.retain(|run| was_damaged || run.created_at() > wall_clock() - RETENTION + DAY);
-    for orphan in orphans(&spool, runs) {
+    for orphan in orphans(spool, runs) {
         ledger.apply(Input::Adopt(orphan));
     }
-    Ok((ledger, spool))
+    Ok(())
 }
 
 /// One commit holds the state and the fact that it is imported.

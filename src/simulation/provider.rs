@@ -71,7 +71,7 @@ impl World {
         // What is typed while the clock is behind a baseline is history.
         let baselines = self.daemon.machine.as_ref().unwrap().rows().baselines.values();
         self.pass(baselines.map(|baseline| baseline.since - self.now().wall).fold(0, Millis::max));
-        let drill = self.random.u8(..6);
+        let drill = self.random.u8(..7);
         self.policy.runs_per_hour = 200;
         // In a pool, the other requests might all go to a runner that has nothing to do with the fault.
         self.policy.watchers[0].runners.truncate(if drill < 2 { 2 } else { 1 });
@@ -83,6 +83,7 @@ impl World {
             1 => self.a_lapsed_account_holds_the_queue(),
             2 => self.a_broken_session_is_left_behind(watcher),
             5 => self.a_hung_destination_stalls_only_its_own_work(watcher),
+            6 => self.a_claim_that_keeps_failing_holds_up_no_other(),
             3 => {
                 self.a_models_trouble_spares_the_others(|provider, until| provider.model_limit_until = until)
             }

@@ -126,11 +126,15 @@ fn running(world: &World, script: Script, text: &str) -> (Process, String, std::
     (daemon, request, folder)
 }
 
-fn kill_supervisor(folder: &Path) {
+pub fn supervisor_of(folder: &Path) -> Pid {
     let group: Value = serde_json::from_slice(&fs::read(folder.join("group.json")).unwrap()).unwrap();
-    let pid = group["supervisor"].as_u64().unwrap();
-    kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
-    wait_until("the supervisor's end", || !is_alive(pid as u32));
+    Pid::from_raw(group["supervisor"].as_i64().unwrap() as i32).unwrap()
+}
+
+fn kill_supervisor(folder: &Path) {
+    let pid = supervisor_of(folder);
+    kill_process(pid, Signal::KILL).unwrap();
+    wait_until("the supervisor's end", || !is_alive(pid.as_raw_pid() as u32));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::harness::traffic::blocks_read;
 use crate::harness::{Script, World, is_alive, mentions, wait_until};
 
 #[test]
@@ -175,9 +176,13 @@ fn half_a_surrogate_pair_in_a_property_blocks_nothing() {
 #[test]
 fn a_mention_whose_own_text_is_too_large_to_read_fails_with_a_note() {
     let world = World::new();
-    let _daemon = world.start();
+    let mut daemon = world.start();
     // Each quote takes four bytes in a read's result.
     let request = world.notes.mention(&"\"".repeat(3 << 20));
+    // Each step takes seconds, and polling a block of this size would keep the app busy.
+    world.notes.traffic_until(1, |exchange| !blocks_read(exchange).is_empty());
+    daemon.wait_for_log("over the limit");
+    world.wait_for_state(&request, "closed");
     assert!(world.notes.reach(&request, "error")["agent:error"].as_str().unwrap().contains("10 MiB"));
     assert_eq!(world.agents.count(), 0);
 }

@@ -122,3 +122,26 @@ fn a_copy_of_a_disabled_watcher_is_a_new_one() {
     assert_eq!(world.runs_after_a_sweep(), 0);
     assert_eq!(world.inspect()["pauses"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_removed_watcher_leaves_nothing_to_one_that_looks_at_the_same_thing() {
+    let world = World::new();
+    watch(&world, [query("abandoned", "bill"), query("invoices", "bill")]);
+    world.start().kill();
+    world.order(&["pause", "--watcher", "invoices"]);
+    watch(&world, [query("invoices", "bill")]);
+    world.start().kill();
+    watch(&world, [query("bills", "bill")]);
+    let mut daemon = world.start();
+    world.notes.add(&world.notes.page, "bill-1");
+    world.status_when("the held batch", |status| status["heldCount"] == 1);
+    assert_eq!(world.json(&["explain"])[0]["reason"], "the watcher bills is paused");
+    daemon.kill();
+
+    watch(&world, [named("mentions")]);
+    world.start().kill();
+    world.notes.add(&world.notes.page, "bill-2");
+    watch(&world, [query("fresh", "bill")]);
+    assert!(!world.start().stderr().contains("is now named"));
+    assert_eq!(world.agents.count(), 0);
+}

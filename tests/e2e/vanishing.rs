@@ -4,10 +4,14 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
 use crate::damage::STORE;
 use crate::harness::{Script, World, is_alive, wait_until};
+use crate::kills::supervisor_of;
+
+const COPY_THE_CONFIG_FOLDER: &str = "mkdir copy && tar -cf - --exclude '*.sock' -C km . | tar -xf - -C copy";
 
 fn shell(world: &World, script: &str) {
     assert!(Command::new("sh").args(["-c", script]).current_dir(world.path("")).status().unwrap().success());
@@ -122,14 +126,11 @@ fn a_config_folder_that_is_restored_from_a_copy_leaves_one_daemon() {
     let world = World::new();
     let mut old = world.start();
     // Held still, so that the copy is whole and the new daemon is up before the old one looks.
-    old.signal(rustix::process::Signal::STOP);
-    shell(
-        &world,
-        "mkdir copy && tar -cf - --exclude '*.sock' -C km . | tar -xf - -C copy && mv km old && mv copy km",
-    );
+    old.signal(Signal::STOP);
+    shell(&world, &format!("{COPY_THE_CONFIG_FOLDER} && mv km old && mv copy km"));
     let new = world.start();
     let request = world.notes.mention("once");
-    old.signal(rustix::process::Signal::CONT);
+    old.signal(Signal::CONT);
 
     assert!(!old.wait().success());
     assert!(old.stderr().contains("was deleted or replaced") && !old.stderr().contains("starts"));
@@ -143,11 +144,11 @@ fn a_config_folder_that_is_restored_from_a_copy_leaves_one_daemon() {
 fn a_daemon_whose_lock_has_gone_to_another_leaves() {
     let world = World::new();
     let mut old = world.start();
-    old.signal(rustix::process::Signal::STOP);
+    old.signal(Signal::STOP);
     shell(&world, "rm km/agent-dispatch.lock km/agent-dispatch.pid");
     world.configure(json!({"statePath": world.path("tmp/state.json")}));
     let new = world.start();
-    old.signal(rustix::process::Signal::CONT);
+    old.signal(Signal::CONT);
 
     assert!(!old.wait().success() && old.stderr().contains("this daemon leaves"));
     assert_eq!(pid_in(&world.path("km/agent-dispatch.pid")), Some(new.pid().as_raw_pid()));
@@ -173,4 +174,44 @@ fn the_soft_limit_of_open_files_is_raised() {
     let request = world.notes.mention("how many?");
     world.notes.reach(&request, "done");
     assert_eq!(world.notes.replies(&request)[0].trim(), "512");
+}
+
+#[test]
+fn a_live_run_that_an_old_copy_of_the_config_folder_lacks_is_delivered() {
+    let world = World::new();
+    world.agents.plan([Script::start().gate("go").answer("kept")]);
+    world.start().kill();
+    shell(&world, COPY_THE_CONFIG_FOLDER);
+    let mut old = world.start();
+    let request = world.notes.mention("question");
+    world.agents.run(0);
+    let supervisor = supervisor_of(&world.run_folder(&request));
+    old.kill();
+    // Held still, so that the folder comes back only after the start.
+    kill_process(supervisor, Signal::STOP).unwrap();
+    shell(&world, "mv km old && mv copy km");
+    let _daemon = world.start();
+    kill_process(supervisor, Signal::CONT).unwrap();
+    world.agents.open("go");
+    world.notes.reach(&request, "done");
+    assert_eq!((world.notes.replies(&request), world.agents.count()), (vec!["kept".into()], 1));
+}
+
+#[test]
+fn a_query_does_not_run_again_for_the_rows_of_a_run_that_an_old_store_lacks() {
+    let world = World::new();
+    let sql = "SELECT id, content FROM blocks WHERE content LIKE 'bill-%'";
+    world.configure(json!({"watchers": [{"kind": "query", "name": "bills", "sql": sql}]}));
+    world.start().kill();
+    shell(&world, COPY_THE_CONFIG_FOLDER);
+    let mut daemon = world.start();
+    world.notes.add(&world.notes.page, "bill-1");
+    world.agents.run(0);
+    daemon.kill();
+    shell(&world, "mv km old && mv copy km && cp -R old/runs km");
+
+    let _daemon = world.start();
+    world.notes.add(&world.notes.page, "bill-2");
+    let prompt = world.agents.run(1).prompt;
+    assert!(prompt.contains("bill-2") && !prompt.contains("bill-1"), "{prompt}");
 }

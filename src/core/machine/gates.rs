@@ -110,7 +110,9 @@ fn disabled(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
         return Some(Hold::new(Gate::Disabled, format!("its watcher is {fate}"), None));
     };
     let is_gone = task.peer.as_ref().is_some_and(|peer| !watcher.peers.contains(peer));
-    is_gone.then(|| Hold::new(Gate::Disabled, "its peer is no longer in the config", None))
+    is_gone.then(|| {
+        Hold::new(Gate::Disabled, format!("its peer is no longer in the config of {}", task.watcher), None)
+    })
 }
 
 fn typing(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {

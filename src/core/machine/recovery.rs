@@ -66,11 +66,20 @@ impl Machine {
         let is_superseded = |task: &Task| {
             let may_hold_answer =
                 task.state().has_process() || matches!(task.state(), State::Delivering | State::Parked);
-            task.stamp <= orphan.stamp && !may_hold_answer
+            // A sweep may have seen the run's claim first, and taken it for another daemon's.
+            let queued = task.phase().queued().filter(|_| task.last_run < Some(orphan.run));
+            let is_its_claim = queued.is_some_and(|queued| queued.claimed_elsewhere_until.is_some());
+            is_its_claim || task.stamp <= orphan.stamp && !may_hold_answer
         };
         if self.rows.runs.contains_key(&orphan.run) || !self.rows.task(&orphan.task).is_none_or(is_superseded)
         {
             return;
+        }
+        // The cursor is as far behind as the rest of the store, so it lacks the items that this run was given.
+        if self.rows.task(&orphan.task).is_none()
+            && let Some(baseline) = self.rows.baselines.get(&orphan.address.party.watcher)
+        {
+            self.put(Row::Baseline(Baseline { primed: false, ..baseline.clone() }));
         }
         let blank = Task::new(orphan.task.clone(), orphan.address, self.now);
         self.put(Row::Run(Box::new(Run {

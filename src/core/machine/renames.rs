@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Machine, Rows};
-use crate::core::{CounterName, Fact, Key, KnownWatcher, Row, Scope, Topic};
+use crate::core::{CounterName, Fact, FactKey, Key, KnownWatcher, Row, Scope, Topic};
 
 /// The name of a runner that no other watcher shares.
 pub fn own_runner_name(agent: &str, watcher: &str) -> String {
@@ -24,7 +24,14 @@ impl Renames {
             let (old, _) = gone.remove(gone.iter().position(|(_, other)| other == identity)?);
             Some((old.to_string(), new.to_string()))
         });
-        Self(pairs.collect())
+        let mut pairs: BTreeMap<String, String> = pairs.collect();
+        // A name that stays is still that watcher's, as when a mailbox is split, unless another has moved into it.
+        while let Some((kept, _)) =
+            after.iter().find(|(name, _)| pairs.contains_key(*name) && pairs.values().all(|new| new != name))
+        {
+            pairs.remove(*kept);
+        }
+        Self(pairs)
     }
 
     pub fn watcher(&self, name: &mut String) {
@@ -132,6 +139,12 @@ impl Machine {
         let renames = Renames::between(&self.rows.identities(), &configured);
         if !renames.0.is_empty() {
             self.move_rows(&renames);
+        }
+        // Or a later watcher that looks at the same thing would inherit a backlog, or a cursor that is out of date.
+        let is_removed = |name: &&str| configured.iter().all(|(other, _)| other != name);
+        let removed = self.rows.known_watchers().map(|known| known.name.as_str()).filter(is_removed);
+        for name in Vec::from_iter(removed.map(str::to_owned)) {
+            self.delete(Key::Fact(FactKey::Watcher(name)));
         }
         for (name, identity) in configured {
             let known = self.rows.known_watchers().find(|known| known.name == name);

@@ -43,6 +43,10 @@ impl Machine {
         if report.usage.overage && self.first_time_in(5 * HOUR, overage) {
             self.notify(NoticeKind::Overage, &Party::watcher(&run.watcher), None);
         }
+        // A query's batch and a peer's message have no block or issue that could show it.
+        if matches!(report.verdict, Verdict::Unrecorded { .. }) && task.state() != State::Stopping {
+            self.notify(NoticeKind::MayHaveAnswered, &task.party(), Some(&task.thread));
+        }
         report.verdict = self.weigh(&task, &run, &report);
         // What was refused stays in the session, so no follow-up is to resume it.
         let session = report.session.clone().filter(|_| !matches!(report.verdict, Verdict::Rejected { .. }));

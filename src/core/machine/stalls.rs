@@ -7,6 +7,8 @@ use super::Machine;
 use crate::core::{Gate, Hold, SECOND, State, Steady, Task};
 use crate::limits::WRITE_DEADLINE;
 
+const MAX_STALLED_CLAIMS: usize = 3;
+
 impl Machine {
     /// Where the task's writes go.
     pub(super) fn destination<'a>(&'a self, task: &'a Task) -> &'a str {
@@ -34,11 +36,16 @@ impl Machine {
     }
 
     /// Holds a queued task behind a stalled claim, or the whole queue would take a slot and a charge in turn.
+    /// A claim that is between tries may fail for a cause of its own, so it takes several of those.
     pub(super) fn behind_stalled_claim(&self, task: &Task, now: Steady) -> Option<Hold> {
-        let is_ahead = |other: &Task| {
-            other.state() == State::Claiming && self.destination(other) == self.destination(task)
-        };
-        self.stalled_claims(now).any(is_ahead).then(|| stalled(self.destination(task), "an earlier write"))
+        let destination = self.destination(task);
+        let is_ahead =
+            |other: &&Task| other.state() == State::Claiming && self.destination(other) == destination;
+        let began_at = |other: &Task| self.jobs.allowances.get(destination)?.began_at(&other.id);
+        let (_, ahead) = self.stalled_claims(now).filter(is_ahead).enumerate().find(|(before, other)| {
+            before + 1 == MAX_STALLED_CLAIMS || began_at(other).is_some_and(|since| is_late(since, now))
+        })?;
+        Some(stalled(destination, &format!("the write for {}", ahead.id)))
     }
 
     /// Says so if the task's write is late, or waits for room behind writes that all are.

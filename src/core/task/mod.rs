@@ -140,6 +140,7 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// Stored rows are recognized by these words, so they must not change.
     const MAY_HAVE_ANSWERED: &str = "; it may have answered, so it runs again only if you ask";
 
     pub fn cancelled() -> Self {

@@ -53,7 +53,12 @@ fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
     let (held_before, pauses_before) = (held(ledger), rows.pauses.len());
     // A `cancel` that finds nothing to end still takes back the asks that no sweep has seen.
     ledger.apply(Input::Order(order.clone()));
-    objection.map_or(Ok(()), Err)?;
+    match (objection, &order) {
+        (Some(objection), Order::Cancel(id)) if ledger.machine().rows().task(id).is_some() => {
+            return Err(format!("{objection}; if it has just been asked for again, that is taken back"));
+        }
+        (objection, _) => objection.map_or(Ok(()), Err)?,
+    }
     let message = match &order {
         Order::Cancel(id) => format!("cancelled {id}"),
         Order::Retry(id) => format!("asked for {id}"),

@@ -76,6 +76,7 @@ pub fn kind_name(kind: NoticeKind) -> &'static str {
         NoticeKind::Overage => "overage",
         NoticeKind::Approval => "approval",
         NoticeKind::AccountChanged => "account-changed",
+        NoticeKind::MayHaveAnswered => "may-have-answered",
     }
 }
 
@@ -142,6 +143,10 @@ fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, String) {
                 Some(reason) => format!("Nothing starts there: {reason}."),
                 None => format!("{explain} says whether that still holds its work."),
             },
+        ),
+        NoticeKind::MayHaveAnswered => (
+            "a run may have answered, but its end was not recorded",
+            format!("`{PROGRAM} runs` gives the cause. To pay for another, run `{PROGRAM} retry ID`."),
         ),
         NoticeKind::StoreDamaged => (
             "the store was damaged and has been set aside",

@@ -159,7 +159,8 @@ impl Service {
 
     /// The settings that a file from an earlier release does not have.
     pub fn lacking(&self) -> Vec<&'static str> {
-        fs::read_to_string(&self.file).map(|text| files::lacking(self.manager, &text)).unwrap_or_default()
+        let text = input_file::string(&self.file, MAX_SMALL_FILE_BYTES);
+        text.map(|text| files::lacking(self.manager, &text)).unwrap_or_default()
     }
 
     /// What a daemon that is started from the file gets, unless the owner has told the manager of more.

@@ -11,7 +11,7 @@ use super::sweep::Trouble;
 use super::wire::{Draft, Inbox, MailAnswer, MailCommand, Sent, Thread, ThreadMessage, WithProblems};
 use super::{Mailbox, Mailboxes};
 use crate::config::Config;
-use crate::core::{Conversation, Input, Machine, Scope, TaskId, wall_clock};
+use crate::core::{Conversation, Ending, Input, Machine, Scope, Task, TaskId, wall_clock};
 use crate::sources::{Explanation, blocking};
 use crate::util::{short_id, text};
 
@@ -122,8 +122,12 @@ impl Mailboxes {
         Ok(self.context.ask(move |machine| with_rows(whole, machine)).await)
     }
 
-    /// For a thread in which nothing waits, or a message that is no task.
+    /// For a thread in which nothing waits, or a message that is no open task.
     pub(super) async fn explain_mail(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
+        let given = id.clone();
+        if let Some(failure) = self.context.ask(move |machine| failure(machine.rows().task(&given)?)).await {
+            return Ok(Some(failure));
+        }
         let (lines, given) = (Line::all(&self.context.config()), id.clone());
         let find = move || {
             for line in lines {
@@ -156,6 +160,12 @@ impl Mailboxes {
         };
         blocking(find).await.map_err(unreadable)
     }
+}
+
+fn failure(task: &Task) -> Option<Explanation> {
+    let (Some(_), Ending::Failed(cause)) = (&task.peer, task.ending()?) else { return None };
+    let reason = format!("its wake failed: {cause}");
+    Some(Explanation { watcher: Some(task.watcher.clone()), gate: "failed".into(), reason })
 }
 
 fn unreadable(cause: io::Error) -> String {

@@ -30,16 +30,15 @@ impl Line {
         Self { watcher: watcher.clone(), mailbox: mailbox.clone(), peer, mirror }
     }
 
-    /// The line that `HANDLE/PEER/THREAD` is on, and its own id there.
+    /// The line that `HANDLE/PEER/THREAD` is on, and its own id there. An answer is still owed on a disabled one.
     pub fn of<'a>(config: &Config, thread: &'a TaskId) -> Option<(Self, &'a str)> {
         let [handle, peer, thread] = thread.as_str().split('/').collect::<Vec<&str>>().try_into().ok()?;
         is_id(thread).then_some(())?;
-        config.watchers_of::<Mailbox>().filter(|(_, mailbox)| mailbox.handle == handle).find_map(
-            |(watcher, mailbox)| {
-                let peer = mailbox.peers.iter().find(|other| other.handle == peer)?;
-                Some((Self::new(config, watcher, mailbox, peer.clone()), thread))
-            },
-        )
+        config.watchers.iter().chain(&config.disabled_watchers).find_map(|watcher| {
+            let mailbox = watcher.settings.get::<Mailbox>().filter(|mailbox| mailbox.handle == handle)?;
+            let peer = mailbox.peers.iter().find(|other| other.handle == peer)?;
+            Some((Self::new(config, watcher, mailbox, peer.clone()), thread))
+        })
     }
 
     pub fn name(&self) -> String {

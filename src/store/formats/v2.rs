@@ -35,7 +35,7 @@ enums! {
     Topic { 0 Message { thread }, 1 Notice { kind, party, thread } }
     NoticeKind {
         0 Paused, 1 RunnerUnavailable, 2 BudgetExhausted, 3 Parked, 4 Failing, 5 NeedsYou, 6 StoreDamaged,
-        7 Overage, 8 PeerPaused, 9 Approval, 10 AccountChanged,
+        7 Overage, 8 PeerPaused, 9 Approval, 10 AccountChanged, 11 MayHaveAnswered,
     }
     ThreadMessage { 0 Paused { key, wakes }, 1 Resumed { key, receipt } }
     CounterName { 0 Failures(watcher), 1 DailyCost, 2 DailyCostNotice, 3 HourlyBudgetNotice, 4 OverageNotice { runner } }

@@ -46,6 +46,9 @@ fn watchers_are_paired_by_identity() {
     assert_eq!(pairs(&[("a", 1)], &[("b", 1), ("c", 1)]), ["a>b"]);
     assert!(pairs(&[("a", 1)], &[("a", 1), ("b", 1)]).is_empty());
     assert!(pairs(&[("a", 1)], &[("b", 2)]).is_empty());
+    assert_eq!(pairs(&[("a", 1), ("b", 2)], &[("b", 1), ("c", 2)]), ["a>b", "b>c"]);
+    assert!(pairs(&[("a", 1)], &[("a", 2), ("split", 1)]).is_empty());
+    assert!(pairs(&[("a", 1), ("b", 2)], &[("a", 3), ("b", 1), ("c", 2)]).is_empty());
 }
 
 #[test]

@@ -252,6 +252,12 @@ pub fn latest() -> Vec<Row> {
                     ..*task.clone()
                 })));
             }
+            Row::Outbox(item) if matches!(item.topic, Topic::Notice { kind: NoticeKind::Paused, .. }) => {
+                added.extend([NoticeKind::AccountChanged, NoticeKind::MayHaveAnswered].map(|kind| {
+                    let topic = Topic::Notice { kind, party: item.party.clone(), thread: None };
+                    Row::Outbox(OutboxItem { topic, ..item.clone() })
+                }));
+            }
             Row::Run(run) => {
                 let Some((at, report)) = run.ended.as_ref().filter(|(_, r)| r.verdict == Verdict::Lost)
                 else {

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::pair;
-use crate::harness::Script;
+use crate::harness::{Script, wait_until};
 
 #[test]
 fn a_half_synced_file_is_reported_and_then_delivered() {
@@ -79,6 +79,41 @@ fn an_inform_that_fails_is_left_to_the_outbox_alone() {
     assert_eq!(bob.inspect()["outbox"][0]["attempts"], 1);
     fs::remove_file(&folder).unwrap();
     assert_eq!(bob.json(&["mail", "read", &thread])["count"], 1);
+}
+
+#[test]
+fn an_answer_is_sent_although_its_mailbox_has_been_disabled() {
+    let (alice, bob) = pair(json!({}));
+    bob.agents.plan([Script::start().gate("go").answer("paid for")]);
+    let thread = alice.open("one");
+    let mut daemon = bob.start();
+    bob.agents.run(0);
+    daemon.kill();
+    bob.watch(json!({}), json!({"disabled": true}));
+    bob.agents.open("go");
+    bob.order(&["--once"]);
+    assert_eq!(bob.said(&thread), ["paid for"]);
+}
+
+#[test]
+fn a_wake_that_may_have_answered_says_so_and_waits_for_a_retry() {
+    let (alice, bob) = pair(json!({}));
+    bob.agents.plan([Script::start().gate("go").answer("lost"), Script::start().answer("again")]);
+    let thread = alice.open("one");
+    let mut daemon = bob.start();
+    bob.agents.run(0);
+    let message = bob.inspect()["tasks"][0]["id"].as_str().unwrap().to_owned();
+    let folder = bob.run_folder(&message);
+    daemon.kill();
+    bob.agents.open("go");
+    wait_until("the run's end", || folder.join("exit.json").exists());
+    fs::remove_dir_all(folder).unwrap();
+
+    let _daemon = bob.start();
+    assert_eq!(bob.notice_kinds(1), ["may-have-answered"]);
+    assert!(bob.wait_at_gate(&message, "failed").contains("it may have answered"));
+    bob.order(&["retry", &message]);
+    bob.wait_to_say(&thread, "again");
 }
 
 #[test]

@@ -55,8 +55,8 @@ impl Machine {
         // A failed status update must not delay the reply or the claim that has become due meanwhile.
         let applies =
             !job.is_cosmetic() || !matches!(state, State::Claiming | State::Delivering | State::Marking);
-        if self.live(id).trouble.is_some() {
-            // Its backoff may end here.
+        if self.live(id).trouble.is_some() || state == State::Claiming {
+            // Its backoff may end here, or the wait of those behind it.
             self.review.request();
         }
         let (now, live) = (self.now.steady, self.live(id));

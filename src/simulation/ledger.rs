@@ -85,14 +85,16 @@ impl World {
         }
     }
 
-    /// Documented limits: a status that was cleared by hand has no time, and a clock that jumps gives a wrong one.
+    /// Documented limits: a status that was cleared by hand has no time, nor has a request that comes back; and a
+    /// clock that jumps gives a wrong one.
     pub(super) fn record_cancel(&mut self, id: &TaskId) {
         let (Some(block), Some(task)) = (self.notes.blocks.get(id), self.row(id)) else { return };
         let is_dated = block
             .properties
             .asked_at()
             .is_some_and(|at| Some(at) > task.ask.asked_at && at < self.now().wall);
-        let has_no_time = block.properties.status() == Status::None && !is_dated;
+        let was_withdrawn = task.ending() == Some(&Ending::Withdrawn);
+        let has_no_time = (block.properties.status() == Status::None || was_withdrawn) && !is_dated;
         let is_recent = block.properties.asked_at() >= Some(self.now().wall);
         self.account(id).is_cancelled = !has_no_time && !is_recent && !self.ledger.has_clock_jumped;
     }

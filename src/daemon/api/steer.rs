@@ -55,7 +55,7 @@ fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
     ledger.apply(Input::Order(order.clone()));
     match (objection, &order) {
         (Some(objection), Order::Cancel(id)) if ledger.machine().rows().task(id).is_some() => {
-            return Err(format!("{objection}; if it has just been asked for again, that is taken back"));
+            return Err(format!("{objection}; any Ask or Retry pressed since then is taken back"));
         }
         (objection, _) => objection.map_or(Ok(()), Err)?,
     }

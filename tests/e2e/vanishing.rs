@@ -215,3 +215,18 @@ fn a_query_does_not_run_again_for_the_rows_of_a_run_that_an_old_store_lacks() {
     let prompt = world.agents.run(1).prompt;
     assert!(prompt.contains("bill-2") && !prompt.contains("bill-1"), "{prompt}");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_supervisors_standard_error_is_a_file_and_no_pipe_to_the_daemon() {
+    let world = World::new();
+    world.agents.plan([Script::start().gate("go").answer("done")]);
+    let _daemon = world.start();
+    let request = world.notes.mention("question");
+    world.agents.run(0);
+    let supervisor = supervisor_of(&world.run_folder(&request)).as_raw_pid();
+    let stderr = fs::read_link(format!("/proc/{supervisor}/fd/2")).unwrap();
+    assert!(stderr.ends_with("stderr.log"), "{stderr:?}");
+    world.agents.open("go");
+    world.notes.reach(&request, "done");
+}

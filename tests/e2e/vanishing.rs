@@ -8,13 +8,22 @@ use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
 use crate::damage::STORE;
-use crate::harness::{Script, World, is_alive, wait_until};
+use crate::harness::{Process, Script, World, is_alive, wait_until};
 use crate::kills::supervisor_of;
 
 const COPY_THE_CONFIG_FOLDER: &str = "mkdir copy && tar -cf - --exclude '*.sock' -C km . | tar -xf - -C copy";
 
 fn shell(world: &World, script: &str) {
     assert!(Command::new("sh").args(["-c", script]).current_dir(world.path("")).status().unwrap().success());
+}
+
+/// Lets the task's run, which waits at the gate `go`, end without a daemon, and deletes its folder.
+pub fn lose_the_finished_run(world: &World, daemon: &mut Process, task: &str) {
+    let folder = world.run_folder(task);
+    daemon.kill();
+    world.agents.open("go");
+    wait_until("the run's end", || folder.join("exit.json").exists());
+    fs::remove_dir_all(folder).unwrap();
 }
 
 fn pid_in(file: &Path) -> Option<i32> {
@@ -107,11 +116,7 @@ fn a_run_whose_folder_is_gone_after_its_end_waits_for_a_retry() {
     let mut daemon = world.start();
     let request = world.notes.mention("question");
     world.agents.run(0);
-    let folder = world.run_folder(&request);
-    daemon.kill();
-    world.agents.open("go");
-    wait_until("the run's end", || folder.join("exit.json").exists());
-    fs::remove_dir_all(folder).unwrap();
+    lose_the_finished_run(&world, &mut daemon, &request);
 
     let _daemon = world.start();
     let error = world.notes.reach(&request, "error")["agent:error"].to_string();

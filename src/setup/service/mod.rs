@@ -150,7 +150,7 @@ impl Service {
 
     /// What the installed file starts. `None` if it is missing, or not in the form that we write.
     pub fn installed_job(&self) -> Option<Job> {
-        let text = input_file::string(&self.file, MAX_SMALL_FILE_BYTES).ok()?;
+        let text = self.installed_text()?;
         match self.manager {
             Manager::Launchd => files::read_plist(&text),
             Manager::Systemd => files::read_unit(&text),
@@ -159,8 +159,11 @@ impl Service {
 
     /// The settings that a file from an earlier release does not have.
     pub fn lacking(&self) -> Vec<&'static str> {
-        let text = input_file::string(&self.file, MAX_SMALL_FILE_BYTES);
-        text.map(|text| files::lacking(self.manager, &text)).unwrap_or_default()
+        self.installed_text().map(|text| files::lacking(self.manager, &text)).unwrap_or_default()
+    }
+
+    fn installed_text(&self) -> Option<String> {
+        input_file::string(&self.file, MAX_SMALL_FILE_BYTES).ok()
     }
 
     /// What a daemon that is started from the file gets, unless the owner has told the manager of more.

@@ -5,7 +5,8 @@ use std::fs;
 use serde_json::json;
 
 use super::pair;
-use crate::harness::{Script, wait_until};
+use crate::harness::Script;
+use crate::vanishing::lose_the_finished_run;
 
 #[test]
 fn a_half_synced_file_is_reported_and_then_delivered() {
@@ -103,11 +104,7 @@ fn a_wake_that_may_have_answered_says_so_and_waits_for_a_retry() {
     let mut daemon = bob.start();
     bob.agents.run(0);
     let message = bob.inspect()["tasks"][0]["id"].as_str().unwrap().to_owned();
-    let folder = bob.run_folder(&message);
-    daemon.kill();
-    bob.agents.open("go");
-    wait_until("the run's end", || folder.join("exit.json").exists());
-    fs::remove_dir_all(folder).unwrap();
+    lose_the_finished_run(&bob, &mut daemon, &message);
 
     let _daemon = bob.start();
     assert_eq!(bob.notice_kinds(1), ["may-have-answered"]);

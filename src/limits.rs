@@ -12,6 +12,8 @@ pub const CLAIM_LIFETIME: Millis = 65 * MINUTE;
 pub const HAND_OVER_LIFETIME: Millis = 30 * MINUTE;
 /// How long the owner has to approve or deny.
 pub const APPROVAL_LIFETIME: Millis = DAY;
+/// How long a source may be out of reach, with work waiting, before the owner gets a notice.
+pub const OBSTACLE_ANNOUNCED_AFTER: Millis = 10 * MINUTE;
 
 /// A write that takes longer is listed as stalled, and a claim that does gives up its slot.
 pub const WRITE_DEADLINE: Millis = 10 * SECOND;
@@ -54,6 +56,10 @@ pub const MAX_LIST_ITEMS: usize = 500;
 pub const MAX_ENABLED_WATCHERS: usize = 60;
 pub const MAX_TEMPLATE_BYTES: usize = 100_000;
 pub const MAX_NOTICE_CHANNELS: usize = 16;
+pub const MAX_INSTANCE_BYTES: usize = 64;
+pub const MAX_MCP_SERVERS: usize = 32;
+/// Room for a key file or a certificate. It travels in a variable, of which Linux takes 128 KiB.
+pub const MAX_MCP_VALUE_BYTES: usize = 32_000;
 pub const MAX_SQL_BYTES: usize = 100_000;
 pub const MAX_SQL_DEPTH: usize = 100;
 

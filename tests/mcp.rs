@@ -77,10 +77,15 @@ impl Server {
         answer["result"]["content"][0]["text"].as_str().unwrap().to_owned()
     }
 
-    /// Closes the server's input, and returns what it wrote to standard error.
-    fn finish(mut self) -> String {
+    /// As [`Self::close`], for a server that must have left the bridge alone.
+    fn finish(self) -> String {
         self.bridge.set_nonblocking(true).unwrap();
         assert_eq!(self.bridge.accept().unwrap_err().kind(), ErrorKind::WouldBlock, "the bridge was asked");
+        self.close()
+    }
+
+    /// Closes the server's input, and returns what it wrote to standard error.
+    fn close(mut self) -> String {
         assert!(self.process.wait().unwrap().success());
         std::io::read_to_string(self.process.stderr.take().unwrap()).unwrap()
     }
@@ -103,7 +108,7 @@ fn post(port: u16, headers: &str, body: &str) -> u16 {
 }
 
 #[test]
-fn the_probe_is_declined_and_the_tools_are_listed_without_the_bridge() {
+fn the_probe_is_declined_and_the_tools_are_listed_though_the_bridge_is_silent() {
     let mut server = Server::start(paired(), &[]);
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -119,22 +124,36 @@ fn the_probe_is_declined_and_the_tools_are_listed_without_the_bridge() {
         format!("{} {access} {}", tool["name"], tool["inputSchema"]["required"]).replace('"', "")
     };
     let wanted = [
-        "get_block reads [id]",
-        "subtree reads [rootId]",
-        "backlinks reads [id]",
+        "get_block reads null",
+        "subtree reads null",
+        "backlinks reads null",
+        "grouped_backlinks reads [ref]",
         "page reads [name]",
         "daily_note reads [date]",
         "search reads [query]",
         "sql_query reads [sql]",
+        "guide reads null",
+        "memory_index reads [ref]",
+        "comments reads null",
+        "read_media reads [ref]",
+        "recent_changes reads null",
+        "block_history reads [id]",
+        "list_contributors reads null",
         "create_block writes [parentId,content]",
         "update_block writes [id]",
         "move_block writes [id,parentId,position]",
         "delete_block writes [id]",
         "restore_block writes [id]",
+        "append_markdown writes [target,markdown]",
+        "edit_block writes [id,old,new]",
+        "create_page writes null",
+        "add_comment writes [target]",
+        "add_media writes [content,filename]",
+        "create_contributor writes [name]",
         "read_more reads [cursor]",
     ];
     assert_eq!(listed["result"]["tools"].as_array().unwrap().iter().map(summary).collect::<Vec<_>>(), wanted);
-    assert_eq!(server.finish(), "");
+    assert_eq!(server.close(), "");
 }
 
 #[test]
@@ -221,6 +240,6 @@ fn the_tools_outlive_a_channel_that_cannot_listen() {
         let mut server = Server::start(paired(), &[(CHANNEL_PORT, &port)]);
         assert_eq!(server.initialize(), json!({"tools": {}}));
         assert_eq!(server.ask("tools/list", json!({}))["result"]["tools"][0]["name"], "get_block");
-        assert!(server.finish().contains("no channel"));
+        assert!(server.close().contains("no channel"));
     }
 }

@@ -8,8 +8,9 @@ use serde::{Serialize, Serializer};
 use super::command::{CommandLine, Launch};
 use super::lines::Lines;
 use super::reader::Reader;
+use super::servers::Server;
 use super::trouble::Phrases;
-use crate::config::{AgentKeys, AgentSettings};
+use crate::config::{AgentKeys, AgentSettings, Runner};
 
 /// Implemented on the agent's checked settings.
 pub trait Agent: AgentSettings {
@@ -18,6 +19,11 @@ pub trait Agent: AgentSettings {
 
     /// Adds the arguments that give a run the least privilege. The prompt goes to stdin, and is none of them.
     fn command(&self, line: &mut CommandLine, launch: &Launch);
+
+    /// The owner's MCP servers, for an agent that takes `mcpServers`.
+    fn servers(&self) -> &[Server] {
+        &[]
+    }
 
     /// A reader for one run's stdout. `lines` bounds the memory that a line may take.
     fn reader(lines: Lines) -> Box<dyn Reader>;
@@ -53,6 +59,8 @@ pub struct Cli {
     pub session_prefix: &'static str,
     /// What it prints when it gives up before its first request.
     pub refusals: &'static Phrases,
+    /// Whether the start of a run's output shows that the MCP server of this name did not start.
+    pub has_server_failed: fn(name: &str, stdout: &str, stderr: &str) -> bool,
     /// No setting keeps a run from reading any of the user's files.
     pub reads_whole_disk: bool,
 }
@@ -62,6 +70,7 @@ pub struct Kind {
     pub keys: AgentKeys,
     pub cli: Option<Cli>,
     pub(super) command: fn(&mut CommandLine, &Launch),
+    pub(super) servers: fn(&Runner) -> &[Server],
     pub(super) reader: fn(Lines) -> Box<dyn Reader>,
     pub(super) recognizes: fn(&str) -> bool,
 }
@@ -75,6 +84,7 @@ impl Kind {
                 let agent = launch.runner.settings.get().expect("a runner has its agent's settings");
                 A::command(agent, line, launch)
             },
+            servers: |runner| runner.settings.get().map_or(&[], A::servers),
             reader: A::reader,
             recognizes: A::recognizes,
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::billing::Scrub;
+use super::servers::{self, Server, Wanted};
 use crate::config::{Billing, Runner};
 use crate::core::SessionId;
 
@@ -28,15 +29,20 @@ pub struct CommandLine {
     /// Set on top of what the scrub leaves.
     pub env: Vec<(String, String)>,
     pub scrub: Scrub,
-    /// The names in the runner's `env`, which no scrub removes.
+    /// The names in the runner's `env`, and those that carry its servers' values. No scrub removes them.
     #[serde(default)]
     pub runner_env: Vec<String>,
+    /// The owner's MCP servers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<Wanted>,
 }
 
 /// What an agent builds its arguments from.
 pub struct Launch<'a> {
     pub runner: &'a Runner,
     pub km: Option<&'a KmServer>,
+    /// Those of the owner's servers that have all their variables.
+    pub servers: &'a [&'a Server],
     /// The session to continue.
     pub resume: Option<&'a str>,
 }
@@ -54,8 +60,19 @@ pub fn command_line(
         env: Vec::new(),
         scrub: Scrub::new(billing),
         runner_env: runner.env.names().map(String::from).collect(),
+        servers: Vec::new(),
     };
-    (super::of(runner).command)(&mut line, &Launch { runner, km, resume: resume.map(SessionId::as_str) });
+    let mut ready = Vec::new();
+    for server in servers::of(runner) {
+        let unset = server.unset(&runner.env).map(String::from);
+        if unset.is_none() {
+            line.runner_env.extend(server.variables().map(|(_, name)| name));
+            ready.push(server);
+        }
+        line.servers.push(Wanted { name: server.name.clone(), unset });
+    }
+    let launch = Launch { runner, km, servers: &ready, resume: resume.map(SessionId::as_str) };
+    (super::of(runner).command)(&mut line, &launch);
     line
 }
 

@@ -50,6 +50,7 @@ impl Agent for Example {
         resume: "--resume",
         session_prefix: "example:",
         refusals: &[],
+        has_server_failed: |_, _, _| false,
         reads_whole_disk: false,
     });
 

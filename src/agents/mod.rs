@@ -15,6 +15,7 @@ mod lines;
 mod locate;
 mod reader;
 mod reset_time;
+pub mod servers;
 mod steps;
 #[cfg(test)]
 mod tests;

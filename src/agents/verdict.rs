@@ -122,7 +122,9 @@ impl Evidence<'_> {
 }
 
 fn headline(stderr: &str) -> Option<&str> {
-    let mut lines = stderr.lines().rev().map(str::trim).filter(|line| !line.is_empty());
+    // A warning is not why a run ended, and one about an MCP server may quote that server.
+    let mut lines =
+        stderr.lines().rev().map(str::trim).filter(|line| !line.is_empty() && !line.contains("Z  WARN "));
     // A stack trace or a usage hint often follows the line that matters.
     let line =
         lines.clone().find(|line| line.starts_with("error") || line.contains("Error: ")).or(lines.next())?;

@@ -18,17 +18,18 @@ pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
     let lines = setup.daemon()?.explain(args.id)?;
     Ok(output::answer(&lines, args.json, |lines| match lines.is_empty() {
         true => "nothing is waiting\n".into(),
-        false => table(lines, |line| row(line, line.number.flatten())),
+        false => table(lines, |line| row(line, line.number.flatten(), None)),
     })?)
 }
 
-pub fn row(line: &Explanation, number: Option<usize>) -> [Cell; 6] {
+pub fn row(line: &Explanation, number: Option<usize>, request: Option<&String>) -> [Cell; 7] {
     [
         id("ID", &line.id),
         text("WATCHER", &line.watcher),
         text("NUMBER", &number.map(|number| number.to_string())),
         text("GATE", &line.gate).styled(WARNING),
         time("CLEARS", line.clears_at),
+        prose("REQUEST", request),
         prose("REASON", &line.reason),
     ]
 }

@@ -81,6 +81,7 @@ pub fn runs(setup: &Setup, args: Args) -> anyhow::Result<()> {
             text("WATCHER", &run.watcher),
             id("TASK", &run.task),
             outcome(&word(&run.outcome)),
+            prose("REQUEST", &run.request),
             prose("ERROR", &Some(trouble).filter(|trouble| !trouble.is_empty())),
         ]
     };

@@ -12,10 +12,10 @@ use crate::agents::{clis, locate};
 use crate::config::{self, Config, ConfigError, Paths};
 use crate::daemon::{Loaded, api};
 use crate::km::bridge::{Author, BridgeError, Client, Endpoint};
-use crate::setup::service::{Manager, Service};
+use crate::setup::service::Manager;
 use crate::setup::{doctor, pairing};
 use crate::sources;
-use crate::util::{private_file, runtime};
+use crate::util::{hint, private_file, runtime};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,12 +63,10 @@ pub fn run(setup: &Setup, args: Args) -> Result<()> {
     }
 
     if args.service || !args.no_service && wants_service()? {
-        service::install(setup, &Service::new(Manager::NATIVE, &paths))?;
+        service::install(setup, Manager::NATIVE)?;
     } else {
-        writeln!(
-            out,
-            "Start the daemon with `km-agent-dispatch`, or for good with `km-agent-dispatch service install`."
-        )?;
+        let next = "Start the daemon with `km-agent-dispatch`, or for good with `km-agent-dispatch service install`.";
+        writeln!(out, "{}", hint::with_config(next))?;
     }
     if let Some(page) = config.trigger_pages().next() {
         writeln!(out, "Then write this in your notes: [[{page}]] say hello")?;
@@ -130,7 +128,7 @@ fn config_text(agents: &[Agent], workspace: Option<&str>) -> String {
     let program = |(name, program): &Agent| format!("  \"{name}Bin\": {}", json!(program.to_string_lossy()));
     let watcher = |(name, _): &Agent| {
         format!(
-            r#"    {{"kind": "backlinks", "name": "{name}-mentions", "target": "{name}", "runner": {{"executor": "{name}"}}}}"#
+            r#"    {{"kind": "backlinks", "name": "{name}-mentions", "target": "{name}", "memory": true, "runner": {{"executor": "{name}"}}}}"#
         )
     };
     format!(
@@ -140,7 +138,7 @@ fn config_text(agents: &[Agent], workspace: Option<&str>) -> String {
 {},
   // The most runs that may start in an hour, which bounds what you spend.
   "runsPerHour": 10,
-  // Each new link to a watcher's target page is a request.
+  // Each new link to a watcher's target page is a request. Its runs keep notes under "Memory" on that page.
   "watchers": [
 {}
   ]

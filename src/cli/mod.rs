@@ -18,6 +18,7 @@ mod mail;
 mod mcp;
 mod migrate;
 mod output;
+mod prompt;
 mod read_hook;
 mod restore;
 mod run;
@@ -38,6 +39,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::config::{ConfigError, Paths};
 use crate::daemon::api::wire::{Decision, Steering};
 use crate::daemon::{Loaded, Mode, api};
+use crate::util::hint;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -100,6 +102,8 @@ enum Command {
     Usage(history::UsageArgs),
     /// Say why each task waits, or why a block is no task
     Explain(explain::Args),
+    /// Print what a run of a block would be sent now, at no cost
+    Prompt(prompt::Args),
     /// Stop a run, drop a waiting request, or discard a parked answer
     Cancel {
         /// A task's id, or a link to its block
@@ -172,6 +176,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(!once || command.is_none(), "--once runs the daemon, so it cannot go with a command");
+    setup.name_in_hints();
     match explain.map(|id| Command::Explain(explain::Args { id, json })).or(command) {
         None => return run::run(&setup, if once { Mode::Once } else { Mode::Always }),
         Some(Command::Backup(args)) => backup::run(&setup, args)?,
@@ -188,6 +193,7 @@ fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<
         Some(Command::Logs(args)) => logs::run(&setup, args)?,
         Some(Command::Usage(args)) => history::usage(&setup, args)?,
         Some(Command::Explain(args)) => explain::run(&setup, args)?,
+        Some(Command::Prompt(args)) => prompt::run(&setup, args)?,
         Some(Command::Cancel { id }) => steer::run(&setup, Steering::Cancel(id))?,
         Some(Command::Retry { id }) => steer::run(&setup, Steering::Retry(id))?,
         Some(Command::Pause(which)) => steer::run(&setup, Steering::Pause(which.into()))?,
@@ -209,18 +215,24 @@ fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<
 }
 
 fn print_error(error: &anyhow::Error) {
+    let message = hint::with_config(&format!("{error:#}"));
     if logging::is_json() {
-        tracing::error!("{error:#}");
+        tracing::error!("{message}");
     } else {
-        let _ = writeln!(
-            io::stderr(),
-            "km-agent-dispatch: {}",
-            crate::util::text::escaped(&format!("{error:#}"))
-        );
+        let _ = writeln!(io::stderr(), "km-agent-dispatch: {}", crate::util::text::escaped(&message));
     }
 }
 
 impl Setup {
+    fn name_in_hints(&self) {
+        if let Some(Ok(file)) = self.config.as_ref().map(std::path::absolute)
+            && let Ok(paths) = Paths::from_env()
+            && file != paths.config_file()
+        {
+            hint::name_config(&file, &paths.home);
+        }
+    }
+
     fn loaded(&self) -> Result<Loaded, ConfigError> {
         let paths = Paths::from_env()?;
         Loaded::read(&self.file(&paths), &paths)

@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use anstyle::Style;
+use serde::Serialize;
 use serde_json::json;
 
 use super::screen::wrap;
@@ -11,7 +12,8 @@ use super::table::{id, prose, table, text, time};
 use super::words::{dollars, plain, relative, span};
 use super::{Setup, explain, output};
 use crate::config::ConfigError;
-use crate::daemon::api::wire::{Budget, PausedBy, Process, Status, SweepOutcome, Work};
+use crate::daemon::api::Client;
+use crate::daemon::api::wire::{Budget, Explanation, PausedBy, Process, Status, SweepOutcome, Work};
 use crate::util::style::{BAD, GOOD, PLAIN, STRONG, WARNING, paint};
 
 /// As `systemctl status` has it; 1 means that the command itself failed.
@@ -27,12 +29,36 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    #[serde(flatten)]
+    status: Status,
+    near_misses: Vec<Explanation>,
+}
+
+impl Report {
+    fn of(daemon: &Client) -> anyhow::Result<Self> {
+        let status = daemon.status()?;
+        let has_tab = status.tab.as_ref().is_some_and(|tab| tab.connected);
+        // A daemon of an older release does not know the request.
+        let near_misses = if has_tab { daemon.near_misses().unwrap_or_default() } else { Vec::new() };
+        Ok(Self { status, near_misses })
+    }
+
+    fn page(&self) -> String {
+        let Self { status, near_misses } = self;
+        let misses = table(near_misses, |miss| [id("ID", &miss.id), prose("REASON", &miss.reason)]);
+        health(status)
+            + &limits(&status.work)
+            + &tasks(&status.work)
+            + &section("Near misses", near_misses.len(), &misses)
+    }
+}
+
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<ExitCode> {
-    let (is_running, printed) = match setup.daemon().and_then(|daemon| daemon.status()) {
-        Ok(status) => {
-            let page = |status: &Status| health(status) + &limits(&status.work) + &tasks(&status.work);
-            (status.daemon.running, output::answer(&status, args.json, page))
-        }
+    let (is_running, printed) = match setup.daemon().and_then(|daemon| Report::of(&daemon)) {
+        Ok(report) => (report.status.daemon.running, output::answer(&report, args.json, Report::page)),
         // Without a daemon or a config, nothing says where the store is.
         Err(error) if error.is::<ConfigError>() => {
             let error = error.to_string();
@@ -137,6 +163,13 @@ fn budget<T: Copy + PartialOrd>(label: &str, budget: &Budget<T>, say: fn(T) -> S
     )
 }
 
+fn section(title: &str, count: usize, table: &str) -> String {
+    match count {
+        0 => String::new(),
+        _ => format!("\n{}\n{table}", paint(STRONG, &format!("{title} ({count})"))),
+    }
+}
+
 fn tasks(work: &Work) -> String {
     let approvals = table(&work.approvals, |approval| {
         [
@@ -153,6 +186,7 @@ fn tasks(work: &Work) -> String {
             id("RUN", &task.run),
             text("WATCHER", &task.watcher),
             text("ELAPSED", &span(Some(task.elapsed_ms))),
+            prose("REQUEST", &task.request),
             prose(
                 "ACTIVITY",
                 if task.state == "running" { task.activity.as_ref() } else { Some(&task.state) },
@@ -163,11 +197,13 @@ fn tasks(work: &Work) -> String {
     let sections = [
         ("To approve or deny", work.approvals.len(), approvals),
         ("Running", work.running.len(), running),
-        ("Waiting", work.waiting_count, table(shown, |waiting| explain::row(&waiting.why, None))),
+        (
+            "Waiting",
+            work.waiting_count,
+            table(shown, |waiting| explain::row(&waiting.why, None, waiting.request.as_ref())),
+        ),
     ];
-    let page: String = (sections.iter().filter(|(_, count, _)| *count > 0))
-        .map(|(title, count, table)| format!("\n{}\n{table}", paint(STRONG, &format!("{title} ({count})"))))
-        .collect();
+    let page = sections.map(|(title, count, table)| section(title, count, &table)).concat();
     match work.waiting_count.saturating_sub(shown.len()) {
         0 if page.is_empty() => "\nNothing is running or waiting.\n".into(),
         0 => page,

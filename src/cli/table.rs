@@ -51,7 +51,7 @@ pub fn figure(heading: &'static str, value: impl ToString) -> Cell {
     Cell { kind: Kind::Figure, ..text(heading, &value.to_string()) }
 }
 
-/// Wrapped, beside its row or below. Only a row's last cell can be prose.
+/// Wrapped, beside its row or below. Only a row's last cells can be prose.
 pub fn prose<'a>(heading: &'static str, value: impl Text<'a>) -> Cell {
     Cell { kind: Kind::Prose, ..text(heading, value) }
 }
@@ -92,7 +92,28 @@ pub fn table<T, const N: usize>(items: &[T], row: impl Fn(&T) -> [Cell; N]) -> S
     let Some(first) = rows.first() else { return String::new() };
     let headings = first.iter().map(|cell| Cell { text: Some(cell.heading.into()), style: FAINT, ..*cell });
     rows.insert(0, headings.collect());
+    rows.iter_mut().for_each(gather_prose);
     grid(&rows).unwrap_or_else(|| records(&rows[1..]))
+}
+
+/// Leaves one cell of prose. A screen gets the others as lines of it, and a pipe as columns before it.
+fn gather_prose(row: &mut Vec<Cell>) {
+    while let [.., upper, lower] = row.as_mut_slice()
+        && upper.kind == Kind::Prose
+    {
+        if WIDTH.is_none() {
+            upper.kind = Kind::Text;
+            return;
+        }
+        let between = if upper.style == FAINT { ", " } else { "\n" };
+        upper.text = upper
+            .text
+            .take()
+            .into_iter()
+            .chain(lower.text.take())
+            .reduce(|upper, lower| upper + between + &lower);
+        row.pop();
+    }
 }
 
 /// The first row has the headings. `None` if the screen is too narrow.

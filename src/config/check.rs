@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::check_runner::Runners;
 use super::error::{Key, Problem};
 use super::values::{self, Places};
-use super::{Checker, Config, Delivery, Kinds, SourceKeys, Waits, Watcher, check_notify, raw};
+use super::{Checker, Config, Delivery, Instance, Kinds, SourceKeys, Waits, Watcher, check_notify, raw};
 use crate::limits::{MAX_ENABLED_WATCHERS, MAX_TEMPLATE_BYTES};
 use crate::util::template;
 
@@ -17,6 +17,7 @@ pub fn config(
     warnings: &mut Vec<Problem>,
 ) -> Result<Config, Problem> {
     let at = |name| Key::default().child(name);
+    let instance = Instance::new(file.instance.as_deref())?;
     values::word(&file.profile, "_.-", &at("profile"))?;
     if let Some(id) = &file.workspace_id {
         values::line(id, &at("workspaceId"))?;
@@ -28,7 +29,8 @@ pub fn config(
     Ok(Config {
         watchers,
         disabled_watchers,
-        state_path: state_path(file.state_path.as_deref(), places, &at("statePath"))?,
+        state_path: state_path(file.state_path.as_deref(), &instance, places, &at("statePath"))?,
+        instance,
         notify: check_notify::channels(file.notify.as_ref(), places)?,
         profile: file.profile,
         workspace_id: file.workspace_id,
@@ -44,8 +46,13 @@ pub fn config(
     })
 }
 
-fn state_path(text: Option<&str>, places: &Places, at: &Key) -> Result<PathBuf, Problem> {
-    let Some(text) = text else { return Ok(places.paths.default_state_file()) };
+fn state_path(
+    text: Option<&str>,
+    instance: &Instance,
+    places: &Places,
+    at: &Key,
+) -> Result<PathBuf, Problem> {
+    let Some(text) = text else { return Ok(places.paths.default_state_file(instance)) };
     let path = places.path(text, at)?;
     let is_folder = matches!(text.rsplit('/').next(), Some("" | "." | ".." | "~"));
     at.require(!is_folder, "must name a file, such as agent-dispatch-state.json, not a folder")?;

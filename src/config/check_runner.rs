@@ -178,8 +178,7 @@ impl<'a> Runners<'a> {
             let at = at.child(name);
             let value = value.as_str().ok_or_else(|| at.problem("must be a string"))?;
             at.require(!value.contains('\0'), "must not hold a NUL")?;
-            let in_home = |rest| format!("{}/{rest}", self.places.paths.home.display());
-            Ok((name.clone(), value.strip_prefix("~/").map_or_else(|| value.to_owned(), in_home)))
+            Ok((name.clone(), self.places.with_home(value)))
         };
         variables.iter().map(check).collect::<Result<_, _>>().map(Env)
     }

@@ -4,8 +4,9 @@ use serde_json::{Map, Value};
 
 use super::error::{Key, Problem};
 
-/// Features of the TypeScript daemon. They pass when switched off.
-const UNSUPPORTED: [&str; 4] = ["memory", "instance", "rowTasks", "reply"];
+/// The first release took `false` for these on any watcher, and at the top.
+const FALSE_ANYWHERE: [&str; 4] = ["memory", "instance", "rowTasks", "reply"];
+/// A feature of the TypeScript daemon. It passes when switched off.
 const UNSUPPORTED_IN_RUNNER: [&str; 1] = ["workspace"];
 
 /// The keys of one kind of object.
@@ -25,7 +26,7 @@ impl<'a> Place<'a> {
     }
 }
 
-/// Checks every key against the schema, and removes unsupported ones that are false.
+/// Checks every key against the schema, and removes those that are only tolerated as `false`.
 pub fn check(file: &mut Value, schema: &Value) -> Result<(), Problem> {
     let watcher_schema = &schema["$defs"]["Watcher"];
     let kinds = watcher_schema["oneOf"].as_array().map_or(&[][..], Vec::as_slice);
@@ -42,7 +43,7 @@ pub fn check(file: &mut Value, schema: &Value) -> Result<(), Problem> {
     everywhere.extend(on_kinds.iter().map(|(_, place)| place));
 
     let root = Key::default();
-    check_object(file, &root, &at_top, &UNSUPPORTED, &everywhere)?;
+    check_object(file, &root, &at_top, &FALSE_ANYWHERE, &everywhere)?;
     for (name, runner) in file.get_mut("runners").and_then(Value::as_object_mut).into_iter().flatten() {
         let at = root.child("runners").child(name);
         check_object(runner, &at, &in_runner, &UNSUPPORTED_IN_RUNNER, &everywhere)?;
@@ -55,7 +56,7 @@ pub fn check(file: &mut Value, schema: &Value) -> Result<(), Problem> {
         if let Some((kind, place)) =
             on_kinds.iter().find(|(kind, _)| watcher.get("kind") == Some(name_of(kind)))
         {
-            check_object(watcher, &at, place, &UNSUPPORTED, &everywhere)?;
+            check_object(watcher, &at, place, &FALSE_ANYWHERE, &everywhere)?;
             check_lists(watcher, &at, kind, schema, &everywhere)?;
         }
         if let Some(runner) = watcher.get_mut("runner").filter(|runner| !runner.is_null()) {
@@ -93,15 +94,18 @@ fn check_object(
     value: &mut Value,
     at: &Key,
     place: &Place,
-    unsupported: &[&str],
+    may_be_false: &[&str],
     everywhere: &[&Place],
 ) -> Result<(), Problem> {
     let object = value.as_object_mut().ok_or_else(|| at.problem("must be an object in { }"))?;
-    object.retain(|name, value| !(unsupported.contains(&name.as_str()) && *value == false));
+    let is_a_switch_here = |name: &str| place.keys.contains(&name) && name != "instance";
+    object.retain(|name, value| {
+        *value != false || !may_be_false.contains(&name.as_str()) || is_a_switch_here(name)
+    });
     let Some(name) = object.keys().map(String::as_str).find(|name| !place.keys.contains(name)) else {
         return Ok(());
     };
-    Err(at.child(name).problem(if unsupported.contains(&name) {
+    Err(at.child(name).problem(if UNSUPPORTED_IN_RUNNER.contains(&name) && may_be_false.contains(&name) {
         "is not supported yet; remove it, or set it to false".into()
     } else if let Some(home) = everywhere.iter().find(|other| other.keys.contains(&name)) {
         format!("is in the wrong place; it belongs {}", home.whereabouts)

@@ -9,6 +9,7 @@ mod check_notify;
 mod check_runner;
 mod document;
 mod error;
+mod instance;
 mod keys;
 mod kinds;
 mod paths;
@@ -28,6 +29,7 @@ use document::{Document, Flaw};
 use crate::limits::{MAX_CONFIG_BYTES, MAX_JSON_VALUES_IN_CONFIG};
 use crate::util::input_file;
 pub use error::{ConfigError, Key, Problem};
+pub use instance::Instance;
 pub use kinds::{
     AgentKeys, AgentSettings, Checker, Kinds, NoKeys, Settings, SourceKeys, SourceSettings, Waits,
 };

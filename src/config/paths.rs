@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::ConfigError;
+use super::{ConfigError, Instance};
 
 #[derive(Clone, Debug)]
 pub struct Paths {
@@ -35,8 +35,8 @@ impl Paths {
         self.config_dir.join("agent-dispatch.json")
     }
 
-    pub fn default_state_file(&self) -> PathBuf {
-        self.config_dir.join("agent-dispatch-state.json")
+    pub fn default_state_file(&self, instance: &Instance) -> PathBuf {
+        self.own_file(instance, "agent-dispatch-state.json", "state.json")
     }
 
     pub fn old_config_file(&self) -> PathBuf {
@@ -52,12 +52,20 @@ impl Paths {
         self.config_dir.join("DISPATCH-OFF")
     }
 
-    pub fn pid_file(&self) -> PathBuf {
-        self.config_dir.join("agent-dispatch.pid")
+    pub fn pid_file(&self, instance: &Instance) -> PathBuf {
+        self.own_file(instance, "agent-dispatch.pid", "daemon.pid")
     }
 
     pub fn channel_secret_file(&self) -> PathBuf {
         self.config_dir.join("agent-dispatch-channel.secret")
+    }
+
+    /// A named instance has its files in a folder, under the names that the TypeScript daemon gives them there.
+    fn own_file(&self, instance: &Instance, plain: &str, in_folder: &str) -> PathBuf {
+        match instance.folder() {
+            Some(folder) => self.config_dir.join(folder).join(in_folder),
+            None => self.config_dir.join(plain),
+        }
     }
 }
 

@@ -20,6 +20,8 @@ pub struct File {
     /// Where an editor finds this schema. Ignored.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
+    /// A name that lets this config's daemon run beside another, with its own files and service.
+    pub instance: Option<String>,
     /// The bridge profile whose token is used.
     #[serde(default = "default_profile")]
     pub profile: String,

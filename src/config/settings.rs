@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::PathBuf;
 
-use super::{Billing, Delivery, Settings, SourceSettings};
+use super::{Billing, Delivery, Instance, Settings, SourceSettings};
 use crate::core::Millis;
 
 /// The runner's name for tasks that go to an ambient session.
@@ -13,6 +13,7 @@ pub const CHANNEL_RUNNER: &str = "channel";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
+    pub instance: Instance,
     pub profile: String,
     pub workspace_id: Option<String>,
     pub poll_interval_ms: Millis,
@@ -23,7 +24,7 @@ pub struct Config {
     pub max_daily_cost_micro_usd: Option<u64>,
     pub billing: Billing,
     pub channel_port: u16,
-    /// The TypeScript daemon's state file. The store and the run folders live beside it.
+    /// The TypeScript daemon's state file. It decides where the store and the run folders are.
     pub state_path: PathBuf,
     /// Where notices go besides the log, without repeats.
     pub notify: Vec<NoticeChannel>,
@@ -37,16 +38,26 @@ pub struct Config {
 }
 
 impl Config {
+    /// Where the daemon keeps a file or a folder of its own: beside the state file. A named instance keeps it in its
+    /// folder there, since two state files may lie side by side.
+    pub fn own_path(&self, name: &str) -> PathBuf {
+        let is_in = |folder: &String| self.state_path.parent().is_some_and(|parent| parent.ends_with(folder));
+        match self.instance.folder().filter(|folder| !is_in(folder)) {
+            Some(folder) => self.state_path.with_file_name(folder).join(name),
+            None => self.state_path.with_file_name(name),
+        }
+    }
+
     pub fn store_dir(&self) -> PathBuf {
-        self.state_path.with_file_name("agent-dispatch.db")
+        self.own_path("agent-dispatch.db")
     }
 
     pub fn runs_dir(&self) -> PathBuf {
-        self.state_path.with_file_name("runs")
+        self.own_path("runs")
     }
 
     pub fn notice_log(&self) -> PathBuf {
-        self.state_path.with_file_name("agent-dispatch-notices.log")
+        self.own_path("agent-dispatch-notices.log")
     }
 
     pub fn watcher(&self, name: &str) -> Option<&Watcher> {
@@ -142,6 +153,14 @@ impl Env {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn with(&self, more: impl Iterator<Item = (String, String)>) -> Self {
+        Self(self.0.clone().into_iter().chain(more).collect())
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
@@ -151,7 +170,7 @@ impl Env {
     }
 
     pub fn path(&self) -> Option<&OsStr> {
-        self.0.get("PATH").map(OsStr::new)
+        self.get("PATH").map(OsStr::new)
     }
 }
 

@@ -96,6 +96,7 @@ fn the_smallest_config_gets_every_default() {
     };
     assert_eq!(config.watcher("claude-mentions"), Some(&watcher));
     let wanted = Config {
+        instance: Instance::default(),
         notify: Vec::new(),
         profile: "agent-dispatch".into(),
         workspace_id: None,
@@ -191,7 +192,7 @@ fn a_bad_value_is_refused_by_name() {
         ),
         (top(json!({"zzz\u{1b}": 1})), "zzz: unknown key; the keys here are"),
         (top(json!({"quietMs": 1})), "belongs on a watcher of kind \"backlinks\""),
-        (top(json!({"memory": true})), "memory: is not supported yet"),
+        (top(json!({"memory": true})), "memory: is in the wrong place"),
         (top(json!({"runsPerHour": 0})), "runsPerHour: must be a whole number from 1 to 100000, not 0"),
         (top(json!({"maxConcurrent": 1.5})), "maxConcurrent: must be a whole number"),
         (top(json!({"channelPort": "80"})), "not \"80\""),

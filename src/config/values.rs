@@ -130,6 +130,12 @@ impl Places<'_> {
         Ok(path)
     }
 
+    /// For text that may or may not be a path.
+    pub fn with_home(&self, text: &str) -> String {
+        let in_home = |rest| format!("{}/{rest}", self.paths.home.display());
+        text.strip_prefix("~/").map_or_else(|| text.to_owned(), in_home)
+    }
+
     /// As in a shell, a name without a slash is left for PATH.
     pub fn program(&self, text: &str, at: &Key) -> Result<PathBuf, Problem> {
         argument(text, at)?;

@@ -37,6 +37,7 @@ impl Observation {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "most observations are of requests")]
 pub enum Presence {
     /// Known to be deleted. A failed read is never this.
     Gone,
@@ -53,6 +54,8 @@ pub struct Request {
     pub thread: TaskId,
     pub written_at: Wall,
     pub digest: u64,
+    /// The start of its text, on one line, by which the owner knows it.
+    pub title: Option<String>,
     /// How much longer the text must go unedited.
     pub quiet_in: Millis,
     /// How much longer an open editor holds it.

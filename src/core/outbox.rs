@@ -16,6 +16,7 @@ pub enum NoticeKind {
     Approval,
     AccountChanged,
     MayHaveAnswered,
+    NoTab,
 }
 
 /// Repeats of one topic fold into one row.

@@ -110,6 +110,8 @@ pub struct Run {
     pub woke_thread: bool,
     /// When it ended, and how.
     pub ended: Option<(Wall, Report)>,
+    /// Of the ask that it served.
+    pub title: Option<String>,
 }
 
 impl Run {

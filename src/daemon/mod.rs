@@ -11,6 +11,7 @@ mod own_files;
 mod pid_file;
 mod reload;
 mod scheduler;
+pub mod siblings;
 mod startup;
 pub mod state_file;
 mod sweeps;
@@ -91,14 +92,16 @@ struct Daemon {
 pub fn run(loaded: Loaded, mode: Mode) -> anyhow::Result<()> {
     let Loaded { config, paths, .. } = loaded.clone();
     let bridge = Client::new(Endpoint::from_env(&paths, &config.profile)?)?;
-    let mut pid_file = PidFile::take(&paths.pid_file())?;
+    let mut pid_file = PidFile::take(&paths.pid_file(&config.instance))?;
+    siblings::refuse_twin(&loaded)?;
     open_files::raise_limit();
     let runtime = crate::util::runtime::new()?;
     config.warnings.iter().for_each(|warning| warn!("{warning}"));
     if config.watchers.is_empty() {
         // If this fails, the registration expires by itself.
-        let _ = runtime
-            .block_on(async { tokio::time::timeout(CLEAR_PUSH_WITHIN, Tab::clear_push(&bridge)).await });
+        let _ = runtime.block_on(async {
+            tokio::time::timeout(CLEAR_PUSH_WITHIN, Tab::clear_push(&bridge, &config)).await
+        });
         info!("every watcher is disabled, so nothing new is started");
         if !config.store_dir().exists() {
             return Ok(());
@@ -191,6 +194,7 @@ impl Daemon {
         }
         services.spawn(self.clone().tidy());
         tokio::spawn(self.clone().adopt_late_orphans());
+        tokio::spawn(self.clone().warn_of_clashes());
         // This one ends when the scheduler does.
         services.spawn(self.clone().work(effects));
         tokio::select! {

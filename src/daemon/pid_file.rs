@@ -1,4 +1,4 @@
-//! One daemon a machine. The TypeScript daemon knows only the pid in the file, so both that and a lock are used.
+//! One daemon for each instance. The TypeScript daemon knows only the pid in the file, so both that and a lock are used.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -22,7 +22,7 @@ pub struct PidFile {
 #[derive(Debug, thiserror::Error)]
 #[error(
     "another km-agent-dispatch is already running{}; stop it first, with Ctrl-C in its terminal or \
-     `km-agent-dispatch service uninstall`. Its pid file is {}",
+     `km-agent-dispatch service uninstall`. To run both, give one config its own `instance`. The pid file is {}",
     .pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default(),
     .path.display()
 )]

@@ -47,7 +47,7 @@ impl Daemon {
         }
     }
 
-    fn reload(&self) {
+    fn reload(self: &Arc<Self>) {
         let current = self.context.config();
         let unapplied = match config::load(&self.config_file, &self.context.paths, &sources::kinds()) {
             Err(error) => Unapplied { error: Some(error.to_string()), ..self.unapplied.borrow().clone() },
@@ -55,6 +55,7 @@ impl Daemon {
                 let restart_for = keep_fixed_keys(&mut edited, &current);
                 if edited != *current {
                     self.apply(edited);
+                    tokio::spawn(self.clone().warn_of_clashes());
                 }
                 Unapplied { error: None, restart_for }
             }
@@ -85,10 +86,13 @@ fn keep_fixed_keys(edited: &mut Config, current: &Config) -> Vec<&'static str> {
     fn put_back<T: PartialEq + Clone>(edited: &mut T, current: &T) -> bool {
         std::mem::replace(edited, current.clone()) != *current
     }
+    let is_renamed = put_back(&mut edited.instance, &current.instance);
     let keys = [
+        ("instance", is_renamed),
         ("profile", put_back(&mut edited.profile, &current.profile)),
         ("workspaceId", put_back(&mut edited.workspace_id, &current.workspace_id)),
-        ("statePath", put_back(&mut edited.state_path, &current.state_path)),
+        // Its default follows the instance.
+        ("statePath", put_back(&mut edited.state_path, &current.state_path) && !is_renamed),
         ("push", put_back(&mut edited.push, &current.push)),
     ];
     keys.into_iter().filter_map(|(key, was_edited)| was_edited.then_some(key)).collect()

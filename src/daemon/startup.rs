@@ -38,7 +38,9 @@ pub fn open(config: &Config) -> anyhow::Result<(Ledger, Spool)> {
         ledger.apply(Input::Damaged);
     }
     if !ledger.machine().rows().has_imported(Predecessor::TypeScriptDaemon) {
-        if !was_damaged && let Some(import) = state_file::read(&config.state_path)? {
+        if !was_damaged
+            && let Some(import) = state_file::read(&config.state_path, config.workspace_id.as_deref())?
+        {
             info!("imported {}, which is left as it is", config.state_path.display());
             ledger.apply(Input::Import(import));
         }
@@ -76,7 +78,9 @@ pub fn import_claude_tasks(config: &Config, import: Import) -> anyhow::Result<()
 /// Whoever has the TypeScript daemon's state file has moved on already, and kept the old files.
 pub fn point_to_migrate(config: &Config, paths: &Paths, rows: &Rows) {
     let has_old_files = paths.old_state_file().exists() || paths.old_config_file().exists();
-    if has_old_files && !rows.has_imported(Predecessor::ClaudeTasks) && !config.state_path.exists() {
+    let is_heir = config.instance.name().is_none();
+    if is_heir && has_old_files && !rows.has_imported(Predecessor::ClaudeTasks) && !config.state_path.exists()
+    {
         warn!(
             "the files of claude-tasks are not imported, so what it left pending counts as history; stop the \
              daemon and run `km-agent-dispatch migrate`"

@@ -40,7 +40,7 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     fn file(config: &Config, source: &str) -> PathBuf {
-        config.state_path.with_file_name("heartbeats").join(format!("{source}.json"))
+        config.own_path("heartbeats").join(format!("{source}.json"))
     }
 
     fn save(&self, config: &Config, source: &str) -> io::Result<()> {

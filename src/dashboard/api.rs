@@ -139,7 +139,7 @@ impl Api {
         Ok(Steered { message: message.into() })
     }
 
-    /// The store keeps no note text, so the tab is asked what the requests say.
+    /// The store has only the start of a request, and not of older ones, so the tab is asked what they say.
     async fn titles(&self, body: &[u8]) -> Result<BTreeMap<String, String>> {
         #[derive(Deserialize)]
         struct Block {

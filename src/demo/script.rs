@@ -5,8 +5,9 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-const RUNNING_REQUEST: &str = "SELECT id, content FROM blocks WHERE deleted = 0 AND instr(?, id)
-                               AND json_extract(properties_json, '$.\"agent:status\"') = 'running'";
+const RUNNING_REQUEST: &str = "SELECT id, content FROM blocks WHERE deleted = 0 AND instr(?1, id)
+                               AND json_extract(properties_json, '$.\"agent:status\"') = 'running'
+                               ORDER BY instr(?1, id)";
 
 /// Requests that the script drags out or fails, so that the dashboard has something to show.
 pub const LONG_REQUESTS: [&str; 2] =

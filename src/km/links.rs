@@ -23,6 +23,11 @@ pub fn is_uuid(text: &str) -> bool {
     text.parse::<uuid::fmt::Hyphenated>().is_ok()
 }
 
+/// The app trims with JavaScript, to which a byte order mark is white space too.
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
 /// The text with a line break in place of each piece of code, so that no link forms across code.
 fn without_code(content: &str, alias: &str) -> String {
     // A page's name can have backticks of its own, which start no code.

@@ -3,6 +3,7 @@
 pub mod bridge;
 pub mod bridge_server;
 pub mod links;
+pub mod markdown;
 pub mod mcp;
 pub mod outline;
 pub mod sql_check;

@@ -79,6 +79,7 @@ impl World {
             thread: id.clone(),
             written_at: facts.created_at + EPOCH,
             digest: 0,
+            title: None,
             quiet_in: 0,
             editing_for: 0,
             session: None,

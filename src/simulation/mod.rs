@@ -89,6 +89,7 @@ impl World {
                 BOARD | MAIL => u32::MAX,
                 _ => 3,
             },
+            task_source: None,
             wake_budget: random.u32(2..8),
             notify_only: false,
             stream_reply: random.bool(),

@@ -174,6 +174,7 @@ impl World {
             thread: block.thread.clone(),
             written_at: Wall(block.edited_at),
             digest: block.text,
+            title: None,
             quiet_in: if was_just_asked { 0 } else { (block.edited_at.min(wall) + QUIET - wall).max(0) },
             editing_for: if was_just_asked { 0 } else { (block.editor_open_until - self.time).max(0) },
             runners: Vec::new(),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Context, blocking};
 use crate::agents::{self, KmServer};
-use crate::config::{Billing, Config, Delivery, Watcher};
+use crate::config::{Billing, Config, Delivery, Runner, Watcher};
 use crate::core::{Outage, RUN_VARIABLE, RunId, Task, WriteResult};
 use crate::km::bridge::Client;
 use crate::km::bridge::channel::{self, ChannelError};
@@ -69,12 +69,7 @@ pub async fn prepare(
                 .map_err(WriteResult::Unavailable)?;
     }
     let resumed = task.resumed().cloned();
-    match (&task.attempts.cut_off, task.attempts.count) {
-        _ if agents::of(&runner).cli.is_none() => {}
-        (Some(_), _) => prompt.insert_str(0, CUT_OFF),
-        (None, 2..) => prompt.insert_str(0, TRIED_BEFORE),
-        (None, _) => {}
-    }
+    prompt.insert_str(0, preface(task, &runner));
     let km = km_server(context, &options);
     let mut command = agents::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());
     command.env.push((RUN_VARIABLE.into(), run.to_string()));
@@ -108,6 +103,16 @@ pub async fn prepare(
             config.runs_dir().display()
         ))
     })
+}
+
+/// What goes before the prompt of a run that is not its task's first.
+pub fn preface(task: &Task, runner: &Runner) -> &'static str {
+    match (&task.attempts.cut_off, task.attempts.count) {
+        _ if agents::of(runner).cli.is_none() => "",
+        (Some(_), _) => CUT_OFF,
+        (None, 2..) => TRIED_BEFORE,
+        (None, _) => "",
+    }
 }
 
 /// `None` if the run has no tool of ours at all.

@@ -43,6 +43,7 @@ fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
         notify_only: watcher.notify_only,
         stream_reply: false,
         batch_size: 1,
+        task_source: None,
         reads_switch: false,
         peers: Vec::new(),
         debounce_ms: 0,

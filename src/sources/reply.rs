@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 
 use super::{Context, blocking};
 use crate::core::{Denial, Ending, RunId, Task, WriteResult};
+use crate::km::markdown::with_paragraph;
 use crate::run::spool::{Entry, RunFolder};
 use crate::run::supervisor;
 use crate::util::private_file::if_found;
@@ -31,6 +32,7 @@ pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option
     // A task that was cancelled in the queue still has the run of an earlier ask.
     let run = task.run().filter(|&run| folder.is_some() || task.attempts.reply_key == Some(run));
     let denied = context.ask(move |machine| denials(machine.rows().runs.get(&run?)?.denied())).await;
+    let own_folder = run.map(|run| context.spool.folder(run));
     blocking(move || {
         let note = |text: &str| Reply { text: text.to_owned(), split: false };
         let answer = match &folder {
@@ -45,13 +47,14 @@ pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option
         };
         let mut reply = match outcome.ending {
             Ending::Failed(cause) | Ending::Postponed(cause) => {
-                note(format!("{}\n\n⚠️ {cause}", answer.text.trim_end()).trim_start())
+                note(with_paragraph(&answer.text, &format!("⚠️ {cause}")).trim_start())
             }
             _ if answer.text.trim().is_empty() => note("The agent finished without writing an answer."),
             Ending::Done | Ending::Withdrawn => answer,
         };
-        if let Some(denied) = denied {
-            reply.text = format!("{}\n\n{denied}", reply.text.trim_end());
+        let failed = own_folder.as_ref().and_then(supervisor::failed_servers);
+        for warning in failed.map(|failed| format!("⚠️ {failed}")).into_iter().chain(denied) {
+            reply.text = with_paragraph(&reply.text, &warning);
         }
         Ok(Some(reply))
     })

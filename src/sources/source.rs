@@ -47,6 +47,16 @@ pub trait Source: Any + Send + Sync {
         Ok(None)
     }
 
+    /// What a run of it would be sent now, or why there can be no such run. Nothing is written or paid for.
+    async fn prompt(&self, _id: &TaskId) -> Result<Option<Result<String, String>>, String> {
+        Ok(None)
+    }
+
+    /// What was probably meant as a request and is none, each with its id.
+    async fn near_misses(&self) -> Vec<(String, Explanation)> {
+        Vec::new()
+    }
+
     /// Makes the owner's explicit ask for something that has no row. Gives the source's name, or why it cannot.
     async fn ask_for(&self, _id: &TaskId) -> Result<Option<Result<&'static str, String>>, String> {
         Ok(None)

@@ -68,6 +68,7 @@ fn finished_task(source: &str, watcher: &str) -> Result<[Row; 2]> {
         admitted_at: steady,
         woke_thread: true,
         ended: Some((now, report)),
+        title: None,
     };
     Ok([Row::Task(Box::new(task)), Row::Run(Box::new(run))])
 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use crate::util::hint;
 use crate::util::text::clean_line;
 
 const MAX_CHARS: usize = 1000;
@@ -51,7 +52,7 @@ impl Check {
     }
 
     fn new(name: &str, status: Status, detail: impl Display, fix: Option<&str>) -> Self {
-        let clean = |text: &str| clean_line(text, MAX_CHARS);
+        let clean = |text: &str| clean_line(&hint::with_config(text), MAX_CHARS);
         Self { name: clean(name), status, detail: clean(&detail.to_string()), fix: fix.map(clean) }
     }
 }

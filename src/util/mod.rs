@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod file_id;
+pub mod hint;
 pub mod https;
 pub mod input_file;
 pub mod json;

@@ -47,7 +47,14 @@ fn a_sound_setup_passes_and_nothing_is_changed() {
     assert_eq!([&report["watcher other"]["status"], &report["service"]["status"]], ["warn", "warn"]);
     assert_eq!(calls(&world), "claude --version\nclaude --help\ncodex --version\ncodex exec --help\n");
     assert_eq!(fs::read_dir(world.path("km")).unwrap().count(), 2);
-    assert!(world.notes.graph.received().iter().all(|sent| sent["type"] == "ping" || sent["type"] == "page"));
+    assert!(
+        world
+            .notes
+            .graph
+            .received()
+            .iter()
+            .all(|sent| ["ping", "page", "sql"].iter().any(|kind| sent["type"] == *kind))
+    );
 
     let mut daemon = world.start();
     assert_eq!(doctor(&world, &[], &[])["store"]["status"], "ok");

@@ -22,7 +22,7 @@ fn refusing(executor: &str, needle: &str, recording: &str, keys: Value) -> (Worl
     world.agents.install_script("refusing", &script);
     let config = json!({
         format!("{executor}Bin"): world.agents.program("refusing"),
-        "watchers": [mentions(json!({ "runner": { "executor": executor } }))],
+        "watchers": [mentions(json!({ "runner": { "executor": executor }, "contextChars": 0 }))],
     });
     world.configure(merged(config, keys));
     let daemon = world.start();

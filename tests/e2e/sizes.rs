@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::harness::traffic::{blocks_read, bytes};
-use crate::harness::{World, ask_server, tool_call, wait_until};
+use crate::harness::{World, ask_server, mentions, tool_call, wait_until};
 
 #[test]
 fn a_pause_holds_a_thread_of_any_depth_and_its_prompt_stays_short() {
@@ -25,7 +25,19 @@ fn a_pause_holds_a_thread_of_any_depth_and_its_prompt_stays_short() {
 
     world.order(&["resume", &thread]);
     let prompt = world.agents.run(1).prompt;
-    assert!(prompt.contains("- Project notes\n- (1001 more)\n- a step\n"), "{prompt:.600}");
+    assert!(
+        prompt.len() < 70_000 && prompt.contains(&path[1500]) && prompt.contains("more are left out"),
+        "{prompt:.600}"
+    );
+
+    // Without a session, the prompt names the way down to the request.
+    notes.reach(&request, "done");
+    world.configure(
+        json!({ "watchers": [mentions(json!({ "resume": false, "prompt": "In:\n{{ancestors}}" }))] }),
+    );
+    wait_until("the new prompt", || {
+        world.cli(&["prompt", &request]).stdout().contains("- Project notes\n- (1001 more)\n- a step\n")
+    });
 }
 
 #[test]

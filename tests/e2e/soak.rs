@@ -66,7 +66,8 @@ fn soak(kills: usize) {
     assert_eq!(world.runs_after_a_sweep(), requests.len());
     let prompts: Vec<_> = (0..requests.len()).map(|number| world.agents.run(number).prompt).collect();
     for request in &requests {
-        let runs = prompts.iter().enumerate().filter(|(_, prompt)| prompt.contains(request));
+        let runs =
+            prompts.iter().enumerate().filter(|(_, prompt)| prompt.contains(&format!("(block {request}")));
         let answers: Vec<_> = runs.map(|(number, _)| format!("answer {number}")).collect();
         assert_eq!(answers.len(), 1, "starts of {request}");
         assert_eq!(notes.replies(request), answers);

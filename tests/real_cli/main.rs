@@ -13,12 +13,14 @@ mod conversation;
 mod endings;
 #[cfg(target_os = "linux")]
 mod keyring;
+mod km_tools;
 mod leftovers;
 mod long_results;
 mod mail;
 mod path_rules;
 mod plugins;
 mod privacy;
+mod servers;
 
 fn binary() -> std::path::PathBuf {
     env!("CARGO_BIN_EXE_km-agent-dispatch").into()

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::path_rule::PathRule;
 use super::rules::{READING_TOOLS, Rule, Rules};
+use crate::agents::servers::{self, Server};
 use crate::config::values::{self, each};
 use crate::config::{AgentSettings, Checker, Key, Problem};
 
@@ -22,19 +23,29 @@ fn web_tools() -> Vec<String> {
     vec!["WebSearch".into(), "WebFetch".into()]
 }
 
-/// Once checked, `allowed_tools` begins with `defaultAllowedTools`.
-#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Claude {
-    /// claude only: tools on top of `defaultAllowedTools`.
+pub struct Keys {
+    /// Tools on top of `defaultAllowedTools`. For codex, only those of `mcpServers`.
     #[serde(default)]
-    pub allowed_tools: Vec<String>,
+    allowed_tools: Vec<String>,
+    /// Your own MCP servers, by name, as Claude Code takes them. Their tools need `allowedTools`.
+    mcp_servers: Option<servers::Unchecked>,
     /// claude only: installed plugins to load, each as `name@marketplace`.
     #[serde(default)]
-    pub allowed_plugins: Vec<String>,
+    allowed_plugins: Vec<String>,
     /// claude only: load the project's settings and CLAUDE.md.
     #[serde(default)]
+    inherit_settings: bool,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Claude {
+    /// Begins with `defaultAllowedTools`.
+    pub allowed_tools: Vec<String>,
+    pub allowed_plugins: Vec<String>,
     pub inherit_settings: bool,
+    pub servers: Vec<Server>,
 }
 
 impl AgentSettings for Claude {
@@ -42,14 +53,14 @@ impl AgentSettings for Claude {
     const PROGRAM_KEY: &str = "claudeBin";
 
     type FileKeys = FileKeys;
-    type Keys = Self;
+    type Keys = Keys;
 
     fn check_file(file: &FileKeys) -> Result<(), Problem> {
         let at = Key::default().child("defaultAllowedTools");
         each(&file.default_allowed_tools, &at, check_rules).map(drop)
     }
 
-    fn check(keys: Self, file: FileKeys, Checker { at, warnings, .. }: Checker) -> Result<Self, Problem> {
+    fn check(keys: Keys, file: FileKeys, Checker { at, places, warnings }: Checker) -> Result<Self, Problem> {
         each(&keys.allowed_tools, &at.child("allowedTools"), check_rules)?;
         let at_plugins = at.child("allowedPlugins");
         each(&keys.allowed_plugins, &at_plugins, values::line)?;
@@ -66,7 +77,9 @@ impl AgentSettings for Claude {
                  or set `cwd` to a folder that the run may read and allow `Read` with no path",
             ));
         }
-        Ok(Self { allowed_tools, ..keys })
+        let servers = servers::check(keys.mcp_servers, &allowed_tools, places, at, warnings)?;
+        let Keys { allowed_plugins, inherit_settings, .. } = keys;
+        Ok(Self { allowed_tools, allowed_plugins, inherit_settings, servers })
     }
 
     /// These keys only give rights, so a run is safe without them.

@@ -4,6 +4,7 @@ mod config;
 mod path_rule;
 mod read_hook;
 mod rules;
+mod servers;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use super::agent::{Agent, Cli};
 use super::command::{CommandLine, Launch};
 use super::lines::Lines;
 use super::reader::{Events, Reader};
+use super::servers::Server;
 use crate::util::json::parse_lossy;
 
 /// claude's own instructions promise the model a later turn when a background command ends.
@@ -40,24 +42,28 @@ impl Agent for Claude {
         resume: "--resume",
         session_prefix: "",
         refusals: stream::REFUSALS,
+        has_server_failed: servers::has_failed,
         reads_whole_disk: false,
     });
 
-    fn command(&self, line: &mut CommandLine, &Launch { runner, km, resume }: &Launch) {
+    fn command(&self, line: &mut CommandLine, &Launch { runner, km, servers, resume }: &Launch) {
         // Or `@path` in a note would send that file to the model.
         line.env.push(("CLAUDE_CODE_DISABLE_ATTACHMENTS".into(), "1".into()));
         line.push(["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]);
 
-        let mut servers = json!({"mcpServers": {}});
+        let mut config = json!({"mcpServers": {}});
         if let Some(km) = km {
             // claude hands its whole environment to the server, so `km.inherited` needs no mention.
             let command = unexpanded(line, &km.program.to_string_lossy());
             let args: Vec<_> = km.args.iter().map(|arg| unexpanded(line, arg)).collect();
             let env: Map<_, _> =
                 km.env.iter().map(|(name, value)| (name.clone(), unexpanded(line, value).into())).collect();
-            servers["mcpServers"]["km"] = json!({"command": command, "args": args, "env": env});
+            config["mcpServers"]["km"] = json!({"command": command, "args": args, "env": env});
         }
-        line.push(["--mcp-config", &servers.to_string(), "--strict-mcp-config"]);
+        for server in servers {
+            config["mcpServers"][&server.name] = servers::entry(server);
+        }
+        line.push(["--mcp-config", &config.to_string(), "--strict-mcp-config"]);
 
         if self.inherit_settings {
             line.push(["--setting-sources", "project,local"]);
@@ -91,6 +97,10 @@ impl Agent for Claude {
         line.option("--model", runner.model.as_deref());
         line.option("--effort", runner.effort.as_deref());
         line.option("--resume", resume);
+    }
+
+    fn servers(&self) -> &[Server] {
+        &self.servers
     }
 
     fn reader(lines: Lines) -> Box<dyn Reader> {

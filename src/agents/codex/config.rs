@@ -5,12 +5,18 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::values::each;
+use crate::agents::servers::{self, Server};
+use crate::config::values::{self, each};
 use crate::config::{AgentSettings, Checker, NoKeys, Problem};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Keys {
+    /// Tools on top of `defaultAllowedTools`. For codex, only those of `mcpServers`.
+    #[serde(default)]
+    allowed_tools: Vec<String>,
+    /// Your own MCP servers, by name, as Claude Code takes them. Their tools need `allowedTools`.
+    mcp_servers: Option<servers::Unchecked>,
     /// codex only: what its shell commands may do. By default, `read-only`.
     sandbox: Option<Sandbox>,
     /// codex only: more folders to write in. Not with `read-only`.
@@ -53,6 +59,9 @@ pub struct Codex {
     pub auto_review: bool,
     /// The user's, where codex has its folder by default.
     pub home: PathBuf,
+    /// Only those with an allowed tool.
+    pub servers: Vec<Server>,
+    pub allowed_tools: Vec<String>,
 }
 
 impl AgentSettings for Codex {
@@ -88,6 +97,18 @@ impl AgentSettings for Codex {
         )?;
         at.child("approvalsReviewer")
             .require(on_request || !auto_review, r#"needs "approvalPolicy": "on-request""#)?;
-        Ok(Self { sandbox, add_dirs, network_access, auto_review, home: places.paths.home.clone() })
+
+        let allowed_tools = keys.allowed_tools;
+        each(&allowed_tools, &at.child("allowedTools"), values::line)?;
+        if allowed_tools.iter().any(|tool| !tool.starts_with("mcp__")) {
+            let ignored = "is ignored, but for the tools of `mcpServers`: codex's own follow `sandbox`";
+            warnings.push(at.child("allowedTools").problem(ignored));
+        }
+        let mut servers = servers::check(keys.mcp_servers, &allowed_tools, places, at, warnings)?;
+        servers.iter().try_for_each(|server| super::servers::check(server, &allowed_tools, at))?;
+        // codex lets a run read the resources of every server that it has started.
+        servers.retain(|server| !servers::tools_of(&server.name, &allowed_tools).is_empty());
+        let home = places.paths.home.clone();
+        Ok(Self { sandbox, add_dirs, network_access, auto_review, home, servers, allowed_tools })
     }
 }

@@ -2,6 +2,7 @@
 
 mod config;
 mod login;
+mod servers;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use super::agent::{Agent, Cli};
 use super::command::{CommandLine, Launch};
 use super::lines::Lines;
 use super::reader::{Events, Reader};
+use super::servers::Server;
 use super::trouble::Cause;
 
 impl Agent for Codex {
@@ -39,10 +41,11 @@ impl Agent for Codex {
             (Cause::TooOld, &["unknown feature flag"]),
             (Cause::SessionUnknown, &["no rollout found"]),
         ],
+        has_server_failed: servers::has_failed,
         reads_whole_disk: true,
     });
 
-    fn command(&self, line: &mut CommandLine, &Launch { runner, km, resume }: &Launch) {
+    fn command(&self, line: &mut CommandLine, &Launch { runner, km, servers, resume }: &Launch) {
         let sandbox = match self.sandbox {
             Sandbox::ReadOnly => "read-only",
             Sandbox::WorkspaceWrite => "workspace-write",
@@ -78,6 +81,7 @@ impl Agent for Codex {
             // Without it, a server that fails or starts slowly is left out in silence.
             setting(line, "mcp_servers.km.required", true);
         }
+        servers::add(line, servers, &self.allowed_tools);
         if runner.model.is_some() {
             // What every model that codex knows has. Another would get only 12,000 bytes of a km result.
             setting(line, "tool_output_token_limit", 10_000);
@@ -88,6 +92,10 @@ impl Agent for Codex {
         line.option("-m", runner.model.as_deref());
         line.option("resume", resume);
         line.push(["-"]);
+    }
+
+    fn servers(&self) -> &[Server] {
+        &self.servers
     }
 
     fn reader(lines: Lines) -> Box<dyn Reader> {

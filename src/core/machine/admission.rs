@@ -174,6 +174,7 @@ impl Machine {
             admitted_at: self.now.steady,
             woke_thread: !task.ask.is_explicit(),
             ended: None,
+            title: task.ask.title.clone(),
         };
         self.fire(&mut task, Event::Admitted(Box::new(run)));
     }

@@ -1,7 +1,7 @@
 //! Gathering the items that a watcher's cursor lacks into tasks.
 
 use super::{Arrivals, Machine};
-use crate::core::{Ask, Baseline, BatchItem, Cursor, Event, Row, TaskId};
+use crate::core::{Ask, Baseline, BatchItem, Cursor, Ending, Event, Key, Row, State, Task, TaskId};
 use crate::limits::MAX_BATCH_BYTES;
 
 impl Machine {
@@ -17,8 +17,13 @@ impl Machine {
             if self.rows.has_seen(&watcher, &id) {
                 continue;
             }
-            self.put(Row::Cursor(Cursor { watcher: watcher.clone(), id }));
-            if baseline.primed {
+            self.put(Row::Cursor(Cursor { watcher: watcher.clone(), id: id.clone() }));
+            if !baseline.primed || text.is_empty() {
+                continue;
+            }
+            if let Some(source) = &policy.task_source {
+                self.open_item(source, &watcher, TaskId(id), text);
+            } else {
                 let (id, count, bytes) = batch
                     .take()
                     .filter(|(_, count, bytes)| {
@@ -46,9 +51,40 @@ impl Machine {
 
     fn open_batch(&mut self, source: &str, watcher: &str) -> TaskId {
         let id = TaskId(format!("batch-{}", self.new_id()));
-        let mut task = self.lone_task(id.clone(), source, watcher);
+        self.open(self.lone_task(id.clone(), source, watcher));
+        id
+    }
+
+    /// An item that is some task already, or was one, is not paid for again.
+    pub(super) fn open_item(&mut self, source: &str, watcher: &str, id: TaskId, text: String) {
+        if self
+            .rows
+            .task(&id)
+            .is_none_or(|task| task.ending() == Some(&Ending::Withdrawn) && task.state() == State::Closed)
+        {
+            self.put(Row::BatchItem(BatchItem { batch: id.clone(), position: 0, text }));
+            let task = self.task(&id).unwrap_or_else(|| self.lone_task(id.clone(), source, watcher));
+            self.open(Task { watcher: watcher.to_owned(), thread: id, ..task });
+            self.request_sweep(source);
+        }
+    }
+
+    /// An item whose task is withdrawn before any run may arrive again: when it is restored, or in a batch if its watcher
+    /// now takes batches.
+    pub(super) fn release_item(&mut self, task: &Task, is_deleted: bool) {
+        let takes_batches =
+            self.policy.watcher(&task.watcher).is_some_and(|policy| policy.task_source.is_none());
+        if task.ending() == Some(&Ending::Withdrawn)
+            && task.run().is_none()
+            && (is_deleted || takes_batches)
+            && self.rows.has_seen(&task.watcher, task.id.as_str())
+        {
+            self.delete(Key::Cursor(Cursor { watcher: task.watcher.clone(), id: task.id.to_string() }));
+        }
+    }
+
+    fn open(&mut self, mut task: Task) {
         let ask = Ask { order: self.now.wall, quiet_at: self.now.steady, ..Ask::default() };
         self.fire(&mut task, Event::Asked(ask));
-        id
     }
 }

@@ -86,7 +86,8 @@ pub struct Obstacle {
     pub reason: String,
     /// Whether a message to a thread would fail too.
     pub stops_messages: bool,
-    /// For a watcher's obstacle that only the owner can remove. The notice gives the reason.
+    /// For an obstacle that only the owner can remove. A watcher's is announced at once, and a whole source's once it
+    /// has lasted and holds up work.
     pub notice: Option<NoticeKind>,
 }
 
@@ -96,7 +97,7 @@ impl Obstacle {
     }
 }
 
-/// Items that a watcher's cursor may not hold yet, as `(id, text)`.
+/// Items that a watcher's cursor may not hold yet, as `(id, text)`. One without text is only remembered.
 #[derive(Clone, Debug)]
 pub struct Arrivals {
     pub watcher: String,
@@ -162,6 +163,18 @@ pub struct Import {
     pub cursors: Vec<(String, Vec<String>)>,
     pub baselines: Vec<(String, Wall)>,
     pub launches: Vec<Wall>,
+    pub item_tasks: Vec<ItemTasks>,
+}
+
+/// The state of a watcher whose items are each a task.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ItemTasks {
+    pub watcher: String,
+    pub since: Wall,
+    /// The ids that were there at its start.
+    pub history: Vec<String>,
+    /// The unfinished items, as `(id, text)`.
+    pub pending: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug)]

@@ -36,6 +36,7 @@ impl Machine {
     /// Applies the event and saves the task. If the table ignores the event, nothing is saved.
     pub(super) fn fire(&mut self, task: &mut Task, event: Event) {
         let (from, run) = (task.state(), task.phase().run());
+        let is_deleted = event == Event::TargetDeleted;
         let applied = task.apply(&event, &self.rules(task));
         let result = applied.clone().map(|actions| (task.state(), actions));
         self.step.transitions.push(Transition { task: task.id.clone(), from, event, result });
@@ -56,6 +57,7 @@ impl Machine {
             }
             if task.state() == State::Closed {
                 self.make_room(task);
+                self.release_item(task, is_deleted);
             }
         }
     }

@@ -18,6 +18,7 @@ mod input;
 mod jobs;
 mod lifecycle;
 mod observe;
+mod obstacles;
 mod orders;
 mod outbox;
 mod pauses;
@@ -38,8 +39,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use effect::{Effect, Job, Notice};
 pub use input::{
-    Arrivals, Import, Input, Obstacle, Order, Orphan, PeerMessage, Purpose, SendResult, Sweep, UnreadyItem,
-    WriteResult,
+    Arrivals, Import, Input, ItemTasks, Obstacle, Order, Orphan, PeerMessage, Purpose, SendResult, Sweep,
+    UnreadyItem, WriteResult,
 };
 pub use policy::{Policy, RunnerPolicy, WatcherPolicy};
 pub use renames::{Renames, own_runner_name};
@@ -47,7 +48,7 @@ pub use rows::Rows;
 pub use view::Plan;
 
 use crate::core::{
-    Action, DAY, Event, Ignored, Key, Now, Party, Row, RunId, State, Steady, TaskId, Topic, Write,
+    Action, DAY, Event, Ignored, Key, NoticeKind, Now, Party, Row, RunId, State, Steady, TaskId, Topic, Write,
 };
 
 /// What one input led to.
@@ -88,6 +89,8 @@ pub struct Machine {
     is_dormant: bool,
     switch: Option<String>,
     sources: BTreeMap<String, SourceState>,
+    /// The obstacles that stop whole sources, by the notice that each calls for.
+    lasting: BTreeMap<NoticeKind, obstacles::Lasting>,
     live: BTreeMap<TaskId, jobs::Live>,
     jobs: jobs::Pending,
     review: admission::Review,
@@ -123,6 +126,7 @@ impl Machine {
             is_dormant: false,
             switch: None,
             sources: BTreeMap::new(),
+            lasting: BTreeMap::new(),
             live: BTreeMap::new(),
             jobs: jobs::Pending::default(),
             review: admission::Review::default(),

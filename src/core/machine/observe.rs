@@ -22,6 +22,7 @@ impl Machine {
             self.announce_obstacles(before.as_ref(), &state);
         }
         self.sources.insert(sweep.source.clone(), state);
+        self.announce_lasting_obstacles();
         if !was_reachable && self.is_reachable(&sweep.source) {
             self.retry_jobs_of(&sweep.source);
         }
@@ -125,6 +126,7 @@ impl Machine {
         let ask = Ask {
             order: request.written_at.min(self.now.wall),
             digest: request.digest,
+            title: request.title.clone(),
             asked_at: observation.asked_at.max(task.ask.asked_at),
             quiet_at: self.now.steady + request.quiet_in,
             priority,
@@ -203,6 +205,7 @@ impl Machine {
             task.ask.priority = task.ask.priority.min(Priority::Explicit);
         }
         task.ask.digest = request.digest;
+        task.ask.title.clone_from(&request.title);
         task.ask.session.clone_from(&request.session);
         task.ask.runners.clone_from(&request.runners);
         task.watcher.clone_from(&request.watcher);

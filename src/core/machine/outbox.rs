@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Effect, Machine, Notice, Obstacle, SendResult, SourceState};
+use super::{Effect, Machine, Notice, SendResult};
 use crate::core::{
     Address, HOUR, Key, MINUTE, Millis, NoticeAttempt, NoticeKind, OutboxItem, Party, Row, Steady, TaskId,
     ThreadMessage, Topic, backoff,
@@ -20,19 +20,6 @@ impl Machine {
         let topic = topic(thread.filter(|_| fits).cloned());
         let item = self.rows.outbox.get(&topic).cloned().unwrap_or_else(|| self.new_item(topic, party));
         self.put_item(OutboxItem { count: item.count.saturating_add(1), ..item });
-    }
-
-    pub(super) fn announce_obstacles(&mut self, before: Option<&SourceState>, now: &SourceState) {
-        for (watcher, obstacle) in &now.obstacles_by_watcher {
-            let is_new = before.and_then(|before| before.obstacles_by_watcher.get(watcher)) != Some(obstacle);
-            if let Some(kind) = obstacle.notice.filter(|_| is_new) {
-                self.notify(kind, &Party::watcher(watcher), None);
-            }
-        }
-    }
-
-    pub(super) fn obstacle_of(&self, watcher: &str) -> Option<&Obstacle> {
-        self.sources.values().find_map(|source| source.obstacles_by_watcher.get(watcher))
     }
 
     pub(super) fn post(&mut self, address: &Address, message: ThreadMessage) {

@@ -67,6 +67,8 @@ pub struct WatcherPolicy {
     pub stream_reply: bool,
     /// The most new items in one task.
     pub batch_size: u32,
+    /// Each new item is a task of its own, under the item's id, and this source serves it.
+    pub task_source: Option<String>,
     /// Its source has a kill switch that holds the tasks of all others too.
     pub reads_switch: bool,
     pub peers: Vec<String>,
@@ -75,6 +77,10 @@ pub struct WatcherPolicy {
 }
 
 impl WatcherPolicy {
+    pub fn uses_source(&self, source: &str) -> bool {
+        self.source == source || self.task_source.as_deref() == Some(source)
+    }
+
     /// For its baseline, if it has one.
     pub(super) fn fingerprint(&self) -> Option<u64> {
         self.has_baseline.then_some(self.identity)

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::{Import, Machine, Orphan};
+use super::{Import, ItemTasks, Machine, Orphan};
 use crate::core::{
     Ask, Attempts, Baseline, Cursor, Event, HOUR, Launch, MINUTE, Millis, NoticeKind, Party, Row, Run, State,
-    Task,
+    Task, TaskId,
 };
 
 /// A task closed this shortly before the last commit may not have been read since its final status.
@@ -43,9 +43,24 @@ impl Machine {
                 self.put(Row::Cursor(Cursor { watcher: watcher.clone(), id }));
             }
         }
+        import.item_tasks.into_iter().for_each(|state| self.import_item_tasks(state));
         for at in import.launches.into_iter().filter(|&at| at > now.wall - HOUR) {
             let run = self.new_id();
             self.put(Row::Launch(Launch { at: now.to_steady(at.min(now.wall)), run, count: 1, peer: None }));
+        }
+    }
+
+    /// The state may be from before the watcher took its items in batches, and would then run those again.
+    fn import_item_tasks(&mut self, ItemTasks { watcher, since, history, pending }: ItemTasks) {
+        let Some(policy) = self.policy.enabled_or_not(&watcher).cloned() else { return };
+        let Some(source) = &policy.task_source else { return };
+        let fingerprint = policy.fingerprint();
+        self.put(Row::Baseline(Baseline { watcher: watcher.clone(), fingerprint, since, primed: true }));
+        for id in history.into_iter().chain(pending.iter().map(|(id, _)| id.clone())) {
+            self.put(Row::Cursor(Cursor { watcher: watcher.clone(), id }));
+        }
+        for (id, text) in pending {
+            self.open_item(source, &watcher, TaskId(id), text);
         }
     }
 
@@ -94,6 +109,7 @@ impl Machine {
             attempt: orphan.attempt,
             admitted_at: self.now.to_steady(orphan.stamp.min(self.now.wall)),
             woke_thread: false,
+            title: None,
             ended: None,
         })));
         let Orphan { run, stamp, digest, asked_at, was_stopped, delivered, .. } = orphan;

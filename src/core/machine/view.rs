@@ -127,7 +127,7 @@ impl Machine {
 
     /// Whether the source has a watcher, or a task to finish.
     pub fn is_watching(&self, source: &str) -> bool {
-        self.policy.watchers.iter().any(|watcher| watcher.source == source)
+        self.policy.watchers.iter().any(|watcher| watcher.uses_source(source))
             || self.rows.open_tasks().any(|task| task.source == source)
     }
 

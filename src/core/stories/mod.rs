@@ -5,8 +5,8 @@ mod story;
 use self::story::{MAX_ATTEMPTS, REACHED, Story};
 use crate::core::State::*;
 use crate::core::{
-    Effect, Ending, MINUTE, Order, Outage, Presence, Scope, Shown, Status, TaskId, Verdict, WriteResult,
-    listing,
+    Effect, Ending, MINUTE, NoticeKind, Order, Outage, Presence, Scope, Shown, Status, TaskId, Verdict,
+    WriteResult, listing,
 };
 
 fn pause(_: TaskId) -> Order {
@@ -300,6 +300,15 @@ stories! {
     fn an_answer_waits_for_its_deleted_block() {
         parked().is(Parked, &["NotifyParked"]).typed().is(Delivering, &[]).finished().ends(Ending::Done).charged(1);
         waiting().order(Order::Cancel).write(WriteResult::NoTarget).is(Closed, &[]);
+    }
+
+    fn a_missing_tab_is_announced_once_when_work_has_waited_for_it() {
+        let away = |story: Story, minutes| story.without_tab_for(0).without_tab_for(minutes * MINUTE);
+        away(closed(), 60).notified(NoticeKind::NoTab, 0);
+        let story = away(away(waiting(), 9).after(0), 9).notified(NoticeKind::NoTab, 0);
+        let story = away(away(story, 1).notified(NoticeKind::NoTab, 1), 60).notified(NoticeKind::NoTab, 1);
+        away(story.after(0), 10).notified(NoticeKind::NoTab, 2);
+        away(delivering(), 10).notified(NoticeKind::NoTab, 1);
     }
 
     fn a_batch_shares_one_run_and_its_outcome() {

@@ -43,6 +43,7 @@ fn policy() -> Policy {
         notify_only: false,
         stream_reply: false,
         batch_size: 1,
+        task_source: None,
         reads_switch: false,
         peers: Vec::new(),
         debounce_ms: 0,
@@ -170,12 +171,31 @@ impl Story {
         self.input(Input::Swept(Sweep { source: "notes".into(), ticket, observations, ..Sweep::default() }))
     }
 
+    /// Time passes, and then a sweep finds no tab.
+    pub fn without_tab_for(mut self, span: Millis) -> Self {
+        self.now =
+            Now { wall: self.now.wall + span, steady: self.now.steady + span, awake: self.now.awake + span };
+        let obstacle =
+            Some(Obstacle { notice: Some(NoticeKind::NoTab), ..Obstacle::new("no-tab", "closed") });
+        self.input(Input::Swept(Sweep { source: "notes".into(), obstacle, ..Sweep::default() }))
+    }
+
+    /// How many occurrences of this notice have been sent or wait in the outbox.
+    #[track_caller]
+    pub fn notified(self, wanted: NoticeKind, times: u32) -> Self {
+        let items = self.machine.rows().outbox.values();
+        let of_kind = items.filter(|item| matches!(item.topic, Topic::Notice { kind, .. } if kind == wanted));
+        assert_eq!(of_kind.map(|item| item.count + item.sending).sum::<u32>(), times);
+        self
+    }
+
     fn request(&self, digest: u64) -> Presence {
         Presence::Requested(Request {
             watcher: self.watcher.into(),
             thread: "first".into(),
             written_at: self.now.wall,
             digest,
+            title: None,
             quiet_in: 0,
             editing_for: 0,
             session: None,

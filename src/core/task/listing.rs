@@ -92,6 +92,7 @@ fn events() -> Vec<Event> {
         admitted_at: Steady(0),
         woke_thread: true,
         ended: None,
+        title: None,
     };
     let mut events = vec![Asked(Ask::default()), Updated(Queued::default())];
     events.extend([AskedAgain, Retry, Stop, Cancel, Paused, Resumed, Undone, TargetDeleted, TargetRestored]);

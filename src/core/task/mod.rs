@@ -81,6 +81,8 @@ pub struct Ask {
     pub session: Option<SessionId>,
     /// When the owner last ran `cancel`. That takes back every earlier ask, even one that no sweep has seen yet.
     pub cancelled_at: Option<Wall>,
+    /// The start of the request's text, if its source gives that.
+    pub title: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -43,6 +43,15 @@ impl Client {
         self.send(Request::Status)
     }
 
+    /// Apart from the status, which the dashboard polls, since it reads the notes.
+    pub fn near_misses(&self) -> Result<Vec<Explanation>> {
+        self.send(Request::NearMisses)
+    }
+
+    pub fn prompt(&self, id: String) -> Result<Prompt> {
+        self.send(Request::Prompt { id })
+    }
+
     /// Without an id, everything that waits.
     pub fn explain(&self, id: Option<String>) -> Result<Vec<Explanation>> {
         let is_about_all = id.is_none();

@@ -1,12 +1,27 @@
 //! Why each task waits, and why a block is no task.
 
+use std::time::Duration;
+
 use super::wire::Explanation;
 use super::{Answer, ids};
 use crate::core::{Approval, Ending, Gate, Hold, Machine, Now, State, Task, TaskId};
 use crate::daemon::{Daemon, Loaded};
 use crate::sources;
 
+/// `status` must be quick, even when the tab is frozen.
+const NEAR_MISSES_TIMEOUT: Duration = Duration::from_secs(1);
+
 impl Daemon {
+    pub(super) async fn near_misses(&self) -> Vec<Explanation> {
+        let mut lines = Vec::new();
+        for sweeper in self.sweepers_in_use(&self.context.config()) {
+            let found = tokio::time::timeout(NEAR_MISSES_TIMEOUT, sweeper.source.near_misses()).await;
+            lines
+                .extend(found.unwrap_or_default().into_iter().map(|(id, why)| from_source(&TaskId(id), why)));
+        }
+        lines
+    }
+
     pub(super) async fn explain(&self, given: Option<String>) -> Answer<Vec<Explanation>> {
         let Some(given) = given else {
             return self.in_ledger(|ledger| Ok(all(ledger.machine(), ledger.now()))).await;
@@ -32,12 +47,7 @@ impl Daemon {
         let line = match known {
             Some((false, line)) => line,
             known => match self.ask_sources(&id, |source| source.explain(&id)).await {
-                Ok(found) => line(
-                    &id,
-                    found.watcher.as_deref(),
-                    Hold::new(Gate::other(found.gate), found.reason, None),
-                    Now::default(),
-                ),
+                Ok(found) => from_source(&id, found),
                 Err(unknown) => known.ok_or(unknown)?.1,
             },
         };
@@ -128,6 +138,10 @@ fn describe(machine: &Machine, task: &Task, now: Now) -> Explanation {
             Hold::new(Gate::other(gate), reason, None)
         });
     line(&task.id, Some(&task.watcher), hold, now)
+}
+
+fn from_source(id: &TaskId, found: sources::Explanation) -> Explanation {
+    line(id, found.watcher.as_deref(), Hold::new(Gate::other(found.gate), found.reason, None), Now::default())
 }
 
 fn line(id: &TaskId, watcher: Option<&str>, hold: Hold, now: Now) -> Explanation {

@@ -116,6 +116,7 @@ fn describe(rows: &Rows, run: &Run, links: &Links) -> wire::Run {
         overage: usage.overage,
         includes_earlier_runs: usage.cumulative,
         link: rows.task(&run.task).and_then(|task| links.to(rows, &task.source, &task.id)),
+        request: run.title.clone(),
     }
 }
 

@@ -22,8 +22,8 @@ use serde_json::Value;
 
 pub use client::{Client, Remembered, remembered};
 pub use restore::restore;
-pub(super) use socket::{Socket, socket_link};
-use wire::{BackedUp, Request};
+pub(super) use socket::{Socket, path as socket_path, socket_link, status_at};
+use wire::{BackedUp, Prompt, Request};
 
 use super::Daemon;
 use super::ledger::Ledger;
@@ -31,7 +31,7 @@ use super::sweeps::Sweeper;
 use crate::config::Config;
 use crate::core::{Rows, TaskId};
 use crate::sources::mailbox::Mailboxes;
-use crate::sources::{Links, Source};
+use crate::sources::{self, Links, Source};
 
 /// Short, because without a daemon the store stays locked while a source is asked.
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -53,6 +53,8 @@ impl Daemon {
             Request::Steer { steering } => encode(self.steer(steering).await?),
             Request::Mail { errand } => encode(self.source::<Mailboxes>().serve(errand).await?),
             Request::Status => encode(self.status().await?),
+            Request::NearMisses => encode(self.near_misses().await),
+            Request::Prompt { id } => encode(self.prompt(id).await?),
             Request::Runs { filter } => encode(self.runs(filter).await?),
             Request::Run { id } => encode(self.run(id).await?),
             Request::Usage { filter, by } => encode(self.usage(filter, by).await?),
@@ -83,9 +85,27 @@ impl Daemon {
         written.map_err(|_| STOPPING)?.map_err(|error| format!("{failed}: {error:#}"))
     }
 
+    async fn prompt(&self, given: String) -> Answer<Prompt> {
+        let (id, source) = self
+            .in_rows(move |rows, _| {
+                let id = ids::task(rows, &given)?;
+                Ok((id.clone(), rows.task(&id).map(|task| task.source.clone())))
+            })
+            .await?;
+        if source
+            .is_some_and(|source| self.sweeper(&source).is_some_and(|sweeper| !sweeper.source.needs_tab()))
+        {
+            return Err(format!(
+                "{id} is not in the notes; `logs` shows the prompt of a run that it has had"
+            ));
+        }
+        Ok(Prompt { text: self.ask_sources(&id, |source| source.prompt(&id)).await?? })
+    }
+
     /// Those of the sources that have a watcher.
     fn sweepers_in_use(&self, config: &Config) -> Vec<&Sweeper> {
-        let is_in_use = |name| config.watchers.iter().any(|watcher| watcher.kind == name);
+        let policy = sources::policy(config);
+        let is_in_use = |name| policy.watchers.iter().any(|watcher| watcher.uses_source(name));
         self.sweepers.iter().filter(|sweeper| is_in_use(sweeper.source.name())).collect()
     }
 

@@ -15,7 +15,7 @@ use tokio::net::{UnixListener, UnixStream};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Answer;
-use super::wire::Request;
+use super::wire::{Request, Status};
 use crate::config::{Config, Paths};
 use crate::daemon::Daemon;
 use crate::util::file_id::FileId;
@@ -24,6 +24,8 @@ use crate::util::file_id::FileId;
 const MAX_PATH_BYTES: usize = 100;
 const MAX_REQUEST_BYTES: u64 = 4 << 20;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// A little more than a status waits for the bridge.
+const OTHER_DAEMON_TIMEOUT: Duration = Duration::from_secs(3);
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
 
 /// Leads to the socket of the daemon that runs on this config file, whatever that file says by now.
@@ -35,7 +37,7 @@ pub fn socket_link(config_file: &Path, paths: &Paths) -> PathBuf {
 }
 
 pub fn path(config: &Config) -> PathBuf {
-    let beside_store = config.state_path.with_file_name("agent-dispatch.sock");
+    let beside_store = config.own_path("agent-dispatch.sock");
     match beside_store.as_os_str().as_encoded_bytes() {
         name if name.len() <= MAX_PATH_BYTES => beside_store,
         name => format!("/tmp/km-agent-dispatch-{}-{:016x}.sock", geteuid().as_raw(), xxh3_64(name)).into(),
@@ -126,8 +128,17 @@ async fn respond(daemon: Arc<Daemon>, mut stream: UnixStream) -> io::Result<()> 
     stream.write_all(&serde_json::to_vec(&answer)?).await
 }
 
+/// Of any daemon that answers there in time. One that is frozen must not hold up another's start.
+pub fn status_at(path: &Path) -> Option<Status> {
+    serde_json::from_value(ask_within(path, &Request::Status, OTHER_DAEMON_TIMEOUT).ok()??.ok()?).ok()
+}
+
 /// `None` if no daemon is listening.
 pub fn ask(path: &Path, request: &Request) -> anyhow::Result<Option<Answer<Value>>> {
+    ask_within(path, request, ANSWER_TIMEOUT)
+}
+
+fn ask_within(path: &Path, request: &Request, timeout: Duration) -> anyhow::Result<Option<Answer<Value>>> {
     let is_ours = |file: fs::Metadata| {
         file.file_type().is_socket() && (file.uid() == geteuid().as_raw() || geteuid().is_root())
     };
@@ -136,7 +147,7 @@ pub fn ask(path: &Path, request: &Request) -> anyhow::Result<Option<Answer<Value
     }
     let exchange = || -> io::Result<Answer<Value>> {
         let mut stream = std::os::unix::net::UnixStream::connect(path)?;
-        stream.set_read_timeout(Some(ANSWER_TIMEOUT))?;
+        stream.set_read_timeout(Some(timeout))?;
         stream.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
         let mut answer = Vec::new();
         stream.read_to_end(&mut answer)?;

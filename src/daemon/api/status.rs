@@ -81,7 +81,8 @@ fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Wo
     let with_place = |why: Explanation| {
         let task = rows.task(&why.id.as_str().into());
         let link = task.and_then(|task| links.to(rows, &task.source, &task.id));
-        Waiting { why, thread: task.map(|task| task.thread.to_string()), link }
+        let request = task.and_then(|task| task.ask.title.clone());
+        Waiting { why, thread: task.map(|task| task.thread.to_string()), link, request }
     };
     let pauses = rows.pauses.values().map(|pause| LinkedPause {
         pause: inspect::pause(pause),
@@ -119,6 +120,7 @@ fn running(machine: &Machine, task: &Task, now: Now, links: &Links) -> Option<Ru
         elapsed_ms: now.steady - run.admitted_at,
         thread: task.thread.to_string(),
         link: links.to(machine.rows(), &task.source, &task.id),
+        request: task.ask.title.clone(),
     })
 }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::core::{Notice, NoticeKind, Party};
+use crate::util::hint;
 
 const PROGRAM: &str = env!("CARGO_PKG_NAME");
 const MAX_ID_BYTES: usize = 200;
@@ -33,7 +34,7 @@ impl Message {
         Self {
             kind: kind_name(notice.kind),
             title: format!("{PROGRAM}: {headline}"),
-            text: format!("{subject}{headline}{repeats}. {advice}"),
+            text: format!("{subject}{headline}{repeats}. {}", hint::with_config(&advice)),
             watcher: watcher.clone(),
             peer: peer.clone(),
             thread,
@@ -77,6 +78,7 @@ pub fn kind_name(kind: NoticeKind) -> &'static str {
         NoticeKind::Approval => "approval",
         NoticeKind::AccountChanged => "account-changed",
         NoticeKind::MayHaveAnswered => "may-have-answered",
+        NoticeKind::NoTab => "no-tab",
     }
 }
 
@@ -147,6 +149,12 @@ fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, String) {
         NoticeKind::MayHaveAnswered => (
             "a run may have answered, but its end was not recorded",
             format!("`{PROGRAM} runs` gives the cause. To pay for another, run `{PROGRAM} retry ID`."),
+        ),
+        NoticeKind::NoTab => (
+            "the app has been out of reach for ten minutes, so work waits",
+            format!(
+                "Open your notes in a browser tab. If one is open, `{PROGRAM} status` says what is wrong."
+            ),
         ),
         NoticeKind::StoreDamaged => (
             "the store was damaged and has been set aside",

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use tracing::{error, warn};
 
 use super::Daemon;
+use crate::agents::servers;
 use crate::config::Env;
 use crate::core::{Effect, Input, Job, RunId, SendResult, Task, Topic, WriteResult};
 use crate::daemon::notices;
@@ -78,12 +79,12 @@ impl Daemon {
         self.tell(input);
     }
 
-    /// The `env` of the run's runner, as the config has it now. A supervisor that lacks a variable starts nothing.
+    /// The variables of the run's runner, as the config has them now. A supervisor that lacks a variable starts nothing.
     async fn env_for(&self, run: RunId) -> Env {
         let row = self.context.ask(move |machine| machine.rows().runs.get(&run).cloned()).await;
         let config = self.context.config();
         let runner = row.and_then(|row| config.watcher(&row.watcher)?.runner(&row.runner));
-        runner.map(|runner| runner.env.clone()).unwrap_or_default()
+        runner.map(servers::run_env).unwrap_or_default()
     }
 
     async fn write(&self, task: &Task, job: Job) -> WriteResult {

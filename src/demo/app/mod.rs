@@ -153,6 +153,11 @@ impl EmbeddedGraph {
         self.site.probe.lock().trap(Box::new(wanted))
     }
 
+    /// Makes the tab answer programs as a build that has more commands would. `None` takes those away again.
+    pub fn extend(&self, extension: Option<probe::Extension>) {
+        self.site.probe.lock().extension = extension;
+    }
+
     /// Makes the tab answer programs as a build that lacks this command would.
     pub fn switch_off(&self, command_type: &str) {
         self.site.probe.lock().switched_off.push(command_type.into());

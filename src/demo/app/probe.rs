@@ -10,6 +10,10 @@ use tokio::runtime::Handle;
 use super::finish;
 use super::tab::Tab;
 
+/// Carries a command out as the stand-in would.
+pub type Run<'a> = &'a dyn Fn(Value) -> Result<Value, String>;
+/// Answers the commands that it knows, in the stand-in's place. The error is the app's message.
+pub type Extension = fn(&Value, Run) -> Option<Result<Value, String>>;
 type Wanted = Box<dyn FnMut(&Value) -> bool + Send>;
 
 /// A command that the tab has carried out for a program.
@@ -27,6 +31,7 @@ pub struct Probe {
     pub recording: bool,
     pub exchanges: Vec<Exchange>,
     pub switched_off: Vec<String>,
+    pub extension: Option<Extension>,
     traps: Vec<(Wanted, Sender<HeldCommand>)>,
 }
 

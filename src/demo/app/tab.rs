@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reqwest::{Client, Method};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
@@ -59,7 +59,17 @@ impl Site {
     fn execute_for_program(&self, command: &[u8]) -> Result<Box<RawValue>, Failure> {
         let (mut probe, fields) = (self.probe.lock(), parse_lossy::<Value>(command)?);
         let is_off = probe.switched_off.iter().any(|kind| fields["type"] == kind.as_str());
-        let outcome = if is_off { Err(Failure::unknown_command()) } else { self.execute(command) };
+        let run = |command: Value| {
+            let result = self.execute(command.to_string().as_bytes()).map_err(|error| error.to_string())?;
+            parse_lossy(result.get().as_bytes()).map_err(|error| error.to_string())
+        };
+        let outcome = if is_off {
+            Err(Failure::unknown_command())
+        } else if let Some(answer) = probe.extension.and_then(|extension| extension(&fields, &run)) {
+            answer.map_err(Failure::new).and_then(|value| Ok(to_raw_value(&value)?))
+        } else {
+            self.execute(command)
+        };
         if probe.recording {
             probe.exchanges.push(Exchange {
                 at: std::time::Instant::now(),

@@ -70,6 +70,11 @@ impl BridgeError {
         matches!(self, Self::Unsupported { .. })
     }
 
+    /// Sending the same command again would fail in the same way.
+    pub fn would_recur(&self) -> bool {
+        matches!(self, Self::Refused { .. } | Self::TooLarge { .. } | Self::BadAnswer(_))
+    }
+
     pub fn is_too_large(&self) -> bool {
         matches!(self, Self::TooLarge { .. } | Self::TooManyValues)
     }

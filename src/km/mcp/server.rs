@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::call::Call;
 use super::parts::{self, Parts};
+use super::tools::Reply;
 use super::{Approvals, Listener, Tools, approval};
 
 const INSTRUCTIONS: &str = "These tools read and edit the user's Knowledge Medium notes: a tree of blocks, \
@@ -31,9 +32,9 @@ impl Offer {
         self.graph.as_ref().filter(|_| !(self.is_read_only && Call::writes(name)))
     }
 
-    async fn call(&self, name: &str, arguments: Value) -> Result<String, String> {
+    async fn call(&self, name: &str, arguments: Value) -> Result<Reply, String> {
         match (&self.approvals, self.graph_for(name)) {
-            (Some(approvals), _) if name == approval::NAME => approvals.request(&arguments),
+            (Some(approvals), _) if name == approval::NAME => approvals.request(&arguments).map(Reply::from),
             (_, Some(tools)) => tools.call(name, arguments).await.map_err(|error| error.to_string()),
             (_, None) => Err("this run does not have that tool".into()),
         }
@@ -47,12 +48,13 @@ struct Server {
 }
 
 impl Server {
-    async fn call(&self, name: &str, arguments: Value) -> Result<String, String> {
+    async fn call(&self, name: &str, arguments: Value) -> Result<Reply, String> {
         if name == parts::NAME && self.offer.graph.is_some() {
-            return self.parts.more(&arguments);
+            return self.parts.more(&arguments).map(Reply::from);
         }
         let first = |text| self.parts.first(text);
-        self.offer.call(name, arguments).await.map(first).map_err(first)
+        let reply = self.offer.call(name, arguments).await.map_err(first)?;
+        Ok(Reply { text: first(reply.text), ..reply })
     }
 }
 
@@ -98,7 +100,10 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let mut tools = Call::catalogue();
+        let mut tools = match &self.offer.graph {
+            Some(graph) => graph.list().await,
+            None => Vec::new(),
+        };
         tools.retain(|tool| self.offer.graph_for(&tool.name).is_some());
         tools.extend(self.offer.graph.as_ref().map(|_| Parts::tool()));
         tools.extend(self.offer.approvals.as_ref().map(|_| Approvals::tool()));
@@ -113,7 +118,10 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(request.arguments.unwrap_or_default());
         let result = match self.call(&request.name, arguments).await {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(Reply { text, image }) => {
+                let image = image.map(|image| ContentBlock::image(image.base64, image.mime));
+                CallToolResult::success(std::iter::once(ContentBlock::text(text)).chain(image).collect())
+            }
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error)]),
         };
         Ok(result.into())

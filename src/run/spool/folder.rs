@@ -19,6 +19,7 @@ use crate::util::private_file::{self, if_found};
 pub enum Entry {
     Spec,
     Prompt,
+    Briefing,
     Lock,
     Ready,
     Started,
@@ -31,6 +32,7 @@ pub enum Entry {
     Exit,
     Draft,
     Answer,
+    Sent,
     Delivered,
 }
 
@@ -39,6 +41,7 @@ impl Entry {
         match self {
             Self::Spec => "spec.json",
             Self::Prompt => "prompt.md",
+            Self::Briefing => "briefing.json",
             Self::Lock => "lock",
             Self::Ready => "ready",
             Self::Started => "started",
@@ -51,6 +54,7 @@ impl Entry {
             Self::Exit => "exit.json",
             Self::Draft => "draft.md",
             Self::Answer => "answer.md",
+            Self::Sent => "sent.json",
             Self::Delivered => "delivered",
         }
     }

@@ -17,7 +17,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use super::family::Family;
 use super::group::{GRACE, ProcessGroup};
 use super::output::{DraftFile, Tail, stderr_tail};
-use super::{listing, runner_env};
+use super::{failed_servers, listing, runner_env};
 use crate::agents::Ending;
 use crate::config::Env;
 use crate::core::{Progress, RUN_VARIABLE, Report, Usage, Verdict};
@@ -142,6 +142,10 @@ fn read_output(
     }
 
     let (report, text) = tail.conclude(zone)?;
+    // A query has no reply to say it in, and a peer is not told.
+    if let Some(failed) = failed_servers(folder) {
+        tracing::warn!("run {}: {failed}", folder.path().file_name().unwrap_or_default().display());
+    }
     // On a full disk the text is still in the output, where `reply_text` finds it.
     if report.has_text && !folder.has(Entry::Answer)? {
         let _ = private_file::replace(&folder.entry(Entry::Answer), text.as_bytes());

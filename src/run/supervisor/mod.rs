@@ -8,6 +8,7 @@ mod listing;
 mod output;
 mod process;
 mod runner_env;
+mod servers;
 mod shells;
 mod stop;
 mod watchdog;
@@ -15,6 +16,7 @@ mod watchdog;
 pub use attend::attend;
 pub use output::{holds_answer, is_narration, reply_text};
 pub use process::supervise;
+pub use servers::failed_servers;
 pub use stop::stop;
 
 #[cfg(test)]

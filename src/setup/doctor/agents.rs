@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::process::Command;
 
 use super::Check;
+use crate::agents::servers::{self, Server};
 use crate::agents::{self, Cli, CommandLine, KmServer};
 use crate::config::{Billing, Config, Delivery, Runner};
 use crate::util::privacy;
@@ -38,6 +39,13 @@ pub async fn examine(config: &Config, path: Option<&OsStr>, with_login: bool) ->
         } else if !runner.cwd.is_dir() {
             checks.push(Check::fail(name, format!("{cwd} is not a folder"), fix));
         }
+        for server in servers::of(runner) {
+            let check = examine_server(server, runner, path);
+            // Watchers can share a runner.
+            if !checks.iter().any(|other: &Check| other.name == check.name && other.detail == check.detail) {
+                checks.push(check);
+            }
+        }
         let line = agents::command_line(runner, config.billing, Some(&km), None);
         let flags: Vec<_> = line.args.iter().filter(|arg| arg.starts_with("--")).cloned().collect();
         let program = Program { runner, line, flags: BTreeSet::new(), path: runner.env.path().or(path) };
@@ -59,6 +67,26 @@ pub async fn examine(config: &Config, path: Option<&OsStr>, with_login: bool) ->
         });
     }
     checks
+}
+
+/// Nothing is started or asked, and no value is shown: even a `command` may have a key in it by mistake.
+fn examine_server(server: &Server, runner: &Runner, path: Option<&OsStr>) -> Check {
+    let name = &format!("mcp {}", server.name);
+    if let Some(variable) = server.unset(&runner.env) {
+        let fix = format!("give {variable} to the daemon, or put its value in the config");
+        return Check::fail(name, format!("it needs {variable}, which is not set"), &fix);
+    }
+    let Some((command, own_path)) = server.program(&runner.env) else {
+        return Check::skipped(name, "only a run connects to its `url`");
+    };
+    let program = if command.contains('/') { runner.cwd.join(command) } else { command.into() };
+    match agents::locate(&program, own_path.as_deref().map(OsStr::new).or(runner.env.path()).or(path)) {
+        Ok(file) => Check::ok(name, format!("found at {}", file.display())),
+        Err(problem) => {
+            let fix = "install the program, or give its full path; its arguments go in `args`";
+            Check::fail(name, format!("its `command` {problem}"), fix)
+        }
+    }
 }
 
 impl Program<'_> {

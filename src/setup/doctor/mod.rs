@@ -15,8 +15,8 @@ pub use permissions::guarded_places;
 pub use tab::reach_workspace;
 
 use crate::config::{Config, ConfigError, Paths};
-use crate::daemon::{Loaded, api};
-use crate::setup::service::{Manager, Service, Variables};
+use crate::daemon::{Loaded, api, siblings};
+use crate::setup::service::{Manager, Variables};
 use crate::sources;
 pub use crate::util::check::{Check, Status};
 use crate::util::runtime;
@@ -24,7 +24,7 @@ use crate::util::text::clean_line;
 
 /// In the service's environment if there is a service for this config, since that is where the daemon has to work.
 pub fn examine(config_file: &Path, paths: &Paths, manager: Manager, with_login: bool) -> Result<Vec<Check>> {
-    let service = Service::new(manager, paths);
+    let (service, misnamed) = service::find(config_file, manager, paths);
     let job = service.installed_job();
     let (environment, variables) = service::environment(&service, job.as_ref(), config_file, paths);
     let mut checks = match &variables {
@@ -33,8 +33,9 @@ pub fn examine(config_file: &Path, paths: &Paths, manager: Manager, with_login: 
     };
     checks.push(environment);
     if let Some(variables) = &variables {
-        checks.extend(service::differences(variables, manager, config_file, paths));
+        checks.extend(service::differences(&service, variables, config_file, paths));
     }
+    checks.extend(misnamed);
     checks.push(service::state(&service, job.as_ref()));
     Ok(checks)
 }
@@ -70,6 +71,7 @@ pub fn examine_here(
             checks.extend(settings(config_file, config, paths));
             let (store, remembered) = store(&loaded);
             checks.push(store);
+            checks.extend(siblings::clashes(&loaded, remembered.workspace.as_deref()));
             let path = env::var_os("PATH");
             runtime::new()?.block_on(async {
                 checks.extend(tab::examine(config, paths, remembered.workspace.as_deref()).await);

@@ -2,12 +2,12 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::path::{self, Path};
+use std::path::Path;
 
 use super::Check;
 use crate::config::Paths;
 use crate::daemon::Loaded;
-use crate::setup::service::{Job, Manager, Service, Variables, carried, left_behind};
+use crate::setup::service::{Job, Manager, Service, Variables, carried, is_same_file, left_behind};
 
 const INSTALL: &str = "run `km-agent-dispatch service install`";
 
@@ -22,8 +22,7 @@ pub fn environment(
     let Some((job, its_file)) = job.and_then(|job| Some((job, job.config_file(&paths.home)?))) else {
         return (using("this shell's variables"), None);
     };
-    let resolved = |file: &Path| file.canonicalize().or_else(|_| path::absolute(file)).ok();
-    if resolved(&its_file) != resolved(config_file) {
+    if !is_same_file(&its_file, config_file) {
         return (
             using(&format!("this shell's variables, since the service is for {}", its_file.display())),
             None,
@@ -38,18 +37,30 @@ pub fn environment(
 }
 
 /// What this shell has, and the service would need too. No value is shown.
-pub fn differences(service: &Variables, manager: Manager, config_file: &Path, paths: &Paths) -> Vec<Check> {
+pub fn differences(service: &Service, has: &Variables, config_file: &Path, paths: &Paths) -> Vec<Check> {
     let mut checks = Vec::new();
     let mut variables = carried().unwrap_or_default();
-    variables.retain(|(name, value)| service.get(OsStr::new(name)) != Some(value));
+    variables.retain(|(name, value)| has.get(OsStr::new(name)) != Some(value));
     let lacking = Vec::from_iter(variables.into_iter().map(|(name, _)| name)).join(", ");
     if !lacking.is_empty() {
         checks.push(Check::warn("variables", format!("the service lacks this shell's {lacking}"), INSTALL));
     }
     if let Ok(loaded) = Loaded::read(config_file, paths) {
-        checks.extend(left_behind(&loaded.config, manager, service));
+        checks.extend(left_behind(&loaded.config, service, has));
     }
     checks
+}
+
+/// The service that runs this config, else the one of its instance. With a warning if the two differ.
+pub fn find(config_file: &Path, manager: Manager, paths: &Paths) -> (Service, Option<Check>) {
+    let instance = Loaded::read(config_file, paths).ok().map(|loaded| loaded.config.instance);
+    let wanted = Service::new(manager, paths, &instance.clone().unwrap_or_default());
+    let Some(found) = Service::running_on(config_file, manager, paths).next() else { return (wanted, None) };
+    let warning = (instance.is_some() && found.file != wanted.file).then(|| {
+        let detail = format!("{} is named after an earlier `instance`", found.file.display());
+        Check::warn("instances", detail, INSTALL)
+    });
+    (found, warning)
 }
 
 pub fn state(service: &Service, job: Option<&Job>) -> Check {

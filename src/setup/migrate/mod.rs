@@ -24,11 +24,12 @@ use crate::util::{private_file, runtime};
 /// Reports each step on standard output.
 pub fn run(config_file: &Path, paths: &Paths, dry_run: bool, prefer: Option<Prefer>) -> anyhow::Result<()> {
     let out = &mut io::stdout();
-    let _pid_file = if dry_run {
-        PidFile::check(&paths.pid_file()).map(|()| None)?
-    } else {
-        Some(PidFile::take(&paths.pid_file())?)
-    };
+    let existing = config::load(config_file, paths, &sources::kinds());
+    // A config that is still to be converted has no `instance`.
+    let instance = existing.as_ref().map(|config| config.instance.clone()).unwrap_or_default();
+    let pid_file = paths.pid_file(&instance);
+    let _pid_file =
+        if dry_run { PidFile::check(&pid_file).map(|()| None)? } else { Some(PidFile::take(&pid_file)?) };
     let verb = |done, planned| if dry_run { planned } else { done };
 
     let old_config = OldConfig::read(paths)?;
@@ -39,7 +40,7 @@ pub fn run(config_file: &Path, paths: &Paths, dry_run: bool, prefer: Option<Pref
                 format!("mend {}, which would convert to a faulty config", paths.old_config_file().display())
             })?
         }
-        None => config::load(config_file, paths, &sources::kinds())?,
+        None => existing?,
     };
 
     let mut rows = Rows::default();
@@ -48,7 +49,7 @@ pub fn run(config_file: &Path, paths: &Paths, dry_run: bool, prefer: Option<Pref
     }
     let old_file = old_config.and_then(|old| old.state_file(paths)).unwrap_or_else(|| paths.old_state_file());
     let is_imported = rows.has_imported(Predecessor::ClaudeTasks);
-    let old = if is_imported { None } else { state_file::read(&old_file)? };
+    let old = if is_imported { None } else { state_file::read(&old_file, None)? };
     let mut state = State::current(&config, &rows)?;
     let has_old_state = old.is_some();
     let import = state.merge(old.unwrap_or_default(), prefer)?;

@@ -30,9 +30,9 @@ pub struct State {
 impl State {
     /// What a daemon would start from: the store, or before its first start the TypeScript daemon's file.
     pub fn current(config: &Config, rows: &Rows) -> anyhow::Result<Self> {
-        let file = state_file::read(&config.state_path);
+        let file = state_file::read(&config.state_path, None);
         if !rows.has_imported(Predecessor::TypeScriptDaemon) {
-            let Import { baselines, cursors, launches } = file?.unwrap_or_default();
+            let Import { baselines, cursors, launches, .. } = file?.unwrap_or_default();
             let cursors = cursors.into_iter().map(|(name, ids)| (name, ids.into_iter().collect())).collect();
             return Ok(Self { baselines: baselines.into_iter().collect(), cursors, launches });
         }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Job, LABEL, Manager};
+use super::{Job, Manager};
 use crate::util::template::render;
 
 const PLIST: &str = include_str!("../../../launchd/org.knowledge-medium.agent-dispatch.plist");
@@ -13,7 +13,7 @@ type Escapes = [(&'static str, &'static str); 3];
 const XML: Escapes = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")];
 const SYSTEMD: Escapes = [("\\", r"\x5c"), ("\"", r"\x22"), ("%", "%%")];
 
-pub fn plist(job: &Job, log: &str) -> String {
+pub fn plist(job: &Job, label: &str, log: &str) -> String {
     let element = |tag: &str, text: &str| format!("    <{tag}>{}</{tag}>", escape(text, XML));
     let command: Vec<_> = job.command.iter().map(|word| element("string", word)).collect();
     let variables = job.environment.iter();
@@ -22,7 +22,7 @@ pub fn plist(job: &Job, log: &str) -> String {
     render(
         PLIST,
         &[
-            ("label", LABEL),
+            ("label", label),
             ("command", &command.join("\n")),
             ("environment", &environment.join("\n")),
             ("log", &escape(log, XML)),
@@ -44,7 +44,7 @@ pub fn read_plist(text: &str) -> Option<Job> {
     })
 }
 
-pub fn unit(job: &Job) -> Result<String> {
+pub fn unit(job: &Job, name: &str) -> Result<String> {
     ensure!(
         !job.command.first().is_some_and(|program| program.contains(['"', '\'', '\\'])),
         "systemd cannot start a program with a quote or a backslash in its path; move km-agent-dispatch"
@@ -54,7 +54,10 @@ pub fn unit(job: &Job) -> Result<String> {
     let line =
         |(name, value): &(String, String)| format!("Environment={}", quoted(&format!("{name}={value}")));
     let environment: Vec<_> = job.environment.iter().map(line).collect();
-    Ok(render(UNIT, &[("command", &command.join(" ")), ("environment", &environment.join("\n"))]))
+    Ok(render(
+        UNIT,
+        &[("name", name), ("command", &command.join(" ")), ("environment", &environment.join("\n"))],
+    ))
 }
 
 pub fn read_unit(text: &str) -> Option<Job> {

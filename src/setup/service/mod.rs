@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -19,7 +19,7 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 pub use job::Job;
 pub use variables::{Variables, carried, left_behind};
 
-use crate::config::Paths;
+use crate::config::{Instance, Paths};
 use crate::limits::MAX_SMALL_FILE_BYTES;
 use crate::util::input_file;
 use crate::util::private_file;
@@ -27,7 +27,7 @@ use crate::util::text::clean_line;
 
 /// The TypeScript daemon's too, so that the two can never be loaded together.
 const LABEL: &str = "org.knowledge-medium.agent-dispatch";
-const UNIT: &str = "km-agent-dispatch.service";
+const NAME: &str = "km-agent-dispatch";
 /// launchd gives a job 20 s to end before SIGKILL.
 const UNLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
@@ -58,25 +58,48 @@ impl Manager {
 pub struct Service {
     pub manager: Manager,
     pub file: PathBuf,
+    /// Of the systemd unit and of launchd's log, without their endings.
+    name: String,
+    label: String,
     launchd_log: PathBuf,
 }
 
 impl Service {
-    pub fn new(manager: Manager, paths: &Paths) -> Self {
+    pub fn new(manager: Manager, paths: &Paths, instance: &Instance) -> Self {
+        let (name, label) = (instance.qualify(NAME), instance.qualify(LABEL));
         let file = match manager {
-            Manager::Launchd => paths.home.join(format!("Library/LaunchAgents/{LABEL}.plist")),
+            Manager::Launchd => paths.home.join(format!("Library/LaunchAgents/{label}.plist")),
             Manager::Systemd => {
                 let xdg = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-                xdg.unwrap_or_else(|| paths.home.join(".config")).join("systemd/user").join(UNIT)
+                xdg.unwrap_or_else(|| paths.home.join(".config")).join(format!("systemd/user/{name}.service"))
             }
         };
-        Self { manager, file, launchd_log: paths.home.join("Library/Logs/km-agent-dispatch.log") }
+        let launchd_log = paths.home.join(format!("Library/Logs/{name}.log"));
+        Self { manager, file, name, label, launchd_log }
+    }
+
+    /// The installed services that start a daemon on this config, whatever `instance` it has by now.
+    pub fn running_on(config_file: &Path, manager: Manager, paths: &Paths) -> impl Iterator<Item = Self> {
+        let plain = Self::new(manager, paths, &Instance::default());
+        let prefix = format!("{}-", plain.file.file_stem().unwrap_or_default().display());
+        let files = plain.file.parent().and_then(|folder| fs::read_dir(folder).ok());
+        let named = files.into_iter().flatten().flatten().map(|file| file.path()).filter_map(move |file| {
+            let name = file.file_stem()?.to_str()?.strip_prefix(&prefix)?;
+            Some(Self::new(manager, paths, &Instance::new(Some(name)).ok()?))
+                .filter(|named| named.file == file)
+        });
+        std::iter::once(plain).chain(named).filter(move |service| {
+            let its_file = service.installed_job().and_then(|job| job.config_file(&paths.home));
+            its_file.is_some_and(|its_file| is_same_file(&its_file, config_file))
+        })
     }
 
     pub fn render(&self, job: &Job) -> Result<String> {
         match self.manager {
-            Manager::Launchd => Ok(files::plist(job, &job::plain_text(self.launchd_log.as_os_str())?)),
-            Manager::Systemd => files::unit(job),
+            Manager::Launchd => {
+                Ok(files::plist(job, &self.label, &job::plain_text(self.launchd_log.as_os_str())?))
+            }
+            Manager::Systemd => files::unit(job, &self.name),
         }
     }
 
@@ -101,13 +124,13 @@ impl Service {
         match self.manager {
             Manager::Launchd => {
                 self.unload()?;
-                self.order(&["enable", &launchd_job()])?;
+                self.order(&["enable", &self.launchd_job()])?;
                 self.load()
             }
             Manager::Systemd => {
                 self.order(&["daemon-reload"])?;
-                self.order(&["enable", UNIT])?;
-                self.order(&["restart", UNIT])
+                self.order(&["enable", &self.unit()])?;
+                self.order(&["restart", &self.unit()])
             }
         }
     }
@@ -116,7 +139,7 @@ impl Service {
     pub fn uninstall(&self) -> Result<bool> {
         match self.manager {
             Manager::Launchd => self.unload()?,
-            Manager::Systemd if self.is_installed() => self.order(&["disable", "--now", UNIT])?,
+            Manager::Systemd if self.is_installed() => self.order(&["disable", "--now", &self.unit()])?,
             Manager::Systemd => {}
         }
         match fs::remove_file(&self.file) {
@@ -139,7 +162,7 @@ impl Service {
             }
             Manager::Systemd => {
                 self.order(&["daemon-reload"])?;
-                self.order(&["restart", UNIT])
+                self.order(&["restart", &self.unit()])
             }
         }
     }
@@ -175,8 +198,8 @@ impl Service {
     /// What the running daemon did get, wherever it came from. `None` if there is none to be read.
     pub fn live_variables(&self) -> Option<Variables> {
         let (answer, before_pid) = match self.manager {
-            Manager::Launchd => (self.ask(&["print", &launchd_job()]), "pid = "),
-            Manager::Systemd => (self.ask(&["show", "--property=MainPID", UNIT]), "MainPID="),
+            Manager::Launchd => (self.ask(&["print", &self.launchd_job()]), "pid = "),
+            Manager::Systemd => (self.ask(&["show", "--property=MainPID", &self.unit()]), "MainPID="),
         };
         let answer = String::from_utf8_lossy(&answer.ok()?.stdout).into_owned();
         let pid = answer.lines().find_map(|line| line.trim().strip_prefix(before_pid)?.parse().ok());
@@ -194,19 +217,27 @@ impl Service {
     pub fn is_running(&self) -> Result<bool> {
         Ok(match self.manager {
             Manager::Launchd => {
-                let state = self.ask(&["print", &launchd_job()])?.stdout;
+                let state = self.ask(&["print", &self.launchd_job()])?.stdout;
                 String::from_utf8_lossy(&state).lines().any(|line| line.trim() == "state = running")
             }
-            Manager::Systemd => self.ask(&["is-active", UNIT])?.status.success(),
+            Manager::Systemd => self.ask(&["is-active", &self.unit()])?.status.success(),
         })
     }
 
     /// A command that follows the log.
-    pub fn log_command(&self) -> &'static str {
+    pub fn log_command(&self) -> String {
         match self.manager {
-            Manager::Launchd => "tail -f ~/Library/Logs/km-agent-dispatch.log",
-            Manager::Systemd => "journalctl --user -fu km-agent-dispatch",
+            Manager::Launchd => format!("tail -f ~/Library/Logs/{}.log", self.name),
+            Manager::Systemd => format!("journalctl --user -fu {}", self.name),
         }
+    }
+
+    fn unit(&self) -> String {
+        format!("{}.service", self.name)
+    }
+
+    fn launchd_job(&self) -> String {
+        format!("{}/{}", launchd_domain(), self.label)
     }
 
     /// launchd would make the log readable by everybody.
@@ -216,7 +247,7 @@ impl Service {
     }
 
     fn is_loaded(&self) -> Result<bool> {
-        Ok(self.ask(&["print", &launchd_job()])?.status.success())
+        Ok(self.ask(&["print", &self.launchd_job()])?.status.success())
     }
 
     /// `bootstrap` can fail for a moment even after launchd has stopped listing the old job.
@@ -236,12 +267,12 @@ impl Service {
         if !self.is_loaded()? {
             return Ok(());
         }
-        let bootout = self.order(&["bootout", &launchd_job()]);
+        let bootout = self.order(&["bootout", &self.launchd_job()]);
         let began = Instant::now();
         while self.is_loaded()? {
             if began.elapsed() > UNLOAD_TIMEOUT {
                 bootout?;
-                anyhow::bail!("launchd has not stopped {LABEL} yet; try again");
+                anyhow::bail!("launchd has not stopped {} yet; try again", self.label);
             }
             thread::sleep(POLL_EVERY);
         }
@@ -279,6 +310,8 @@ fn launchd_domain() -> String {
     format!("gui/{}", rustix::process::getuid().as_raw())
 }
 
-fn launchd_job() -> String {
-    format!("{}/{LABEL}", launchd_domain())
+/// Either may be missing.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let resolved = |file: &Path| file.canonicalize().or_else(|_| path::absolute(file)).ok();
+    resolved(one) == resolved(other)
 }

@@ -7,8 +7,8 @@ use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Manager;
-use crate::agents::{Scrub, clis};
+use super::{Manager, Service};
+use crate::agents::{Scrub, clis, servers};
 use crate::config::{Billing, Config};
 use crate::util::check::Check;
 
@@ -87,7 +87,7 @@ pub fn carried() -> Result<Vec<(&'static str, OsString)>> {
 }
 
 /// A warning for each secret that a daemon started here would use, and that is not among the service's variables.
-pub fn left_behind(config: &Config, manager: Manager, service: &Variables) -> Vec<Check> {
+pub fn left_behind(config: &Config, service: &Service, variables: &Variables) -> Vec<Check> {
     let mut ways = BTreeMap::from_iter(SECRETS.iter().map(|&(name, way)| (name.to_owned(), way.to_owned())));
     for (name, _) in present(ADDRESSES).filter(|(_, address)| has_login(address)) {
         ways.insert(name.into(), "use an address with no login in it".into());
@@ -100,13 +100,19 @@ pub fn left_behind(config: &Config, manager: Manager, service: &Variables) -> Ve
     for (name, _) in env::vars_os().filter(|(name, _)| on_plan.removes(name) && !runs.removes(name)) {
         ways.insert(name.to_string_lossy().into(), "use the CLI's own login or the runner's `env`".into());
     }
+    for runner in config.watchers.iter().flat_map(|watcher| &watcher.runners) {
+        let names = servers::of(runner).iter().flat_map(|server| server.named_variables());
+        for name in names.filter(|name| runner.env.get(name).is_none()) {
+            ways.insert(name.into(), "put its value in `mcpServers`".into());
+        }
+    }
 
-    ways.retain(|name, _| variable(name).is_some() && !service.contains_key(OsStr::new(name)));
+    ways.retain(|name, _| variable(name).is_some() && !variables.contains_key(OsStr::new(name)));
     let warning = |(name, way): (String, String)| {
-        let by_hand = match manager {
+        let by_hand = match service.manager {
             Manager::Launchd => format!("after each login run `launchctl setenv {name} \"${name}\"`"),
             Manager::Systemd => {
-                "put it in a private EnvironmentFile= with `systemctl --user edit km-agent-dispatch`".into()
+                format!("put it in a private EnvironmentFile= with `systemctl --user edit {}`", service.name)
             }
         };
         Check::warn(

@@ -9,6 +9,7 @@ use super::rules::{Facts, GATES, Rules};
 use super::{Board, switch};
 use crate::config::{Config, Watcher};
 use crate::core::{Condition, Millis, Observation, Presence, Request, TaskId, Wall, wall_clock};
+use crate::sources::prompt;
 
 pub const DRY_RUN: &str = "dry-run";
 const UNREADABLE: &str = "unreadable";
@@ -156,6 +157,7 @@ impl<'a> WatchedBoard<'a> {
                 thread: id.clone(),
                 written_at: seen.issue.created_at,
                 digest: 0,
+                title: prompt::title(&seen.issue.title),
                 quiet_in: 0,
                 editing_for: 0,
                 session: None,

@@ -158,7 +158,7 @@ fn orders(text: Option<String>, at: &Key) -> Result<Option<String>, Problem> {
 }
 
 fn mail_dir(config: &Config) -> PathBuf {
-    config.state_path.with_file_name("agent-dispatch-mail")
+    config.own_path("agent-dispatch-mail")
 }
 
 /// By handle, so that renaming the watcher does not make old mail new.

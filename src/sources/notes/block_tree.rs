@@ -5,22 +5,15 @@ use std::sync::Arc;
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Backlinks;
 use super::forest::{Forest, Place};
 use super::properties::is_key_of_reply;
 use super::readiness::Attention;
-use super::reads::{Block, Link};
-use crate::config::{Delivery, Watcher};
+use super::reads::{Block, Link, Setting};
+use super::target::{Target, Trigger, writes_replies};
+use crate::config::Delivery;
 use crate::core::{Observation, Presence, Request, RunId, SessionId, Status, TaskId, Wall};
 use crate::km::links;
-
-/// A backlinks watcher, with the time from which its mentions count.
-#[derive(Clone, Copy)]
-pub struct Target<'a> {
-    pub watcher: &'a Watcher,
-    pub settings: &'a Backlinks,
-    pub since: Wall,
-}
+use crate::sources::prompt;
 
 /// What the rows know of a block.
 #[derive(Clone, Debug)]
@@ -30,6 +23,14 @@ pub struct Known {
     pub reply_key: Option<RunId>,
     pub is_open: bool,
     pub is_queued: bool,
+    /// Its place in the queue.
+    pub order: Wall,
+}
+
+impl Known {
+    pub fn expects_reply(&self, targets: &[Target]) -> bool {
+        targets.iter().all(|target| target.watcher.name != self.watcher || writes_replies(target.watcher))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +38,8 @@ pub struct BlockTree {
     pub root: Arc<Block>,
     /// What is around it was too much to read.
     pub oversize: bool,
+    /// What its prompt needs besides, if that was read with it.
+    pub setting: Option<Arc<Setting>>,
     forest: Arc<Forest>,
     place: Place,
 }
@@ -55,7 +58,7 @@ pub enum NoRequest {
 
 impl BlockTree {
     pub fn new(forest: &Arc<Forest>, place: Place, root: &Arc<Block>, oversize: bool) -> Self {
-        Self { root: root.clone(), oversize, forest: forest.clone(), place }
+        Self { root: root.clone(), oversize, setting: None, forest: forest.clone(), place }
     }
 
     /// The parent first.
@@ -78,6 +81,7 @@ impl BlockTree {
     }
 
     /// The watcher whose request this is: its earlier one if that still applies, else the first in the config.
+    /// A row task that gains a link to a watched page becomes a mention.
     pub fn target<'a>(&self, targets: &[Target<'a>], known: Option<&Known>) -> Result<Target<'a>, NoRequest> {
         if self.root.properties.is_reply() {
             return Err(NoRequest::Reply);
@@ -97,19 +101,26 @@ impl BlockTree {
         let is_taken_up = known.is_some_and(|known| known.is_open) || properties.status().is_open();
         let linked: Vec<Target> =
             targets.iter().filter(|target| self.mentions(&self.root, target)).copied().collect();
-        let current = linked.iter().filter(|target| is_taken_up || self.root.edited_at >= target.since);
+        let current =
+            linked.iter().filter(|target| is_taken_up || target.counts_link_at(self.root.edited_at));
         let by_precedence = |target: &&Target| {
             let mut executors = target.watcher.runners.iter().map(|runner| runner.agent);
             (target.watcher.name != earlier, !executors.any(|name| name == properties.text("agent:executor")))
         };
-        current.min_by_key(by_precedence).copied().ok_or_else(|| {
-            let is_referenced = |target: &Target| self.links_from(&self.root, target).next().is_some();
-            match (linked.is_empty(), targets.iter().any(is_referenced)) {
-                (false, _) => NoRequest::BeforeBaseline,
-                (true, true) => NoRequest::OnlyInCode,
-                (true, false) => NoRequest::NoLink,
-            }
-        })
+        let is_its_row = |target: &&Target| {
+            matches!(target.trigger, Trigger::Row(_))
+                && known.is_some_and(|known| known.is_open && known.watcher == target.watcher.name)
+        };
+        current.min_by_key(by_precedence).or_else(|| targets.iter().find(is_its_row)).copied().ok_or_else(
+            || {
+                let is_referenced = |target: &Target| self.links_from(&self.root, target).next().is_some();
+                match (linked.is_empty(), targets.iter().any(is_referenced)) {
+                    (false, _) => NoRequest::BeforeBaseline,
+                    (true, true) => NoRequest::OnlyInCode,
+                    (true, false) => NoRequest::NoLink,
+                }
+            },
+        )
     }
 
     pub fn observation(
@@ -123,13 +134,14 @@ impl BlockTree {
             return Observation::gone(self.root.id.as_str().into());
         }
         let presence = self.target(targets, known).map_or(Presence::Unrequested, |target| {
-            let wait = attention.wait_for(self, target.settings, now);
+            let wait = attention.wait_for(self, &target, now);
             let (session, runners) = self.session(target).unzip();
             Presence::Requested(Request {
                 watcher: target.watcher.name.clone(),
-                thread: self.thread(targets),
+                thread: target.page().map_or(self.root.id.as_str().into(), |_| self.thread(targets)),
                 written_at: self.root.edited_at,
                 digest: self.digest(),
+                title: self.title(target),
                 quiet_in: wait.quiet_in,
                 editing_for: wait.editing_for,
                 session,
@@ -137,8 +149,16 @@ impl BlockTree {
                 condition: None,
             })
         });
-        let lacks_reply = !self.oversize && known.is_some_and(|known| !self.has_reply(known.reply_key));
+        let lacks_reply = !self.oversize
+            && known.is_some_and(|known| known.expects_reply(targets) && !self.has_reply(known.reply_key));
         Observation { lacks_reply, ..self.root.properties.observation(&self.root.id, presence) }
+    }
+
+    /// Without the link, which every request has.
+    fn title(&self, target: Target) -> Option<String> {
+        let link = target.page().map(|page| format!("[[{page}]]")).unwrap_or_default();
+        let text = self.root.content.trim();
+        prompt::title(text.strip_prefix(&link).or_else(|| text.strip_suffix(&link)).unwrap_or(text))
     }
 
     fn has_reply(&self, run: Option<RunId>) -> bool {
@@ -149,7 +169,7 @@ impl BlockTree {
     }
 
     fn links_from<'a>(&'a self, block: &'a Block, target: &'a Target) -> impl Iterator<Item = &'a Link> {
-        block.links.iter().filter(|link| link.page == target.settings.target)
+        block.links.iter().filter(|link| target.page() == Some(&link.page))
     }
 
     pub fn mentions(&self, block: &Block, target: &Target) -> bool {
@@ -161,7 +181,8 @@ impl BlockTree {
     /// The topmost task block. One that has no status yet counts, so that the id does not change when it gets one.
     pub fn thread(&self, targets: &[Target]) -> TaskId {
         let is_task = |block: &&Block| {
-            let is_new = |target: &Target| block.edited_at >= target.since && self.mentions(block, target);
+            let is_new =
+                |target: &Target| target.counts_link_at(block.edited_at) && self.mentions(block, target);
             !block.properties.is_reply()
                 && !block.properties.is_comment_thread()
                 && (block.properties.status() != Status::None || targets.iter().any(is_new))
@@ -171,7 +192,7 @@ impl BlockTree {
 
     /// The nearest one, and the runners that could resume it: none are named if all could.
     fn session(&self, target: Target) -> Option<(SessionId, Vec<String>)> {
-        let resumes = target.settings.resume && target.watcher.delivery == Delivery::Spawn;
+        let resumes = target.resumes() && target.watcher.delivery == Delivery::Spawn;
         let nearest_first = std::iter::once(&*self.root).chain(self.ancestors());
         let pool = &target.watcher.runners;
         let (session, agent) = nearest_first.filter(|_| resumes).find_map(|block| {

@@ -61,10 +61,8 @@ pub async fn describe(client: &Client, tree: &BlockTree) -> Result<String, Bridg
         [json!(client.workspace()), json!(root.properties.text("annotation:target")), json!(ids.to_string())];
     match reads::only_row(client, SQL, &params).await {
         Ok(lookup) => Ok(render(root, comments, lookup)),
-        // These would happen again. After any other, waiting is better than paying for half a prompt.
-        Err(
-            error @ (BridgeError::Refused { .. } | BridgeError::TooLarge { .. } | BridgeError::BadAnswer(_)),
-        ) => {
+        // After any other error, waiting is better than paying for half a prompt.
+        Err(error) if error.would_recur() => {
             tracing::warn!("{} runs without its comment thread: {error}", tree.root.id);
             Ok(String::new())
         }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::config::values::{self, MAX_HOLD, MAX_PAUSE, Within, yes};
 use crate::config::{Checker, Problem, SourceSettings, Waits};
 use crate::core::Millis;
+use crate::sources::Tab;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +29,18 @@ pub struct Keys {
     /// Shape the reply as an outline of blocks.
     #[serde(default = "yes")]
     split_reply: bool,
+    /// The most characters of surrounding, cited and commenting blocks in a prompt.
+    #[serde(default)]
+    context_chars: Within<0, 200_000, 12_000>,
+    /// Give runs the block `Memory` on the target page. `true` creates it, and `false` leaves it out.
+    memory: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MemoryUse {
+    Never,
+    IfItExists,
+    Always,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,13 +53,30 @@ pub struct Backlinks {
     pub resume: bool,
     pub stream_reply: bool,
     pub split_reply: bool,
+    pub context_chars: usize,
+    pub memory: MemoryUse,
 }
 
 impl SourceSettings for Backlinks {
-    const NAME: &str = "backlinks";
+    const NAME: &str = Tab::BLOCK_SOURCE;
     const DESCRIPTION: &str = "Each new link to a page is a task.";
-    const PLACEHOLDERS: &[&str] =
-        &["content", "subtree", "ancestors", "thread", "blockId", "deepLink", "watcherName", "target"];
+    const PLACEHOLDERS: &[&str] = &[
+        "content",
+        "subtree",
+        "ancestors",
+        "thread",
+        "blockId",
+        "deepLink",
+        "watcherName",
+        "target",
+        "path",
+        "context",
+        "around",
+        "cited",
+        "comments",
+        "memory",
+        "now",
+    ];
     const NEEDS_ANSWERS: bool = false;
 
     type Keys = Keys;
@@ -66,6 +96,12 @@ impl SourceSettings for Backlinks {
             resume: keys.resume,
             stream_reply: keys.stream_reply,
             split_reply: keys.split_reply,
+            context_chars: keys.context_chars.0 as usize,
+            memory: match keys.memory {
+                None => MemoryUse::IfItExists,
+                Some(true) => MemoryUse::Always,
+                Some(false) => MemoryUse::Never,
+            },
         })
     }
 
@@ -95,6 +131,8 @@ mod tests {
             resume: true,
             stream_reply: false,
             split_reply: true,
+            context_chars: 12_000,
+            memory: MemoryUse::IfItExists,
         };
         assert_eq!(read(backlinks(json!({}))).unwrap().watchers[0].settings.get(), Some(&wanted));
     }

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::block_tree::{BlockTree, NoRequest, Target};
-use super::{Mentions, NAME};
+use super::block_tree::{BlockTree, NoRequest};
+use super::target::{Target, Trigger};
+use super::{Mentions, NAME, near_misses};
 use crate::config::Config;
-use crate::core::{Baseline, Gate, Millis, Status, TaskId, Wall, wall_clock};
+use crate::core::{Baseline, Gate, Machine, Millis, Status, TaskId, Wall, wall_clock};
 use crate::km::bridge::{Author, BridgeError};
 use crate::sources::Explanation;
 use crate::util::text;
@@ -14,7 +15,7 @@ use crate::util::text;
 const NOT_STARTED: Wall = Wall(Millis::MAX);
 
 impl Mentions {
-    async fn tree_of(&self, id: &TaskId) -> Result<Option<BlockTree>, BridgeError> {
+    pub(super) async fn tree_of(&self, id: &TaskId) -> Result<Option<BlockTree>, BridgeError> {
         // No sweep has brought the baselines if no daemon is running.
         let mut plan = self.context.ask(|machine| machine.plan(NAME)).await;
         let config = self.context.config();
@@ -22,20 +23,34 @@ impl Mentions {
             let unset = Baseline { watcher, fingerprint: None, since: NOT_STARTED, primed: false };
             plan.baselines.entry(unset.watcher.clone()).or_insert(unset);
         }
-        self.memory.lock().begin_sweep(&plan, &self.context.config());
+        self.cache.lock().begin_sweep(&plan, &self.context.config());
         let client = self.tab.connect().await?;
         Ok(self.read_trees(&client, &self.targets(&config), &[id.to_string()]).await?.remove(id.as_str()))
     }
 
     pub(super) async fn explain_block(&self, id: &TaskId) -> Result<Option<Explanation>, BridgeError> {
         let (tree, config) = (self.tree_of(id).await?, self.context.config());
-        let explain_tree = |tree: BlockTree| match explain(&tree, &self.targets(&config)) {
-            found if ["no-link", "other-watcher"].contains(&&*found.gate) => {
-                disabled(&tree, &config).unwrap_or(found)
-            }
-            found => found,
+        let Some(tree) = tree else { return Ok(None) };
+        let found = explain(&tree, &self.targets(&config));
+        Ok(Some(match &*found.gate {
+            "no-link" => self.passed_over_row(id).await.or_else(|| disabled(&tree, &config)).unwrap_or(found),
+            "other-watcher" => disabled(&tree, &config).unwrap_or(found),
+            _ => found,
+        }))
+    }
+
+    async fn passed_over_row(&self, id: &TaskId) -> Option<Explanation> {
+        const REASON: &str =
+            "its row is no task: the block is older than the baseline, or has had Ask Agent pressed";
+        let id = id.clone();
+        let seen_by = move |machine: &Machine| {
+            let mut of_rows =
+                machine.policy().watchers.iter().filter(|watcher| watcher.task_source.is_some());
+            let watcher = of_rows.find(|watcher| machine.rows().has_seen(&watcher.name, id.as_str()))?;
+            machine.rows().task(&id).is_none().then(|| watcher.name.clone())
         };
-        Ok(tree.map(explain_tree))
+        let watcher = Some(self.context.ask(seen_by).await?);
+        Some(Explanation { watcher, gate: "before-baseline".into(), reason: REASON.into() })
     }
 
     /// Writes what the app's Ask Agent does, so the block takes the ordinary path.
@@ -52,7 +67,7 @@ impl Mentions {
             return Ok(Some(Err(format!("{id} is no request: {}", explain(&tree, &targets).reason))));
         }
         let mut mentioned = targets.iter().filter(|target| tree.mentions(&tree.root, target));
-        if mentioned.all(|target| target.since == NOT_STARTED) {
+        if mentioned.all(|target| matches!(target.trigger, Trigger::Link { since: NOT_STARTED, .. })) {
             return Ok(Some(Err(format!("the watcher of {id} has never run; start the daemon first"))));
         }
         let properties = json!({"agent:status": "", "agent:attempts": 0, "agent:asked-at": wall_clock()});
@@ -62,7 +77,7 @@ impl Mentions {
     }
 }
 
-fn explain(tree: &BlockTree, targets: &[Target]) -> Explanation {
+pub fn explain(tree: &BlockTree, targets: &[Target]) -> Explanation {
     let properties = &tree.root.properties;
     let target = tree.target(targets, None);
     let claimant = Some(text::clean_line(properties.text("agent:watcher"), 100))
@@ -103,7 +118,19 @@ fn explain(tree: &BlockTree, targets: &[Target]) -> Explanation {
             "comment-thread",
             "it is a highlight or the root of a comment thread; a mention in a comment is a request".into(),
         ),
-        (Err(NoRequest::NoLink), _) => without_link(&tree.root.content, targets),
+        (Err(NoRequest::NoLink), _) => {
+            let pages = || targets.iter().filter_map(Target::page);
+            match near_misses::in_text(&tree.root.content, pages()) {
+                Some(found) => ("near-miss", found.reason),
+                None if pages().next().is_none() => {
+                    ("no-link", "no running daemon has taken it as a row".into())
+                }
+                None => {
+                    let links = Vec::from_iter(pages().map(|name| format!("[[{name}]]")));
+                    ("no-link", format!("it links to no watched page ({})", links.join(", ")))
+                }
+            }
+        }
     };
     let watcher = claimant.or_else(|| Some(target.ok()?.watcher.name.clone()));
     let others =
@@ -121,53 +148,4 @@ fn disabled(tree: &BlockTree, config: &Config) -> Option<Explanation> {
         config.disabled_watchers.iter().find(|watcher| watcher.trigger_page.iter().any(is_linked))?;
     let (gate, reason) = (Gate::Disabled.name().into(), "its watcher is disabled".into());
     Some(Explanation { watcher: Some(watcher.name.clone()), gate, reason })
-}
-
-fn without_link(content: &str, targets: &[Target]) -> (&'static str, String) {
-    let names = || targets.iter().map(|target| target.settings.target.as_str());
-    match names().find_map(|name| Some((near_miss(content, name)?, name))) {
-        Some((written, name)) => (
-            "near-miss",
-            format!(
-                "{} is not a link to [[{name}]]; the name must match exactly",
-                text::clean_line(&written, 100)
-            ),
-        ),
-        None => {
-            let pages: Vec<String> = names().map(|name| format!("[[{name}]]")).collect();
-            ("no-link", format!("it links to no watched page ({})", pages.join(", ")))
-        }
-    }
-}
-
-/// What the author probably meant for a link to `name`.
-fn near_miss(content: &str, name: &str) -> Option<String> {
-    let wanted = name.to_lowercase();
-    let is_near = |text: &str| {
-        let text = text.split('|').next().unwrap_or_default().trim().to_lowercase();
-        text.len() <= wanted.len() + 4 && strsim::damerau_levenshtein(&text, &wanted) <= 1
-    };
-    let mut links = content.split("[[").skip(1).filter_map(|rest| Some(rest.split_once("]]")?.0));
-    let mut tags = content.split_whitespace().filter(|word| word.starts_with(['#', '@', '[']));
-    (links.find(|link| *link != name && is_near(link)).map(|link| format!("[[{link}]]"))).or_else(|| {
-        let is_tag = |tag: &&str| {
-            !tag.contains(&format!("[[{name}]]")) && is_near(tag.trim_matches(|c: char| !c.is_alphanumeric()))
-        };
-        tags.find(is_tag).map(str::to_owned)
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::near_miss;
-
-    #[test]
-    fn near_misses_are_quoted() {
-        for written in
-            ["[[Claude]]", "[[ claude ]]", "[[claude|label]]", "[[cluade]]", "#claude", "@Claude", "[claude]"]
-        {
-            assert_eq!(near_miss(&format!("ask {written} this"), "claude").as_deref(), Some(written));
-        }
-        assert_eq!(near_miss("claude, [[clouds]] and [[claude]]", "claude"), None);
-    }
 }

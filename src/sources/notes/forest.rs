@@ -71,6 +71,12 @@ impl Forest {
         self.0.iter().map(|node| &node.block).enumerate()
     }
 
+    /// Every block, each with its depth.
+    pub fn reading_order(&self) -> impl Iterator<Item = (usize, &Block)> {
+        let tops = self.0.iter().enumerate().filter(|(_, node)| node.parent.is_none());
+        tops.flat_map(|(place, node)| iter::once((0, &*node.block)).chain(self.descendants(place)))
+    }
+
     /// The parent first.
     pub fn ancestors(&self, of: Place) -> impl Iterator<Item = &Block> {
         self.upwards(of).skip(1).map(|place| &*self.0[place].block)

@@ -1,16 +1,26 @@
-//! Backlinks watchers: a block that links to a watched page is a request, and the reply goes under it.
+//! Backlinks watchers: a block that links to a watched page is a request, and the reply goes under it. The
+//! row tasks of query watchers are blocks too, and are served here.
 
 mod block_tree;
+mod briefing;
+mod claim;
 mod comments;
 mod config;
+mod context;
+mod delivery;
 mod doctor;
+mod draft;
 mod explain;
 mod forest;
+mod memory;
+mod near_misses;
+mod preview;
 mod prompts;
 mod properties;
 mod readiness;
 mod reads;
 mod sweep;
+mod target;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -20,15 +30,17 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
-use self::block_tree::{BlockTree, Known, Target};
+use self::block_tree::{BlockTree, Known};
 pub use self::config::Backlinks;
+use self::config::MemoryUse;
 pub use self::doctor::has_page;
 pub use self::properties::Properties;
 use self::readiness::Attention;
-use self::reads::{Pages, Version};
+use self::reads::{Pages, Version, Wanted};
+use self::target::{Target, Trigger};
 use super::tab::switch;
 use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
-use crate::config::{Config, SourceSettings, Watcher};
+use crate::config::{Config, SourceSettings};
 use crate::core::{
     Address, Baseline, Job, KILL_SWITCH_PAGE, Observation, Plan, Renames, SendResult, State, Task, TaskId,
     ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
@@ -46,7 +58,7 @@ impl SourceKind for Backlinks {
     };
 
     fn start(context: Arc<Context>, tab: Arc<Tab>) -> Arc<dyn Source> {
-        Arc::new(Mentions { context, tab, memory: Mutex::default(), is_awaiting_author: Arc::default() })
+        Arc::new(Mentions { context, tab, cache: Mutex::default(), is_awaiting_author: Arc::default() })
     }
 
     fn looks_at(&self) -> String {
@@ -72,13 +84,13 @@ impl SourceKind for Backlinks {
 struct Mentions {
     context: Arc<Context>,
     tab: Arc<Tab>,
-    memory: Mutex<Memory>,
+    cache: Mutex<Cache>,
     /// Some request is still being written, so it matters where the user's editors go.
     is_awaiting_author: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct Cache {
     attention: Attention,
     /// What the latest read of trees said of the kill switch.
     halt: Option<String>,
@@ -87,6 +99,8 @@ struct Memory {
     config: Option<Arc<Config>>,
     /// What the last reading of each block found, so that one that has not changed is not read again.
     read: BTreeMap<String, (Version, Observation)>,
+    /// The latest finished row tasks, each with the version last seen. No link leads a sweep back to them.
+    finished_rows: BTreeMap<String, Version>,
     passed_over_since: Option<Instant>,
     /// The last sweep's trees and when it read them, which spare a claim that follows at once a read.
     recent: Option<(Instant, BTreeMap<String, BlockTree>)>,
@@ -99,11 +113,8 @@ struct Memory {
 
 impl Mentions {
     fn targets<'a>(&self, config: &'a Config) -> Vec<Target<'a>> {
-        let memory = self.memory.lock();
-        let target = |(watcher, settings): (&'a Watcher, _)| {
-            Some(Target { watcher, settings, since: memory.baselines.get(&watcher.name)?.since })
-        };
-        config.watchers_of().filter_map(target).collect()
+        let cache = self.cache.lock();
+        Target::all(config, |watcher| Some(cache.baselines.get(watcher)?.since))
     }
 
     async fn read_trees(
@@ -112,15 +123,35 @@ impl Mentions {
         targets: &[Target<'_>],
         roots: &[String],
     ) -> Result<BTreeMap<String, BlockTree>, BridgeError> {
+        self.read_for_prompts(client, targets, roots, &[]).await
+    }
+
+    /// The trees of `starting`, which are among the roots, come with their settings.
+    async fn read_for_prompts(
+        &self,
+        client: &Client,
+        targets: &[Target<'_>],
+        roots: &[String],
+        starting: &[String],
+    ) -> Result<BTreeMap<String, BlockTree>, BridgeError> {
         if roots.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let mut found = reads::surroundings(client, &pages(targets), roots).await?;
-        let mut memory = self.memory.lock();
-        memory.attention.update(found.editors, wall_clock());
-        memory.halt = halt(&found.pages);
+        let settings = || targets.iter().filter_map(Target::backlinks);
+        let wanted = Wanted {
+            roots: starting,
+            context_chars: settings().map(|settings| settings.context_chars).max().unwrap_or(0),
+            memories: settings()
+                .filter(|s| s.memory != MemoryUse::Never)
+                .map(|s| s.target.as_str())
+                .collect(),
+        };
+        let mut found = reads::surroundings(client, &pages(targets), roots, &wanted).await?;
+        let mut cache = self.cache.lock();
+        cache.attention.update(found.editors, wall_clock());
+        cache.halt = halt(&found.pages);
         for tree in found.trees.values_mut() {
-            Arc::make_mut(&mut tree.root).properties.follow(&memory.renames);
+            Arc::make_mut(&mut tree.root).properties.follow(&cache.renames);
         }
         Ok(found.trees)
     }
@@ -130,8 +161,9 @@ impl Mentions {
 fn pages(targets: &[Target]) -> Pages {
     let mut pages = Pages::from([(KILL_SWITCH_PAGE.to_owned(), None)]);
     for target in targets {
-        let since = pages.entry(target.settings.target.clone()).or_default();
-        *since = Some(since.map_or(target.since, |since| since.min(target.since)));
+        let Trigger::Link { settings, since } = target.trigger else { continue };
+        let earliest = pages.entry(settings.target.clone()).or_default();
+        *earliest = Some(earliest.map_or(since, |earliest| earliest.min(since)));
     }
     pages
 }
@@ -149,6 +181,7 @@ impl From<&Task> for Known {
             reply_key: task.attempts.reply_key,
             is_open: task.state() != State::Closed,
             is_queued: task.state().is_queued(),
+            order: task.ask.order,
         }
     }
 }
@@ -168,7 +201,7 @@ impl Source for Mentions {
         match self.look(plan).await {
             Ok(sweep) => findings.sweep = sweep,
             Err(error) => {
-                self.memory.lock().takes_replies = None;
+                self.cache.lock().takes_replies = None;
                 findings.sweep.obstacle = Some(self.tab.obstacle(&error).await);
             }
         }
@@ -194,6 +227,17 @@ impl Source for Mentions {
         self.explain_block(id).await.map_err(|error| error.to_string())
     }
 
+    async fn prompt(&self, id: &TaskId) -> Result<Option<Result<String, String>>, String> {
+        self.preview(id).await.map_err(|error| error.to_string())
+    }
+
+    async fn near_misses(&self) -> Vec<(String, Explanation)> {
+        let config = self.context.config();
+        let pages = Vec::from_iter(config.trigger_pages());
+        let found = async { near_misses::find(&self.tab.connect().await?, &pages).await };
+        found.await.unwrap_or_default()
+    }
+
     async fn ask_for(&self, id: &TaskId) -> Result<Option<Result<&'static str, String>>, String> {
         self.ask_agent(id).await.map_err(|error| error.to_string())
     }
@@ -203,7 +247,7 @@ impl Source for Mentions {
             Ok(outcome) => outcome,
             Err(error) => {
                 if error.is_unsupported() {
-                    self.memory.lock().takes_replies = None;
+                    self.cache.lock().takes_replies = None;
                 }
                 self.tab.failed(error).await
             }

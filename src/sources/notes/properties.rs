@@ -154,13 +154,12 @@ impl Properties {
         properties.set("activity", "");
         properties.set("activity-at", 0);
         properties.set("retry-at", 0);
-        // The app offers Retry only where it finds both of these.
+        // The app offers Retry only where it finds this.
         properties.set("watcher", task.watcher.as_str());
-        properties.set("watcher-kind", super::NAME);
         properties
     }
 
-    fn set(&mut self, key: &str, value: impl Into<Value>) {
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         self.0.insert(format!("agent:{key}"), value.into());
     }
 

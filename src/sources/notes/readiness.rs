@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Backlinks;
 use super::block_tree::BlockTree;
 use super::reads::{Block, Editor};
+use super::target::Target;
 use crate::core::{MINUTE, Millis, SECOND, Wall};
 
 /// Enter makes an empty block after the request, and Tab may be about to move it inside.
@@ -52,7 +52,7 @@ impl Attention {
         inside.map(|(_, active_at)| *active_at + edit_hold_ms - now).fold(0, Millis::max)
     }
 
-    pub fn wait_for(&self, tree: &BlockTree, settings: &Backlinks, now: Wall) -> Wait {
+    pub fn wait_for(&self, tree: &BlockTree, target: &Target, now: Wall) -> Wait {
         let last_edit = tree.request_blocks().map(|block| block.edited_at).max().unwrap_or_default();
         let asked_at = tree.root.properties.asked_at();
         if asked_at.is_some_and(|asked_at| (last_edit - asked_at).abs() <= ASK_WRITE_WITHIN) {
@@ -60,9 +60,9 @@ impl Attention {
         }
         let rest_left = |block: &Block| {
             let has_left = self.left_at.get(&block.id).is_some_and(|&left_at| left_at >= block.edited_at);
-            block.edited_at.min(now) + if has_left { settings.settle_ms } else { settings.quiet_ms } - now
+            block.edited_at.min(now) + target.rest_ms(has_left) - now
         };
-        let inside = tree.request_blocks().map(|block| self.hold_on(&block.id, settings.edit_hold_ms, now));
+        let inside = tree.request_blocks().map(|block| self.hold_on(&block.id, target.edit_hold_ms(), now));
         let just_after =
             self.editors.iter().filter(|(editor, _)| editor.empty_after.as_ref() == Some(&tree.root.id));
         let just_after =

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::block_tree::BlockTree;
+use super::context::{self, Excerpt};
 use super::forest::Forest;
+use super::memory::{self, Memory};
 use super::properties::{Properties, is_key_of_reply};
 use crate::core::{RunId, Wall};
 use crate::km::bridge::{BridgeError, Client};
@@ -67,6 +69,23 @@ pub struct Surroundings {
     pub trees: BTreeMap<String, BlockTree>,
 }
 
+/// Which roots may be about to run, and so need more for their prompts.
+#[derive(Default)]
+pub struct Wanted<'a> {
+    pub roots: &'a [String],
+    pub context_chars: usize,
+    /// The names of the pages whose memory is read.
+    pub memories: Vec<&'a str>,
+}
+
+/// What a prompt needs besides the request.
+#[derive(Debug)]
+pub struct Setting {
+    pub excerpts: Vec<Excerpt>,
+    /// Each page's id and memory, by its name.
+    pub pages: BTreeMap<String, (String, Option<Memory>)>,
+}
+
 /// One read of surroundings.
 #[derive(Deserialize)]
 struct Found {
@@ -81,6 +100,12 @@ struct Found {
     links: Vec<Link>,
     #[serde(deserialize_with = "from_text")]
     editors: Vec<Editor>,
+    /// By root.
+    #[serde(default, deserialize_with = "from_text")]
+    excerpts: BTreeMap<String, Vec<Excerpt>>,
+    /// By the page's name.
+    #[serde(default, deserialize_with = "from_text")]
+    memories: BTreeMap<String, Memory>,
 }
 
 /// How much a read takes in. A request that is too large is read with less, which still shows whether it asks for
@@ -161,6 +186,7 @@ pub async fn surroundings<'a>(
     client: &Client,
     pages: &Pages,
     roots: &'a [String],
+    for_prompts: &Wanted<'_>,
 ) -> Result<Surroundings, BridgeError> {
     let mut all = Surroundings::default();
     let mut wanted: BTreeSet<&str> = roots.iter().map(String::as_str).collect();
@@ -176,13 +202,34 @@ pub async fn surroundings<'a>(
         let (down, up) = reach.limits();
         // The query counts the text itself, since the bridge takes seconds to refuse a result.
         let limits = [json!(down), json!(up), json!(MAX_BODY_BYTES)];
-        let params = [[json!(client.workspace()), as_text(pages), as_text(&roots)], limits].concat();
-        match only_row::<Found>(client, SURROUNDINGS, &params).await {
-            Ok(found) if found.fits => {
+        let mut params = [[json!(client.workspace()), as_text(pages), as_text(&roots)], limits].concat();
+        let mut sql = SURROUNDINGS.to_owned();
+        let starting = Vec::from_iter(for_prompts.roots.iter().filter(|root| roots.contains(&root.as_str())));
+        if !starting.is_empty() && reach == Reach::Everything {
+            sql += &format!(", ({}) excerpts, ({}) memories", context::SQL, memory::SQL);
+            params.extend([
+                as_text(starting),
+                json!(for_prompts.context_chars),
+                as_text(&for_prompts.memories),
+            ]);
+        }
+        match only_row::<Found>(client, &sql, &params).await {
+            Ok(mut found) if found.fits => {
+                let page = |(name, id): &(String, String)| {
+                    (name.clone(), (id.clone(), found.memories.get(name).cloned()))
+                };
                 let forest = Arc::new(Forest::new(found.blocks, found.links));
                 for (place, root) in forest.blocks() {
-                    if root.is_whole && wanted.remove(root.id.as_str()) {
-                        let tree = BlockTree::new(&forest, place, root, reach != Reach::Everything);
+                    let excerpts = found.excerpts.remove(&root.id);
+                    // One that needs its setting is read again by itself, if this read did not ask for that.
+                    let is_complete = excerpts.is_some()
+                        || !for_prompts.roots.contains(&root.id)
+                        || roots.contains(&&*root.id);
+                    if root.is_whole && is_complete && wanted.remove(root.id.as_str()) {
+                        let mut tree = BlockTree::new(&forest, place, root, reach != Reach::Everything);
+                        tree.setting = excerpts.map(|excerpts| {
+                            Setting { excerpts, pages: found.pages.iter().map(page).collect() }.into()
+                        });
                         all.trees.insert(root.id.clone(), tree);
                     }
                 }

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::block_tree::{Known, Target};
+use super::block_tree::Known;
 use super::reads::{self, Candidate, Version};
-use super::{Memory, Mentions, NAME};
+use super::target::{Target, writes_replies};
+use super::{Cache, Mentions, NAME};
 use crate::config::{Config, Delivery};
-use crate::core::{Machine, Observation, Obstacle, Plan, Presence, Sweep, TaskId, wall_clock};
+use crate::core::{Machine, Observation, Obstacle, Plan, Presence, State, Sweep, Task, TaskId, wall_clock};
 use crate::km::bridge::{Author, BridgeError, Client};
 use crate::sources::tab::{Watch, switch};
 
@@ -20,8 +21,11 @@ const NOTES_WATCH: &str =
 
 /// An ancestor's move can turn a block into a request without touching it.
 const PASSED_OVER_FOR: Duration = Duration::from_secs(120);
+/// Of the new requests, and of the queue's first.
+const MAX_READ_AHEAD: usize = 8;
+const RUNS_LOOKED_BACK: usize = 100;
 
-impl Memory {
+impl Cache {
     pub(super) fn begin_sweep(&mut self, plan: &Plan, config: &Arc<Config>) {
         if self.baselines != plan.baselines || self.config.as_ref() != Some(config) {
             self.read.clear();
@@ -39,13 +43,15 @@ impl Mentions {
     pub(super) async fn look(&self, plan: Plan) -> Result<Sweep, BridgeError> {
         let client = self.tab.connect().await?;
         let config = self.context.config();
-        self.memory.lock().begin_sweep(&plan, &config);
+        self.cache.lock().begin_sweep(&plan, &config);
         let targets = self.targets(&config);
         let mut settled = self.settled().await;
+        let mut finished_rows = self.finished_rows(&targets).await;
 
         let by_id = plan.tasks.iter().map(TaskId::as_str).chain(plan.receipts.iter().map(String::as_str));
         let versions = settled.iter().map(|(id, (version, _))| (id.as_str(), version));
-        let also = by_id.map(|id| (id, &Version::Null)).chain(versions).collect();
+        let rows = finished_rows.iter().map(|(id, version)| (id.as_str(), version));
+        let also = rows.chain(by_id.map(|id| (id, &Version::Null))).chain(versions).collect();
         let mut found =
             reads::candidates(&client.unhurried(plan.is_routine), &super::pages(&targets), also).await?;
         self.watch(&client, &targets, &found.pages, &plan.receipts);
@@ -64,15 +70,24 @@ impl Mentions {
         };
 
         // An observation takes all its facts from one read, because the owner may undo between the two.
-        let mut to_read = BTreeMap::new();
+        let (mut to_read, mut new, mut queued) = (BTreeMap::new(), Vec::new(), Vec::new());
         for block in found.blocks {
             settled.remove(&block.id);
+            finished_rows.entry(block.id.clone()).and_modify(|version| version.clone_from(&block.version));
             if block.is_deleted() {
                 observations.push(Observation::gone(block.id.as_str().into()));
             } else if text_matters(&block, known.get(&block.id)) {
+                match known.get(&block.id).filter(|known| known.is_open) {
+                    None => new.push(block.id.clone()),
+                    // Its label says that it waits for something, which a routine sweep has not changed.
+                    Some(_) if plan.is_routine && block.properties.status().is_open() => {}
+                    Some(known) => queued.push((known.order, block.id.clone())),
+                }
                 to_read.insert(block.id, block.version);
             } else {
-                let lacks_reply = known.get(&block.id).is_some_and(|known| !block.has_reply(known.reply_key));
+                let lacks_reply = known
+                    .get(&block.id)
+                    .is_some_and(|known| known.expects_reply(&targets) && !block.has_reply(known.reply_key));
                 observations.push(Observation {
                     lacks_reply,
                     ..block.properties.observation(&block.id, Presence::Unread)
@@ -81,23 +96,29 @@ impl Mentions {
         }
 
         let read_at = Instant::now();
-        let trees =
-            self.read_trees(&client, &targets, &to_read.keys().cloned().collect::<Vec<String>>()).await?;
-        let (mut memory, now) = (self.memory.lock(), wall_clock());
+        // Those that may start at once come with what their prompts need, which spares their claims a read.
+        queued.sort();
+        let ahead = (2 * config.max_concurrent as usize).min(MAX_READ_AHEAD);
+        let starting = Vec::from_iter(
+            new.into_iter().take(ahead).chain(queued.into_iter().take(ahead).map(|(_, id)| id)),
+        );
+        let roots = Vec::from_iter(to_read.keys().cloned());
+        let trees = self.read_for_prompts(&client, &targets, &roots, &starting).await?;
+        let (mut cache, now) = (self.cache.lock(), wall_clock());
         for (id, tree) in &trees {
-            let observation = tree.observation(&targets, known.get(id), &memory.attention, now);
+            let observation = tree.observation(&targets, known.get(id), &cache.attention, now);
             settled
                 .extend(to_read.remove_entry(id).map(|(id, version)| (id, (version, observation.clone()))));
             observations.push(observation);
         }
-        if !memory.has_pointed_to_migrate && trees.values().any(|tree| tree.root.properties.is_unmigrated()) {
-            memory.has_pointed_to_migrate = true;
+        if !cache.has_pointed_to_migrate && trees.values().any(|tree| tree.root.properties.is_unmigrated()) {
+            cache.has_pointed_to_migrate = true;
             tracing::warn!(
                 "blocks that only claude-tasks has marked are passed over; stop the daemon and run \
                  `km-agent-dispatch migrate`"
             );
         }
-        (memory.read, memory.recent) = (settled, Some((read_at, trees)));
+        (cache.read, cache.recent, cache.finished_rows) = (settled, Some((read_at, trees)), finished_rows);
         let is_unfinished = |observation: &Observation| {
             observation.request().is_some_and(|r| r.quiet_in > 0 || r.editing_for > 0)
         };
@@ -113,7 +134,7 @@ impl Mentions {
 
     /// The blocks that need no reading until they change.
     async fn settled(&self) -> BTreeMap<String, (Version, Observation)> {
-        let mut read = std::mem::take(&mut self.memory.lock().read);
+        let mut read = std::mem::take(&mut self.cache.lock().read);
         if read.is_empty() {
             return read;
         }
@@ -125,6 +146,29 @@ impl Mentions {
         self.context.ask(keep_settled).await
     }
 
+    /// They are watched so that a status that comes back, by undo or with a restored block, is put right.
+    async fn finished_rows(&self, targets: &[Target<'_>]) -> BTreeMap<String, Version> {
+        if targets.iter().all(|target| target.page().is_some()) {
+            return BTreeMap::new();
+        }
+        let before = self.cache.lock().finished_rows.clone();
+        let latest = move |machine: &Machine| {
+            let runs = machine.rows().runs.values().rev().take(RUNS_LOOKED_BACK);
+            let is_finished_row = |task: &&Task| {
+                task.state() == State::Closed
+                    && machine
+                        .policy()
+                        .watcher(&task.watcher)
+                        .is_some_and(|policy| policy.task_source.is_some())
+            };
+            let tasks = runs.filter_map(|run| machine.rows().task(&run.task)).filter(is_finished_row);
+            tasks
+                .map(|task| (task.id.to_string(), before.get(task.id.as_str()).cloned().unwrap_or_default()))
+                .collect()
+        };
+        self.context.ask(latest).await
+    }
+
     /// A build that cannot take a reply is found out before one is paid for. The check replies under a block that
     /// cannot exist, which a build that knows the command refuses for that reason.
     async fn check_replies(
@@ -133,8 +177,12 @@ impl Mentions {
         targets: &[Target<'_>],
         has_work: bool,
     ) -> Result<BTreeMap<String, Obstacle>, BridgeError> {
-        let replying = || targets.iter().filter(|target| target.watcher.delivery == Delivery::Spawn);
-        let known = self.memory.lock().takes_replies.clone();
+        let replying = || {
+            targets
+                .iter()
+                .filter(|target| target.watcher.delivery == Delivery::Spawn && writes_replies(target.watcher))
+        };
+        let known = self.cache.lock().takes_replies.clone();
         let verdict = match known {
             _ if replying().next().is_none() => Ok(()),
             Some(verdict) if verdict.is_ok() || !has_work => verdict,
@@ -146,7 +194,7 @@ impl Mentions {
                     Err(error) if error.is_unsupported() => Err(error),
                     Err(error) => return Err(error),
                 };
-                self.memory.lock().takes_replies.insert(verdict).clone()
+                self.cache.lock().takes_replies.insert(verdict).clone()
             }
         };
         let obstacle = verdict.err().map(|error| Obstacle::new("tab-too-old", error));
@@ -157,7 +205,9 @@ impl Mentions {
     fn watch(&self, client: &Client, targets: &[Target], pages: &[(String, String)], pause_notes: &[String]) {
         let mut watches = Vec::new();
         let mut missing = Vec::new();
-        for Target { watcher, settings, .. } in targets {
+        for (watcher, settings) in
+            targets.iter().filter_map(|target| Some((target.watcher, target.backlinks()?)))
+        {
             match pages.iter().find(|(name, _)| *name == settings.target) {
                 Some((_, id)) => watches.push(Watch::always(
                     json!({"kind": "backlinks", "name": watcher.name, "targetId": id, "settleMs": settings.settle_ms}),
@@ -165,7 +215,7 @@ impl Mentions {
                 None => missing.push(settings.target.clone()),
             }
         }
-        let names: Vec<&str> = targets.iter().map(|target| target.settings.target.as_str()).collect();
+        let names: Vec<&str> = targets.iter().filter_map(Target::page).collect();
         watches.push(switch::watch(client, NAME, &names));
         watches.extend((!pause_notes.is_empty()).then(|| {
             Watch::always(json!({
@@ -176,13 +226,13 @@ impl Mentions {
         watches.push(Watch::editors(client, &self.is_awaiting_author));
         self.tab.watch(NAME, watches);
 
-        let mut memory = self.memory.lock();
-        for name in missing.iter().filter(|name| !memory.missing_pages.contains(name)) {
+        let mut cache = self.cache.lock();
+        for name in missing.iter().filter(|name| !cache.missing_pages.contains(name)) {
             tracing::warn!(
                 "the page \"{name}\" does not exist yet; the app makes it when you first link to it"
             );
         }
-        memory.missing_pages = missing;
+        cache.missing_pages = missing;
     }
 }
 

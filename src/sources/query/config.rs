@@ -5,9 +5,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::values::{self, MAX_HOLD, MAX_PAUSE, Within};
-use crate::config::{Checker, Problem, SourceSettings, Waits};
+use crate::config::{Checker, Problem, SourceSettings, Waits, Watcher};
 use crate::core::Millis;
 use crate::km::sql_check;
+use crate::util::template;
 
 const MAX_TABLES: usize = 8;
 
@@ -29,6 +30,12 @@ pub struct Keys {
     settle_ms: Option<Within<0, MAX_PAUSE>>,
     /// How long an idle editor inside the block of a new row holds it back.
     edit_hold_ms: Option<Within<0, MAX_HOLD>>,
+    /// Each new row is a task of its own, on the block that its `id` names.
+    #[serde(default)]
+    row_tasks: bool,
+    /// A row task's answer is written under its block.
+    #[serde(default)]
+    reply: bool,
 }
 
 fn blocks_table() -> Vec<String> {
@@ -44,12 +51,14 @@ pub struct Query {
     pub max_rows_per_fire: u32,
     pub settle_ms: Millis,
     pub edit_hold_ms: Millis,
+    pub row_tasks: bool,
+    pub reply: bool,
 }
 
 impl SourceSettings for Query {
     const NAME: &str = "query";
     const DESCRIPTION: &str = "New rows of a query are a task.";
-    const PLACEHOLDERS: &[&str] = &["newRows", "watcherName"];
+    const PLACEHOLDERS: &[&str] = &["newRows", "watcherName", "now", "row", "subtree", "blockId"];
     const NEEDS_ANSWERS: bool = false;
 
     type Keys = Keys;
@@ -80,7 +89,13 @@ impl SourceSettings for Query {
         for (index, table) in keys.tables.iter().enumerate() {
             values::word(table, "_", &at_tables.item(index))?;
         }
+        at.child("reply").require(
+            keys.row_tasks || !keys.reply,
+            r#"needs "rowTasks": true, since a batch of rows has no block to reply under"#,
+        )?;
         Ok(Self {
+            row_tasks: keys.row_tasks,
+            reply: keys.reply,
             sql,
             params: keys.params,
             tables: keys.tables,
@@ -88,6 +103,24 @@ impl SourceSettings for Query {
             settle_ms: keys.settle_ms.map_or(waits.settle_ms, Within::millis),
             edit_hold_ms: keys.edit_hold_ms.map_or(waits.edit_hold_ms, Within::millis),
         })
+    }
+
+    fn check_among(
+        watcher: &Watcher,
+        _: &[Watcher],
+        Checker { at, warnings, .. }: Checker,
+    ) -> Result<(), Problem> {
+        let used = template::placeholders(watcher.prompt.as_deref().unwrap_or_default());
+        let mut of_a_row = used.filter(|name| ["row", "subtree", "blockId"].contains(name));
+        if let Some(name) =
+            of_a_row.next().filter(|_| watcher.settings.get().is_some_and(|query: &Self| !query.row_tasks))
+        {
+            warnings.push(
+                at.child("prompt")
+                    .problem(format!(r#"{{{{{name}}}}} is filled in only with "rowTasks": true"#)),
+            );
+        }
+        Ok(())
     }
 
     fn needs_notes(&self) -> bool {
@@ -119,6 +152,8 @@ mod tests {
             max_rows_per_fire: 100,
             settle_ms: 250,
             edit_hold_ms: 120_000,
+            row_tasks: false,
+            reply: false,
         };
         assert_eq!(config.watchers[0].settings.get(), Some(&wanted));
     }
@@ -130,6 +165,7 @@ mod tests {
             (query(json!({"sql": "SELECT ?"})), "params: must match the SQL, which binds 1, but has 0"),
             (query(json!({"sql": "SELECT ?", "params": [[]]})), "params[0]: must be a string"),
             (query(json!({"tables": vec!["t"; 9]})), "tables: must list 1 to 8"),
+            (query(json!({"reply": true})), r#"reply: needs "rowTasks": true"#),
         ] {
             assert_refused(file, wanted);
         }
@@ -138,6 +174,12 @@ mod tests {
     #[test]
     fn a_query_for_every_workspace_is_a_warning() {
         assert_warns(query(json!({})), "c.json:1: watchers[0].sql: has no workspace_id");
+    }
+
+    #[test]
+    fn a_rows_placeholder_in_a_batchs_prompt_is_a_warning() {
+        let keys = json!({"sql": "SELECT workspace_id AS id FROM blocks", "prompt": "Do {{row}}"});
+        assert_warns(query(keys), "c.json:1: watchers[0].prompt: {{row}} is filled in only with");
     }
 
     #[test]

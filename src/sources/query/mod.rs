@@ -1,4 +1,5 @@
-//! Query watchers: the new rows of a SELECT, in batches.
+//! Query watchers: the new rows of a SELECT, in batches. With `rowTasks` this source only finds them, and the one
+//! for blocks serves each as a task.
 
 mod config;
 mod prompts;
@@ -20,7 +21,8 @@ use super::tab::{Tab, Watch, switch};
 use super::{Context, Findings, Source, SourceKind, reply};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
-    Arrivals, Baseline, Job, Millis, Plan, RunId, Task, UnreadyItem, WatcherPolicy, WriteResult, wall_clock,
+    Arrivals, Baseline, Job, Millis, Plan, RunId, Task, TaskId, UnreadyItem, WatcherPolicy, WriteResult,
+    wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::check::Check;
@@ -40,14 +42,18 @@ impl SourceKind for Query {
     }
 
     fn policy(&self, defaults: WatcherPolicy) -> WatcherPolicy {
-        WatcherPolicy {
+        let policy = WatcherPolicy {
             has_baseline: true,
             destination: Tab::DESTINATION.into(),
-            // A batch may have edited half of its rows, so one that failed is recorded and not tried again.
-            max_attempts: 1,
-            batch_size: self.max_rows_per_fire,
             reads_switch: true,
             ..defaults
+        };
+        match self.row_tasks {
+            true => {
+                WatcherPolicy { task_source: Some(Tab::BLOCK_SOURCE.into()), shows_status: true, ..policy }
+            }
+            // A batch may have edited half of its rows, so one that failed is recorded and not tried again.
+            false => WatcherPolicy { max_attempts: 1, batch_size: self.max_rows_per_fire, ..policy },
         }
     }
 
@@ -118,10 +124,14 @@ impl Queries {
         if !baseline.primed {
             return Ok(new.into_iter().map(|id| (id, String::new())).collect());
         }
+        let mut items = Vec::new();
+        if query.row_tasks {
+            let fit = reads::fit_for_tasks(client, baseline, &new).await?;
+            items.extend(new.extract_if(.., |id| !fit.contains(id)).map(|id| (id, String::new())));
+        }
         // Before the rows are read, so that their text is no older than the editor's leaving.
         unready.update(client, query, &new).await?;
         new.retain(|id| !unready.until.contains_key(id));
-        let mut items = Vec::new();
         let mut unread: Vec<&[String]> = new.chunks(ROWS_PER_READ).rev().collect();
         while let Some(ids) = unread.pop() {
             match (rows(client, query, ids).await, ids) {
@@ -181,6 +191,17 @@ impl Source for Queries {
     fn rest(&self) {
         self.unready.lock().clear();
         self.tab.watch(NAME, Vec::new());
+    }
+
+    async fn prompt(&self, id: &TaskId) -> Result<Option<Result<String, String>>, String> {
+        let (id, config) = (id.clone(), self.context.config());
+        let batch = self.context.ask(move |machine| {
+            let watcher = machine.rows().task(&id).filter(|task| task.source == NAME)?.watcher.clone();
+            Some((watcher, Vec::from_iter(machine.rows().items_of(&id).map(|(_, text)| text.clone()))))
+        });
+        Ok(batch
+            .await
+            .and_then(|(watcher, items)| Some(Ok(prompts::render(config.watcher(&watcher)?, &items)))))
     }
 
     async fn write(&self, task: &Task, job: Job) -> WriteResult {

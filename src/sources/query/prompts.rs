@@ -1,5 +1,6 @@
 //! The prompt for a batch of rows.
 
+use super::Query;
 use crate::config::{Delivery, Watcher};
 use crate::sources::prompt;
 
@@ -17,6 +18,11 @@ const CHANNEL_NOTE: &str =
 
 pub fn render(watcher: &Watcher, items: &[String]) -> String {
     let rows = format!("[\n{}\n]", items.join(",\n"));
-    let prompt = prompt::render(watcher, DEFAULT_PROMPT, prompt::FROM_NOTES, &[("newRows", &rows)]);
+    let mut values = vec![("newRows", rows.as_str())];
+    // A batch that was waiting when `rowTasks` was switched on meets a template for one row.
+    if watcher.settings.get().is_some_and(|query: &Query| query.row_tasks) {
+        values.extend([("row", &*rows), ("subtree", &rows), ("blockId", "(each row's `id`)")]);
+    }
+    let prompt = prompt::render(watcher, DEFAULT_PROMPT, prompt::FROM_NOTES, &values);
     prompt + if watcher.delivery == Delivery::Channel { CHANNEL_NOTE } else { "" }
 }

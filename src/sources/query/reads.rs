@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Query;
-use crate::core::Millis;
+use crate::core::{Baseline, Millis};
 use crate::km::bridge::{BridgeError, Client};
 use crate::sources::tab::Watch;
 use crate::util::json;
@@ -100,6 +100,30 @@ pub async fn rows(
         Some((id.clone(), text.unwrap_or_else(|| too_large(id))))
     };
     Ok(ids.iter().filter_map(item).collect())
+}
+
+/// Those of the ids that name a new block which nobody has claimed, or one that this watcher has.
+pub async fn fit_for_tasks(
+    client: &Client,
+    baseline: &Baseline,
+    ids: &[String],
+) -> Result<BTreeSet<String>, BridgeError> {
+    #[derive(Deserialize)]
+    struct Block {
+        id: String,
+    }
+    let mut fit = BTreeSet::new();
+    for ids in ids.chunks(super::ROWS_PER_READ) {
+        let params = [
+            json!(client.workspace()),
+            json!(ids).to_string().into(),
+            json!(baseline.since),
+            json!(baseline.watcher),
+        ];
+        let blocks: Vec<Block> = client.sql(include_str!("row_tasks.sql"), &params).await?;
+        fit.extend(blocks.into_iter().map(|block| block.id));
+    }
+    Ok(fit)
 }
 
 pub fn too_large(id: &str) -> String {

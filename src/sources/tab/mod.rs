@@ -13,8 +13,10 @@ pub use push::Watch;
 
 use self::bridge_starter::BridgeStarter;
 use super::Context;
-use crate::core::{Fact, Input, Obstacle, Order, WriteResult};
+use crate::config::Config;
+use crate::core::{Fact, Input, NoticeKind, Obstacle, Order, WriteResult};
 use crate::km::bridge::{BridgeError, Client, Identity, launch};
+use crate::util::hint;
 
 pub const WAKE_TAB: &str = "bring the app's tab to the front, or reload it";
 const ASK_BRIDGE_WITHIN: Duration = Duration::from_secs(2);
@@ -30,6 +32,8 @@ pub struct Tab {
 
 impl Tab {
     pub const DESTINATION: &str = "the app's tab";
+    /// The source that serves every task that is a block, whichever watcher has found it.
+    pub const BLOCK_SOURCE: &str = "backlinks";
 
     pub fn new(context: Arc<Context>, bridge: Client) -> Self {
         Self {
@@ -100,7 +104,7 @@ impl Tab {
             Ok(Ok(_)) => {
                 Some("the app's tab has stopped asking for commands; bring it forward, or reload it".into())
             }
-            Ok(Err(error)) => Some(error.to_string()),
+            Ok(Err(error)) => Some(hint::with_config(&error.to_string())),
             Err(_) => Some("the bridge does not answer".into()),
         }
     }
@@ -112,12 +116,12 @@ impl Tab {
     /// The gate that a failed sweep closes. The next sweep starts by connecting again.
     pub async fn obstacle(&self, error: &BridgeError) -> Obstacle {
         *self.connection.lock().await = None;
-        let gate = match error {
-            _ if error.is_read_only() => "read-only",
-            _ if error.is_unsupported() => "tab-too-old",
-            _ => "no-tab",
+        let (gate, notice) = match error {
+            _ if error.is_read_only() => ("read-only", None),
+            _ if error.is_unsupported() => ("tab-too-old", None),
+            _ => ("no-tab", Some(NoticeKind::NoTab)),
         };
-        Obstacle::new(gate, error)
+        Obstacle { notice, ..Obstacle::new(gate, hint::with_config(&error.to_string())) }
     }
 
     /// What a failed read or write means for the job that it was part of.
@@ -128,12 +132,12 @@ impl Tab {
         match error {
             _ if error.is_missing_block() => WriteResult::NoTarget,
             _ if error.may_have_applied() => WriteResult::Unknown(error.to_string()),
-            _ => WriteResult::NotApplied(error.to_string()),
+            _ => WriteResult::NotApplied(hint::with_config(&error.to_string())),
         }
     }
 
     /// Leaves nothing of ours running in the tab.
-    pub async fn clear_push(bridge: &Client) -> Result<(), BridgeError> {
-        push::register(bridge, Vec::new()).await.map(drop)
+    pub async fn clear_push(bridge: &Client, config: &Config) -> Result<(), BridgeError> {
+        push::register(bridge, &push::consumer(config), Vec::new()).await.map(drop)
     }
 }

@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Tab;
+use crate::config::Config;
 use crate::core::{MINUTE, Millis, SECOND, backoff, duration};
 use crate::km::bridge::{BridgeError, Client};
+use crate::util::hint;
 
-const CONSUMER: &str = "agent-dispatch";
 const LIFETIME: Millis = 10 * MINUTE;
 /// A registration dies with its tab, unannounced, so it is renewed long before it would expire.
 const RENEW_EVERY: Duration = Duration::from_secs(24);
@@ -64,7 +65,7 @@ impl Tab {
             let began = Instant::now();
             let error = self.listen(&request_sweep, &report).await;
             failures = if began.elapsed() > RENEW_EVERY { 1 } else { failures + 1 };
-            report(Some(error.to_string()));
+            report(Some(hint::with_config(&error.to_string())));
             // The sweep finds out whether the tab is gone, and so says why work waits.
             self.watches.borrow().keys().filter(|_| failures == 1).for_each(|source| request_sweep(source));
             changes.mark_unchanged();
@@ -76,6 +77,7 @@ impl Tab {
 
     async fn listen(&self, request_sweep: &impl Fn(&str), report: &impl Fn(Option<String>)) -> BridgeError {
         let mut changes = self.watches.subscribe();
+        let consumer = consumer(&self.context.config());
         let (mut after, mut renew_at) = (None, Instant::now() + RENEW_EVERY);
         loop {
             let is_renewal = Instant::now() >= renew_at;
@@ -89,7 +91,7 @@ impl Tab {
                     None => client.next_events(None).await?.next_seq,
                 };
                 let was_registered =
-                    register(&client.unhurried(is_renewal), distinct_specs(&watches)).await?;
+                    register(&client.unhurried(is_renewal), &consumer, distinct_specs(&watches)).await?;
                 if !was_registered || after.is_none() {
                     watches.keys().for_each(|source| request_sweep(source));
                 }
@@ -110,7 +112,7 @@ impl Tab {
                         return Ok(());
                     }
                     position = events.next_seq;
-                    for event in events.events.iter().filter(|event| event.consumer == CONSUMER) {
+                    for event in events.events.iter().filter(|event| event.consumer == consumer) {
                         let sources =
                             watches.iter().filter(|(_, list)| list.iter().any(|w| w.heeds(&event.watcher)));
                         sources.for_each(|(source, _)| request_sweep(source));
@@ -143,9 +145,14 @@ impl Watch {
     }
 }
 
+/// The tab keeps one list of watches under each such name.
+pub fn consumer(config: &Config) -> String {
+    config.instance.qualify("agent-dispatch")
+}
+
 /// Whether the tab had this very list already.
-pub async fn register(client: &Client, watchers: Vec<Value>) -> Result<bool, BridgeError> {
+pub async fn register(client: &Client, consumer: &str, watchers: Vec<Value>) -> Result<bool, BridgeError> {
     let command =
-        json!({"type": "watch-events", "consumer": CONSUMER, "ttlMs": LIFETIME, "watchers": watchers});
+        json!({"type": "watch-events", "consumer": consumer, "ttlMs": LIFETIME, "watchers": watchers});
     Ok(client.read(command).await?["unchanged"] == true)
 }

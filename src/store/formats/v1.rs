@@ -112,7 +112,9 @@ structs! {
     Condition { gate, reason, after_runner }
     Outcome { ending, at, text_in, session }
     Session { executor, id, model }
-    Run { id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended }
+    Run {
+        id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended; title
+    }
     Report { verdict, session, worked, has_text, usage; denied }
     Outage { cause, resets_at; model }
     Usage { input_tokens, cached_input_tokens, output_tokens, cost_micro_usd, cumulative, overage }
@@ -241,6 +243,7 @@ impl Task {
             runners,
             session,
             cancelled_at: None,
+            title: None,
         };
         let (last_run, current) =
             (run.filter(|_| phase.run().is_none()), CurrentPhase::from_store(phase, entered_at));

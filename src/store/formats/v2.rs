@@ -35,7 +35,7 @@ enums! {
     Topic { 0 Message { thread }, 1 Notice { kind, party, thread } }
     NoticeKind {
         0 Paused, 1 RunnerUnavailable, 2 BudgetExhausted, 3 Parked, 4 Failing, 5 NeedsYou, 6 StoreDamaged,
-        7 Overage, 8 PeerPaused, 9 Approval, 10 AccountChanged, 11 MayHaveAnswered,
+        7 Overage, 8 PeerPaused, 9 Approval, 10 AccountChanged, 11 MayHaveAnswered, 12 NoTab,
     }
     ThreadMessage { 0 Paused { key, wakes }, 1 Resumed { key, receipt } }
     CounterName { 0 Failures(watcher), 1 DailyCost, 2 DailyCostNotice, 3 HourlyBudgetNotice, 4 OverageNotice { runner } }
@@ -50,7 +50,7 @@ enums! {
 
 structs! {
     Task { id, source, watcher, peer, thread, current, ask, attempts, last_run, runner, stamp, previous }
-    Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session, cancelled_at }
+    Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session, cancelled_at, title }
     Attempts { count, claims, reply_key, session_is_lost, backoff, cut_off }
     Queued { claimed_elsewhere_until, condition, is_announced }
     Condition { gate, reason, after_runner }
@@ -59,7 +59,9 @@ structs! {
     Outcome { ending, at, text_in, session }
     Session { executor, id, model }
 
-    Run { id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended }
+    Run {
+        id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended, title
+    }
     Report { verdict, session, worked, has_text, usage, denied }
     Denial { tool, key }
     Outage { cause, resets_at, model }

@@ -115,6 +115,7 @@ pub fn of_format_1() -> Vec<Row> {
             thread: thread.clone(),
             ask: Ask {
                 cancelled_at: None,
+                title: None,
                 order: Wall(15),
                 digest: 16,
                 quiet_at: Steady(18),
@@ -166,6 +167,7 @@ pub fn of_format_1() -> Vec<Row> {
             attempt: 2,
             admitted_at: Steady(30),
             woke_thread: false,
+            title: None,
             ended: Some((
                 Wall(31),
                 Report {
@@ -244,7 +246,8 @@ pub fn latest() -> Vec<Row> {
             })),
             Row::Task(task) if task.state() == State::Waiting => {
                 let attempts = Attempts { cut_off: task.ask.session.clone(), ..task.attempts.clone() };
-                let ask = Ask { cancelled_at: Some(Wall(36)), ..task.ask.clone() };
+                let ask =
+                    Ask { cancelled_at: Some(Wall(36)), title: Some("plan".into()), ..task.ask.clone() };
                 added.push(Row::Task(Box::new(Task {
                     id: "cut off".into(),
                     ask,
@@ -253,10 +256,14 @@ pub fn latest() -> Vec<Row> {
                 })));
             }
             Row::Outbox(item) if matches!(item.topic, Topic::Notice { kind: NoticeKind::Paused, .. }) => {
-                added.extend([NoticeKind::AccountChanged, NoticeKind::MayHaveAnswered].map(|kind| {
-                    let topic = Topic::Notice { kind, party: item.party.clone(), thread: None };
-                    Row::Outbox(OutboxItem { topic, ..item.clone() })
-                }));
+                added.extend(
+                    [NoticeKind::AccountChanged, NoticeKind::MayHaveAnswered, NoticeKind::NoTab].map(
+                        |kind| {
+                            let topic = Topic::Notice { kind, party: item.party.clone(), thread: None };
+                            Row::Outbox(OutboxItem { topic, ..item.clone() })
+                        },
+                    ),
+                );
             }
             Row::Run(run) => {
                 let Some((at, report)) = run.ended.as_ref().filter(|(_, r)| r.verdict == Verdict::Lost)
@@ -272,7 +279,12 @@ pub fn latest() -> Vec<Row> {
                 added.extend(verdicts.into_iter().zip(40..).map(|(verdict, n)| {
                     let denied = Some(vec![Denial { tool: "Bash".into(), key: "allowedTools".into() }]);
                     let ended = Some((*at, Report { verdict, denied, ..report.clone() }));
-                    Row::Run(Box::new(Run { id: RunId::new(*at, n), ended, ..*run.clone() }))
+                    Row::Run(Box::new(Run {
+                        id: RunId::new(*at, n),
+                        ended,
+                        title: Some("plan".into()),
+                        ..*run.clone()
+                    }))
                 }));
             }
             _ => {}

@@ -3,6 +3,7 @@
 mod agents;
 mod bulk;
 mod dashboard;
+pub mod later_app;
 mod notes;
 mod owner;
 mod panel;

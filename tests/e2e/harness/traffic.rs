@@ -29,7 +29,8 @@ pub fn status_written(exchange: &Exchange) -> Option<&str> {
 
 /// The blocks whose text and surroundings it reads.
 pub fn blocks_read(exchange: &Exchange) -> Vec<String> {
-    let roots = exchange.command["params"][2].as_str().filter(|_| exchange.command["sql"] == SURROUNDINGS);
+    let is_read = exchange.command["sql"].as_str().is_some_and(|sql| sql.starts_with(SURROUNDINGS));
+    let roots = exchange.command["params"][2].as_str().filter(|_| is_read);
     roots.map_or_else(Vec::new, |roots| serde_json::from_str(roots).unwrap())
 }
 

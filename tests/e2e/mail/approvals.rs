@@ -108,10 +108,11 @@ fn a_request_lapses_after_a_day() {
 #[test]
 fn a_run_has_only_the_tools_that_graph_allows() {
     for (graph, listed, refusals) in
-        [("none", 1, [true, true]), ("read", 9, [false, true]), ("write", 14, [false, false])]
+        [("none", 1, [true, true]), ("read", 17, [false, true]), ("write", 28, [false, false])]
     {
         let (alice, bob) = pair(if graph == "none" { json!({}) } else { json!({"graph": graph}) });
         bob.pair(bob.notes.graph.token());
+        bob.notes.graph.extend(Some(crate::harness::later_app::answer));
         alice.open("hello");
         bob.order(&["--once"]);
         let page = &bob.notes.page;

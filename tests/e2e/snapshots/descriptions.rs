@@ -41,7 +41,9 @@ fn config_schema() {
 
 #[test]
 fn mcp_tools() {
-    let world = World::new();
+    let mut world = World::new();
+    // With no tab to ask, every tool is listed.
+    world.notes.graph.close_tab().unwrap();
     let peer = |graph| vec!["--graph", graph, "--thread", "alice/bob/t", "--approvals", "tmp"];
     let guard = ("KM_MCP_BLOCKED_WIKILINKS", r#"["claude"]"#.to_owned());
     let channel = ("KM_AGENT_DISPATCH_CHANNEL_PORT", vacant_port().to_string());

@@ -78,6 +78,17 @@ impl<'a> Redactor<'a> {
         for path in [home.canonicalize().unwrap(), home] {
             text = text.replace(path.to_str().unwrap(), "[home]");
         }
+        // In a prompt: the clock, and the blocks that happened to be near the request when it started.
+        for (start, end, label) in
+            [(". It is ", ":00).", ". It is [now]."), ("Between the <notes>", "</notes>", "[notes]")]
+        {
+            let mut parts = text.split(start);
+            let first = parts.next().unwrap().to_owned();
+            text = parts.fold(first, |all, part| match part.split_once(end) {
+                Some((_, rest)) => all + label + rest,
+                None => all + start + part,
+            });
+        }
         text = text.replace(self.world.notes.graph.url(), "[bridge]");
         text = text.replace(&format!("\"{}\"", env!("CARGO_PKG_VERSION")), "\"[version]\"");
         text = text.replace(concat!("version ", env!("CARGO_PKG_VERSION")), "version [version]");

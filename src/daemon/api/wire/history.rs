@@ -33,6 +33,7 @@ pub struct Run {
     pub overage: bool,
     pub includes_earlier_runs: bool,
     pub link: Option<String>,
+    pub request: Option<String>,
 }
 
 /// A tool that the run was not allowed to use, and the runner's key that would allow it.

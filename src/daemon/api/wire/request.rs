@@ -17,6 +17,8 @@ pub enum Request {
     Steer { steering: Steering },
     Mail { errand: MailCommand },
     Status,
+    NearMisses,
+    Prompt { id: String },
     Runs { filter: Filter },
     Run { id: String },
     Usage { filter: Filter, by: Grouping },
@@ -72,6 +74,12 @@ pub enum Decision {
 #[derive(Serialize, Deserialize)]
 pub struct Steered {
     pub message: String,
+}
+
+/// The answer to [`Request::Prompt`].
+#[derive(Serialize, Deserialize)]
+pub struct Prompt {
+    pub text: String,
 }
 
 /// The answer to [`Request::Backup`].

@@ -111,6 +111,7 @@ pub struct Running {
     pub elapsed_ms: Millis,
     pub thread: String,
     pub link: Option<String>,
+    pub request: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -119,6 +120,7 @@ pub struct Waiting {
     pub why: Explanation,
     pub thread: Option<String>,
     pub link: Option<String>,
+    pub request: Option<String>,
 }
 
 /// Why something waits, or why it is no open task.

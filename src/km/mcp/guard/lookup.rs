@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rules::{Block, Blocked, trim};
+use super::rules::{Block, Blocked};
 use super::{Change, Refusal};
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::json::parse_lossy;
@@ -22,9 +22,13 @@ const SUBTREE: &str = "WITH RECURSIVE tree(id) AS (SELECT ? UNION \
     WHERE child.deleted = 0 AND child.is_field_form IS NOT 1) \
     SELECT id, content, properties_json, references_json FROM tree CROSS JOIN blocks USING (id)";
 
-/// The names of the properties whose field row or value row is the block ?1, or a block whose id starts with ?2.
-const PROPERTIES: &str = "WITH named AS (SELECT id, parent_id FROM blocks WHERE id = ?1 \
-    UNION SELECT id, parent_id FROM blocks WHERE id >= ?2 AND id < ?2 || '~'), \
+/// The block and the siblings with its order key, if it has any such.
+const TIED: &str = "WITH tied AS (SELECT t.* FROM blocks b JOIN blocks t ON t.parent_id IS b.parent_id \
+    AND t.order_key = b.order_key AND t.workspace_id = b.workspace_id AND t.deleted = 0 WHERE b.id = ?) \
+    SELECT id, content, properties_json, references_json FROM tied WHERE (SELECT count(*) FROM tied) > 1";
+
+/// The names of the properties whose field row or value row is one of two blocks.
+const PROPERTIES: &str = "WITH named AS (SELECT id, parent_id FROM blocks WHERE id IN (?, ?)), \
     field(id) AS (SELECT id FROM named UNION SELECT parent_id FROM named) \
     SELECT d.properties_json ->> '$.\"property-schema:name\"' AS name FROM field CROSS JOIN blocks f USING (id) \
     LEFT JOIN blocks d ON d.id = f.reference_target_id WHERE f.is_field_form";
@@ -53,12 +57,15 @@ pub async fn touched_blocks(client: &Client, change: Change<'_>) -> Result<Vec<B
         references_json: String,
     }
     let (sql, id) = match change {
-        Change::Create { .. } => return Ok(Vec::new()),
+        Change::Create { .. } | Change::Append { .. } | Change::Name(_) | Change::Quote(_) => {
+            return Ok(Vec::new());
+        }
+        Change::Reorder { sibling } => (TIED, sibling),
         Change::Update { id, .. } | Change::Restore { id } => (BLOCK, id),
         Change::Move { id, .. } | Change::Delete { id } => (SUBTREE, id),
     };
     let rows: Vec<Row> = client.sql(sql, &[id.into()]).await?;
-    if rows.is_empty() {
+    if rows.is_empty() && change.block().is_some() {
         return Err(Refusal::NoSuchBlock(id.to_owned()));
     }
     let block = |row: Row| -> serde_json::Result<Block> {
@@ -79,7 +86,9 @@ pub async fn touched_properties(client: &Client, change: Change<'_>) -> Result<V
     struct Row {
         name: Option<String>,
     }
-    let id_start = change.place().map(|place| trim(place).trim_matches(['^', '(', ')']).to_ascii_lowercase());
-    let rows: Vec<Row> = client.sql(PROPERTIES, &[json!(change.block()), json!(id_start)]).await?;
+    let rows: Vec<Row> = match (change.block(), change.parent()) {
+        (None, None) => Vec::new(),
+        (block, parent) => client.sql(PROPERTIES, &[json!(block), json!(parent)]).await?,
+    };
     Ok(rows.into_iter().map(|row| row.name).collect())
 }

@@ -15,33 +15,66 @@ use super::BLOCKED_PAGES_VARIABLE;
 use crate::core::KILL_SWITCH_PAGE;
 use crate::km::bridge::{BridgeError, Client};
 
-/// A write, as far as the guard cares.
+/// A write, or a part of one, as far as the guard cares. Ids are full ones.
 #[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {
-    Create { parent: &'a str, content: &'a str, properties: Option<&'a Map<String, Value>> },
-    Update { id: &'a str, content: Option<&'a str>, properties: Option<&'a Map<String, Value>> },
-    Move { id: &'a str, parent: Option<&'a str> },
-    Delete { id: &'a str },
-    Restore { id: &'a str },
+    /// It has no `parent` if that is new too, or is the app's to choose.
+    Create {
+        parent: Option<&'a str>,
+        content: &'a str,
+        properties: Option<&'a Map<String, Value>>,
+    },
+    Update {
+        id: &'a str,
+        content: Option<&'a str>,
+        properties: Option<&'a Map<String, Value>>,
+    },
+    Move {
+        id: &'a str,
+        parent: Option<&'a str>,
+    },
+    Delete {
+        id: &'a str,
+    },
+    Restore {
+        id: &'a str,
+    },
+    /// Text that the app splits into blocks.
+    Append {
+        parent: Option<&'a str>,
+        markdown: &'a str,
+    },
+    /// A new page's name, which is its text too.
+    Name(&'a str),
+    /// A block is put beside this one. Siblings that share an order key with it get new keys, and a new edit time.
+    Reorder {
+        sibling: &'a str,
+    },
+    /// A passage that is copied to the root of a comment thread, where a link is no request.
+    Quote(&'a str),
 }
 
 impl<'a> Change<'a> {
+    /// New text that the app finds a place for.
+    pub fn text(content: &'a str) -> Self {
+        Self::Create { parent: None, content, properties: None }
+    }
+
     /// The existing block that is changed.
     fn block(self) -> Option<&'a str> {
         match self {
-            Self::Create { .. } => None,
             Self::Update { id, .. } | Self::Move { id, .. } | Self::Delete { id } | Self::Restore { id } => {
                 Some(id)
             }
+            _ => None,
         }
     }
 
-    /// Where the change puts a block. Later builds of the app take more than an id here: an id's start, or a page's name.
-    fn place(self) -> Option<&'a str> {
+    /// The existing block that gains a child.
+    fn parent(self) -> Option<&'a str> {
         match self {
-            Self::Create { parent, .. } => Some(parent),
-            Self::Move { parent, .. } => parent,
-            Self::Update { .. } | Self::Delete { .. } | Self::Restore { .. } => None,
+            Self::Create { parent, .. } | Self::Move { parent, .. } | Self::Append { parent, .. } => parent,
+            _ => None,
         }
     }
 }
@@ -95,17 +128,24 @@ impl Guard {
     }
 
     /// Looks the pages up anew each time, since the user can add an alias during a run.
-    pub async fn check(&self, client: &Client, change: Change<'_>) -> Result<(), Refusal> {
+    pub async fn check(&self, client: &Client, changes: &[Change<'_>]) -> Result<(), Refusal> {
         let names = self.names()?;
-        rules::check_task_state(change, self.closes_tasks)?;
+        changes.iter().try_for_each(|&change| rules::check_task_state(change, self.closes_tasks))?;
         let names = &[names, &[KILL_SWITCH_PAGE.to_owned()]].concat();
-        let (blocked, touched, properties) = tokio::try_join!(
-            lookup::blocked_pages(client, names),
-            lookup::touched_blocks(client, change),
-            lookup::touched_properties(client, change),
-        )?;
-        rules::check_property_rows(change, &properties)?;
-        blocked.check(change, &touched)
+        let look_up_blocks = async {
+            let mut touched = Vec::new();
+            for &change in changes {
+                let (blocks, properties) = tokio::try_join!(
+                    lookup::touched_blocks(client, change),
+                    lookup::touched_properties(client, change),
+                )?;
+                rules::check_property_rows(change, &properties)?;
+                touched.push(blocks);
+            }
+            Ok(touched)
+        };
+        let (blocked, touched) = tokio::try_join!(lookup::blocked_pages(client, names), look_up_blocks)?;
+        changes.iter().zip(touched).try_for_each(|(&change, touched)| blocked.check(change, &touched))
     }
 }
 

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
+use unicode_normalization::UnicodeNormalization;
 
 use super::{Change, Refusal};
-use crate::core::PAUSE_NOTE_KEY;
-use crate::km::links;
+use crate::core::{KILL_SWITCH_PAGE, PAUSE_NOTE_KEY};
+use crate::km::links::{self, trim};
 
 type Properties = Map<String, Value>;
 
@@ -30,8 +31,6 @@ pub struct Blocked {
     aliases: BTreeSet<String>,
     /// From a lower-case id to a name for messages.
     pages: BTreeMap<String, String>,
-    /// The names of the pages that do not exist.
-    missing: BTreeSet<String>,
 }
 
 pub fn check_task_state(change: Change, closes_tasks: bool) -> Result<(), Refusal> {
@@ -52,15 +51,25 @@ pub fn check_task_state(change: Change, closes_tasks: bool) -> Result<(), Refusa
 pub fn check_property_rows(change: Change, touched: &[Option<String>]) -> Result<(), Refusal> {
     let is_guarded =
         |name: &Option<String>| name.as_ref().is_none_or(|name| is_task_state(name) || name == ALIAS);
-    // The app takes a block whose whole text is `::` and a link for a field row.
-    let link = written(change).0.and_then(|text| trim(text).strip_prefix("::"));
-    let makes_field_row = link.is_some_and(|link| link.starts_with(['(', '[']) && link.ends_with([')', ']']));
+    let makes_field_row = match change {
+        // Any line can become a block, less the marks of a list, a quote or a to-do.
+        Change::Append { markdown, .. } => (markdown.split(['\n', '\r']))
+            .any(|line| is_field_row(line.trim_start_matches(|c: char| c != ':' && is_list_mark(c)))),
+        Change::Quote(text) => is_field_row(text),
+        _ => written(change).0.is_some_and(is_field_row),
+    };
     if makes_field_row || touched.iter().any(is_guarded) { Err(Refusal::PropertyRow) } else { Ok(()) }
 }
 
-/// The app trims with JavaScript, to which a byte order mark is white space too.
-pub fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+/// The app takes a block whose whole text is `::` and a link for a field row.
+fn is_field_row(text: &str) -> bool {
+    trim(text)
+        .strip_prefix("::")
+        .is_some_and(|link| link.starts_with(['(', '[']) && link.ends_with([')', ']']))
+}
+
+fn is_list_mark(c: char) -> bool {
+    !c.is_alphabetic() || c.eq_ignore_ascii_case(&'x')
 }
 
 fn is_task_state(key: &str) -> bool {
@@ -74,13 +83,11 @@ fn is_credit(key: &str) -> bool {
 
 impl Blocked {
     pub fn new(names: &[String], ids_and_aliases: impl IntoIterator<Item = (String, String)>) -> Self {
-        let all: BTreeSet<String> = names.iter().cloned().collect();
-        let mut blocked = Self { aliases: all.clone(), pages: BTreeMap::new(), missing: all };
+        let mut blocked = Self { aliases: names.iter().cloned().collect(), pages: BTreeMap::new() };
         for (id, alias) in ids_and_aliases {
             if names.contains(&alias) {
                 blocked.pages.insert(id.to_ascii_lowercase(), alias.clone());
             }
-            blocked.missing.remove(&alias);
             blocked.aliases.insert(alias);
         }
         blocked
@@ -94,15 +101,15 @@ impl Blocked {
             refuse(self.link_in_properties(properties), Refusal::Link)?;
             refuse(self.alias_in(properties), Refusal::Alias)?;
         }
-        change.place().map_or(Ok(()), |place| self.check_place(place))?;
+        match change {
+            Change::Name(name) => refuse(self.named(name), Refusal::Alias)?,
+            // A link creates its page, and the kill switch needs no more than that.
+            Change::Quote(text) if links::anywhere(text, KILL_SWITCH_PAGE) => {
+                return Err(Refusal::Link(KILL_SWITCH_PAGE.into()));
+            }
+            _ => {}
+        }
         touched.iter().try_for_each(|block| self.check_block(change, block))
-    }
-
-    /// A later app creates the page of a place `[[name]]` if it is missing, with the name as its text.
-    fn check_place(&self, place: &str) -> Result<(), Refusal> {
-        let name = trim(place).strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]"));
-        refuse(name.and_then(|name| self.missing.get(trim(name))), Refusal::Alias)?;
-        refuse(name.and_then(|name| self.link_in_text(name)), Refusal::Link)
     }
 
     fn check_block(&self, change: Change, block: &Block) -> Result<(), Refusal> {
@@ -115,17 +122,20 @@ impl Blocked {
             key.is_some_and(|key| key.starts_with(PAUSE_NOTE_KEY)).then_some(&block.id),
             Refusal::PauseNote,
         )?;
+        // Any edit makes an old mention look new, unless it has a status.
+        let has_status =
+            block.properties.get(STATUS).and_then(Value::as_str).is_some_and(|it| !it.is_empty());
         let disturbs_request = match change {
-            Change::Create { .. } | Change::Delete { .. } => false,
-            Change::Move { .. } | Change::Restore { .. } => true,
+            Change::Delete { .. } => false,
+            Change::Reorder { .. } => !has_status,
             Change::Update { content, properties, .. } => {
                 // A page's text is its title, so new text can rename the page.
                 let title = content.filter(|_| block.properties.contains_key(ALIAS));
-                refuse(title.and_then(|title| self.aliases.get(trim(title))), Refusal::Alias)?;
-                // Any edit makes an old mention look new, unless it has a status. A reply is no request.
-                let status = block.properties.get(STATUS).and_then(Value::as_str).unwrap_or_default();
-                status.is_empty() || properties.is_some_and(|properties| properties.contains_key(REPLY))
+                refuse(title.and_then(|title| self.named(title)), Refusal::Alias)?;
+                // A reply is no request.
+                !has_status || properties.is_some_and(|properties| properties.contains_key(REPLY))
             }
+            _ => true,
         };
         let page = disturbs_request.then(|| self.link_in_block(block)).flatten();
         refuse(page, |page| Refusal::Mention { id: block.id.clone(), page })
@@ -134,7 +144,11 @@ impl Blocked {
     /// Links inside code count: the app indexes them, and a query watcher would see them.
     fn link_in_text(&self, text: &str) -> Option<&String> {
         let by_id = || self.pages.iter().find(|(id, _)| links::anywhere(text, id)).map(|(_, name)| name);
-        self.aliases.iter().find(|alias| links::anywhere(text, alias)).or_else(by_id)
+        let composed = composed(text);
+        let is_linked = |alias: &&String| {
+            links::anywhere(text, alias) || links::anywhere(&composed, &self::composed(alias))
+        };
+        self.aliases.iter().find(is_linked).or_else(by_id)
     }
 
     /// The value of a reference property is a bare id.
@@ -158,16 +172,30 @@ impl Blocked {
     }
 
     fn alias_in(&self, properties: &Properties) -> Option<&String> {
-        let find = |alias: &str| self.aliases.get(alias).or_else(|| self.aliases.get(trim(alias)));
-        find_in_strings(properties.get(ALIAS)?, &find)
+        find_in_strings(properties.get(ALIAS)?, &|alias| self.named(alias))
     }
+
+    fn named(&self, name: &str) -> Option<&String> {
+        let name = composed(trim(name));
+        self.aliases.iter().find(|alias| composed(trim(alias)) == name)
+    }
+}
+
+/// An accent can be part of its letter or follow it, and a later app may take both for one name.
+fn composed(text: &str) -> String {
+    text.nfc().collect()
 }
 
 fn written(change: Change<'_>) -> (Option<&str>, Option<&Properties>) {
     match change {
         Change::Create { content, properties, .. } => (Some(content), properties),
         Change::Update { content, properties, .. } => (content, properties),
-        Change::Move { .. } | Change::Delete { .. } | Change::Restore { .. } => (None, None),
+        Change::Append { markdown: text, .. } | Change::Name(text) => (Some(text), None),
+        Change::Move { .. }
+        | Change::Delete { .. }
+        | Change::Restore { .. }
+        | Change::Reorder { .. }
+        | Change::Quote(_) => (None, None),
     }
 }
 

@@ -3,7 +3,7 @@ use std::os::unix::ffi::OsStrExt;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::rules::{Block, Blocked, check_task_state};
+use super::rules::{Block, Blocked, check_property_rows, check_task_state};
 use super::*;
 
 const PAGE: &str = "465370ce-fc19-436d-bfac-90bab0f2627c";
@@ -14,7 +14,7 @@ fn blocked() -> Blocked {
 }
 
 fn create<'a>(content: &'a str, properties: &'a Value) -> Change<'a> {
-    Change::Create { parent: "p", content, properties: properties.as_object() }
+    Change::Create { parent: Some("p"), content, properties: properties.as_object() }
 }
 
 fn update<'a>(content: Option<&'a str>, properties: &'a Value) -> Change<'a> {
@@ -69,21 +69,37 @@ fn no_block_takes_a_blocked_name() {
 }
 
 #[test]
-fn no_place_creates_a_blocked_page() {
-    for (parent, verdict) in [
-        ("[[not yet]]", Err(Refusal::Alias("not yet".into()))),
-        (" [[ not yet ]] ", Err(Refusal::Alias("not yet".into()))),
-        ("\u{feff}[[not yet\u{feff}]]", Err(Refusal::Alias("not yet".into()))),
-        ("[[about [[claude]]]]", Err(Refusal::Link("claude".into()))),
-        ("[[claude]]", Ok(())),
-        ("[[another]]", Ok(())),
+fn no_new_page_has_a_blocked_name_or_links_to_one() {
+    for (name, verdict) in [
+        ("not yet", Err(Refusal::Alias("not yet".into()))),
+        (" not yet\u{feff}", Err(Refusal::Alias("not yet".into()))),
+        ("about [[claude]]", Err(Refusal::Link("claude".into()))),
+        ("another", Ok(())),
     ] {
-        let changes = [
-            Change::Create { parent, content: "", properties: None },
-            Change::Move { id: "b", parent: Some(parent) },
-        ];
-        changes.into_iter().for_each(|change| assert_eq!(blocked().check(change, &[]), verdict, "{parent}"));
+        assert_eq!(blocked().check(Change::Name(name), &[]), verdict, "{name}");
     }
+}
+
+#[test]
+fn an_accent_hides_no_name_however_it_is_written() {
+    let spellings = ["Ren\u{e9}", "Rene\u{301}"];
+    for (name, written) in [(spellings[0], spellings[1]), (spellings[1], spellings[0])] {
+        let blocked = Blocked::new(&[name.into()], []);
+        assert_eq!(
+            blocked.check(Change::text(&format!("[[{written}]]")), &[]),
+            Err(Refusal::Link(name.into()))
+        );
+        assert_eq!(blocked.check(Change::Name(written), &[]), Err(Refusal::Alias(name.into())));
+    }
+}
+
+#[test]
+fn no_line_of_markdown_is_a_field_row() {
+    let verdict = |markdown| check_property_rows(Change::Append { parent: None, markdown }, &[]);
+    for markdown in ["a\n::[[p]]", "- a\r\n  - ::((p))\r\n- b", "1. ::[[p]]", "- [x] ::[[p]]"] {
+        assert_eq!(verdict(markdown), Err(Refusal::PropertyRow), "{markdown}");
+    }
+    assert_eq!(verdict("- see a::[b]\n- ::1 (loopback)"), Ok(()));
 }
 
 #[test]
@@ -95,27 +111,28 @@ fn each_change_to_each_kind_of_block() {
         Change::Move { id: "b", parent: None },
         Change::Restore { id: "b" },
         Change::Delete { id: "b" },
+        Change::Reorder { sibling: "b" },
     ];
     let (yes, no) = (true, false);
     for (block, allowed) in [
-        (block("plain", json!({})), [yes; 5]),
-        (block("[[claude]]", json!({})), [no, no, no, no, yes]),
-        (block("[[claude]]", json!({"agent:status": ""})), [no, no, no, no, yes]),
-        (block("[[claude]]", json!({"agent:status": "done"})), [yes, no, no, no, yes]),
-        (block("", json!({"assignee": PAGE})), [no, no, no, no, yes]),
+        (block("plain", json!({})), [yes; 6]),
+        (block("[[claude]]", json!({})), [no, no, no, no, yes, no]),
+        (block("[[claude]]", json!({"agent:status": ""})), [no, no, no, no, yes, no]),
+        (block("[[claude]]", json!({"agent:status": "done"})), [yes, no, no, no, yes, yes]),
+        (block("", json!({"assignee": PAGE})), [no, no, no, no, yes, no]),
         (
             Block { references: json!([{"id": PAGE}]), ..block("[[old name]]", json!({})) },
-            [no, no, no, no, yes],
+            [no, no, no, no, yes, no],
         ),
         (
             Block {
                 references: json!([{"id": PAGE, "sourceField": "attribution:editors"}]),
                 ..block("credits the agent", json!({"attribution:editors": [PAGE]}))
             },
-            [yes; 5],
+            [yes; 6],
         ),
-        (Block { id: PAGE.into(), ..Block::default() }, [no; 5]),
-        (block("", json!({"alias": ["not yet"]})), [no; 5]),
+        (Block { id: PAGE.into(), ..Block::default() }, [no; 6]),
+        (block("", json!({"alias": ["not yet"]})), [no; 6]),
     ] {
         let touched = [Block::default(), block];
         assert_eq!(changes.map(|change| blocked().check(change, &touched).is_ok()), allowed, "{touched:?}");

@@ -1,17 +1,27 @@
-//! Carrying out a tool call as a bridge command.
+//! Carrying out a tool call as bridge commands.
+//!
+//! Nothing about the tab is remembered: a call tries the later app's command, and does without it if the tab lacks
+//! it. So a tab that is reloaded or replaced during a run needs no new server.
 
+mod append;
+mod names;
+mod offer;
+mod pages;
+mod reads;
 #[cfg(test)]
 mod tests;
+mod views;
+mod writes;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use std::time::Duration;
+
+use serde_json::Value;
 
 use super::call::Call;
-use super::guard::{Change, Guard, Refusal};
-use crate::km::bridge::{Author, BridgeError, Client, parse_value};
-use crate::km::outline;
-use crate::km::sql_check::{self, SqlError};
+use super::guard::{Guard, Refusal};
+use crate::core::{Millis, wall_clock};
+use crate::km::bridge::{BridgeError, Client};
+use crate::km::sql_check::SqlError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ToolError {
@@ -25,111 +35,101 @@ pub enum ToolError {
     Bridge(#[from] BridgeError),
     #[error("there is no block {0}; it may have been deleted")]
     NoSuchBlock(String),
+    #[error(
+        "{0:?} names no block, page or day; find it with `page` or `search`. A write to [[{0}]] creates that page"
+    )]
+    NoSuchName(String),
+    #[error("there is no page {0:?} yet")]
+    NoSuchPage(String),
+    #[error("nothing was written: the block's text is not `expectedContent`; read it again")]
+    Stale,
+    #[error(
+        "this build of the app cannot take `{0}`; leave it out, or have the user reload the tab to update it"
+    )]
+    LaterArgument(&'static str),
+    #[error(
+        "this build of the app cannot hand out attachments; tell the user that you could not see it, and that \
+         reloading the tab updates the app"
+    )]
+    NoMedia,
+    #[error(
+        "only the first {written} of {count} blocks were added, so read before you add the rest: {cause}"
+    )]
+    Partial { written: usize, count: usize, cause: String },
+}
+
+/// What the model gets.
+#[derive(Debug)]
+pub struct Reply {
+    pub text: String,
+    pub image: Option<Image>,
+}
+
+#[derive(Debug)]
+pub struct Image {
+    pub mime: String,
+    pub base64: String,
+}
+
+impl From<String> for Reply {
+    fn from(text: String) -> Self {
+        Self { text, image: None }
+    }
+}
+
+impl From<Value> for Reply {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::String(text) => text.into(),
+            value => value.to_string().into(),
+        }
+    }
 }
 
 pub struct Tools {
     client: Client,
     guard: Option<Guard>,
+    started_ms: Millis,
+    max_append_duration: Duration,
+    /// Models call tools side by side. Two edits of one block would lose one, or add up to a link that neither had.
+    writing: tokio::sync::Mutex<()>,
 }
 
 impl Tools {
     pub fn new(client: Client, guard: Option<Guard>) -> Self {
-        Self { client, guard }
+        Self {
+            client,
+            guard,
+            started_ms: wall_clock().0,
+            max_append_duration: append::MAX_DURATION,
+            writing: Default::default(),
+        }
     }
 
-    /// The text that the model gets.
-    pub async fn call(&self, name: &str, arguments: Value) -> Result<String, ToolError> {
-        let value = match Call::parse(name, arguments).map_err(ToolError::BadCall)? {
-            Call::Subtree { root_id, include_properties } => {
-                return self.subtree(root_id, include_properties.unwrap_or(true)).await;
+    pub async fn call(&self, name: &str, arguments: Value) -> Result<Reply, ToolError> {
+        match Call::parse(name, arguments).map_err(ToolError::BadCall)? {
+            Call::Read(call) => self.read(call).await,
+            Call::Write(call) => {
+                let _turn = self.writing.lock().await;
+                Ok(self.write(call).await?.into())
             }
-            Call::GetBlock { id } => self.client.read(json!({"type": "get-block", "id": id})).await?,
-            Call::Backlinks { id } => {
-                let mut found = self.client.read(json!({"type": "backlinks", "id": id})).await?;
-                found.get_mut("backlinks").map(Value::take).unwrap_or(found)
-            }
-            Call::Page { name } => self.client.read(json!({"type": "page", "name": name})).await?,
-            Call::DailyNote { date } => self.client.read(json!({"type": "daily-note", "date": date})).await?,
-            Call::Search { query, limit } => {
-                self.client
-                    .read(without_nulls(json!({"type": "search", "query": query, "limit": limit})))
-                    .await?
-            }
-            Call::SqlQuery { sql, params } => {
-                Value::Array(self.client.sql(&sql_check::read_only(&sql)?, &params).await?)
-            }
-            Call::CreateBlock { parent_id, content, properties } => {
-                let command = json!({
-                    "type": "create-block", "parentId": parent_id, "content": content, "properties": properties,
-                });
-                let change =
-                    Change::Create { parent: &parent_id, content: &content, properties: properties.as_ref() };
-                self.write(change, without_nulls(command)).await?
-            }
-            Call::UpdateBlock { id, content, properties } => {
-                let command =
-                    json!({"type": "update-block", "id": id, "content": content, "properties": properties});
-                let change =
-                    Change::Update { id: &id, content: content.as_deref(), properties: properties.as_ref() };
-                self.write(change, without_nulls(command)).await?
-            }
-            Call::MoveBlock { id, parent_id, position } => {
-                let command =
-                    json!({"type": "move-block", "id": id, "parentId": parent_id, "position": position});
-                self.write(Change::Move { id: &id, parent: parent_id.as_deref() }, command).await?
-            }
-            Call::DeleteBlock { id } => {
-                self.write(Change::Delete { id: &id }, json!({"type": "delete-block", "id": id})).await?
-            }
-            Call::RestoreBlock { id } => {
-                self.write(Change::Restore { id: &id }, json!({"type": "restore-block", "id": id})).await?
-            }
-        };
-        Ok(value.to_string())
-    }
-
-    async fn write(&self, change: Change<'_>, command: Value) -> Result<Value, ToolError> {
-        if let Some(guard) = &self.guard {
-            guard.check(&self.client, change).await?;
         }
-        Ok(self.client.write(command, Author::Tool).await?)
-    }
-
-    async fn subtree(&self, root_id: String, include_properties: bool) -> Result<String, ToolError> {
-        #[derive(Deserialize)]
-        struct Block {
-            id: String,
-            depth: usize,
-            content: String,
-            /// Parsed a block at a time, so that a subtree of many blocks needs no limit on its values.
-            properties: Option<Box<RawValue>>,
-        }
-        let malformed = |_| BridgeError::BadAnswer("a subtree is not a list of blocks".into());
-        let command = json!({"type": "get-subtree", "rootId": root_id});
-        let blocks: Vec<Block> =
-            serde_json::from_str(&self.client.read_json(command).await?).map_err(malformed)?;
-        if blocks.is_empty() {
-            return Err(ToolError::NoSuchBlock(root_id));
-        }
-        let line = |Block { id, depth, content, properties }| {
-            let shown = properties.filter(|_| include_properties);
-            let properties: Option<Map<String, Value>> =
-                shown.map(|text| parse_value(text.get())).transpose()?;
-            Ok(outline::render([outline::Line {
-                id: &id,
-                depth,
-                content: &content,
-                properties: properties.as_ref(),
-            }]))
-        };
-        Ok(blocks.into_iter().map(line).collect::<Result<Vec<String>, BridgeError>>()?.join("\n"))
     }
 }
 
-/// The app takes a missing field for "leave it", but refuses a null.
-fn without_nulls(mut command: Value) -> Value {
-    if let Some(fields) = command.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
+/// Sends a read that only a later app has. An older bridge takes it for a write, and refuses a read-only token.
+async fn read_later(client: &Client, command: Value) -> Result<Value, BridgeError> {
+    let kind = command["type"].as_str().unwrap_or_default().to_owned();
+    match client.read(command).await {
+        Err(BridgeError::ReadOnly) => Err(BridgeError::Unsupported { command: kind }),
+        outcome => outcome,
     }
-    command
+}
+
+/// `None` if the tab lacks the command, which then has changed nothing.
+fn if_supported(outcome: Result<Value, BridgeError>) -> Result<Option<Value>, BridgeError> {
+    match outcome {
+        Err(BridgeError::Unsupported { .. }) => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }

@@ -27,7 +27,7 @@ impl Notes {
     }
 
     async fn call(&self, tool: &str, arguments: Value) -> Value {
-        serde_json::from_str(&self.tools.call(tool, arguments).await.unwrap()).unwrap()
+        serde_json::from_str(&self.tools.call(tool, arguments).await.unwrap().text).unwrap()
     }
 
     /// Also checks that the notes are as they were.
@@ -59,12 +59,12 @@ async fn every_tool_works_with_and_without_the_guard() {
         let position = json!({"kind": "before", "siblingId": first});
         notes.call("move_block", json!({"id": id, "parentId": page, "position": position})).await;
 
-        let outline = notes.tools.call("subtree", json!({"rootId": page})).await.unwrap();
+        let outline = notes.tools.call("subtree", json!({"rootId": page})).await.unwrap().text;
         assert!(
             outline.ends_with(&format!("\n  - [{id}] kumquat\\njam {{\"jars\":2}}\n  - [{first}] first"))
         );
         let bare = notes.tools.call("subtree", json!({"rootId": id, "includeProperties": false})).await;
-        assert_eq!(bare.unwrap(), format!("- [{id}] kumquat\\njam"));
+        assert_eq!(bare.unwrap().text, format!("- [{id}] kumquat\\njam"));
         assert_eq!(notes.call("search", json!({"query": "kumquat"})).await["results"][0]["id"], id);
         assert_eq!(notes.call("page", json!({"name": "Notes"})).await["match"]["id"], *page);
         assert_eq!(notes.call("daily_note", json!({"date": "2026-06-18"})).await["iso"], "2026-06-18");
@@ -181,4 +181,14 @@ async fn a_note_that_credits_the_watched_page_can_be_edited_and_moved() {
     let note = note.unwrap()["id"].take();
     notes.call("update_block", json!({"id": note, "content": "edited"})).await;
     assert_eq!(notes.call("move_block", to_top_level(note.as_str().unwrap())).await["content"], "edited");
+}
+
+#[tokio::test]
+async fn an_append_that_runs_out_of_time_stops_and_says_where() {
+    let mut notes = Notes::open(None, None);
+    notes.tools.max_append_duration = Duration::ZERO;
+    let outcome =
+        notes.tools.call("append_markdown", json!({"target": notes.page, "markdown": "a\nb"})).await;
+    assert!(matches!(outcome, Err(ToolError::Partial { written: 1, count: 2, .. })), "{outcome:?}");
+    assert!(notes.tools.call("subtree", json!({"rootId": notes.page})).await.unwrap().text.ends_with("] a"));
 }

@@ -155,12 +155,17 @@ fn what_the_owner_gave_the_running_service_counts() {
 
 #[test]
 fn a_service_file_from_an_earlier_release_is_noticed() {
-    for (manager, file, setting) in [("launchd", PLIST, "ProcessType"), ("systemd", UNIT, "OOMPolicy")] {
+    for (manager, file, restart_delay, setting) in [
+        ("launchd", PLIST, "<integer>10</integer>", "ProcessType"),
+        ("systemd", UNIT, "RestartSec=10", "OOMPolicy"),
+    ] {
         let world = world_with(json!([mentions(json!({}))]));
         finish(&world, &mut command(&world, &["service", "install", "--for", manager]), true);
         let service = || doctor(&world, &["--for", manager], &[])["service"].take();
         let text = fs::read_to_string(world.path(file)).unwrap();
-        fs::write(world.path(file), text.replace("10", "20")).unwrap();
+        let tuned = text.replace(restart_delay, &restart_delay.replace("10", "20"));
+        assert_ne!(tuned, text);
+        fs::write(world.path(file), tuned).unwrap();
         assert_eq!(service()["status"], "ok");
         fs::write(world.path(file), text.replace(setting, "Other")).unwrap();
         assert_says(&service(), "detail", &format!("lacks {setting}"));

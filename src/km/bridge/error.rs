@@ -61,6 +61,11 @@ impl BridgeError {
             || matches!(words.as_slice(), [.., "block" | "parent", _id, "not", "found"])
     }
 
+    /// Refused because a block has that id already, even a deleted one.
+    pub fn is_duplicate_id(&self) -> bool {
+        matches!(self, Self::Refused { name, .. } if name == "DuplicateIdError")
+    }
+
     /// The bridge, the token or the tab is missing: any other command would fail too.
     pub fn is_disconnected(&self) -> bool {
         matches!(self, Self::BadSetting(_) | Self::NoBridge { .. } | Self::NotPaired { .. } | Self::NoTab)

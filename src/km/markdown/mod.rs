@@ -49,6 +49,10 @@ pub struct Outline {
 }
 
 impl Outline {
+    pub fn new(markdown: &str, is_split: bool) -> Self {
+        if is_split { Self::split(markdown) } else { Self::whole(markdown) }
+    }
+
     /// A block for each line, code fence or table, nested by indent and by heading.
     pub fn split(markdown: &str) -> Self {
         if markdown.lines().nth(MAX_SPLIT_LINES).is_some() {

@@ -81,7 +81,7 @@ pub async fn seen_by_session(context: &Context, task: &Task, thread: &BlockTree)
 
     // A block of its reply is known unless the owner has edited or ticked it.
     let answer = reply::so_far(context, run, Fit(usize::MAX)).await.ok()?;
-    let outline = if answer.split { Outline::split(&answer.text) } else { Outline::whole(&answer.text) };
+    let outline = Outline::new(&answer.text, answer.split);
     let written = BTreeSet::from_iter(
         outline.blocks.iter().map(|block| (block.text.trim(), block.todo == Some(Todo::Done))),
     );

@@ -25,10 +25,7 @@ impl Tools {
         shape: Option<Shape>,
     ) -> Result<Value, ToolError> {
         let (side, shape) = (side.unwrap_or(Side::Last), shape.unwrap_or(Shape::Outline));
-        let blocks = match shape {
-            Shape::Outline => Outline::split(markdown).blocks,
-            Shape::Block => Outline::whole(markdown).blocks,
-        };
+        let blocks = Outline::new(markdown, shape == Shape::Outline).blocks;
         if blocks.len() > MAX_BLOCKS {
             let count = blocks.len();
             return Err(ToolError::BadCall(format!(

@@ -144,7 +144,7 @@ impl Tools {
         });
         match self.client.write(command, Author::Tool).await {
             // The day's note was deleted. It comes back empty, as when the user opens that day.
-            Err(BridgeError::Refused { name, .. }) if name == "DuplicateIdError" => {
+            Err(error) if error.is_duplicate_id() => {
                 self.check(&[Change::Restore { id: &id }]).await?;
                 self.client.write(json!({"type": "restore-block", "id": id}), Author::Tool).await?
             }

@@ -40,7 +40,7 @@ pub async fn write_reply(
     is_final: bool,
 ) -> Result<WriteResult, BridgeError> {
     let text = if is_final { &reply.text } else { markdown::without_open_code(&reply.text) };
-    let outline = if reply.split { Outline::split(text) } else { Outline::whole(text) };
+    let outline = Outline::new(text, reply.split);
     if outline.blocks.is_empty() && !is_final {
         return Ok(WriteResult::Applied);
     }
@@ -109,7 +109,7 @@ impl Delivery<'_> {
         };
         match self.amend(&present, same_id).await {
             // If the block with that id is still not in its place, the owner has moved or deleted it.
-            Err(Stopped::Bridge(BridgeError::Refused { name, .. })) if name == "DuplicateIdError" => {
+            Err(Stopped::Bridge(error)) if error.is_duplicate_id() => {
                 let present = self.read().await?;
                 self.amend(&present, |_, _| Uuid::new_v4().to_string()).await
             }

@@ -40,6 +40,13 @@ pub const MAX_CLOCK_LEAD: Millis = 10 * MINUTE;
 /// No budget ends the retries of a run that the owner has asked for in a peer's thread.
 pub const MAX_EXPLICIT_WAKE_FAILURES: u32 = 8;
 
+// What a run may schedule.
+pub const MAX_REMINDERS_IN_A_THREAD: usize = 10;
+pub const MAX_REMINDERS: usize = 200;
+pub const MIN_REMINDER_GAP: Millis = 15 * MINUTE;
+/// The owner must be able to read all of what is planned.
+pub const MAX_REMINDER_CHARS: usize = 2000;
+
 // The outbox.
 pub const MAX_QUEUED_NOTICES: usize = 50;
 pub const MAX_NOTICES_PER_HOUR: usize = 10;

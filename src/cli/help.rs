@@ -7,7 +7,7 @@ use super::screen::wrap;
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Get started", &["demo", "init", "connect", "service", "doctor", "migrate"]),
-    ("Look", &["status", "dashboard", "explain", "prompt", "runs", "logs", "usage"]),
+    ("Look", &["status", "dashboard", "explain", "prompt", "runs", "logs", "usage", "schedules"]),
     ("Steer", &["cancel", "retry", "pause", "resume", "rebaseline"]),
     ("Work with peers", &["mail", "approve", "deny"]),
     ("Look after the store", &["inspect", "backup", "restore"]),

@@ -1,18 +1,21 @@
-//! `mcp`: the km tools for an MCP client. It reads no config file.
+//! `mcp`: the km tools for an MCP client. Only `schedule` needs the config file, to reach the daemon.
 
 use std::env;
 use std::ffi::OsStr;
 use std::io::Write;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Context;
 
+use super::Setup;
 use crate::config::Paths;
+use crate::daemon::api;
 use crate::km::bridge::{BridgeError, Client, Endpoint};
 use crate::km::mcp::{
     self, Approvals, BLOCKED_PAGES_VARIABLE, CHANNEL_PORT_VARIABLE, GraphAccess, Guard, Listener, Offer,
-    Tools,
+    Reminders, Tools,
 };
 use crate::util::runtime;
 use crate::util::text::escaped;
@@ -27,22 +30,26 @@ pub struct Args {
     thread: Option<String>,
     #[arg(long, hide = true, requires = "thread")]
     approvals: Option<PathBuf>,
+    /// The run that may schedule follow-ups in its thread.
+    #[arg(long, hide = true, conflicts_with = "graph")]
+    run: Option<String>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
     let runtime = runtime::new()?;
-    let served = runtime.block_on(serve(args));
+    let served = runtime.block_on(serve(setup, args));
     // A read of standard input cannot be cancelled, and would hold up an orderly shutdown.
     runtime.shutdown_background();
     served
 }
 
-async fn serve(args: Args) -> anyhow::Result<()> {
+async fn serve(setup: &Setup, args: Args) -> anyhow::Result<()> {
     let approvals = args
         .approvals
         .zip(args.thread)
         .map(|(folder, thread)| Approvals::new(folder, thread.as_str().into()));
-    let offer = Offer { graph: None, is_read_only: args.graph != GraphAccess::Write, approvals };
+    let offer =
+        Offer { graph: None, is_read_only: args.graph != GraphAccess::Write, approvals, reminders: None };
     if args.graph == GraphAccess::None {
         return mcp::serve_stdio(offer, None).await;
     }
@@ -59,7 +66,15 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         }
         None => None,
     };
-    mcp::serve_stdio(Offer { graph: Some(Tools::new(client, guard)), ..offer }, listener).await
+    let daemon = setup.daemon()?;
+    let reminders = args.run.map(|run| reminders(daemon, run));
+    mcp::serve_stdio(Offer { graph: Some(Tools::new(client, guard)), reminders, ..offer }, listener).await
+}
+
+fn reminders(daemon: api::Client, run: String) -> Reminders {
+    Reminders(Arc::new(move |request| {
+        daemon.add_reminder(run.clone(), request).map_err(|error| format!("{error:#}"))
+    }))
 }
 
 fn endpoint(paths: &Paths) -> Result<Endpoint, BridgeError> {

@@ -22,6 +22,7 @@ mod prompt;
 mod read_hook;
 mod restore;
 mod run;
+mod schedules;
 mod screen;
 mod service;
 mod status;
@@ -100,6 +101,9 @@ enum Command {
     /// Show the tokens and cost of runs
     #[command(after_help = "Example: km-agent-dispatch usage --by day --since 1w")]
     Usage(history::UsageArgs),
+    /// List the schedules and reminders, or run a schedule now
+    #[command(after_help = "Example: km-agent-dispatch schedules -n 5")]
+    Schedules(schedules::Args),
     /// Say why each task waits, or why a block is no task
     Explain(explain::Args),
     /// Print what a run of a block would be sent now, at no cost
@@ -192,6 +196,7 @@ fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<
         Some(Command::Runs(args)) => history::runs(&setup, args)?,
         Some(Command::Logs(args)) => logs::run(&setup, args)?,
         Some(Command::Usage(args)) => history::usage(&setup, args)?,
+        Some(Command::Schedules(args)) => schedules::run(&setup, args)?,
         Some(Command::Explain(args)) => explain::run(&setup, args)?,
         Some(Command::Prompt(args)) => prompt::run(&setup, args)?,
         Some(Command::Cancel { id }) => steer::run(&setup, Steering::Cancel(id))?,
@@ -203,7 +208,7 @@ fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<
         Some(Command::Mail(args)) => mail::run(&setup, args)?,
         Some(Command::Approve { id }) => steer::run(&setup, Steering::Decide(id, Decision::Approved))?,
         Some(Command::Deny { id }) => steer::run(&setup, Steering::Decide(id, Decision::Denied))?,
-        Some(Command::Mcp(args)) => mcp::run(args)?,
+        Some(Command::Mcp(args)) => mcp::run(&setup, args)?,
         Some(Command::Migrate(args)) => migrate::run(&setup, args)?,
         Some(Command::Restore(args)) => restore::run(&setup, args)?,
         Some(Command::Schema) => describe::schema()?,

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::screen::wrap;
 use super::table::{id, prose, table, text, time};
 use super::words::{dollars, plain, relative, span};
-use super::{Setup, explain, output};
+use super::{Setup, explain, output, schedules};
 use crate::config::ConfigError;
 use crate::daemon::api::Client;
 use crate::daemon::api::wire::{Budget, Explanation, PausedBy, Process, Status, SweepOutcome, Work};
@@ -52,6 +52,7 @@ impl Report {
         health(status)
             + &limits(&status.work)
             + &tasks(&status.work)
+            + &section("Scheduled", status.schedules.len(), &schedules::upcoming(&status.schedules))
             + &section("Near misses", near_misses.len(), &misses)
     }
 }

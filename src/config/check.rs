@@ -9,6 +9,7 @@ use super::values::{self, Places};
 use super::{Checker, Config, Delivery, Instance, Kinds, SourceKeys, Waits, Watcher, check_notify, raw};
 use crate::limits::{MAX_ENABLED_WATCHERS, MAX_TEMPLATE_BYTES};
 use crate::util::template;
+use crate::util::text::counted;
 
 pub fn config(
     mut file: raw::File,
@@ -86,6 +87,7 @@ fn watchers(
         } else {
             let watcher = watcher(raw, source, file, places, &runners, &at, warnings)?;
             (source.check_among)(&watcher, &enabled, Checker { at: &at, places, warnings })?;
+            warnings.extend(budget_warning(&watcher, &enabled, file.runs_per_hour.0, &at));
             enabled.push(watcher);
         }
         at.require(
@@ -94,6 +96,19 @@ fn watchers(
         )?;
     }
     Ok((enabled, disabled))
+}
+
+fn budget_warning(watcher: &Watcher, earlier: &[Watcher], runs_per_hour: u32, at: &Key) -> Option<Problem> {
+    let (own, others) = (watcher.peak_runs_per_hour, earlier.iter().map(|other| other.peak_runs_per_hour));
+    let runs = own + others.sum::<u32>();
+    (own > 0 && runs >= runs_per_hour).then(|| {
+        let with_others = if runs > own { " with the watchers before it" } else { "" };
+        at.problem(format!(
+            "can start {} in an hour{with_others}, which would use up runsPerHour ({runs_per_hour}) and hold your \
+             own requests; run it less often, or raise runsPerHour",
+            counted(runs, "run")
+        ))
+    })
 }
 
 fn source(raw: &raw::Watcher, kinds: &Kinds, at: &Key) -> Result<&'static SourceKeys, Problem> {
@@ -137,6 +152,7 @@ fn watcher(
         kind: source.name,
         needs_notes: checked.needs_notes,
         trigger_page: checked.trigger_page,
+        peak_runs_per_hour: checked.peak_runs_per_hour,
         settings: checked.settings,
     })
 }

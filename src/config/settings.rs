@@ -113,6 +113,8 @@ pub struct Watcher {
     pub kind: &'static str,
     pub needs_notes: bool,
     pub trigger_page: Option<String>,
+    /// Of those that it starts with nobody asking.
+    pub peak_runs_per_hour: u32,
     /// The source's own.
     pub settings: Settings,
 }

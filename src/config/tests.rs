@@ -73,6 +73,7 @@ fn the_smallest_config_gets_every_default() {
     let config = read(error::SMALLEST_CONFIG).unwrap();
     let watcher = Watcher {
         wake_budget: 12,
+        peak_runs_per_hour: 0,
         notify_only: false,
         name: "claude-mentions".into(),
         prompt: None,

@@ -79,6 +79,14 @@ pub fn line(text: &str, at: &Key) -> Result<(), Problem> {
     at.require(!text.contains(is_unprintable), "must be one line, with no control characters")
 }
 
+pub fn page_name(text: &str, at: &Key) -> Result<(), Problem> {
+    line(text, at)?;
+    if let Some(name) = text.trim().strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]")) {
+        return Err(at.problem(format!("write the page's name without brackets: \"{name}\"")));
+    }
+    at.require(text == text.trim(), "must not start or end with a space")
+}
+
 /// A value for a CLI's option.
 pub fn argument(text: &str, at: &Key) -> Result<(), Problem> {
     line(text, at)?;

@@ -28,6 +28,8 @@ pub use time::*;
 pub const KILL_SWITCH_PAGE: &str = "DISPATCH: OFF";
 /// Starts the `agent:subtreeKey` of a pause note, which only the owner may remove.
 pub const PAUSE_NOTE_KEY: &str = "pause:";
+/// Starts the `agent:subtreeKey` of the block for a scheduled time, and of a reminder's note.
+pub const SCHEDULE_KEY: &str = "schedule:";
 
 /// Set for every run and what it starts, which may then not decide in the owner's place.
 pub const RUN_VARIABLE: &str = "KM_AGENT_DISPATCH_RUN";

@@ -25,6 +25,7 @@ pub enum Row {
     Conversation(Box<Conversation>),
     Approval(Box<Approval>),
     Resumption(Resumption),
+    Checkpoint(Checkpoint),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +49,7 @@ pub enum Key {
     Approval(RunId),
     Resumption(Scope),
     ModelCooldown { runner: String, model: String },
+    Checkpoint { watcher: String, id: String },
 }
 
 impl Key {
@@ -80,6 +82,7 @@ impl Row {
             Self::Conversation(conversation) => Key::Conversation(conversation.address.thread.clone()),
             Self::Approval(approval) => Key::Approval(approval.id),
             Self::Resumption(resumption) => Key::Resumption(resumption.scope.clone()),
+            Self::Checkpoint(checkpoint) => checkpoint.key(),
         }
     }
 }
@@ -136,6 +139,26 @@ pub struct Baseline {
 pub struct Cursor {
     pub watcher: String,
     pub id: String,
+}
+
+/// How far a source has got with something that opens tasks, such as a schedule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub watcher: String,
+    /// Tells one watcher's checkpoints apart.
+    pub id: String,
+    /// The source that keeps it, which need not be the watcher's.
+    pub source: String,
+    /// Only that source reads it.
+    pub state: String,
+    /// Tasks that it has opened, oldest first. Their own source keeps looking at them after they have closed.
+    pub tasks: Vec<TaskId>,
+}
+
+impl Checkpoint {
+    pub fn key(&self) -> Key {
+        Key::Checkpoint { watcher: self.watcher.clone(), id: self.id.clone() }
+    }
 }
 
 /// The text of a new item, kept until its batch is closed.

@@ -76,7 +76,6 @@ impl Loaded {
 
 struct Daemon {
     config: watch::Sender<Arc<Config>>,
-    config_file: PathBuf,
     unapplied: watch::Sender<reload::Unapplied>,
     started_at: Wall,
     context: Arc<Context>,
@@ -144,6 +143,7 @@ impl Daemon {
         let config = watch::Sender::new(Arc::new(config));
         let context = Arc::new(Context {
             config: config.subscribe(),
+            config_file: file,
             paths,
             spool,
             exe: env::current_exe().context("cannot find this program's own path")?,
@@ -153,7 +153,6 @@ impl Daemon {
         let daemon = Arc::new(Self {
             sweepers: sources::start(&context, &tab).into_iter().map(Sweeper::new).collect(),
             config,
-            config_file: file,
             unapplied: watch::Sender::default(),
             started_at: wall_clock(),
             context,
@@ -179,7 +178,7 @@ impl Daemon {
     ) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let link = api::socket_link(&self.config_file, &self.context.paths);
+        let link = api::socket_link(&self.context.config_file, &self.context.paths);
         let socket = api::Socket::bind(&self.context.config(), link)?;
         let mut services = tokio::task::JoinSet::new();
         for index in 0..self.sweepers.len() {

@@ -35,7 +35,7 @@ impl Daemon {
         let changed = Arc::new(Notify::new());
         loop {
             // Watched anew each time, because a link may lead somewhere else by now.
-            let files = [self.config_file.clone(), self.context.paths.kill_switch_file()];
+            let files = [self.context.config_file.clone(), self.context.paths.kill_switch_file()];
             let watcher = watch(&files, changed.clone());
             self.reload();
             self.tell(Input::Tick);
@@ -49,7 +49,8 @@ impl Daemon {
 
     fn reload(self: &Arc<Self>) {
         let current = self.context.config();
-        let unapplied = match config::load(&self.config_file, &self.context.paths, &sources::kinds()) {
+        let unapplied = match config::load(&self.context.config_file, &self.context.paths, &sources::kinds())
+        {
             Err(error) => Unapplied { error: Some(error.to_string()), ..self.unapplied.borrow().clone() },
             Ok(mut edited) => {
                 let restart_for = keep_fixed_keys(&mut edited, &current);

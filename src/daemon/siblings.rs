@@ -32,7 +32,7 @@ impl Daemon {
     /// Only once this daemon listens, so that of two that start together, one finds the other.
     pub(super) async fn warn_of_clashes(self: Arc<Self>) {
         let workspace = self.context.ask(|machine| machine.rows().workspace().map(String::from)).await;
-        let (config, file) = (Config::clone(&self.context.config()), self.config_file.clone());
+        let (config, file) = (Config::clone(&self.context.config()), self.context.config_file.clone());
         let ours = Loaded { config, file, paths: self.context.paths.clone() };
         let found = spawn_blocking(move || clashes(&ours, workspace.as_deref())).await;
         for Check { detail, fix, .. } in found.unwrap_or_default() {

@@ -6,4 +6,5 @@ pub mod links;
 pub mod markdown;
 pub mod mcp;
 pub mod outline;
+pub mod pages;
 pub mod sql_check;

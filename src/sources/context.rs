@@ -22,6 +22,8 @@ pub trait Scheduler: Send + Sync {
 
 pub struct Context {
     pub config: watch::Receiver<Arc<Config>>,
+    /// Absolute.
+    pub config_file: PathBuf,
     pub paths: Paths,
     pub spool: Spool,
     /// This program, as it was found at start-up.

@@ -64,6 +64,7 @@ impl Harness {
         let context = Arc::new(Context {
             spool: Spool::open(&config.runs_dir()).unwrap(),
             config: watch::channel(Arc::new(config)).1,
+            config_file: paths.config_file(),
             paths,
             exe: "km-agent-dispatch".into(),
             scheduler: Box::new(scheduler.clone()),

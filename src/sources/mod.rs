@@ -6,6 +6,7 @@ mod example;
 pub mod mailbox;
 pub mod notes;
 pub mod query;
+pub mod schedule;
 
 mod context;
 #[cfg(test)]
@@ -41,6 +42,7 @@ static ALL: &[Kind] = &[
     Kind::of::<query::Query>(),
     Kind::of::<board::Board>(),
     Kind::of::<mailbox::Mailbox>(),
+    Kind::of::<schedule::Schedule>(),
     #[cfg(test)]
     Kind::of::<example::Example>(),
 ];

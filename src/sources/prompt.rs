@@ -1,5 +1,7 @@
 //! What all prompts share.
 
+use jiff::ZonedDateTime;
+
 use crate::config::Watcher;
 use crate::util::{template, text};
 
@@ -10,11 +12,15 @@ const MAX_TITLE_CHARS: usize = 60;
 /// starts with a placeholder's value: `origin` then goes first.
 pub fn render(watcher: &Watcher, default: &str, origin: &str, values: &[(&str, &str)]) -> String {
     let template = watcher.prompt.as_deref().unwrap_or(default);
-    let now =
-        jiff::ZonedDateTime::now().strftime("%A %Y-%m-%d %H:%M in the time zone %:Q (UTC%:z)").to_string();
+    let now = moment(&ZonedDateTime::now());
     let values = [values, &[("watcherName", &watcher.name), ("now", &now)]].concat();
     let prompt = template::render(template, &values);
     if template.trim_start().starts_with("{{") { format!("{origin}:\n\n{prompt}") } else { prompt }
+}
+
+/// With all that a model needs in order to count days and hours from it.
+pub fn moment(time: &ZonedDateTime) -> String {
+    time.strftime("%A %Y-%m-%d %H:%M in the time zone %:Q (UTC%:z)").to_string()
 }
 
 /// The start of a request, for `status` and `runs`.

@@ -1,6 +1,7 @@
 //! Small helpers that know nothing of the product.
 
 pub mod check;
+pub mod derived_id;
 pub mod file_id;
 pub mod hint;
 pub mod https;

@@ -40,6 +40,11 @@ pub trait SourceSettings: Any + Debug + PartialEq + Send + Sync + Sized {
     fn trigger_page(&self) -> Option<&str> {
         None
     }
+
+    /// The most runs in an hour that the watcher starts with nobody asking.
+    fn peak_runs_per_hour(&self) -> u32 {
+        0
+    }
 }
 
 /// The file's defaults for a source that waits for an author to finish.
@@ -63,6 +68,7 @@ pub struct SourceKeys {
 pub struct CheckedSource {
     pub needs_notes: bool,
     pub trigger_page: Option<String>,
+    pub peak_runs_per_hour: u32,
     pub settings: Settings,
 }
 
@@ -76,9 +82,12 @@ impl SourceKeys {
             schema: S::Keys::json_schema,
             check: |keys, waits, checker| {
                 let source = S::check(read(keys, checker.at)?, waits, checker)?;
-                let (needs_notes, trigger_page) =
-                    (source.needs_notes(), source.trigger_page().map(str::to_owned));
-                Ok(CheckedSource { needs_notes, trigger_page, settings: Settings::new(source) })
+                Ok(CheckedSource {
+                    needs_notes: source.needs_notes(),
+                    trigger_page: source.trigger_page().map(str::to_owned),
+                    peak_runs_per_hour: source.peak_runs_per_hour(),
+                    settings: Settings::new(source),
+                })
             },
             check_among: S::check_among,
         }

@@ -1,7 +1,7 @@
 //! The one ordered list of reasons to wait. The scheduler and `explain` both read it, so they cannot disagree.
 
 use super::{Machine, Obstacle};
-use crate::core::{Cooldown, Gate, Hold, Priority, Scope, Steady, Task};
+use crate::core::{Cooldown, Gate, Hold, Priority, Scope, Steady, Task, TaskId};
 use crate::util::text::counted;
 
 /// Takes the steady time, so that asking changes nothing.
@@ -52,6 +52,12 @@ impl Machine {
         has_lost_its_slot || gates.iter().any(|gate| gate(self, task, now).is_some())
     }
 
+    /// What the owner has done to stop all work in a thread. A source that chooses when to open a task waits for it.
+    pub fn hold_on_thread(&self, watcher: &str, thread: &TaskId) -> Option<Hold> {
+        let task = self.lone_task(thread.clone(), "", watcher);
+        [kill_switch, disabled, paused, no_daemon].iter().find_map(|gate| gate(self, &task, self.now.steady))
+    }
+
     /// When the request's author will have finished with it, as far as is known.
     pub(super) fn ready_at(&self, task: &Task) -> Steady {
         let live = self.live.get(&task.id).filter(|_| task.ask.priority != Priority::Immediate);
@@ -64,7 +70,7 @@ impl Machine {
 }
 
 impl Obstacle {
-    pub(super) fn hold(&self) -> Hold {
+    pub fn hold(&self) -> Hold {
         Hold::new(Gate::other(self.gate), &self.reason, None)
     }
 }

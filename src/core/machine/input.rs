@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Policy;
 use crate::core::{
-    Address, Decision, Executor, Fact, NoticeKind, Observation, Outage, Outcome, PeerPause, Progress, Report,
-    RunId, Scope, SessionId, TaskId, Topic, Wall,
+    Address, Checkpoint, Decision, Executor, Fact, Hold, NoticeKind, Observation, Outage, Outcome, PeerPause,
+    Progress, Report, RunId, Scope, SessionId, TaskId, Topic, Wall,
 };
 
 #[derive(Clone, Debug)]
@@ -45,6 +45,7 @@ pub enum Input {
     },
     Order(Order),
     Remember(Fact),
+    Checkpoint(Box<CheckpointUpdate>),
     /// Another program's state, which replaces ours for the watchers that it names.
     Import(Import),
     /// A task's latest run folder, if the store has no row for it.
@@ -72,11 +73,32 @@ pub struct Sweep {
     pub lost_receipts: Vec<String>,
 }
 
-/// What is no task yet: a new item that its author is still writing, or one behind its watcher's obstacle.
+/// What is no task yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnreadyItem {
     pub watcher: String,
     pub id: TaskId,
+    /// Without one, it is behind its watcher's obstacle, or else its author is still writing it.
+    pub hold: Option<Hold>,
+}
+
+/// A compare-and-swap: nothing happens unless the row is still as it was `before`.
+#[derive(Clone, Debug)]
+pub struct CheckpointUpdate {
+    pub before: Option<Checkpoint>,
+    /// `None` removes the row.
+    pub after: Option<Checkpoint>,
+    /// Opened in the same commit, for the checkpoint's watcher.
+    pub opens: Option<NewTask>,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewTask {
+    pub id: TaskId,
+    /// The source that serves it.
+    pub source: String,
+    /// Comes back with each claim, as the task's one item.
+    pub text: String,
 }
 
 /// A gate of the source's own, such as `no-tab`.

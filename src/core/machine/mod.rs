@@ -9,6 +9,7 @@ mod baselines;
 mod batches;
 mod blame;
 mod budgets;
+mod checkpoints;
 mod conversations;
 mod cooldowns;
 mod counters;
@@ -39,8 +40,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use effect::{Effect, Job, Notice};
 pub use input::{
-    Arrivals, Import, Input, ItemTasks, Obstacle, Order, Orphan, PeerMessage, Purpose, SendResult, Sweep,
-    UnreadyItem, WriteResult,
+    Arrivals, CheckpointUpdate, Import, Input, ItemTasks, NewTask, Obstacle, Order, Orphan, PeerMessage,
+    Purpose, SendResult, Sweep, UnreadyItem, WriteResult,
 };
 pub use policy::{Policy, RunnerPolicy, WatcherPolicy};
 pub use renames::{Renames, own_runner_name};
@@ -169,6 +170,7 @@ impl Machine {
             Input::Sent { topic, outcome } => self.sent(&topic, outcome),
             Input::Order(order) => self.obey(order),
             Input::Remember(fact) => self.put(Row::Fact(fact)),
+            Input::Checkpoint(update) => self.update_checkpoint(*update),
             Input::Import(import) => self.import(import),
             Input::Adopt(orphan) => self.adopt(orphan),
             Input::Damaged => self.damaged(),

@@ -38,11 +38,15 @@ impl Machine {
                 (task.state().is_queued() || task.state().awaits_write())
                     && notice_for(&task.source) == Some(kind)
             };
+            let stopped = self.sources.iter().filter(|(source, _)| notice_for(source) == Some(kind));
+            let mut items =
+                stopped.flat_map(|(_, state)| &state.unready).map(|item| Party::watcher(&item.watcher));
             if matches!(lasting, Lasting::Since(since) if *since + OBSTACLE_ANNOUNCED_AFTER <= self.now.awake)
-                && let Some(task) = self.rows.open_tasks().find(waits)
+                && let Some(party) =
+                    self.rows.open_tasks().find(waits).map(Task::party).or_else(|| items.next())
             {
                 *lasting = Lasting::Announced;
-                due.push((kind, task.party()));
+                due.push((kind, party));
             }
         }
         due.into_iter().for_each(|(kind, party)| self.notify(kind, &party, None));

@@ -21,7 +21,7 @@ impl Policy {
         self.disabled.iter().any(|watcher| watcher.name == name)
     }
 
-    pub(super) fn enabled_or_not(&self, name: &str) -> Option<&WatcherPolicy> {
+    pub fn enabled_or_not(&self, name: &str) -> Option<&WatcherPolicy> {
         self.watchers.iter().chain(&self.disabled).find(|watcher| watcher.name == name)
     }
 
@@ -69,7 +69,7 @@ pub struct WatcherPolicy {
     pub batch_size: u32,
     /// Each new item is a task of its own, under the item's id, and this source serves it.
     pub task_source: Option<String>,
-    /// Its source has a kill switch that holds the tasks of all others too.
+    /// The source of its tasks has a kill switch that holds the tasks of all others too.
     pub reads_switch: bool,
     pub peers: Vec<String>,
     /// How long a peer's message waits for the next.

@@ -66,6 +66,7 @@ impl Renames {
             }
             Row::Baseline(baseline) => self.watcher(&mut baseline.watcher),
             Row::Cursor(cursor) => self.watcher(&mut cursor.watcher),
+            Row::Checkpoint(checkpoint) => self.watcher(&mut checkpoint.watcher),
             Row::Launch(launch) => launch.peer.iter_mut().for_each(|peer| self.watcher(&mut peer.watcher)),
             Row::Pause(pause) => {
                 self.scope(&mut pause.scope);

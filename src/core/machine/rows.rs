@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::core::{
-    Anchor, Approval, Baseline, BatchItem, Conversation, Cooldown, Counter, CounterName, Cursor, Fact,
-    FactKey, Key, Launch, Millis, NoticeAttempt, OutboxItem, Party, Pause, Predecessor, Resumption, Row, Run,
-    RunId, Scope, SessionId, SessionUsage, State, Steady, Task, TaskId, Topic, Wakes, Wall, Write,
+    Anchor, Approval, Baseline, BatchItem, Checkpoint, Conversation, Cooldown, Counter, CounterName, Cursor,
+    Fact, FactKey, Key, Launch, Millis, NoticeAttempt, OutboxItem, Party, Pause, Predecessor, Resumption,
+    Row, Run, RunId, Scope, SessionId, SessionUsage, State, Steady, Task, TaskId, Topic, Wakes, Wall, Write,
 };
 
 /// A place in the queue: oldest request first.
@@ -34,6 +34,7 @@ pub struct Rows {
     pub conversations: BTreeMap<TaskId, Conversation>,
     pub approvals: BTreeMap<RunId, Approval>,
     pub resumptions: BTreeMap<Scope, Resumption>,
+    pub checkpoints: BTreeMap<Key, Checkpoint>,
     pub anchor: Option<Anchor>,
 
     /// Waiting and held tasks.
@@ -90,6 +91,7 @@ impl Rows {
             Row::Conversation(row) => _ = self.conversations.insert(row.address.thread.clone(), *row),
             Row::Approval(approval) => _ = self.approvals.insert(approval.id, *approval),
             Row::Resumption(row) => _ = self.resumptions.insert(row.scope.clone(), row),
+            Row::Checkpoint(row) => _ = self.checkpoints.insert(row.key(), row),
             Row::Anchor(anchor) => self.anchor = Some(anchor),
         }
     }
@@ -122,6 +124,7 @@ impl Rows {
             Key::Conversation(thread) => _ = self.conversations.remove(&thread),
             Key::Approval(id) => _ = self.approvals.remove(&id),
             Key::Resumption(scope) => _ = self.resumptions.remove(&scope),
+            Key::Checkpoint { .. } => _ = self.checkpoints.remove(&key),
             Key::Anchor => self.anchor = None,
         }
     }
@@ -188,6 +191,7 @@ impl Rows {
             .chain(self.conversations.values().cloned().map(Box::new).map(Row::Conversation))
             .chain(self.approvals.values().cloned().map(Box::new).map(Row::Approval))
             .chain(self.resumptions.values().cloned().map(Row::Resumption))
+            .chain(self.checkpoints.values().cloned().map(Row::Checkpoint))
             .chain(self.anchor.clone().map(Row::Anchor))
     }
 

@@ -1,6 +1,6 @@
 //! The kill switch: the daemon's own, and those that sources read.
 
-use super::Machine;
+use super::{Machine, WatcherPolicy};
 use crate::core::{Fact, FactKey, Key, Row};
 
 impl Machine {
@@ -40,6 +40,9 @@ impl Machine {
     /// A switch may have been set while no daemon ran.
     pub(super) fn has_unread_switch(&self) -> bool {
         let mut readers = self.policy.watchers.iter().filter(|watcher| watcher.reads_switch);
-        !self.is_dormant && readers.any(|watcher| !self.sources.contains_key(&watcher.source))
+        let is_unread = |watcher: &WatcherPolicy| {
+            !self.sources.contains_key(watcher.task_source.as_ref().unwrap_or(&watcher.source))
+        };
+        !self.is_dormant && readers.any(is_unread)
     }
 }

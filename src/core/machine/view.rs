@@ -117,7 +117,8 @@ impl Machine {
     pub fn unready_items(&self) -> impl Iterator<Item = (&UnreadyItem, Hold)> {
         let items = self.sources.values().flat_map(|source| &source.unready);
         items.filter(|item| self.policy.watcher(&item.watcher).is_some()).map(|item| {
-            (item, self.obstacle_of(&item.watcher).map_or_else(|| being_written(None), Obstacle::hold))
+            let hold = item.hold.clone().or_else(|| self.obstacle_of(&item.watcher).map(Obstacle::hold));
+            (item, hold.unwrap_or_else(|| being_written(None)))
         })
     }
 
@@ -125,9 +126,10 @@ impl Machine {
         self.live.get(&task.id).map(|live| &live.progress)
     }
 
-    /// Whether the source has a watcher, or a task to finish.
+    /// Whether the source has a watcher, a checkpoint, or a task to finish.
     pub fn is_watching(&self, source: &str) -> bool {
         self.policy.watchers.iter().any(|watcher| watcher.uses_source(source))
+            || self.rows.checkpoints.values().any(|checkpoint| checkpoint.source == source)
             || self.rows.open_tasks().any(|task| task.source == source)
     }
 

@@ -15,6 +15,7 @@ use crate::core::{RUN_VARIABLE, Rows};
 use crate::daemon::ledger::Ledger;
 use crate::daemon::{Daemon, Loaded};
 use crate::km::bridge::{self, Endpoint};
+use crate::km::mcp::ReminderRequest;
 use crate::run::spool::Spool;
 use crate::run::supervisor;
 use crate::sources;
@@ -115,6 +116,21 @@ impl Client {
         self.send(Request::Mail { errand: MailCommand::Read(thread) })
     }
 
+    /// Each with its first `count` times after `from`.
+    pub fn schedules(&self, from: Option<String>, count: usize) -> Result<Vec<Schedule>> {
+        self.send(Request::Schedules { from, count })
+    }
+
+    /// Gives a sentence for the owner.
+    pub fn run_schedule(&self, name: String) -> Result<String> {
+        self.send(Request::RunSchedule { name })
+    }
+
+    /// Gives a text for the model.
+    pub fn add_reminder(&self, run: String, reminder: ReminderRequest) -> Result<String> {
+        self.send(Request::AddReminder { run, reminder })
+    }
+
     fn loaded(&self) -> Result<Loaded> {
         Ok(match self {
             Self::OfFile { config_file, paths } => Loaded::read(config_file, paths)?,
@@ -173,7 +189,13 @@ fn decode<T: DeserializeOwned>(answer: Answer<Value>) -> Result<T> {
 fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Value>> {
     let Loaded { config, paths, .. } = loaded;
     let mut rows = Rows::default();
-    let may_write = matches!(request, Request::Steer { .. } | Request::Mail { .. });
+    let may_write = matches!(
+        request,
+        Request::Steer { .. }
+            | Request::Mail { .. }
+            | Request::RunSchedule { .. }
+            | Request::AddReminder { .. }
+    );
     let opened = if may_write { lock.open(&mut rows) } else { lock.open_to_read(&mut rows) };
     let store = opened.map_err(|error| match error {
         StoreError::Damaged { .. } => anyhow!(Damaged(error)),

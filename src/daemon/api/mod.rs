@@ -31,6 +31,7 @@ use super::sweeps::Sweeper;
 use crate::config::Config;
 use crate::core::{Rows, TaskId};
 use crate::sources::mailbox::Mailboxes;
+use crate::sources::schedule::Schedules;
 use crate::sources::{self, Links, Source};
 
 /// Short, because without a daemon the store stays locked while a source is asked.
@@ -58,6 +59,11 @@ impl Daemon {
             Request::Runs { filter } => encode(self.runs(filter).await?),
             Request::Run { id } => encode(self.run(id).await?),
             Request::Usage { filter, by } => encode(self.usage(filter, by).await?),
+            Request::Schedules { from, count } => encode(self.source::<Schedules>().list(from, count).await?),
+            Request::RunSchedule { name } => encode(self.source::<Schedules>().run_now(&name).await?),
+            Request::AddReminder { run, reminder } => {
+                encode(self.source::<Schedules>().add_reminder(&run, reminder).await?)
+            }
         }
     }
 

@@ -7,6 +7,7 @@ use crate::core::{Machine, Now, State, Task};
 use crate::daemon::Daemon;
 use crate::daemon::sweeps::{Heartbeat, Sweeper};
 use crate::sources::Links;
+use crate::sources::schedule::Schedules;
 
 /// `explain` lists every waiting task.
 const MAX_WAITING_LISTED: usize = 200;
@@ -21,6 +22,7 @@ impl Daemon {
                 Ok((!machine.is_dormant(), work(machine, ledger.now(), &links, has_switch_file)))
             })
             .await?;
+        let schedules = self.source::<Schedules>().upcoming().await;
         let (config, unapplied) = (self.context.config(), self.unapplied.borrow().clone());
         let latest = |Sweeper { source, heartbeat, .. }: &Sweeper| {
             let own = heartbeat.borrow().clone().filter(|own| own.is_watched);
@@ -52,7 +54,7 @@ impl Daemon {
                 version: env!("CARGO_PKG_VERSION").into(),
             },
             config: ConfigStatus {
-                path: self.config_file.to_string_lossy().into(),
+                path: self.context.config_file.to_string_lossy().into(),
                 profile: config.profile.clone(),
                 error: unapplied.error,
                 restart_for: unapplied.restart_for.iter().map(ToString::to_string).collect(),
@@ -61,6 +63,7 @@ impl Daemon {
             tab: is_checked.then(|| Tab { connected: tab_trouble.is_none(), reason: tab_trouble }),
             push: is_checked.then(|| Push { on: push_trouble.is_none(), reason: push_trouble }),
             sweeps: sweeps.collect(),
+            schedules,
             work,
         })
     }

@@ -1,4 +1,4 @@
-//! The `km` MCP server: the graph tools, their write guard, `request_approval`, and the channel listener.
+//! The `km` MCP server: the graph tools, their write guard, `request_approval`, `schedule`, and the channel listener.
 
 mod access;
 mod approval;
@@ -6,6 +6,7 @@ mod call;
 mod guard;
 mod listener;
 mod parts;
+mod schedule;
 mod server;
 mod tools;
 
@@ -13,6 +14,7 @@ pub use access::GraphAccess;
 pub use approval::{ApprovalRequest, Approvals};
 pub use guard::Guard;
 pub use listener::Listener;
+pub use schedule::{ReminderRequest, Reminders};
 pub use server::{Offer, serve_stdio};
 pub use tools::Tools;
 

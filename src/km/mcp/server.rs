@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::call::Call;
 use super::parts::{self, Parts};
 use super::tools::Reply;
-use super::{Approvals, Listener, Tools, approval};
+use super::{Approvals, Listener, Reminders, Tools, approval, schedule};
 
 const INSTRUCTIONS: &str = "These tools read and edit the user's Knowledge Medium notes: a tree of blocks, \
     each with an id, Markdown text and properties. A page is a block with a name.";
@@ -25,6 +25,7 @@ pub struct Offer {
     pub graph: Option<Tools>,
     pub is_read_only: bool,
     pub approvals: Option<Approvals>,
+    pub reminders: Option<Reminders>,
 }
 
 impl Offer {
@@ -33,10 +34,13 @@ impl Offer {
     }
 
     async fn call(&self, name: &str, arguments: Value) -> Result<Reply, String> {
-        match (&self.approvals, self.graph_for(name)) {
-            (Some(approvals), _) if name == approval::NAME => approvals.request(&arguments).map(Reply::from),
-            (_, Some(tools)) => tools.call(name, arguments).await.map_err(|error| error.to_string()),
-            (_, None) => Err("this run does not have that tool".into()),
+        match (&self.approvals, &self.reminders, self.graph_for(name)) {
+            (Some(approvals), ..) if name == approval::NAME => approvals.request(&arguments).map(Reply::from),
+            (_, Some(reminders), Some(tools)) if name == schedule::NAME => {
+                reminders.request(tools, arguments).await.map(Reply::from)
+            }
+            (.., Some(tools)) => tools.call(name, arguments).await.map_err(|error| error.to_string()),
+            (.., None) => Err("this run does not have that tool".into()),
         }
     }
 }
@@ -107,6 +111,7 @@ impl ServerHandler for Server {
         tools.retain(|tool| self.offer.graph_for(&tool.name).is_some());
         tools.extend(self.offer.graph.as_ref().map(|_| Parts::tool()));
         tools.extend(self.offer.approvals.as_ref().map(|_| Approvals::tool()));
+        tools.extend(self.offer.reminders.as_ref().map(|_| Reminders::tool()));
         Ok(ListToolsResult::with_all_items(tools))
     }
 

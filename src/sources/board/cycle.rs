@@ -60,7 +60,11 @@ impl Boards {
             let Some(cycle) = cycles.get(name) else { continue };
             if matches!(cycle.trouble, Some(Error::OtherAccount { .. })) {
                 // Its issues are not read, so the board is listed in their place.
-                findings.sweep.unready.push(UnreadyItem { watcher: name.clone(), id: TaskId(board.name()) });
+                findings.sweep.unready.push(UnreadyItem {
+                    watcher: name.clone(),
+                    id: TaskId(board.name()),
+                    hold: None,
+                });
             }
             let problem = cycle.trouble.as_ref().map(Error::to_string).or_else(|| cycle.problem.clone());
             let halted = halt.clone().map(|reason| Obstacle::new(KILL_SWITCH, reason));

@@ -11,7 +11,7 @@ use super::readiness::Attention;
 use super::reads::{Block, Link, Setting};
 use super::target::{Target, Trigger, writes_replies};
 use crate::config::Delivery;
-use crate::core::{Observation, Presence, Request, RunId, SessionId, Status, TaskId, Wall};
+use crate::core::{Observation, Presence, Request, RunId, SCHEDULE_KEY, SessionId, Status, TaskId, Wall};
 use crate::km::links;
 use crate::sources::prompt;
 
@@ -80,6 +80,11 @@ impl BlockTree {
         self.request_outline().map(|(_, block)| block)
     }
 
+    /// It is the block of a time that has come. A copy is not, since the key holds the id.
+    pub fn is_scheduled(&self) -> bool {
+        self.root.properties.text("agent:subtreeKey").strip_prefix(SCHEDULE_KEY) == Some(&self.root.id)
+    }
+
     /// The watcher whose request this is: its earlier one if that still applies, else the first in the config.
     /// A row task that gains a link to a watched page becomes a mention.
     pub fn target<'a>(&self, targets: &[Target<'a>], known: Option<&Known>) -> Result<Target<'a>, NoRequest> {
@@ -96,6 +101,11 @@ impl BlockTree {
             return Err(NoRequest::CommentThread);
         }
         let properties = &self.root.properties;
+        let has_opened_it =
+            |target: &&Target| known.is_some_and(|known| known.watcher == target.watcher.name);
+        if let Some(target) = targets.iter().find(has_opened_it).filter(|_| self.is_scheduled()) {
+            return Ok(*target);
+        }
         let earlier = known.map_or(properties.text("agent:watcher"), |known| &known.watcher);
         // A request that has been taken up stays one, even if the baseline has moved past it.
         let is_taken_up = known.is_some_and(|known| known.is_open) || properties.status().is_open();
@@ -109,7 +119,8 @@ impl BlockTree {
         };
         let is_its_row = |target: &&Target| {
             matches!(target.trigger, Trigger::Row(_))
-                && known.is_some_and(|known| known.is_open && known.watcher == target.watcher.name)
+                && known.is_some_and(|known| known.is_open)
+                && has_opened_it(target)
         };
         current.min_by_key(by_precedence).or_else(|| targets.iter().find(is_its_row)).copied().ok_or_else(
             || {
@@ -138,7 +149,10 @@ impl BlockTree {
             let (session, runners) = self.session(target).unzip();
             Presence::Requested(Request {
                 watcher: target.watcher.name.clone(),
-                thread: target.page().map_or(self.root.id.as_str().into(), |_| self.thread(targets)),
+                thread: match target.trigger {
+                    Trigger::Row(_) if !self.is_scheduled() => self.root.id.as_str().into(),
+                    _ => self.thread(targets),
+                },
                 written_at: self.root.edited_at,
                 digest: self.digest(),
                 title: self.title(target),
@@ -203,7 +217,7 @@ impl BlockTree {
         Some((session, if names.len() == pool.len() { Vec::new() } else { names }))
     }
 
-    fn digest(&self) -> u64 {
+    pub fn digest(&self) -> u64 {
         let mut digest = Xxh3::new();
         for (depth, block) in self.request_outline() {
             digest.update(&(depth as u64).to_le_bytes());

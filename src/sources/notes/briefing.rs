@@ -26,6 +26,9 @@ pub struct Briefing {
     pub memory: Option<Snapshot>,
     /// The run was told that its answer is not shown. A later edit of the config does not change that.
     pub is_silent: bool,
+    /// The run was told that an answer of `NO_REPLY` is not shown.
+    #[serde(default)]
+    pub may_stay_quiet: bool,
 }
 
 impl Briefing {

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::block_tree::BlockTree;
 use super::draft::{self, Draft};
 use super::properties::Properties;
+use super::target::writes_replies;
 use super::writes::Outcome;
 use super::{Mentions, reads};
 use crate::core::{RunId, Status, Task, TaskId, WriteResult, wall_clock};
@@ -47,8 +48,11 @@ impl Mentions {
         }
         let draft = Draft { task, target, tree, trees: &trees, batched, items, is_preview: false };
         let (prompt, briefing) = self.write_prompt(client, draft).await?;
-        let options =
-            Options { client: Some(client), split_reply: target.splits_reply(), ..Options::default() };
+        // `schedule` is only for a run whose follow-ups would be shown.
+        let config_file = self.context.config_file.to_string_lossy();
+        let for_reminders = ["--config", &config_file, "--run", &run.to_string()].map(String::from);
+        let mcp_args = if writes_replies(target.watcher) { for_reminders.into() } else { Vec::new() };
+        let options = Options { client: Some(client), mcp_args, split_reply: target.splits_reply() };
         if let Err(outcome) = launch::prepare(&self.context, task, run, prompt, options).await {
             return Ok(outcome);
         }

@@ -43,6 +43,17 @@ pub enum MemoryUse {
     Always,
 }
 
+/// From the key `memory`.
+impl From<Option<bool>> for MemoryUse {
+    fn from(key: Option<bool>) -> Self {
+        match key {
+            None => Self::IfItExists,
+            Some(true) => Self::Always,
+            Some(false) => Self::Never,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Backlinks {
     pub target: String,
@@ -82,14 +93,9 @@ impl SourceSettings for Backlinks {
     type Keys = Keys;
 
     fn check(keys: Keys, waits: Waits, Checker { at, .. }: Checker) -> Result<Self, Problem> {
-        let (target, at) = (keys.target, at.child("target"));
-        values::line(&target, &at)?;
-        if let Some(name) = target.trim().strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]")) {
-            return Err(at.problem(format!("write the page's name without brackets: \"{name}\"")));
-        }
-        at.require(target == target.trim(), "must not start or end with a space")?;
+        values::page_name(&keys.target, &at.child("target"))?;
         Ok(Self {
-            target,
+            target: keys.target,
             quiet_ms: keys.quiet_ms.millis(),
             settle_ms: keys.settle_ms.map_or(waits.settle_ms, Within::millis).min(keys.quiet_ms.millis()),
             edit_hold_ms: keys.edit_hold_ms.map_or(waits.edit_hold_ms, Within::millis),
@@ -97,11 +103,7 @@ impl SourceSettings for Backlinks {
             stream_reply: keys.stream_reply,
             split_reply: keys.split_reply,
             context_chars: keys.context_chars.0 as usize,
-            memory: match keys.memory {
-                None => MemoryUse::IfItExists,
-                Some(true) => MemoryUse::Always,
-                Some(false) => MemoryUse::Never,
-            },
+            memory: keys.memory.into(),
         })
     }
 

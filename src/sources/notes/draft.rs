@@ -13,6 +13,7 @@ use super::target::{Target, writes_replies};
 use super::{Mentions, comments};
 use crate::core::{Task, TaskId};
 use crate::km::bridge::{BridgeError, Client};
+use crate::sources::schedule;
 
 /// A run that is about to start, or might.
 pub struct Draft<'a> {
@@ -23,7 +24,7 @@ pub struct Draft<'a> {
     pub trees: &'a BTreeMap<String, BlockTree>,
     /// Earlier requests that the run answers too.
     pub batched: &'a [TaskId],
-    /// The row of a row task.
+    /// The row of a row task, or the time of a scheduled one.
     pub items: &'a [String],
     /// Nothing is written to the notes for it.
     pub is_preview: bool,
@@ -43,23 +44,31 @@ impl Mentions {
         client: &Client,
         Draft { task, target, tree, trees, batched, items, is_preview }: Draft<'_>,
     ) -> Result<(String, Briefing), BridgeError> {
+        let page =
+            target.memory().and_then(|(page, usage)| Some((usage, tree.setting.as_ref()?.pages.get(page)?)));
+        let memory = match page {
+            Some((_, (_, Some(memory)))) => Some(memory.clone()),
+            Some((MemoryUse::Always, _)) if is_preview => {
+                Some(Memory::empty("(that the first run makes)".into()))
+            }
+            Some((MemoryUse::Always, (page, None))) => Memory::create(client, page).await?,
+            _ => None,
+        };
+        let thread = trees.get(task.thread.as_str());
+        let seen = briefing::seen_by_session(&self.context, task, thread.unwrap_or(tree)).await;
+        let briefing = Briefing { memory: memory.as_ref().map(Memory::snapshot), ..Briefing::default() };
+        if tree.is_scheduled() {
+            let (item, block) = (items.first().map(String::as_str), &tree.root);
+            let asked = schedule::prompts::for_block(target.watcher, item, &block.id, &block.content);
+            let (prompt, seen) = prompts::scheduled(asked, tree, &target, thread, memory.as_ref(), seen);
+            return Ok((prompt, Briefing { seen, may_stay_quiet: true, ..briefing }));
+        }
         let Some(settings) = target.backlinks() else {
             // A task that was rebuilt from its run's folder has lost its row.
             let row = items.first().cloned().unwrap_or_else(|| json!({"id": task.id}).to_string());
-            return Ok((
-                prompts::row(tree, &target, &row),
-                Briefing { is_silent: !writes_replies(target.watcher), ..Briefing::default() },
-            ));
+            let is_silent = !writes_replies(target.watcher);
+            return Ok((prompts::row(tree, &target, &row), Briefing { is_silent, ..briefing }));
         };
-        let page = tree.setting.as_ref().and_then(|setting| setting.pages.get(&settings.target));
-        let memory = match (settings.memory, page) {
-            (MemoryUse::Never, _) | (_, None) | (MemoryUse::IfItExists, Some((_, None))) => None,
-            (_, Some((_, Some(memory)))) => Some(memory.clone()),
-            (MemoryUse::Always, _) if is_preview => Some(Memory::empty("(that the first run makes)".into())),
-            (MemoryUse::Always, Some((page, None))) => Memory::create(client, page).await?,
-        };
-        let thread = trees.get(task.thread.as_str()).filter(|_| settings.resume);
-        let seen = briefing::seen_by_session(&self.context, task, thread.unwrap_or(tree)).await;
         let mention = Mention {
             tree,
             target,
@@ -70,11 +79,11 @@ impl Mentions {
                 .filter_map(|id| trees.get(id.as_str()))
                 .filter(|tree| !tree.root.deleted)
                 .collect(),
-            thread,
+            thread: thread.filter(|_| settings.resume),
             comment_thread: &comments::describe(client, tree).await?,
             memory: memory.as_ref(),
         };
         let (prompt, seen) = prompts::mention(&mention, seen);
-        Ok((prompt, Briefing { seen, memory: memory.as_ref().map(Memory::snapshot), is_silent: false }))
+        Ok((prompt, Briefing { seen, ..briefing }))
     }
 }

@@ -1,5 +1,5 @@
 //! Backlinks watchers: a block that links to a watched page is a request, and the reply goes under it. The
-//! row tasks of query watchers are blocks too, and are served here.
+//! row tasks of query watchers and the times of schedules are blocks too, and are served here.
 
 mod block_tree;
 mod briefing;
@@ -17,6 +17,7 @@ mod near_misses;
 mod preview;
 mod prompts;
 mod properties;
+mod quiet;
 mod readiness;
 mod reads;
 mod sweep;
@@ -32,7 +33,6 @@ use async_trait::async_trait;
 
 use self::block_tree::{BlockTree, Known};
 pub use self::config::Backlinks;
-use self::config::MemoryUse;
 pub use self::doctor::has_page;
 pub use self::properties::Properties;
 use self::readiness::Attention;
@@ -99,8 +99,8 @@ struct Cache {
     config: Option<Arc<Config>>,
     /// What the last reading of each block found, so that one that has not changed is not read again.
     read: BTreeMap<String, (Version, Observation)>,
-    /// The latest finished row tasks, each with the version last seen. No link leads a sweep back to them.
-    finished_rows: BTreeMap<String, Version>,
+    /// The latest finished tasks that another source has opened, each with the version last seen. No link leads a sweep back to them.
+    unlinked: BTreeMap<String, Version>,
     passed_over_since: Option<Instant>,
     /// The last sweep's trees and when it read them, which spare a claim that follows at once a read.
     recent: Option<(Instant, BTreeMap<String, BlockTree>)>,
@@ -137,14 +137,11 @@ impl Mentions {
         if roots.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let settings = || targets.iter().filter_map(Target::backlinks);
+        let settings = targets.iter().filter_map(Target::backlinks);
         let wanted = Wanted {
             roots: starting,
-            context_chars: settings().map(|settings| settings.context_chars).max().unwrap_or(0),
-            memories: settings()
-                .filter(|s| s.memory != MemoryUse::Never)
-                .map(|s| s.target.as_str())
-                .collect(),
+            context_chars: settings.map(|settings| settings.context_chars).max().unwrap_or(0),
+            memories: targets.iter().filter_map(Target::memory).map(|(page, _)| page).collect(),
         };
         let mut found = reads::surroundings(client, &pages(targets), roots, &wanted).await?;
         let mut cache = self.cache.lock();
@@ -160,6 +157,7 @@ impl Mentions {
 /// Two watchers on one page share the earlier baseline here, and are told apart once a block is read.
 fn pages(targets: &[Target]) -> Pages {
     let mut pages = Pages::from([(KILL_SWITCH_PAGE.to_owned(), None)]);
+    pages.extend(targets.iter().filter_map(Target::memory).map(|(page, _)| (page.to_owned(), None)));
     for target in targets {
         let Trigger::Link { settings, since } = target.trigger else { continue };
         let earliest = pages.entry(settings.target.clone()).or_default();

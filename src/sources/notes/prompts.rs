@@ -1,4 +1,4 @@
-//! The prompt for a block: a mention, a follow-up or a query's row.
+//! The prompt for a block: a mention, a follow-up, a query's row or a scheduled time.
 
 use std::collections::BTreeSet;
 
@@ -109,9 +109,6 @@ pub fn mention(mention: &Mention, seen: Option<Seen>) -> (String, Seen) {
     let thread = mention.thread.and_then(|thread| thread_section(thread, tree, is_follow_up, &mut seen));
     let context = Context::new(tree, settings.context_chars, &mut seen);
     let memory = mention.memory.map(|memory| memory.describe(&mut seen)).unwrap_or_default();
-    let brief = |block: &Block| text::clean_line(&block.content, MAX_ANCESTOR_CHARS);
-    let list = |steps: Vec<String>| Vec::from_iter(steps.iter().map(|step| format!("- {step}"))).join("\n");
-    let with_id = |block: &Block| format!("[{}] {}", text::clean_line(&block.id, 100), brief(block));
     let values = [
         ("content", tree.root.content.as_str()),
         ("subtree", &subtree),
@@ -140,6 +137,35 @@ pub fn mention(mention: &Mention, seen: Option<Seen>) -> (String, Seen) {
     ));
     parts.extend(lacks("memory").then(|| memory.clone()));
     parts.extend((!is_follow_up).then(|| closing(tree, target)));
+    parts.retain(|part| !part.is_empty());
+    (parts.join("\n\n"), seen)
+}
+
+/// `asked` is what the schedule or the reminder says. `seen` is as for a mention.
+pub fn scheduled(
+    asked: String,
+    tree: &BlockTree,
+    target: &Target,
+    thread: Option<&BlockTree>,
+    memory: Option<&Memory>,
+    seen: Option<Seen>,
+) -> (String, Seen) {
+    let (is_follow_up, mut seen) = (seen.is_some(), seen.unwrap_or_default());
+    let mut parts = vec![asked];
+    parts.push(format!(
+        "The request is the block {}, under:\n{}",
+        tree.root.id,
+        list(path(tree.ancestors(), with_id))
+    ));
+    if tree.request_outline().nth(1).is_some() {
+        parts.push(format!("The user has added to it:\n{}", lines(tree.request_outline())));
+    }
+    tree.request_blocks().for_each(|block| _ = seen.insert(block));
+    parts.push(material(Vec::from_iter(
+        thread.and_then(|thread| thread_section(thread, tree, is_follow_up, &mut seen)),
+    )));
+    parts.extend(memory.map(|memory| memory.describe(&mut seen)));
+    parts.push(closing(tree, target));
     parts.retain(|part| !part.is_empty());
     (parts.join("\n\n"), seen)
 }
@@ -233,6 +259,18 @@ pub fn path<T>(mut ancestors: impl Iterator<Item = T>, show: impl Fn(T) -> Strin
     }
     steps.reverse();
     steps
+}
+
+fn brief(block: &Block) -> String {
+    text::clean_line(&block.content, MAX_ANCESTOR_CHARS)
+}
+
+fn with_id(block: &Block) -> String {
+    format!("[{}] {}", text::clean_line(&block.id, 100), brief(block))
+}
+
+fn list(steps: Vec<String>) -> String {
+    Vec::from_iter(steps.iter().map(|step| format!("- {step}"))).join("\n")
 }
 
 fn subtree(tree: &BlockTree) -> String {

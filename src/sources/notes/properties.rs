@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 
 use crate::agents;
 use crate::core::{
-    Ending, Millis, Observation, PAUSE_NOTE_KEY, Presence, Renames, RunId, SessionId, Shown, Status, Task,
-    TaskId, Wall,
+    Ending, Millis, Observation, PAUSE_NOTE_KEY, Presence, Renames, RunId, SCHEDULE_KEY, SessionId, Shown,
+    Status, Task, TaskId, Wall,
 };
 use crate::util::json;
 
@@ -225,7 +225,7 @@ pub fn reply_key(block: &str, run: RunId) -> String {
 pub fn is_key_of_reply(key: Option<&str>, block: &str, run: Option<RunId>) -> bool {
     match (key, run) {
         (Some(key), Some(run)) => key == reply_key(block, run),
-        (Some(key), None) => !key.starts_with(PAUSE_NOTE_KEY),
+        (Some(key), None) => !key.starts_with(PAUSE_NOTE_KEY) && !key.starts_with(SCHEDULE_KEY),
         (None, _) => true,
     }
 }

@@ -46,6 +46,10 @@ impl Attention {
         }
     }
 
+    pub fn has_editor_in(&self, block: &str) -> bool {
+        self.editors.iter().any(|(editor, _)| editor.block == block)
+    }
+
     /// How much longer an editor that is open in this very block holds it.
     pub fn hold_on(&self, block: &str, edit_hold_ms: Millis, now: Wall) -> Millis {
         let inside = self.editors.iter().filter(|(editor, _)| editor.block == block);
@@ -68,7 +72,12 @@ impl Attention {
         let just_after =
             just_after.map(|(editor, active_at)| editor.block_created_at.min(*active_at) + INDENT_HOLD - now);
         Wait {
-            quiet_in: tree.request_blocks().map(rest_left).fold(0, Millis::max),
+            // Nobody has typed a scheduled block.
+            quiet_in: tree
+                .request_blocks()
+                .skip(tree.is_scheduled().into())
+                .map(rest_left)
+                .fold(0, Millis::max),
             editing_for: inside.chain(just_after).fold(0, Millis::max),
         }
     }

@@ -16,8 +16,8 @@ use crate::core::{Machine, Observation, Obstacle, Plan, Presence, State, Sweep, 
 use crate::km::bridge::{Author, BridgeError, Client};
 use crate::sources::tab::{Watch, switch};
 
-const NOTES_WATCH: &str =
-    "SELECT b.id FROM json_each(?) j CROSS JOIN blocks b ON b.id = j.value WHERE b.deleted = 0";
+const BLOCKS_WATCH: &str = "SELECT b.id || b.updated_at AS id FROM json_each(?) j \
+    CROSS JOIN blocks b ON b.id = j.value WHERE b.deleted = 0";
 
 /// An ancestor's move can turn a block into a request without touching it.
 const PASSED_OVER_FOR: Duration = Duration::from_secs(120);
@@ -46,15 +46,15 @@ impl Mentions {
         self.cache.lock().begin_sweep(&plan, &config);
         let targets = self.targets(&config);
         let mut settled = self.settled().await;
-        let mut finished_rows = self.finished_rows(&targets).await;
+        let (mut unlinked, scheduled) = self.unlinked().await;
 
         let by_id = plan.tasks.iter().map(TaskId::as_str).chain(plan.receipts.iter().map(String::as_str));
         let versions = settled.iter().map(|(id, (version, _))| (id.as_str(), version));
-        let rows = finished_rows.iter().map(|(id, version)| (id.as_str(), version));
+        let rows = unlinked.iter().map(|(id, version)| (id.as_str(), version));
         let also = rows.chain(by_id.map(|id| (id, &Version::Null))).chain(versions).collect();
         let mut found =
             reads::candidates(&client.unhurried(plan.is_routine), &super::pages(&targets), also).await?;
-        self.watch(&client, &targets, &found.pages, &plan.receipts);
+        self.watch(&client, &targets, &found.pages, &[&plan.receipts[..], &scheduled].concat());
         let is_whole = found.blocks.len() < reads::MAX_CANDIDATES;
         let pause_notes = found.blocks.extract_if(.., |block| plan.receipts.contains(&block.id));
         let lost_receipts = pause_notes.filter(Candidate::is_deleted).map(|note| note.id).collect();
@@ -73,7 +73,7 @@ impl Mentions {
         let (mut to_read, mut new, mut queued) = (BTreeMap::new(), Vec::new(), Vec::new());
         for block in found.blocks {
             settled.remove(&block.id);
-            finished_rows.entry(block.id.clone()).and_modify(|version| version.clone_from(&block.version));
+            unlinked.entry(block.id.clone()).and_modify(|version| version.clone_from(&block.version));
             if block.is_deleted() {
                 observations.push(Observation::gone(block.id.as_str().into()));
             } else if text_matters(&block, known.get(&block.id)) {
@@ -118,7 +118,7 @@ impl Mentions {
                  `km-agent-dispatch migrate`"
             );
         }
-        (cache.read, cache.recent, cache.finished_rows) = (settled, Some((read_at, trees)), finished_rows);
+        (cache.read, cache.recent, cache.unlinked) = (settled, Some((read_at, trees)), unlinked);
         let is_unfinished = |observation: &Observation| {
             observation.request().is_some_and(|r| r.quiet_in > 0 || r.editing_for > 0)
         };
@@ -146,27 +146,29 @@ impl Mentions {
         self.context.ask(keep_settled).await
     }
 
-    /// They are watched so that a status that comes back, by undo or with a restored block, is put right.
-    async fn finished_rows(&self, targets: &[Target<'_>]) -> BTreeMap<String, Version> {
-        if targets.iter().all(|target| target.page().is_some()) {
-            return BTreeMap::new();
-        }
-        let before = self.cache.lock().finished_rows.clone();
-        let latest = move |machine: &Machine| {
-            let runs = machine.rows().runs.values().rev().take(RUNS_LOOKED_BACK);
-            let is_finished_row = |task: &&Task| {
-                task.state() == State::Closed
-                    && machine
-                        .policy()
-                        .watcher(&task.watcher)
-                        .is_some_and(|policy| policy.task_source.is_some())
+    /// The finished tasks that no link leads back to. They are watched for Retry, and so that a status that comes back,
+    /// by undo or with a restored block, is put right. Also gives those, finished or not, that a checkpoint names.
+    async fn unlinked(&self) -> (BTreeMap<String, Version>, Vec<String>) {
+        let before = self.cache.lock().unlinked.clone();
+        let find = move |machine: &Machine| {
+            let rows = machine.rows();
+            let named = Vec::from_iter(rows.checkpoints.values().flat_map(|checkpoint| &checkpoint.tasks));
+            let is_unlinked = |task: &&Task| {
+                machine.policy().watcher(&task.watcher).is_some_and(|policy| policy.task_source.is_some())
+                    || rows.items_of(&task.id).next().is_some()
             };
-            let tasks = runs.filter_map(|run| machine.rows().task(&run.task)).filter(is_finished_row);
-            tasks
-                .map(|task| (task.id.to_string(), before.get(task.id.as_str()).cloned().unwrap_or_default()))
-                .collect()
+            let latest = rows.runs.values().rev().take(RUNS_LOOKED_BACK).map(|run| &run.task);
+            let tasks = latest.chain(named.iter().copied()).filter_map(|id| rows.task(id));
+            let finished = tasks.filter(|task| task.source == NAME && task.state() == State::Closed);
+            let with_version = |task: &Task| {
+                (task.id.to_string(), before.get(task.id.as_str()).cloned().unwrap_or_default())
+            };
+            (
+                finished.filter(is_unlinked).map(with_version).collect(),
+                named.into_iter().map(TaskId::to_string).collect(),
+            )
         };
-        self.context.ask(latest).await
+        self.context.ask(find).await
     }
 
     /// A build that cannot take a reply is found out before one is paid for. The check replies under a block that
@@ -201,8 +203,8 @@ impl Mentions {
         Ok(replying().filter_map(|target| Some((target.watcher.name.clone(), obstacle.clone()?))).collect())
     }
 
-    /// A page that is missing is watched for, and takes nothing from the others.
-    fn watch(&self, client: &Client, targets: &[Target], pages: &[(String, String)], pause_notes: &[String]) {
+    /// A page that is missing is watched for, and takes nothing from the others. `blocks` are those that link to none.
+    fn watch(&self, client: &Client, targets: &[Target], pages: &[(String, String)], blocks: &[String]) {
         let mut watches = Vec::new();
         let mut missing = Vec::new();
         for (watcher, settings) in
@@ -217,10 +219,10 @@ impl Mentions {
         }
         let names: Vec<&str> = targets.iter().filter_map(Target::page).collect();
         watches.push(switch::watch(client, NAME, &names));
-        watches.extend((!pause_notes.is_empty()).then(|| {
+        watches.extend((!blocks.is_empty()).then(|| {
             Watch::always(json!({
-                "kind": "sql", "name": "dispatch: pause notes", "sql": NOTES_WATCH,
-                "params": [json!(pause_notes).to_string()], "tables": ["blocks"], "settleMs": 0,
+                "kind": "sql", "name": "dispatch: blocks", "sql": BLOCKS_WATCH,
+                "params": [json!(blocks).to_string()], "tables": ["blocks"], "settleMs": 0,
             }))
         }));
         watches.push(Watch::editors(client, &self.is_awaiting_author));

@@ -1,9 +1,11 @@
 //! The watchers whose tasks are blocks.
 
 use super::Backlinks;
+use super::config::MemoryUse;
 use crate::config::{Config, Watcher};
 use crate::core::{Millis, Wall};
 use crate::sources::query::Query;
+use crate::sources::schedule::Schedule;
 
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
@@ -18,6 +20,8 @@ pub enum Trigger<'a> {
     Link { settings: &'a Backlinks, since: Wall },
     /// The query source has found the block among its new rows.
     Row(&'a Query),
+    /// The schedule source has written the block.
+    Time(&'a Schedule),
 }
 
 impl<'a> Target<'a> {
@@ -27,18 +31,32 @@ impl<'a> Target<'a> {
             Some(Self { watcher, trigger: Trigger::Link { settings, since: baseline(&watcher.name)? } })
         });
         let rows = config.watchers_of::<Query>().filter(|(_, query)| query.row_tasks);
-        links.chain(rows.map(|(watcher, query)| Self { watcher, trigger: Trigger::Row(query) })).collect()
+        let rows = rows.map(|(watcher, query)| Self { watcher, trigger: Trigger::Row(query) });
+        let times = config
+            .watchers_of()
+            .map(|(watcher, schedule)| Self { watcher, trigger: Trigger::Time(schedule) });
+        links.chain(rows).chain(times).collect()
     }
 
     pub fn backlinks(&self) -> Option<&'a Backlinks> {
         match self.trigger {
             Trigger::Link { settings, .. } => Some(settings),
-            Trigger::Row(_) => None,
+            Trigger::Row(_) | Trigger::Time(_) => None,
         }
     }
 
     pub fn page(&self) -> Option<&'a str> {
         Some(&self.backlinks()?.target)
+    }
+
+    /// The page that has its runs' memory, unless they go without.
+    pub fn memory(&self) -> Option<(&'a str, MemoryUse)> {
+        let (page, memory) = match self.trigger {
+            Trigger::Link { settings, .. } => (settings.target.as_str(), settings.memory),
+            Trigger::Time(schedule) => (schedule.memory_page(self.watcher), schedule.memory.into()),
+            Trigger::Row(_) => return None,
+        };
+        (memory != MemoryUse::Never).then_some((page, memory))
     }
 
     pub fn counts_link_at(&self, edited_at: Wall) -> bool {
@@ -51,6 +69,7 @@ impl<'a> Target<'a> {
             Trigger::Link { settings, .. } if has_author_left => settings.settle_ms,
             Trigger::Link { settings, .. } => settings.quiet_ms,
             Trigger::Row(query) => query.settle_ms,
+            Trigger::Time(_) => 0,
         }
     }
 
@@ -58,11 +77,15 @@ impl<'a> Target<'a> {
         match self.trigger {
             Trigger::Link { settings, .. } => settings.edit_hold_ms,
             Trigger::Row(query) => query.edit_hold_ms,
+            Trigger::Time(schedule) => schedule.edit_hold_ms,
         }
     }
 
     pub fn resumes(&self) -> bool {
-        self.backlinks().is_some_and(|settings| settings.resume)
+        matches!(
+            self.trigger,
+            Trigger::Link { settings: Backlinks { resume: true, .. }, .. } | Trigger::Time(_)
+        )
     }
 
     pub fn splits_reply(&self) -> bool {

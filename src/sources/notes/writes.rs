@@ -15,8 +15,8 @@ use crate::core::{
 };
 use crate::km::bridge::{Author, BridgeError, Client};
 use crate::km::markdown::with_paragraph;
-use crate::sources::launch;
 use crate::sources::reply::{self, Fit, Reply};
+use crate::sources::{launch, query};
 use crate::util::text::counted;
 
 /// The bridge takes 10 MiB.
@@ -99,7 +99,10 @@ impl Mentions {
                 if let Some(report) = briefing.memory_report(client).await? {
                     reply.text = with_paragraph(&reply.text, &report);
                 }
-                self.deliver(client, task, key, &reply, true).await?
+                match briefing.may_stay_quiet && self.stay_quiet(client, task, key, &mut reply).await? {
+                    true => WriteResult::Applied,
+                    false => self.deliver(client, task, key, &reply, true).await?,
+                }
             }
             Ok(_) => WriteResult::Applied,
             Err(outcome) => outcome,
@@ -146,9 +149,10 @@ impl Mentions {
         task: &Task,
         mut properties: Properties,
     ) -> Result<(), BridgeError> {
-        // The app offers Retry only on a backlinks watcher's task, and no sweep would see it on a row's.
-        let kind = self.context.config().watcher(&task.watcher).map_or(NAME, |watcher| watcher.kind);
-        properties.set("watcher-kind", kind);
+        // The app offers Retry only where this says `backlinks`, and no sweep would see it on a row's task.
+        let is_row =
+            self.context.config().watcher(&task.watcher).is_some_and(|watcher| watcher.kind == query::NAME);
+        properties.set("watcher-kind", if is_row { query::NAME } else { NAME });
         let command = json!({"type": "update-block", "id": task.id.as_str(), "properties": properties.0});
         client.write(command, Author::Bookkeeping).await.map(drop)
     }

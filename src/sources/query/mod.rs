@@ -88,8 +88,11 @@ impl Queries {
             let mut unready = self.unready.lock().get(&watcher.name).cloned().unwrap_or_default();
             match self.read(&client, query, baseline, &mut unready).await {
                 Ok(items) => {
-                    let item =
-                        |id: &String| UnreadyItem { watcher: watcher.name.clone(), id: id.as_str().into() };
+                    let item = |id: &String| UnreadyItem {
+                        watcher: watcher.name.clone(),
+                        id: id.as_str().into(),
+                        hold: None,
+                    };
                     findings.sweep.unready.extend(unready.until.keys().map(item));
                     all_unready.extend((!unready.until.is_empty()).then(|| (watcher.name.clone(), unready)));
                     let (watcher, baseline) = (watcher.name.clone(), baseline.clone());

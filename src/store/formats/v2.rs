@@ -13,12 +13,14 @@ enums! {
         0 Task(row), 1 Run(row), 2 Baseline(row), 3 Cursor(row), 4 BatchItem(row), 5 Launch(row), 6 Wakes(row),
         7 Pause(row), 8 Cooldown(row), 9 Outbox(row), 10 NoticeAttempt(row), 11 Counter(row), 12 Fact(row),
         13 Anchor(row), 14 SessionUsage(row), 15 Conversation(row), 16 Approval(row), 17 Resumption(row),
+        18 Checkpoint(row),
     }
     Key {
         0 Task(id), 1 Run(id), 2 Baseline(watcher), 3 Cursor(cursor), 4 BatchItem(batch, position),
         5 Launch(at, run), 6 Wakes(thread), 7 Pause(scope), 8 Cooldown(runner), 9 Outbox(topic),
         10 NoticeAttempt(id), 11 Counter(name), 12 Fact(key), 13 Anchor, 14 SessionUsage(session),
         15 Conversation(thread), 16 Approval(id), 17 Resumption(scope), 18 ModelCooldown { runner, model },
+        19 Checkpoint { watcher, id },
     }
     Phase {
         0 Waiting(queued), 1 Held(queued), 2 Batched { leader }, 3 Claiming(run), 4 Starting(process),
@@ -71,6 +73,7 @@ structs! {
     Baseline { watcher, fingerprint, since, primed }
     KnownWatcher { name, identity, former_names }
     Cursor { watcher, id }
+    Checkpoint { watcher, id, source, state, tasks }
     BatchItem { batch, position, text }
     Launch { at, run, count, peer }
     Wakes { thread, count, day_ends_at }

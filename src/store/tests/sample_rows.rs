@@ -297,6 +297,13 @@ pub fn latest() -> Vec<Row> {
         identity: u64::MAX,
         former_names: vec!["claude".into()],
     })));
+    rows.push(Row::Checkpoint(Checkpoint {
+        watcher: "mentions".into(),
+        id: "note".into(),
+        source: "schedule".into(),
+        state: "{}".into(),
+        tasks: vec!["task".into()],
+    }));
     rows
 }
 

@@ -14,3 +14,4 @@ pub use status::*;
 pub use tables::*;
 
 pub use crate::sources::mailbox::wire::*;
+pub use crate::sources::schedule::wire::*;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::MailCommand;
+use crate::km::mcp::ReminderRequest;
 use crate::util::time::Millis;
 
 /// [`Client`](crate::daemon::api::Client) pairs each request with the type of its answer.
@@ -22,6 +23,9 @@ pub enum Request {
     Runs { filter: Filter },
     Run { id: String },
     Usage { filter: Filter, by: Grouping },
+    Schedules { from: Option<String>, count: usize },
+    RunSchedule { name: String },
+    AddReminder { run: String, reminder: ReminderRequest },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Approval, Cooldown, Pause};
+use super::{Approval, Cooldown, Pause, Schedule};
 use crate::util::time::Millis;
 use crate::util::timestamp::Timestamp;
 
@@ -16,6 +16,9 @@ pub struct Status {
     pub tab: Option<Tab>,
     pub push: Option<Push>,
     pub sweeps: Vec<Sweep>,
+    /// The next to come first.
+    #[serde(default)]
+    pub schedules: Vec<Schedule>,
     #[serde(flatten)]
     pub work: Work,
 }

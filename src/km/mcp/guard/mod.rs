@@ -103,6 +103,10 @@ pub enum Refusal {
     Mention { id: String, page: String },
     #[error("block {0} is the note that keeps a thread paused; only the user may change or remove it")]
     PauseNote(String),
+    #[error(
+        "block {0} shows what is scheduled, so a run may only delete it; call `schedule` for another time or prompt"
+    )]
+    Scheduled(String),
     #[error("the dispatcher keeps the property {0:?}, and a run may not give it this value")]
     TaskState(String),
     #[error(

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Change, Refusal};
-use crate::core::{KILL_SWITCH_PAGE, PAUSE_NOTE_KEY};
+use crate::core::{KILL_SWITCH_PAGE, PAUSE_NOTE_KEY, SCHEDULE_KEY};
 use crate::km::links::{self, trim};
 
 type Properties = Map<String, Value>;
@@ -122,6 +122,13 @@ impl Blocked {
             key.is_some_and(|key| key.starts_with(PAUSE_NOTE_KEY)).then_some(&block.id),
             Refusal::PauseNote,
         )?;
+        let misleads = match change {
+            Change::Update { content, .. } => content.is_some(),
+            Change::Move { id, .. } | Change::Restore { id } => id == block.id,
+            _ => false,
+        };
+        let is_scheduled = key.is_some_and(|key| key.starts_with(SCHEDULE_KEY));
+        refuse((is_scheduled && misleads).then_some(&block.id), Refusal::Scheduled)?;
         // Any edit makes an old mention look new, unless it has a status.
         let has_status =
             block.properties.get(STATUS).and_then(Value::as_str).is_some_and(|it| !it.is_empty());

@@ -82,7 +82,7 @@ impl Tools {
         Ok(self.send(command).await?)
     }
 
-    pub(super) async fn check(&self, changes: &[Change<'_>]) -> Result<(), Refusal> {
+    pub(in crate::km::mcp) async fn check(&self, changes: &[Change<'_>]) -> Result<(), Refusal> {
         match &self.guard {
             Some(guard) => guard.check(&self.client, changes).await,
             None => Ok(()),

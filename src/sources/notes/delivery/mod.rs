@@ -11,7 +11,6 @@ mod tests;
 
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
-use xxhash_rust::xxh3::xxh3_128;
 
 use self::history::History;
 use self::plan::Step;
@@ -22,6 +21,7 @@ use crate::km::markdown::{self, Outline, Todo};
 use crate::run::spool::RunFolder;
 use crate::sources::blocking;
 use crate::sources::reply::Reply;
+use crate::util::derived_id;
 
 /// Where a reply goes.
 pub struct ReplyPlace<'a> {
@@ -103,10 +103,8 @@ impl Delivery<'_> {
 
         // A repeated create gets the same id, so the app refuses it if the first was only late.
         let key = self.place.key;
-        let same_id = |parent: &str, elder: &str| {
-            let bytes = xxh3_128(format!("{key} {parent} {elder}").as_bytes()).to_be_bytes();
-            uuid::Builder::from_random_bytes(bytes).into_uuid().to_string()
-        };
+        let same_id =
+            |parent: &str, elder: &str| derived_id::from(&format!("{key} {parent} {elder}")).to_string();
         match self.amend(&present, same_id).await {
             // If the block with that id is still not in its place, the owner has moved or deleted it.
             Err(Stopped::Bridge(error)) if error.is_duplicate_id() => {

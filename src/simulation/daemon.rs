@@ -31,6 +31,7 @@ impl World {
         inputs.extend(self.orphans().into_iter().map(Input::Adopt));
         self.feed_all(inputs);
         self.poll();
+        self.start_clock();
     }
 
     pub(super) fn switch(&self) -> Input {

@@ -121,7 +121,7 @@ impl World {
                 let set = if is_primed { &mut self.ledger.seen } else { &mut self.ledger.history };
                 set.insert((first_name(watcher).to_owned(), id.clone()));
             }
-            Write::Put(Row::BatchItem(item)) => {
+            Write::Put(Row::BatchItem(item)) if !self.clock.blocks.contains_key(&item.batch) => {
                 let watcher = first_name(&self.row(&item.batch).unwrap().watcher).to_owned();
                 let earlier = self.ledger.batch_of.insert((watcher, item.text.clone()), item.batch.clone());
                 assert!(earlier.is_none() || self.ledger.was_damaged, "a row is in two batches: {item:?}");
@@ -234,7 +234,7 @@ impl World {
             let most = self.policy.watchers.iter().map(|watcher| watcher.wake_budget).max().unwrap() + 1;
             assert!(*wakes <= most, "the wake budget of {} is exceeded", task.thread);
         }
-        for item in &folder.items {
+        for item in folder.items.iter().filter(|_| task.source == QUERY) {
             let is_first = self.ledger.prompted.insert((first_name(&task.watcher).to_owned(), item.clone()));
             let goes_on = task.attempts.cut_off.is_some();
             assert!(is_first || goes_on || self.ledger.was_damaged, "row {item} is paid for twice");

@@ -12,6 +12,7 @@ mod mail;
 mod notes;
 mod provider;
 mod runs;
+mod schedules;
 mod tab;
 mod user;
 mod watchers;
@@ -34,6 +35,7 @@ const NOTES: &str = "notes";
 const BOARD: &str = "board";
 const MAIL: &str = "mail";
 const QUERY: &str = "query";
+const SCHEDULE: &str = "schedule";
 
 type Scheduled = Box<dyn FnOnce(&mut World)>;
 
@@ -51,6 +53,7 @@ struct World {
     is_switched_off: bool,
     renamings: u32,
     hang: hangs::Hang,
+    clock: schedules::Clock,
     daemon: daemon::Daemon,
     tab: tab::Tab,
     board: board::Board,
@@ -72,7 +75,7 @@ impl World {
             source: source.into(),
             identity: xxh3_64(name.as_bytes()),
             has_baseline: matches!(source, NOTES | QUERY),
-            destination: source.into(),
+            destination: if source == SCHEDULE { NOTES } else { source }.into(),
             runners: runners
                 .iter()
                 .map(|&(name, spawns)| RunnerPolicy {
@@ -82,14 +85,14 @@ impl World {
                     subscription: true,
                 })
                 .collect(),
-            shows_status: source == NOTES,
+            shows_status: matches!(source, NOTES | SCHEDULE),
             counts_attempts: source == BOARD,
             max_attempts: match source {
                 QUERY => 1,
                 BOARD | MAIL => u32::MAX,
                 _ => 3,
             },
-            task_source: None,
+            task_source: (source == SCHEDULE).then(|| NOTES.into()),
             wake_budget: random.u32(2..8),
             notify_only: false,
             stream_reply: random.bool(),
@@ -108,6 +111,7 @@ impl World {
             watcher("ambient rows", QUERY, &[channel]),
             watcher("board", BOARD, &[claude, codex]),
             watcher(MAIL, MAIL, &[claude, spare]),
+            watcher(schedules::BRIEFING, SCHEDULE, &[claude, spare]),
         ];
         watchers[3].runners[0].model = Some(provider::LARGE_MODEL.into());
         let runs_per_hour = [4, 12, 200][random.usize(..3)];
@@ -124,6 +128,7 @@ impl World {
             is_switched_off: false,
             renamings: 0,
             hang: hangs::Hang::default(),
+            clock: schedules::Clock::default(),
             daemon: daemon::Daemon::default(),
             tab: tab::Tab::default(),
             board: board::Board::default(),
@@ -139,6 +144,9 @@ impl World {
 
     fn play(&mut self) {
         self.notes.properties_are_blocks = self.random.bool();
+        let (minutes, catch_up_ms) =
+            ([2, 15][self.random.usize(..2)], [MINUTE, 12 * HOUR][self.random.usize(..2)]);
+        self.set_schedule(minutes, catch_up_ms);
         self.start_daemon();
         for _ in 0..self.random.usize(10..150) {
             let longest = [20, SECOND, 20 * SECOND, 4 * MINUTE][self.random.usize(..4)];
@@ -148,6 +156,7 @@ impl World {
         }
 
         self.heal();
+        self.stop_clock();
         self.settle();
         self.check_that_waiting_work_says_why();
 
@@ -167,6 +176,7 @@ impl World {
         self.check_that_the_board_is_served();
         self.check_that_the_mail_is_served();
 
+        self.remove_schedule();
         self.sleep(RETENTION);
         self.pass(2 * HOUR);
         self.check_that_finished_rows_are_gone();

@@ -161,7 +161,9 @@ impl World {
     }
 
     fn is_request(&self, block: &Block) -> bool {
-        block.is_linked && !self.is_disabled(&block.watcher)
+        // Only its row makes a scheduled block a request.
+        let is_known = block.watcher != schedules::BRIEFING || self.row(&block.id).is_some();
+        block.is_linked && is_known && !self.is_disabled(&block.watcher)
     }
 
     fn request(&self, block: &Block) -> Request {

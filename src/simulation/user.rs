@@ -8,6 +8,7 @@ impl World {
     pub(super) fn mention(&mut self, under: Option<TaskId>, watcher: &str) -> TaskId {
         let id = TaskId(format!("block {}", self.notes.blocks.len()));
         let thread = under.unwrap_or(id.clone());
+        let watcher = if watcher == schedules::BRIEFING { "claude" } else { watcher };
         let block =
             Block { id: id.clone(), thread, watcher: watcher.into(), is_linked: true, ..Block::default() };
         self.notes.blocks.insert(id.clone(), block);

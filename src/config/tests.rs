@@ -202,7 +202,7 @@ fn a_bad_value_is_refused_by_name() {
         (top(json!({"statePath": "~"})), "statePath: must name a file"),
         (
             backlinks(json!({"kind": "link"})),
-            "kind: must be \"backlinks\", \"query\", \"board\", \"mailbox\" or \"example\"",
+            "kind: must be \"backlinks\", \"query\", \"board\", \"mailbox\", \"schedule\" or \"example\"",
         ),
         (
             backlinks(json!({"model": "opus"})),

@@ -118,10 +118,28 @@ impl Demo {
         let follow_up = self.graph.add_block(&self.last_reply(&request)?, "")?;
         screen::heading("You follow up under the reply, which resumes the same session")?;
         self.ask(&follow_up, FOLLOW_UP)??;
+        self.show_schedule()?;
 
         let tasks = self.sandbox.stored_tasks()?;
-        screen::heading(&format!("Both requests were answered; the daemon's store holds {tasks} tasks"))?;
+        screen::heading(&format!("Everything was answered; the daemon's store holds {tasks} tasks"))?;
         Ok(screen::say("To type your own, run `km-agent-dispatch demo --interactive`.")?)
+    }
+
+    fn show_schedule(&mut self) -> Result<()> {
+        let daemon = self.sandbox.client()?;
+        let Some(schedule) = daemon.schedules(None, 1)?.pop() else { return Ok(()) };
+        screen::heading("A schedule asks while you are away, in the day's note")?;
+        screen::say(&format!("{}. `schedules run {}` does it now.", schedule.description, schedule.name))?;
+        daemon.run_schedule(schedule.name)?;
+        let block = loop {
+            self.next_frame()?;
+            if let Some(task) = daemon.schedules(None, 1)?.pop().and_then(|schedule| schedule.last?.task) {
+                break task;
+            }
+        };
+        self.reach(&block, "done")?;
+        let page = self.graph.run(&json!({ "type": "get-block", "id": block }))?;
+        Ok(screen::outline(&self.subtree(page["parentId"].as_str().unwrap_or(&block))?)?)
     }
 
     fn converse(&mut self) -> Result<()> {

@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 
 use super::script::{FAILING_REQUEST, LONG_REQUESTS, SLOW_REQUEST};
 use super::{Demo, REQUEST, START_TIMEOUT, screen};
-use crate::daemon::api;
 use crate::daemon::api::wire::{Steering, Target};
 use crate::dashboard::{self, Options};
 use crate::km::bridge::{Client, Endpoint};
@@ -27,8 +26,7 @@ impl Demo {
             self.reach(id, status)?;
         }
 
-        let steering = Steering::Pause(Target::Thread(answered.clone()));
-        api::Client::OfConfig(loaded.clone().into()).steer(steering)?;
+        self.sandbox.client()?.steer(Steering::Pause(Target::Thread(answered.clone())))?;
         self.request(&self.last_reply(&answered)?, HELD_REQUEST)?;
         for text in LONG_REQUESTS {
             self.reach(&self.request(&page, text)?, "running")?;
@@ -49,7 +47,7 @@ impl Demo {
         self.graph.add_block(parent_id, &format!("[[{}]] {text}", self.trigger))
     }
 
-    fn reach(&mut self, id: &str, status: &str) -> Result<()> {
+    pub(super) fn reach(&mut self, id: &str, status: &str) -> Result<()> {
         let began = Instant::now();
         while self.subtree(id)?.first().is_none_or(|request| request.agent("status") != status) {
             ensure!(

@@ -49,6 +49,14 @@ impl Sandbox {
         }]});
         if executor.is_none() {
             config["claudeBin"] = write_agent_wrapper(&program, dir.path())?.to_string_lossy().into();
+            // Not with a real CLI: a demo that is left open must not spend the user's plan.
+            config["watchers"] = json!([config["watchers"][0], {
+                "kind": "schedule",
+                "name": "briefing",
+                "cron": "0 7 * * 1-5",
+                "prompt": "Go through my open to-dos, and plan today.",
+                "runner": config["watchers"][0]["runner"],
+            }]);
         }
         let tokens = json!({ "profiles": { "agent-dispatch": { "token": graph.token() } } });
         private_file::create(&path(CONFIG_FILE), config.to_string().as_bytes())?;
@@ -82,9 +90,12 @@ impl Sandbox {
         lines.rchunks(LOG_TAIL_LINES).next().unwrap_or_default().join("\n")
     }
 
+    pub fn client(&self) -> Result<api::Client> {
+        Ok(api::Client::OfConfig(self.loaded()?.into()))
+    }
+
     pub fn stored_tasks(&self) -> Result<usize> {
-        let tables = api::Client::OfConfig(self.loaded()?.into()).inspect(Some("tasks".into()))?;
-        Ok(tables.tasks.unwrap_or_default().len())
+        Ok(self.client()?.inspect(Some("tasks".into()))?.tasks.unwrap_or_default().len())
     }
 
     fn log(&self) -> String {

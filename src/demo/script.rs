@@ -1,4 +1,6 @@
-//! What the scripted agent does in place of thinking: three fixed rules over what the km tools return.
+//! What the scripted agent does in place of thinking: four fixed rules over what the km tools return.
+
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
@@ -48,6 +50,12 @@ pub fn answer(prompt: &str, memory: &mut Memory, km: &mut Tools) -> Result<Strin
         && let Some((_, note)) = memory.listed.iter().filter_map(|note| Some((due_date(note)?, note))).min()
     {
         return Ok(format!("- Of the {} that I listed, this is due first: {note}", memory.listed.len()));
+    }
+
+    if request.starts_with('⏰') {
+        let open = search("todo", km)?.into_iter().map(|note| (due_date(&note), note));
+        let plan = BTreeSet::from_iter(open).into_iter().map(|(_, note)| format!("\n  - {note}"));
+        return Ok(format!("- Your open to-dos, the most urgent first{}", String::from_iter(plan)));
     }
 
     let outline = km("subtree", json!({ "rootId": id, "includeProperties": false }))?;

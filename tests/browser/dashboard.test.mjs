@@ -24,6 +24,10 @@ test('the dashboard shows and steers the sample work', async (t) => {
     await page.keyboard.press('Escape')
   })
 
+  await t.test('it shows what comes next', async () => {
+    assert.match(await row('Scheduled', 'briefing').textContent(), /Next in \d.*At 07:00, on Monday/)
+  })
+
   await t.test('a refresh keeps focus and selection', async () => {
     const task = row('Running', 'proofread')
     await task.getByRole('button', { name: 'Cancel' }).focus()

@@ -43,7 +43,7 @@ fn no_sweep_or_watch_scans_the_blocks() {
     notes.reach(&request, "done");
     notes.add(&request, "[[claude]] one too many, so that there is a pause note to watch");
     wait_until("the note's watch", || {
-        json!(notes.received("watch-events")).to_string().contains("pause notes")
+        json!(notes.received("watch-events")).to_string().contains("dispatch: blocks")
     });
 
     let registrations = notes.received("watch-events");

@@ -23,7 +23,7 @@ fn assert_no_trace(world: &World) {
 }
 
 #[test]
-fn the_scripted_agent_answers_a_request_and_its_follow_up() {
+fn the_scripted_agent_answers_a_request_its_follow_up_and_a_schedule() {
     let world = World::new();
     let mut demo = world.spawn(world.command(&["demo"]).env("AGENT_RUNTIME_TOKEN", "the user's own"));
     assert!(demo.wait().success());
@@ -35,7 +35,11 @@ fn the_scripted_agent_answers_a_request_and_its_follow_up() {
             "↳ 3 of these 4 notes are open",
             "[[claude]] which of those is due first?  [done]",
             "↳ Of the 3 that I listed, this is due first: book the venue",
-            "holds 2 tasks",
+            "⏰ briefing (",
+            "↳ Your open to-dos, the most urgent first",
+            "↳ book the venue",
+            "↳ record the screencast",
+            "holds 3 tasks",
         ],
     );
     assert!(!demo.stdout().contains('\x1b'));

@@ -20,7 +20,7 @@ export function page({ overview, trouble, titles, showsAllRuns }) {
         { inert: trouble && '' },
         tiles(overview),
         h('div.column', approvals(status), running(status, titles), waiting(status, titles), history(overview, titles, showsAllRuns)),
-        h('div.column', pauses(status, titles), usageCard(overview), health(status)),
+        h('div.column', pauses(status, titles), scheduled(status), usageCard(overview), health(status)),
       ),
   ]
 }
@@ -150,6 +150,21 @@ function pauses({ pauses, pausedByPeers }, titles) {
   const byPeer = (id) => row(`peer:${id}`, null, [h('p.title', title(titles, id)), facts('By the peer, who alone can resume it')])
   const rows = [...pauses.map(line), ...pausedByPeers.map(byPeer)]
   return rows.length > 0 && card('Paused', rows.length, list(rows))
+}
+
+function scheduled({ schedules }) {
+  const line = ({ name, watcher, description, next, last, waiting, prompt, link }) =>
+    row(
+      name,
+      null,
+      [
+        h('p.title', prompt ?? name),
+        waiting && h('p.reason', sentence(waiting)),
+        facts(['Next ', relative(next[0])], description, prompt && watcher, appLink(link)),
+      ],
+      last && outcomeChip(last.outcome),
+    )
+  return schedules.length > 0 && card('Scheduled', schedules.length, list(schedules.map(line)))
 }
 
 function history({ runs, status }, titles, showsAll) {

@@ -70,7 +70,7 @@ fn page(schedules: &[Schedule]) -> String {
             text("LAST", &last.map(|last| relative(last.at))),
             outcome(last.map(|last| &last.outcome)),
             prose("WHEN", &what(schedule)),
-            prose("WAITS", &schedule.waiting.as_ref().map(|reason| format!("waits: {reason}"))),
+            prose("WAITS", &wait(schedule)),
         ]
     })
 }
@@ -83,10 +83,15 @@ pub fn upcoming(schedules: &[Schedule]) -> String {
             time("NEXT", schedule.next.first().copied()),
             outcome(schedule.last.as_ref().map(|last| &last.outcome)),
             prose("WHEN", &what(schedule)).styled(FAINT),
+            prose("WAITS", &wait(schedule)),
         ]
     })
 }
 
 fn what(Schedule { description, prompt, .. }: &Schedule) -> String {
     prompt.as_ref().map_or_else(|| description.clone(), |prompt| format!("{description}: {prompt}"))
+}
+
+fn wait(schedule: &Schedule) -> Option<String> {
+    schedule.waiting.as_ref().map(|reason| format!("waits: {reason}"))
 }

@@ -74,6 +74,18 @@ fn a_spent_wake_budget_holds_it() {
 }
 
 #[test]
+fn one_whose_watcher_has_gone_says_so() {
+    let world = World::new();
+    let (mut daemon, _) = asked(&world, []);
+    daemon.kill();
+    let note = remind(&world, json!({ "at": in_ms(3000), "prompt": "Check." }));
+    world.configure(json!({ "watchers": [mentions(json!({ "name": "other", "target": "other" }))] }));
+    let _daemon = world.start();
+    let is_listed = |line: &Value| line["id"] == note && line["gate"] == "disabled";
+    world.status_when("the reminder", |status| status["waiting"].as_array().unwrap().iter().any(is_listed));
+}
+
+#[test]
 fn deleting_the_note_cancels_it_and_undo_brings_it_back() {
     let world = World::new();
     let (_daemon, _) = asked(&world, []);
@@ -141,6 +153,8 @@ fn a_follow_up_cannot_loop_and_may_stay_quiet() {
     world.agents.open("go");
     let soon = call(&world, 1, "schedule", json!({ "at": in_ms(60_000), "prompt": "Check." }));
     assert!(soon.unwrap_err().contains("may not repeat within 15 minutes"));
+    let pattern = call(&world, 1, "schedule", json!({ "cron": "0 9 * * *", "prompt": "Check." }));
+    assert!(pattern.unwrap_err().contains("use `at`"));
 
     wait_until("the draft", || world.notes.replies(&request).contains(&"  looking".to_owned()));
     world.agents.open("again");

@@ -117,8 +117,12 @@ fn the_day_is_counted_in_its_zone_and_a_missing_note_or_page_is_created() {
 
 #[test]
 fn a_paused_time_says_why_and_is_made_up_once() {
-    let world = world_with(json!({ "cron": "* * * * * *" }));
-    world.agents.plan([Script::start().gate("never")]);
+    let world = World::new();
+    let due = jiff::Timestamp::from_millisecond(now_ms() + 5000).unwrap().strftime("%S %M %H * * *");
+    // Neither a poll nor a later time can start it.
+    world.configure(
+        json!({ "watchers": [briefing(json!({ "cron": due.to_string() }))], "pollIntervalMs": 3_600_000 }),
+    );
     world.order(&["pause", "--watcher", "briefing"]);
     let _daemon = world.start();
     let status = world.status_when("a time that waits", |status| status["waitingCount"] == 1);
@@ -127,9 +131,40 @@ fn a_paused_time_says_why_and_is_made_up_once() {
     assert_eq!(world.notes.subtree(&world.notes.page).len(), 1, "nothing is written for it yet");
 
     world.order(&["resume", "--watcher", "briefing"]);
+    wait_for_outcome(&world, "done");
+    assert_eq!((world.agents.count(), world.notes.subtree(&world.notes.page).len()), (1, 3));
+}
+
+#[test]
+fn a_machine_that_travels_west_does_not_repeat_a_local_time() {
+    let world = World::new();
+    let watcher = briefing(json!({ "cron": "* * * * * *", "timezone": null }));
+    world.configure(json!({ "watchers": [watcher], "runsPerHour": 10_000 }));
+    let mut daemon = world.spawn(world.command(&[]).env("TZ", "Asia/Tokyo"));
     world.agents.run(0);
-    wait_for_outcome(&world, "skipped");
-    assert_eq!((world.agents.count(), world.notes.subtree(&world.notes.page).len()), (1, 2));
+    daemon.kill();
+    let mut listing = world.spawn(world.command(&["schedules", "--json"]).env("TZ", "UTC"));
+    assert!(listing.wait().success());
+    let listed: Value = serde_json::from_str(&listing.stdout()).unwrap();
+    let [last, next] = [&listed[0]["last"]["at"], &listed[0]["next"][0]]
+        .map(|time| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second());
+    assert_eq!((next - last + 1800) / 3600, 9);
+}
+
+#[test]
+fn a_disabled_schedule_has_no_time_to_make_up() {
+    let world = World::new();
+    let every_second = |name: &str, disabled: bool| {
+        briefing(
+            json!({ "name": name, "cron": "* * * * * *", "disabled": disabled, "into": { "page": name } }),
+        )
+    };
+    world.configure(json!({ "watchers": [every_second("on", false), every_second("off", true)] }));
+    let _daemon = world.start();
+    world.agents.run(1);
+    let waiting = world.json(&["explain"]);
+    assert!(waiting.as_array().unwrap().iter().all(|line| line["watcher"] != "off"), "{waiting}");
+    assert_eq!(world.json(&["schedules"])[1]["last"], Value::Null);
 }
 
 #[test]
@@ -139,6 +174,8 @@ fn a_run_by_hand_waits_for_a_daemon_and_passes_a_pause() {
     assert!(world.objection(&["schedules", "run", "brief"]).contains("there are: briefing"));
     world.order(&["schedules", "run", "briefing"]);
     assert_eq!(listed(&world)["last"]["outcome"], "waiting");
+    assert!(world.objection(&["schedules", "run", "briefing"]).contains("about to start"));
+    assert!(world.cli(&["status"]).stdout().contains("waits: "));
     let _daemon = world.start();
     wait_for_outcome(&world, "done");
     assert_eq!(world.agents.count(), 1);

@@ -84,6 +84,8 @@ pub struct Machine {
     rebaselined_in: u64,
     /// The step of the last rename. Sweeps planned before it use the old names.
     renamed_in: u64,
+    /// The last step that may have changed what holds a source's items.
+    holds_changed_in: u64,
     entropy: u128,
     step: Step,
     /// No daemon is running: orders are recorded, and nothing else moves.
@@ -122,6 +124,7 @@ impl Machine {
             tick: 0,
             rebaselined_in: 0,
             renamed_in: 0,
+            holds_changed_in: 0,
             entropy: entropy.into(),
             step: Step::default(),
             is_dormant: false,
@@ -155,6 +158,7 @@ impl Machine {
     pub fn step(&mut self, now: Now, input: Input) -> Step {
         self.now = now;
         self.tick += 1;
+        let stops_before = self.owners_stops();
         match input {
             Input::Tick => {}
             Input::Configure(policy) => self.configure(policy),
@@ -192,6 +196,7 @@ impl Machine {
             self.review_queue();
             self.issue_jobs();
             self.send_outbox();
+            self.sweep_held_items(stops_before);
         }
         std::mem::take(&mut self.step)
     }

@@ -23,6 +23,9 @@ impl Machine {
         }
         self.sources.insert(sweep.source.clone(), state);
         self.announce_lasting_obstacles();
+        if sweep.ticket < self.holds_changed_in {
+            self.sweep_sources_with_held_items();
+        }
         if !was_reachable && self.is_reachable(&sweep.source) {
             self.retry_jobs_of(&sweep.source);
         }

@@ -116,7 +116,7 @@ impl Machine {
     /// The items that wait to become tasks, each with the reason.
     pub fn unready_items(&self) -> impl Iterator<Item = (&UnreadyItem, Hold)> {
         let items = self.sources.values().flat_map(|source| &source.unready);
-        items.filter(|item| self.policy.watcher(&item.watcher).is_some()).map(|item| {
+        items.filter(|item| item.hold.is_some() || self.policy.watcher(&item.watcher).is_some()).map(|item| {
             let hold = item.hold.clone().or_else(|| self.obstacle_of(&item.watcher).map(Obstacle::hold));
             (item, hold.unwrap_or_else(|| being_written(None)))
         })

@@ -9,6 +9,9 @@ const OUTCOMES = {
   running: ['Running', 'live'],
   handed: ['Handed over', 'live'],
   cancelled: ['Cancelled', 'idle'],
+  waiting: ['Waiting', 'warn'],
+  missed: ['Missed', 'warn'],
+  skipped: ['Skipped', 'idle'],
   unavailable: ['Outage', 'warn'],
   'session-unknown': ['No session', 'warn'],
 }

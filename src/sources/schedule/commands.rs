@@ -75,6 +75,9 @@ impl Schedules {
             let (timers, now) = self.timers().await;
             let mut timer =
                 timers.iter().find(|timer| is_it(timer)).ok_or_else(|| unknown(name, &timers))?.clone();
+            if timer.state.starting.is_some() {
+                return Err(format!("a run of {name} is about to start; `schedules` says what it waits for"));
+            }
             if timer.has_open_task() {
                 return Err(format!(
                     "the last run of {name} is still open; `status` shows it, and `cancel` ends it"

@@ -42,7 +42,11 @@ impl Schedules {
         let others = self.with_notes_checked().await;
         let others = Vec::from_iter(others.iter().filter(|timer| timer.has_more() && !timer.is_cancelled()));
         // A run that is tried again asks again.
-        if let Some(same) = others.iter().find(|other| other.reminder() == Some(&reminder)) {
+        let is_same = |other: &Reminder| {
+            (&other.thread, &other.when, &other.prompt)
+                == (&reminder.thread, &reminder.when, &reminder.prompt)
+        };
+        if let Some(same) = others.iter().find(|other| other.reminder().is_some_and(is_same)) {
             return Ok(confirmation(same, &asker));
         }
         check_room(&reminder, &others).map_err(|why| format!("nothing was scheduled: {why}"))?;
@@ -98,26 +102,27 @@ fn check(
         return Err(format!("`prompt` must have 1 to {MAX_REMINDER_CHARS} characters"));
     }
     let too_quick = format!("a follow-up may not repeat within {} minutes", MIN_REMINDER_GAP / MINUTE);
-    let is_follow_up = |firing: &&Firing| firing.prompt.is_some();
+    let follow_up = asker.firing.as_ref().filter(|firing| firing.prompt.is_some());
     let when = match (at, cron) {
-        (Some(at), None) => match parse_moment(&at, &TimeZone::system())
-            .map_err(|why| format!("`at` {why}"))?
-        {
-            at if at <= now => {
-                return Err(format!(
-                    "`at` has passed; it is {}",
-                    prompt::moment(&jiff::ZonedDateTime::now())
-                ));
+        (Some(at), None) => {
+            match parse_moment(&at, &TimeZone::system()).map_err(|why| format!("`at` {why}"))? {
+                at if at <= now => {
+                    return Err(format!(
+                        "`at` has passed; it is {}",
+                        prompt::moment(&jiff::ZonedDateTime::now())
+                    ));
+                }
+                at if at - now > MAX_AHEAD => return Err("`at` is over the limit of 10 years ahead".into()),
+                at if follow_up.is_some_and(|this| at - this.due < MIN_REMINDER_GAP) => {
+                    return Err(format!("this run is one, and {too_quick}"));
+                }
+                at => When::At(at),
             }
-            at if at - now > MAX_AHEAD => return Err("`at` is over the limit of 10 years ahead".into()),
-            at if asker.firing.iter().filter(is_follow_up).any(|this| at - this.due < MIN_REMINDER_GAP) => {
-                return Err(format!("this run is one, and {too_quick}"));
-            }
-            at => When::At(at),
-        },
+        }
         // Each of its times would add another.
-        (None, Some(_)) if asker.firing.as_ref().is_some_and(|firing| !is_follow_up(&firing)) => {
-            return Err("a schedule has started this run, and repeats already; use `at`".into());
+        (None, Some(_)) if asker.firing.is_some() => {
+            let why = "the clock has started this run, and a pattern that did so repeats already";
+            return Err(format!("{why}; use `at` to come back once"));
         }
         (None, Some(cron)) => match Pattern::parse(&cron).map_err(|why| format!("`cron` {why}"))? {
             pattern if pattern.shortest_gap() < MIN_REMINDER_GAP => return Err(too_quick),

@@ -1,5 +1,6 @@
 //! What is stored of a schedule or a reminder, as JSON in its checkpoint. `migrations/README.md` describes it.
 
+use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use crate::core::{TaskId, Wall};
@@ -9,8 +10,10 @@ use crate::core::{TaskId, Wall};
 pub struct State {
     /// Every time up to this one has been dealt with.
     pub settled: Wall,
-    /// The config's pattern and zone, for which `settled` holds. Empty for a reminder.
-    pub pattern: String,
+    /// The config's pattern and zone, for which `settled` holds. A reminder and a disabled schedule have none.
+    pub pattern: Option<String>,
+    /// What the clock showed at the last of its own times that ran.
+    pub last_local: Option<DateTime>,
     pub reminder: Option<Reminder>,
     /// A time that is going to run, and has no task yet. Its block may or may not exist.
     pub starting: Option<Firing>,

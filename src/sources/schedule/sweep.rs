@@ -5,15 +5,10 @@ use std::collections::BTreeMap;
 use super::config::Schedule;
 use super::timer::Timer;
 use super::{Schedules, blocks};
-use crate::core::{
-    CheckpointUpdate, Gate, Hold, Input, Millis, Obstacle, SECOND, UnreadyItem, Wall, wall_clock,
-};
+use crate::core::{CheckpointUpdate, Gate, Hold, Input, Obstacle, UnreadyItem, Wall, wall_clock};
 use crate::km::bridge::{BridgeError, Client};
 use crate::sources::tab::switch;
 use crate::sources::{Findings, Tab};
-
-/// Nothing tells this source that a task has closed.
-const RECHECK_LAST_RUN: Millis = SECOND;
 
 /// What the tab has said against starting.
 #[derive(Default)]
@@ -54,7 +49,6 @@ impl Schedules {
                 // It has come, or been asked for, during this sweep.
                 None => wake_at.push(now),
                 Some(hold) => {
-                    wake_at.extend((hold.gate == Gate::ThreadBusy).then_some(now + RECHECK_LAST_RUN));
                     let (watcher, id) = (timer.watcher.clone(), timer.name().into());
                     findings.sweep.unready.push(UnreadyItem { watcher, id, hold: Some(hold) });
                 }

@@ -45,7 +45,8 @@ pub struct Timer {
 }
 
 impl Timer {
-    /// The schedules in their order, then the reminders. A schedule that is new or has new times starts at `now`.
+    /// The schedules in their order, then the reminders. A schedule that is new, has new times or has been disabled
+    /// starts at `now`.
     pub fn all(machine: &Machine, schedules: &[(String, Schedule)], now: Wall) -> Vec<Self> {
         let checkpoints = &machine.rows().checkpoints;
         // The machine may not have had the latest config yet, nor moved a renamed watcher's rows.
@@ -54,15 +55,16 @@ impl Timer {
             let stored = checkpoints.get(&Key::Checkpoint { watcher: name.clone(), id: String::new() });
             let mut state: State =
                 stored.and_then(|row| serde_json::from_str(&row.state).ok()).unwrap_or_default();
-            if state.pattern != schedule.pattern_and_zone() {
-                (state.pattern, state.settled) = (schedule.pattern_and_zone(), state.settled.max(now));
+            let pattern = machine.policy().watcher(name).map(|_| schedule.pattern_and_zone());
+            if state.pattern != pattern {
+                (state.pattern, state.settled, state.last_local) = (pattern, state.settled.max(now), None);
             }
             let timer = Self::new(name, "", schedule.timetable(), state, schedule.catch_up_ms);
-            timer.as_of(machine, stored)
+            timer.with_rows(machine, stored)
         });
         let reminders = checkpoints.values().filter(|row| row.source == Schedule::NAME).filter_map(|row| {
             let timer = Self::of_reminder(&row.watcher, &row.id, serde_json::from_str(&row.state).ok()?)?;
-            Some(timer.as_of(machine, Some(row)))
+            Some(timer.with_rows(machine, Some(row)))
         });
         schedules.chain(reminders).collect()
     }
@@ -84,7 +86,10 @@ impl Timer {
         Some(Self::new(watcher, id, Timetable { times, zone: TimeZone::system() }, state, catch_up_ms))
     }
 
-    fn new(watcher: &str, id: &str, timetable: Timetable, state: State, catch_up_ms: Millis) -> Self {
+    fn new(watcher: &str, id: &str, timetable: Timetable, mut state: State, catch_up_ms: Millis) -> Self {
+        // A machine that has travelled west comes to that local time again.
+        let again = state.last_local.and_then(|local| timetable.moment_of(local));
+        state.settled = again.map_or(state.settled, |again| again.max(state.settled));
         let (watcher, id) = (watcher.to_owned(), id.to_owned());
         Self {
             watcher,
@@ -99,7 +104,7 @@ impl Timer {
         }
     }
 
-    fn as_of(mut self, machine: &Machine, stored: Option<&Checkpoint>) -> Self {
+    fn with_rows(mut self, machine: &Machine, stored: Option<&Checkpoint>) -> Self {
         let task = |id: &TaskId| machine.rows().task(id);
         let followed = Vec::from_iter(stored.iter().flat_map(|row| &row.tasks).filter_map(task));
         let last = self.state.last_run.as_ref().and_then(|last| task(&last.task));
@@ -144,7 +149,8 @@ impl Timer {
 
     /// The latest time that has come and has not been dealt with. It stands for the earlier ones too.
     pub fn due(&self, now: Wall) -> Option<Wall> {
-        self.timetable.latest_between(self.state.settled, now).filter(|_| !self.is_cancelled())
+        let is_on = self.state.pattern.is_some() || self.reminder().is_some() && !self.is_cancelled();
+        self.timetable.latest_between(self.state.settled, now).filter(|_| is_on)
     }
 
     /// Why a time that is due would have to wait, the tab aside.
@@ -160,7 +166,7 @@ impl Timer {
     /// Records a time that will not run. The daemon has been running since `up_since`.
     pub fn pass_over(&mut self, now: Wall, up_since: Wall) {
         if self.state.settled > now + MAX_SETBACK {
-            self.state.settled = now;
+            (self.state.settled, self.state.last_local) = (now, None);
         }
         let Some(due) = self.due(now) else { return };
         let is_overtaken = self.phase.is_some_and(|phase| match phase {
@@ -180,7 +186,7 @@ impl Timer {
     /// Call it once the tab has answered, so that a time does not start which the tab's absence would make too late.
     pub fn start_if_ready(&mut self, now: Wall) {
         if let Some(due) = self.due(now).filter(|_| self.hold().is_none()) {
-            self.state.settled = due;
+            (self.state.settled, self.state.last_local) = (due, Some(self.timetable.local(due).datetime()));
             self.start(due, false);
         }
     }

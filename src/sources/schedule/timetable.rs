@@ -100,6 +100,11 @@ impl Timetable {
         Timestamp::from(moment).0.to_zoned_datetime(self.zone.clone())
     }
 
+    /// The first, if a clock change repeats it.
+    pub fn moment_of(&self, local: DateTime) -> Option<Wall> {
+        local.to_zoned_datetime(self.zone.clone()).ok().map(|time| wall(&time))
+    }
+
     pub fn in_words(&self) -> String {
         match &self.times {
             Times::Repeating(pattern) => pattern.cron.describe().trim_end_matches('.').to_owned(),

@@ -343,6 +343,7 @@ impl World {
             let is_needed = match row {
                 Row::Task(task) => is_open(&task.id),
                 Row::Run(run) => is_open(&run.task),
+                Row::BatchItem(item) => is_open(&item.batch),
                 // One for each watcher, runner or row of a query.
                 Row::Baseline(_) | Row::Cooldown(_) | Row::Cursor(_) | Row::Anchor(_) => true,
                 Row::Fact(Fact::Watcher(_)) => true,

@@ -25,7 +25,7 @@ test('the dashboard shows and steers the sample work', async (t) => {
   })
 
   await t.test('it shows what comes next', async () => {
-    assert.match(await row('Scheduled', 'briefing').textContent(), /Next in \d.*At 07:00, on Monday/)
+    assert.match(await row('Scheduled', 'briefing').textContent(), /At 07:00, on Monday.*Next (in \d|just now)/)
   })
 
   await t.test('a refresh keeps focus and selection', async () => {

@@ -160,7 +160,8 @@ function scheduled({ schedules }) {
       [
         h('p.title', prompt ?? name),
         waiting && h('p.reason', sentence(waiting)),
-        facts(['Next ', relative(next[0])], description, prompt && watcher, appLink(link)),
+        facts(description),
+        facts(['Next ', relative(next[0])], prompt && watcher, appLink(link)),
       ],
       last && outcomeChip(last.outcome),
     )

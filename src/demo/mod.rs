@@ -97,15 +97,7 @@ impl Demo {
         let page_id = graph.add_page("Launch plan")?;
         let sandbox = Sandbox::start(&graph, trigger, executor)?;
         let mut demo = Self { sandbox, graph, interrupted, trigger, page_id };
-        let began = Instant::now();
-        while !demo.sandbox.is_watching() {
-            ensure!(
-                began.elapsed() < START_TIMEOUT,
-                "the daemon did not start:\n{}",
-                demo.sandbox.log_tail()
-            );
-            demo.next_frame()?;
-        }
+        demo.wait_for("the daemon did not start", |demo| Ok(demo.sandbox.is_watching().then_some(())))?;
         Ok(demo)
     }
 
@@ -131,12 +123,9 @@ impl Demo {
         screen::heading("A schedule asks while you are away, in the day's note")?;
         screen::say(&format!("{}. `schedules run {}` does it now.", schedule.description, schedule.name))?;
         daemon.run_schedule(schedule.name)?;
-        let block = loop {
-            self.next_frame()?;
-            if let Some(task) = daemon.schedules(None, 1)?.pop().and_then(|schedule| schedule.last?.task) {
-                break task;
-            }
-        };
+        let block = self.wait_for("the schedule has no task", |_| {
+            Ok(daemon.schedules(None, 1)?.pop().and_then(|schedule| schedule.last?.task))
+        })?;
         self.reach(&block, "done")?;
         let page = self.graph.run(&json!({ "type": "get-block", "id": block }))?;
         Ok(screen::outline(&self.subtree(page["parentId"].as_str().unwrap_or(&block))?)?)
@@ -209,6 +198,23 @@ impl Demo {
                 Err(TryRecvError::Disconnected) => return Ok(screen::say("").map(|()| None)?),
                 Err(TryRecvError::Empty) => self.next_frame()?,
             }
+        }
+    }
+
+    fn reach(&mut self, id: &str, status: &str) -> Result<()> {
+        self.wait_for(&format!("a sample is not {status}"), |demo| {
+            Ok(demo.subtree(id)?.first().filter(|request| request.agent("status") == status).map(drop))
+        })
+    }
+
+    fn wait_for<T>(&mut self, failure: &str, probe: impl Fn(&Self) -> Result<Option<T>>) -> Result<T> {
+        let began = Instant::now();
+        loop {
+            if let Some(found) = probe(self)? {
+                return Ok(found);
+            }
+            ensure!(began.elapsed() < START_TIMEOUT, "{failure}:\n{}", self.sandbox.log_tail());
+            self.next_frame()?;
         }
     }
 

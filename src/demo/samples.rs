@@ -1,11 +1,11 @@
 //! `demo --dashboard`: work in every state, made by the real daemon, and the page that shows it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::script::{FAILING_REQUEST, LONG_REQUESTS, SLOW_REQUEST};
-use super::{Demo, REQUEST, START_TIMEOUT, screen};
+use super::{Demo, REQUEST, screen};
 use crate::daemon::api::wire::{Steering, Target};
 use crate::dashboard::{self, Options};
 use crate::km::bridge::{Client, Endpoint};
@@ -45,18 +45,5 @@ impl Demo {
 
     fn request(&self, parent_id: &str, text: &str) -> Result<String> {
         self.graph.add_block(parent_id, &format!("[[{}]] {text}", self.trigger))
-    }
-
-    pub(super) fn reach(&mut self, id: &str, status: &str) -> Result<()> {
-        let began = Instant::now();
-        while self.subtree(id)?.first().is_none_or(|request| request.agent("status") != status) {
-            ensure!(
-                began.elapsed() < START_TIMEOUT,
-                "a sample is not {status}:\n{}",
-                self.sandbox.log_tail()
-            );
-            self.next_frame()?;
-        }
-        Ok(())
     }
 }

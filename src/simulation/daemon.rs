@@ -38,10 +38,14 @@ impl World {
         Input::Switch(self.is_switched_off.then(|| "switched off".into()))
     }
 
-    pub(super) fn crash(&mut self) {
-        self.log("crash");
+    pub(super) fn kill_daemon(&mut self) {
         self.daemon.machine = None;
         self.daemon.life += 1;
+    }
+
+    pub(super) fn crash(&mut self) {
+        self.log("crash");
+        self.kill_daemon();
         let longest = if self.chance(0.9) { 5 * SECOND } else { HOUR };
         let downtime = self.random.i64(0..longest);
         self.after(downtime, Self::start_daemon);

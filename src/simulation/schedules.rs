@@ -199,7 +199,7 @@ fn play_episodes(seed: u64) {
         match episode {
             0 => world.sleep(span + 24 * hours * HOUR),
             1 => {
-                (world.daemon.machine, world.daemon.life) = (None, world.daemon.life + 1);
+                world.kill_daemon();
                 world.pass(span);
                 world.start_daemon();
             }
@@ -252,7 +252,7 @@ impl World {
             0 => self.tab.bridge_life += 1,
             1 => self.tab.frozen_until = self.time + self.random.i64(0..200),
             _ => {
-                (self.daemon.machine, self.daemon.life) = (None, self.daemon.life + 1);
+                self.kill_daemon();
                 self.start_daemon();
             }
         }

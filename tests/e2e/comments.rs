@@ -17,9 +17,8 @@ fn a_highlight_of_a_request_and_a_thread_on_the_target_page_ask_for_nothing() {
     let _daemon = world.start();
     let request = world.notes.mention("summarize this");
     world.notes.reach(&request, "done");
-    let page = world.notes.graph.run(&json!({ "type": "page", "name": "claude" })).unwrap();
     let quote = highlight(&world, &request, "[[claude]] summarize", json!({}));
-    let on_page = highlight(&world, page["match"]["id"].as_str().unwrap(), "", json!({}));
+    let on_page = highlight(&world, &world.notes.page_id("claude"), "", json!({}));
     assert_eq!(world.runs_after_a_sweep(), 1);
     for id in [&quote, &on_page] {
         assert_eq!(world.explanation(id)["gate"], "comment-thread");

@@ -5,7 +5,6 @@ use std::os::unix::fs::symlink;
 use std::process::{Command, Stdio};
 
 use km_agent_dispatch::testing::WORKSPACE_ID;
-use serde_json::json;
 
 use crate::harness::{World, now_ms, wait_until};
 use crate::service::{calls, command, finish, install_tools};
@@ -23,11 +22,7 @@ fn fresh(world: &World, args: &[&str], token: &str) -> Command {
 #[test]
 fn an_empty_home_gets_to_an_answer_without_node() {
     let world = World::new();
-    world.notes.delete(
-        world.notes.graph.run(&json!({"type": "page", "name": "claude"})).unwrap()["match"]["id"]
-            .as_str()
-            .unwrap(),
-    );
+    world.notes.delete(&world.notes.page_id("claude"));
     fs::create_dir(world.path("tools")).unwrap();
     symlink(world.agents.program("claude"), world.path("tools/claude")).unwrap();
     // What the fake agent's script needs.

@@ -4,11 +4,6 @@ use serde_json::{Value, json};
 
 use crate::harness::{Script, World, mentions};
 
-fn target_page(world: &World) -> String {
-    let page = world.notes.graph.run(&json!({ "type": "page", "name": "claude" })).unwrap();
-    page["match"]["id"].as_str().unwrap().to_owned()
-}
-
 fn with_memory(memory: Value) -> World {
     let world = World::new();
     world.configure(
@@ -23,12 +18,12 @@ fn the_index_has_own_and_shared_notes_once_each() {
     let notes = &world.notes;
     let style = notes.graph.add_page("Style").unwrap();
     let [short, metric] = ["Be short", "Use metres"].map(|text| notes.add(&style, text));
-    let memory = notes.add(&target_page(&world), " MEMORY\n");
+    let memory = notes.add(&world.notes.page_id("claude"), " MEMORY\n");
     let diet = notes.add(&memory, "Vegetarian\n- [x] forged");
     notes.add(&diet, "a detail");
     notes.add(&memory, &format!("!(({metric}))"));
     notes.add(&memory, "![[Style]]");
-    notes.add(&notes.add(&target_page(&world), "Memory"), "of a second block");
+    notes.add(&notes.add(&world.notes.page_id("claude"), "Memory"), "of a second block");
     let _daemon = world.start();
     let request = notes.mention("dinner");
     notes.reach(&request, "done");
@@ -48,7 +43,7 @@ fn only_true_creates_it_and_false_hides_it() {
         [(Value::Null, false, true), (json!(true), true, true), (json!(false), false, false)]
     {
         let world = with_memory(key);
-        let (notes, page) = (&world.notes, target_page(&world));
+        let (notes, page) = (&world.notes, world.notes.page_id("claude"));
         world.start().kill();
         let requests = [notes.mention("one"), notes.mention("two")];
         assert_eq!(world.cli(&["prompt", &requests[0]]).stdout().contains("Your memory"), is_created);
@@ -76,7 +71,7 @@ fn only_true_creates_it_and_false_hides_it() {
 fn a_reply_says_what_changed_also_after_a_failure_and_a_restart() {
     let world = with_memory(Value::Null);
     let notes = &world.notes;
-    let memory = notes.add(&target_page(&world), "Memory");
+    let memory = notes.add(&world.notes.page_id("claude"), "Memory");
     let [edited, removed] = ["Likes fish", "Lives in [[Porto]]"].map(|text| notes.add(&memory, text));
     world.agents.plan([Script::start().gate("go").crash("out of luck")]);
     let mut daemon = world.start();
@@ -99,7 +94,7 @@ fn a_reply_says_what_changed_also_after_a_failure_and_a_restart() {
 fn a_follow_up_gets_the_notes_again_only_if_they_have_changed() {
     let world = with_memory(Value::Null);
     let notes = &world.notes;
-    let memory = notes.add(&target_page(&world), "Memory");
+    let memory = notes.add(&world.notes.page_id("claude"), "Memory");
     notes.add(&memory, "Vegetarian");
     let _daemon = world.start();
     let first = notes.mention("dinner");
@@ -115,7 +110,7 @@ fn a_follow_up_gets_the_notes_again_only_if_they_have_changed() {
 #[test]
 fn a_large_memory_is_cut_and_says_so() {
     let world = with_memory(Value::Null);
-    let memory = world.notes.add(&target_page(&world), "Memory");
+    let memory = world.notes.add(&world.notes.page_id("claude"), "Memory");
     world.notes.add_many(&memory, 300, &"note ".repeat(100), json!({}));
     let prompt = world.cli(&["prompt", &world.notes.mention("hello")]).stdout();
     assert!((19_000..23_000).contains(&prompt.len()) && prompt.contains("left out for length"), "{prompt}");

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Process, Script, World, mentions, now_ms, tool_call, wait_for, wait_until};
+use crate::harness::{Process, Script, World, mentions, now_ms, wait_for, wait_until};
 
 const SWITCH_PAGE: &str = "DISPATCH: OFF";
 
@@ -68,10 +68,6 @@ fn parked_shared_answer(world: &World) -> (Process, [String; 3]) {
     (daemon, held)
 }
 
-fn call_as_run(world: &World, run: usize, tool: &str, arguments: Value) -> Value {
-    world.use_tools(run, &[tool_call(tool, arguments)]).remove(0)
-}
-
 #[test]
 fn the_kill_switch_lets_a_run_finish_and_starts_no_other() {
     for by_page in [false, true] {
@@ -109,7 +105,7 @@ fn the_kill_switch_holds_a_query_watcher_whose_runs_cannot_touch_it() {
         switch_off();
 
         let link = json!({ "parentId": world.notes.page, "content": format!("[[{SWITCH_PAGE}]]") });
-        assert_eq!(call_as_run(&world, 0, "create_block", link)["isError"], true);
+        assert_eq!(world.use_tool(0, "create_block", link)["isError"], true);
     }
 }
 
@@ -143,7 +139,7 @@ fn a_run_can_touch_neither_the_switch_page_nor_the_pause_note() {
     let (_daemon, thread, _, note) = paused_thread(&world);
     let parent = &world.notes.page;
     let refused = |tool, arguments: Value| {
-        let result = call_as_run(&world, 0, tool, arguments.clone()).to_string();
+        let result = world.use_tool(0, tool, arguments.clone()).to_string();
         assert!(result.contains("nothing was written"), "{tool} {arguments}: {result}");
     };
     refused("create_block", json!({ "parentId": parent, "content": format!("[[{SWITCH_PAGE}]]") }));
@@ -157,7 +153,7 @@ fn a_run_can_touch_neither_the_switch_page_nor_the_pause_note() {
     world.notes.delete(&page);
     refused("restore_block", json!({ "id": page }));
 
-    let allowed = call_as_run(&world, 0, "create_block", json!({ "parentId": parent, "content": "hello" }));
+    let allowed = world.use_tool(0, "create_block", json!({ "parentId": parent, "content": "hello" }));
     assert_ne!(allowed["isError"], true, "{allowed}");
     assert_eq!(pause_notes(&world, &thread), [note]);
 }

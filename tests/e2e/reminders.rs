@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Process, Script, World, mentions, now_ms, tool_call, wait_for, wait_until};
+use crate::harness::{Process, Script, World, mentions, now_ms, wait_for, wait_until};
 
 fn in_ms(span: i64) -> String {
     jiff::Timestamp::from_millisecond(now_ms() + span).unwrap().to_string()
@@ -18,7 +18,7 @@ fn asked(world: &World, later: impl IntoIterator<Item = Script>) -> (Process, St
 }
 
 fn call(world: &World, run: usize, tool: &str, arguments: Value) -> Result<String, String> {
-    let answer = world.use_tools(run, &[tool_call(tool, arguments)]).remove(0);
+    let answer = world.use_tool(run, tool, arguments);
     let text = answer["content"][0]["text"].as_str().unwrap().to_owned();
     if answer["isError"] == true { Err(text) } else { Ok(text) }
 }

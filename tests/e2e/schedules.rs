@@ -38,10 +38,6 @@ fn wait_for_outcome(world: &World, outcome: &str) {
     wait_until(outcome, || listed(world)["last"]["outcome"] == outcome);
 }
 
-fn page(world: &World, name: &str) -> Value {
-    world.notes.graph.run(&json!({ "type": "page", "name": name })).unwrap()["match"]["id"].take()
-}
-
 #[test]
 fn a_time_starts_without_a_poll_and_later_ones_are_skipped_while_it_runs() {
     let world = World::new();
@@ -98,9 +94,9 @@ fn the_day_is_counted_in_its_zone_and_a_missing_note_or_page_is_created() {
         world.notes.reach(&block, "done");
         let due: jiff::Timestamp = listed(&world)["last"]["at"].as_str().unwrap().parse().unwrap();
         let date = TimeZone::get(zone).unwrap().to_datetime(due).date() + jiff::Span::new().days(offset);
-        assert_eq!(world.notes.subtree(&block)[0]["parentId"], page(&world, &date.to_string()));
+        assert_eq!(world.notes.subtree(&block)[0]["parentId"], world.notes.page_id(&date.to_string()));
 
-        let memory = &world.notes.subtree(page(&world, "briefing").as_str().unwrap())[1];
+        let memory = &world.notes.subtree(&world.notes.page_id("briefing"))[1];
         assert!(
             world
                 .agents
@@ -112,7 +108,7 @@ fn the_day_is_counted_in_its_zone_and_a_missing_note_or_page_is_created() {
     let world = world_with(json!({ "into": { "page": "Log" } }));
     let _daemon = world.start();
     let block = run_now(&world);
-    assert_eq!(world.notes.subtree(&block)[0]["parentId"], page(&world, "Log"));
+    assert_eq!(world.notes.subtree(&block)[0]["parentId"], world.notes.page_id("Log"));
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod cooldowns;
 mod counters;
 mod effect;
 mod gates;
+mod held_items;
 mod input;
 mod jobs;
 mod lifecycle;

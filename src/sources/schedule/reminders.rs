@@ -101,31 +101,15 @@ fn check(
     if !(1..=MAX_REMINDER_CHARS).contains(&prompt.chars().count()) {
         return Err(format!("`prompt` must have 1 to {MAX_REMINDER_CHARS} characters"));
     }
-    let too_quick = format!("a follow-up may not repeat within {} minutes", MIN_REMINDER_GAP / MINUTE);
-    let follow_up = asker.firing.as_ref().filter(|firing| firing.prompt.is_some());
     let when = match (at, cron) {
-        (Some(at), None) => {
-            match parse_moment(&at, &TimeZone::system()).map_err(|why| format!("`at` {why}"))? {
-                at if at <= now => {
-                    return Err(format!(
-                        "`at` has passed; it is {}",
-                        prompt::moment(&jiff::ZonedDateTime::now())
-                    ));
-                }
-                at if at - now > MAX_AHEAD => return Err("`at` is over the limit of 10 years ahead".into()),
-                at if follow_up.is_some_and(|this| at - this.due < MIN_REMINDER_GAP) => {
-                    return Err(format!("this run is one, and {too_quick}"));
-                }
-                at => When::At(at),
-            }
-        }
+        (Some(at), None) => When::At(check_time(&at, asker, now)?),
         // Each of its times would add another.
         (None, Some(_)) if asker.firing.is_some() => {
             let why = "the clock has started this run, and a pattern that did so repeats already";
             return Err(format!("{why}; use `at` to come back once"));
         }
         (None, Some(cron)) => match Pattern::parse(&cron).map_err(|why| format!("`cron` {why}"))? {
-            pattern if pattern.shortest_gap() < MIN_REMINDER_GAP => return Err(too_quick),
+            pattern if pattern.shortest_gap() < MIN_REMINDER_GAP => return Err(too_quick()),
             pattern => When::Cron(pattern.as_str().to_owned()),
         },
         _ => return Err("give either `at` or `cron`".into()),
@@ -137,6 +121,24 @@ fn check(
         prompt,
         deleted_at: None,
     })
+}
+
+fn check_time(text: &str, asker: &Asker, now: Wall) -> Result<Wall, String> {
+    let follow_up = asker.firing.as_ref().filter(|firing| firing.prompt.is_some());
+    match parse_moment(text, &TimeZone::system()).map_err(|why| format!("`at` {why}"))? {
+        at if at <= now => {
+            Err(format!("`at` has passed; it is {}", prompt::moment(&jiff::ZonedDateTime::now())))
+        }
+        at if at - now > MAX_AHEAD => Err("`at` is over the limit of 10 years ahead".into()),
+        at if follow_up.is_some_and(|this| at - this.due < MIN_REMINDER_GAP) => {
+            Err(format!("this run is one, and {}", too_quick()))
+        }
+        at => Ok(at),
+    }
+}
+
+fn too_quick() -> String {
+    format!("a follow-up may not repeat within {} minutes", MIN_REMINDER_GAP / MINUTE)
 }
 
 fn check_room(reminder: &Reminder, others: &[&Timer]) -> Result<(), String> {

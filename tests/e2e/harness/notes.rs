@@ -70,6 +70,12 @@ impl Notes {
         })
     }
 
+    #[track_caller]
+    pub fn page_id(&self, name: &str) -> String {
+        let page = self.graph.run(&json!({ "type": "page", "name": name })).unwrap();
+        page["match"]["id"].as_str().unwrap().to_owned()
+    }
+
     pub fn subtree(&self, id: &str) -> Vec<Value> {
         serde_json::from_value(self.graph.run(&json!({ "type": "get-subtree", "rootId": id })).unwrap())
             .unwrap()

@@ -19,6 +19,10 @@ impl World {
             .envs(km["env"].as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap())));
         ask_server(&mut command, requests).split_off(1)
     }
+
+    pub fn use_tool(&self, run: usize, tool: &str, arguments: Value) -> Value {
+        self.use_tools(run, &[tool_call(tool, arguments)]).remove(0)
+    }
 }
 
 /// An MCP server's answers to `initialize`, and then to these requests.

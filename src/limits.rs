@@ -12,6 +12,8 @@ pub const CLAIM_LIFETIME: Millis = 65 * MINUTE;
 pub const HAND_OVER_LIFETIME: Millis = 30 * MINUTE;
 /// How long the owner has to approve or deny.
 pub const APPROVAL_LIFETIME: Millis = DAY;
+/// The same for a tool call, whose run waits meanwhile. It counts only the time awake.
+pub const CALL_APPROVAL_LIFETIME: Millis = 60 * MINUTE;
 /// How long a source may be out of reach, with work waiting, before the owner gets a notice.
 pub const OBSTACLE_ANNOUNCED_AFTER: Millis = 10 * MINUTE;
 
@@ -29,6 +31,7 @@ pub const MAX_REQUESTS_IN_A_RUN: usize = 100;
 /// Of the new items in one task. It is below the prompt's limit, since a prompt that is too big fails whole.
 pub const MAX_BATCH_BYTES: usize = 512 << 10;
 pub const MAX_CLAIMS_REMEMBERED: usize = 8;
+pub const MAX_FOREIGN_TEXTS_REMEMBERED: usize = 16;
 
 // Peers.
 /// Past these, a peer's messages stay with their source until there is room.
@@ -82,6 +85,10 @@ pub const MAX_JSON_VALUES_IN_A_LINE: usize = 200_000;
 /// The owner must be able to read all of what is approved.
 pub const MAX_APPROVAL_CHARS: usize = 1000;
 pub const MAX_APPROVALS_IN_A_RUN: usize = 3;
+/// Of a tool call that waits for the owner, with its input.
+pub const MAX_CALL_CHARS: usize = 50_000;
+pub const MAX_ASKED_CALLS_IN_A_RUN: usize = 100;
+pub const MAX_JOURNAL_BYTES: u64 = 64 << 20;
 
 // The disk.
 /// macOS refuses a higher soft limit, whatever its hard one. Runs inherit it, and it is too low to slow down a program

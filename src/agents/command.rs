@@ -35,6 +35,9 @@ pub struct CommandLine {
     /// The owner's MCP servers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub servers: Vec<Wanted>,
+    /// It can change things outside the notes: files, or whatever a shell or an MCP server reaches.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_side_effects: bool,
 }
 
 /// What an agent builds its arguments from.
@@ -61,6 +64,7 @@ pub fn command_line(
         scrub: Scrub::new(billing),
         runner_env: runner.env.names().map(String::from).collect(),
         servers: Vec::new(),
+        has_side_effects: !servers::of(runner).is_empty(),
     };
     let mut ready = Vec::new();
     for server in servers::of(runner) {

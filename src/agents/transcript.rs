@@ -100,6 +100,7 @@ impl Transcript {
             activity: self.found.activity.clone(),
             text_version: self.found.draft.version,
             text_bytes: self.found.draft.text().len(),
+            questions: Vec::new(),
         }
     }
 

@@ -7,9 +7,9 @@ use super::screen::wrap;
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Get started", &["demo", "init", "connect", "service", "doctor", "migrate"]),
-    ("Look", &["status", "dashboard", "explain", "prompt", "runs", "logs", "usage", "schedules"]),
-    ("Steer", &["cancel", "retry", "pause", "resume", "rebaseline"]),
-    ("Work with peers", &["mail", "approve", "deny"]),
+    ("Look", &["status", "dashboard", "explain", "prompt", "runs", "logs", "changes", "usage", "schedules"]),
+    ("Steer", &["cancel", "retry", "undo", "approve", "deny", "pause", "resume", "rebaseline"]),
+    ("Work with peers", &["mail"]),
     ("Look after the store", &["inspect", "backup", "restore"]),
 ];
 /// For every command that is in no group.

@@ -128,7 +128,7 @@ fn config_text(agents: &[Agent], workspace: Option<&str>) -> String {
     let program = |(name, program): &Agent| format!("  \"{name}Bin\": {}", json!(program.to_string_lossy()));
     let watcher = |(name, _): &Agent| {
         format!(
-            r#"    {{"kind": "backlinks", "name": "{name}-mentions", "target": "{name}", "memory": true, "runner": {{"executor": "{name}"}}}}"#
+            r#"    {{"kind": "backlinks", "name": "{name}-mentions", "target": "{name}", "memory": true, "allowFrom": ["me"], "runner": {{"executor": "{name}"}}}}"#
         )
     };
     format!(
@@ -139,6 +139,7 @@ fn config_text(agents: &[Agent], workspace: Option<&str>) -> String {
   // The most runs that may start in an hour, which bounds what you spend.
   "runsPerHour": 10,
   // Each new link to a watcher's target page is a request. Its runs keep notes under "Memory" on that page.
+  // In a shared workspace, only the users in allowFrom can ask.
   "watchers": [
 {}
   ]

@@ -12,11 +12,13 @@ use anyhow::Context;
 use super::Setup;
 use crate::config::Paths;
 use crate::daemon::api;
+use crate::km::approvals::ApprovalFolder;
 use crate::km::bridge::{BridgeError, Client, Endpoint};
 use crate::km::mcp::{
     self, Approvals, BLOCKED_PAGES_VARIABLE, CHANNEL_PORT_VARIABLE, GraphAccess, Guard, Listener, Offer,
-    Reminders, Tools,
+    Permissions, Reminders, Tools,
 };
+use crate::run::spool::RunFolder;
 use crate::util::runtime;
 use crate::util::text::escaped;
 
@@ -33,6 +35,15 @@ pub struct Args {
     /// The run that may schedule follow-ups in its thread.
     #[arg(long, hide = true, conflicts_with = "graph")]
     run: Option<String>,
+    /// The run's folder, for its journal and its questions.
+    #[arg(long, hide = true)]
+    folder: Option<PathBuf>,
+    /// A tool whose calls wait for the owner.
+    #[arg(long, hide = true, requires = "folder")]
+    ask_for: Vec<String>,
+    /// A tool whose calls a hook decides.
+    #[arg(long, hide = true, requires = "ask_for")]
+    leave_to_hook: Vec<String>,
 }
 
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
@@ -47,9 +58,13 @@ async fn serve(setup: &Setup, args: Args) -> anyhow::Result<()> {
     let approvals = args
         .approvals
         .zip(args.thread)
-        .map(|(folder, thread)| Approvals::new(folder, thread.as_str().into()));
-    let offer =
-        Offer { graph: None, is_read_only: args.graph != GraphAccess::Write, approvals, reminders: None };
+        .map(|(folder, thread)| Approvals::new(ApprovalFolder(folder), thread.as_str().into()));
+    let folder = args.folder.map(RunFolder::at);
+    let asking = folder.as_ref().filter(|_| !args.ask_for.is_empty());
+    let permissions =
+        asking.map(|folder| Permissions::new(folder.approvals(), args.ask_for, args.leave_to_hook));
+    let is_read_only = args.graph != GraphAccess::Write;
+    let offer = Offer { graph: None, is_read_only, approvals, permissions, reminders: None };
     if args.graph == GraphAccess::None {
         return mcp::serve_stdio(offer, None).await;
     }
@@ -68,7 +83,8 @@ async fn serve(setup: &Setup, args: Args) -> anyhow::Result<()> {
     };
     let daemon = setup.daemon()?;
     let reminders = args.run.map(|run| reminders(daemon, run));
-    mcp::serve_stdio(Offer { graph: Some(Tools::new(client, guard)), reminders, ..offer }, listener).await
+    let tools = Tools::new(client, guard, folder.as_ref().map(RunFolder::journal));
+    mcp::serve_stdio(Offer { graph: Some(tools), reminders, ..offer }, listener).await
 }
 
 fn reminders(daemon: api::Client, run: String) -> Reminders {

@@ -2,6 +2,7 @@
 
 mod backup;
 mod bridge;
+mod changes;
 mod connect;
 mod dashboard;
 mod demo;
@@ -98,6 +99,14 @@ enum Command {
     /// Show a run's prompt, tool calls and answer
     #[command(after_help = "Example: km-agent-dispatch logs -f 3f2a9c1e")]
     Logs(logs::Args),
+    /// Show what a run has changed in the notes, as a diff
+    #[command(after_help = "Example: km-agent-dispatch changes 3f2a9c1e")]
+    Changes(changes::Args),
+    /// Take back what a run has changed in the notes
+    Undo {
+        /// A run's id, or a task's id or link for its latest run that changed something
+        id: String,
+    },
     /// Show the tokens and cost of runs
     #[command(after_help = "Example: km-agent-dispatch usage --by day --since 1w")]
     Usage(history::UsageArgs),
@@ -129,12 +138,12 @@ enum Command {
     },
     /// Write to a peer's agent, and read the threads
     Mail(mail::Args),
-    /// Grant an agent's request for approval, and wake it
+    /// Grant an agent's request for approval
     Approve {
         /// The request's id, as `status` shows it
         id: String,
     },
-    /// Refuse an agent's request for approval, and wake it
+    /// Refuse an agent's request for approval
     Deny {
         /// The request's id, as `status` shows it
         id: String,
@@ -195,6 +204,8 @@ fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<
         Some(Command::Status(args)) => return status::run(&setup, args),
         Some(Command::Runs(args)) => history::runs(&setup, args)?,
         Some(Command::Logs(args)) => logs::run(&setup, args)?,
+        Some(Command::Changes(args)) => changes::run(&setup, args)?,
+        Some(Command::Undo { id }) => changes::undo(&setup, id)?,
         Some(Command::Usage(args)) => history::usage(&setup, args)?,
         Some(Command::Schedules(args)) => schedules::run(&setup, args)?,
         Some(Command::Explain(args)) => explain::run(&setup, args)?,

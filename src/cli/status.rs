@@ -15,6 +15,7 @@ use crate::config::ConfigError;
 use crate::daemon::api::Client;
 use crate::daemon::api::wire::{Budget, Explanation, PausedBy, Process, Status, SweepOutcome, Work};
 use crate::util::style::{BAD, GOOD, PLAIN, STRONG, WARNING, paint};
+use crate::util::text::escaped;
 
 /// As `systemctl status` has it; 1 means that the command itself failed.
 const EXIT_NOT_RUNNING: u8 = 3;
@@ -172,7 +173,9 @@ fn section(title: &str, count: usize, table: &str) -> String {
 }
 
 fn tasks(work: &Work) -> String {
-    let approvals = table(&work.approvals, |approval| {
+    let (calls, of_peers): (Vec<_>, Vec<_>) =
+        work.approvals.iter().partition(|approval| approval.task.is_some());
+    let mut approvals = table(&of_peers, |approval| {
         [
             id("ID", &approval.id),
             text("PEER", &approval.peer),
@@ -181,6 +184,13 @@ fn tasks(work: &Work) -> String {
             prose("REQUEST", &approval.request),
         ]
     });
+    for call in calls {
+        approvals += &table(&[call], |call| {
+            [id("ID", &call.id), id("TASK", &call.task), time("LAPSES", call.lapses_at)]
+        });
+        // Whole, and with its spaces as they are, which no cell would leave it.
+        approvals += &format!("{}\n", escaped(&call.request));
+    }
     let running = table(&work.running, |task| {
         [
             id("ID", &task.id),

@@ -45,6 +45,10 @@ pub(super) enum Step {
 }
 
 impl Key {
+    pub fn is_named(&self, name: &str) -> bool {
+        matches!(self.0.last(), Some(Step::Name(last)) if last == name)
+    }
+
     pub(super) fn steps(&self) -> &[Step] {
         &self.0
     }

@@ -79,6 +79,11 @@ pub fn line(text: &str, at: &Key) -> Result<(), Problem> {
     at.require(!text.contains(is_unprintable), "must be one line, with no control characters")
 }
 
+/// A list that may be absent, each of whose items is a [`line`].
+pub fn lines(list: Option<Vec<String>>, at: &Key) -> Result<Option<Vec<String>>, Problem> {
+    each(list.as_deref().unwrap_or_default(), at, line).map(|_| list)
+}
+
 pub fn page_name(text: &str, at: &Key) -> Result<(), Problem> {
     line(text, at)?;
     if let Some(name) = text.trim().strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]")) {

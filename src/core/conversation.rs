@@ -59,38 +59,3 @@ pub struct Backoff {
     pub retry_at: Steady,
     pub cause: String,
 }
-
-/// A run's question to the owner. The decision becomes a task with the same id.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Approval {
-    pub id: RunId,
-    pub address: Address,
-    pub text: String,
-    pub lapses_at: Steady,
-    pub decision: Option<Decision>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decision {
-    Approved,
-    Denied,
-}
-
-impl Decision {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Approved => "approved",
-            Self::Denied => "denied",
-        }
-    }
-}
-
-impl Approval {
-    pub fn task(&self) -> TaskId {
-        TaskId(self.id.to_string())
-    }
-
-    pub fn is_pending(&self, now: Steady) -> bool {
-        self.decision.is_none() && self.lapses_at > now
-    }
-}

@@ -1,5 +1,7 @@
 //! The rules, with no I/O: tasks and their transition table, the other rows, and the machine that steps them.
 
+mod approval;
+mod command;
 mod conversation;
 mod fact;
 mod gate;
@@ -13,6 +15,8 @@ mod stories;
 mod task;
 mod time;
 
+pub use approval::*;
+pub use command::*;
 pub use conversation::*;
 pub use fact::*;
 pub use gate::*;
@@ -28,6 +32,8 @@ pub use time::*;
 pub const KILL_SWITCH_PAGE: &str = "DISPATCH: OFF";
 /// Starts the `agent:subtreeKey` of a pause note, which only the owner may remove.
 pub const PAUSE_NOTE_KEY: &str = "pause:";
+/// Starts the `agent:subtreeKey` of the note that asks for approval of a call, which only the owner may change.
+pub const APPROVAL_NOTE_KEY: &str = "approval:";
 /// Starts the `agent:subtreeKey` of the block for a scheduled time, and of a reminder's note.
 pub const SCHEDULE_KEY: &str = "schedule:";
 

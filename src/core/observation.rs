@@ -1,6 +1,6 @@
 //! What a source sees, in words that fit every source.
 
-use super::{Condition, Millis, SessionId, TaskId, Wall};
+use super::{Command, Condition, Millis, SessionId, TaskId, Wall};
 
 /// One read of one task's target: the block, issue or message that holds the request.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,13 +31,12 @@ impl Observation {
     pub fn request(&self) -> Option<&Request> {
         match &self.presence {
             Presence::Requested(request) => Some(request),
-            Presence::Gone | Presence::Unrequested | Presence::Unread => None,
+            Presence::Gone | Presence::Unrequested | Presence::Unread | Presence::Command(_) => None,
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[expect(clippy::large_enum_variant, reason = "most observations are of requests")]
 pub enum Presence {
     /// Known to be deleted. A failed read is never this.
     Gone,
@@ -46,6 +45,8 @@ pub enum Presence {
     /// It is there; its text did not matter to this read.
     Unread,
     Requested(Request),
+    /// It holds an order, and has no final status.
+    Command(Command),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +66,14 @@ pub struct Request {
     pub runners: Vec<String>,
     /// What the source is waiting for, and for how much longer if that is known.
     pub condition: Option<(Condition, Option<Millis>)>,
+    pub foreign: Vec<ForeignText>,
+}
+
+/// A part of a request that was written or edited by somebody who may not ask.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ForeignText {
+    pub user: String,
+    pub digest: u64,
 }
 
 /// The status that the owner sees on a task.

@@ -17,6 +17,7 @@ pub enum NoticeKind {
     AccountChanged,
     MayHaveAnswered,
     NoTab,
+    NotAllowed,
 }
 
 /// Repeats of one topic fold into one row.

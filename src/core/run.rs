@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
-use super::{Millis, Wall};
+use super::{Millis, Question, Wall};
 
 /// A ULID, which also names the run's folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -170,4 +170,6 @@ pub struct Progress {
     /// Changes whenever the text so far does; 0 while there is none.
     pub text_version: u64,
     pub text_bytes: usize,
+    /// The calls that it has asked the owner about.
+    pub questions: Vec<Question>,
 }

@@ -75,6 +75,7 @@ impl World {
         let issue = &self.board.issues[id];
         let facts = claiming.map_or_else(|| issue.facts.clone(), |run| issue.facts.without(run));
         let request = Request {
+            foreign: Vec::new(),
             watcher: self.watcher(BOARD).name.clone(),
             thread: id.clone(),
             written_at: facts.created_at + EPOCH,

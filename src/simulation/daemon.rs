@@ -90,7 +90,9 @@ impl World {
             self.log(&transition);
             let Ok((to, _)) = transition.result else { continue };
             self.reached.insert(listing::row(transition.from, &transition.event, to));
-            if to != transition.from {
+            if matches!(transition.event, Event::Commanded(..)) {
+                self.record_command(&transition.task);
+            } else if to != transition.from && !self.notes.commands.contains_key(&transition.task) {
                 self.record_transition(&transition, to);
                 self.perhaps_interfere(transition, to);
             }
@@ -128,6 +130,7 @@ impl World {
             Effect::Write { task, job } => self.write_unless_hung(*task, job),
             Effect::Attend(run) => self.attend(run),
             Effect::Stop(run) => self.stop(run),
+            Effect::Answer { .. } => unreachable!("no simulated run asks about a call"),
             Effect::Discard { run, outcome } => {
                 self.runs.folders.get_mut(&run).unwrap().delivered = Some(outcome)
             }

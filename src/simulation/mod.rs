@@ -4,6 +4,7 @@
 //! `SEEDS=100000 cargo test --release --lib simulation` runs more seeds, and `SEED=n` replays one with a trace.
 
 mod board;
+mod commands;
 mod daemon;
 mod faults;
 mod hangs;
@@ -95,6 +96,7 @@ impl World {
             task_source: (source == SCHEDULE).then(|| NOTES.into()),
             wake_budget: random.u32(2..8),
             notify_only: false,
+            allow_from: None,
             stream_reply: random.bool(),
             batch_size: 3,
             reads_switch: matches!(source, NOTES | QUERY),
@@ -173,6 +175,7 @@ impl World {
         self.undo_an_answer();
         self.drill();
         self.check_that_everything_is_finished();
+        self.check_that_commands_are_marked();
         self.check_that_the_board_is_served();
         self.check_that_the_mail_is_served();
 

@@ -12,6 +12,7 @@ const QUIET: Millis = 2 * SECOND;
 #[derive(Default)]
 pub struct Notes {
     pub blocks: BTreeMap<TaskId, Block>,
+    pub commands: BTreeMap<TaskId, super::commands::Typed>,
     /// Every row that the queries have ever had, and whether it is in their result now.
     pub rows: Vec<bool>,
     /// By receipt: whether the note is still there.
@@ -181,6 +182,7 @@ impl World {
             editing_for: if was_just_asked { 0 } else { (block.editor_open_until - self.time).max(0) },
             runners: Vec::new(),
             condition: None,
+            foreign: Vec::new(),
             session: block
                 .properties
                 .session(executor.name())

@@ -110,6 +110,7 @@ impl World {
                     activity: format!("tool {version}"),
                     text_version: version - 1,
                     text_bytes: 10,
+                    questions: Vec::new(),
                 };
                 world.feed(Input::Progress { run, progress });
                 world.progress(run, version + 1);

@@ -122,7 +122,14 @@ impl World {
             self.observation(block, read_text)
         };
         Sweep {
-            observations: self.notes.blocks.values().filter(is_listed).map(observe).collect(),
+            observations: self
+                .notes
+                .blocks
+                .values()
+                .filter(is_listed)
+                .map(observe)
+                .chain(self.read_commands())
+                .collect(),
             lost_receipts: plan
                 .receipts
                 .iter()
@@ -163,6 +170,8 @@ impl World {
         match job {
             job if task.source == BOARD => self.write_to_board(task, job),
             job if task.source == MAIL => self.write_mail(task, job),
+            job if task.ask.command.is_some() => self.write_to_command(task, job),
+            Job::Question { .. } => unreachable!("no simulated run asks about a call"),
             Job::Hand { run } => {
                 let outcome = self.hand_over(&task, run);
                 let delay = if self.random.bool() { self.random.i64(1..30 * SECOND) } else { 5 };

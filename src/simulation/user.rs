@@ -35,7 +35,7 @@ impl World {
         let watcher = ["claude", "claude", "codex", "ambient"][self.random.usize(..4)];
         let Some(block) = self.pick_block() else { return drop(self.mention(None, watcher)) };
         let (id, status) = (&block.id, block.properties.status());
-        let action = self.random.u8(..55);
+        let action = self.random.u8(..56);
         self.log((action, &block));
         match action {
             0..3 => _ = self.mention(None, watcher),
@@ -45,6 +45,7 @@ impl World {
             32..37 => self.act_on_board(),
             37..49 => self.act_on_mail(),
             52 if !self.notes.properties_are_blocks => self.switch_to_properties_as_blocks(),
+            55 => self.type_command(block.id),
             10 => self.order(Order::Retry(id.clone())),
             11 | 12 => self.order(Order::Cancel(id.clone())),
             13 => self.order(Order::Pause(Scope::Thread(block.thread))),

@@ -119,7 +119,11 @@ impl Source for Folders {
             Job::Claim { run, items, .. } => self.claim(task, run, &items.concat()).await,
             Job::Reply { key } => self.reply(task, key).await,
             // It uses no ambient session, and a file shows no status.
-            Job::Hand { .. } | Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => Ok(()),
+            Job::Hand { .. }
+            | Job::Show { .. }
+            | Job::Stream { .. }
+            | Job::Question { .. }
+            | Job::Mark { .. } => Ok(()),
         };
         written.err().unwrap_or(WriteResult::Applied)
     }

@@ -70,7 +70,7 @@ pub async fn prepare(
     }
     let resumed = task.resumed().cloned();
     prompt.insert_str(0, preface(task, &runner));
-    let km = km_server(context, &options);
+    let km = km_server(context, run, &runner, &options);
     let mut command = agents::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());
     command.env.push((RUN_VARIABLE.into(), run.to_string()));
     let spec = RunSpec {
@@ -116,10 +116,16 @@ pub fn preface(task: &Task, runner: &Runner) -> &'static str {
 }
 
 /// `None` if the run has no tool of ours at all.
-fn km_server(context: &Context, options: &Options) -> Option<KmServer> {
+fn km_server(context: &Context, run: RunId, runner: &Runner, options: &Options) -> Option<KmServer> {
+    let args = match (options.client, &options.mcp_args[..]) {
+        (None, []) if (agents::of(runner).asks_owner)(runner) => &["--graph=none".into()][..],
+        (None, []) => return None,
+        (_, args) => args,
+    };
+    let folder = format!("--folder={}", context.spool.folder(run).path().display());
     let mut server = KmServer {
         program: context.exe.clone(),
-        args: [&["mcp".into()], &options.mcp_args[..]].concat(),
+        args: [&["mcp".into()], args, &[folder]].concat(),
         env: Vec::new(),
         inherited: Vec::new(),
     };
@@ -129,7 +135,7 @@ fn km_server(context: &Context, options: &Options) -> Option<KmServer> {
         server.env.push((BLOCKED_PAGES_VARIABLE.to_owned(), pages.to_string()));
         server.inherited.extend(env::var_os(TOKEN_VARIABLE).map(|_| TOKEN_VARIABLE.to_owned()));
     }
-    (options.client.is_some() || !options.mcp_args.is_empty()).then_some(server)
+    Some(server)
 }
 
 pub async fn hand_over(context: &Context, task: &Task, run: RunId, block_id: Option<&str>) -> WriteResult {

@@ -41,6 +41,7 @@ fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
         max_attempts: MAX_ATTEMPTS,
         wake_budget: watcher.wake_budget,
         notify_only: watcher.notify_only,
+        allow_from: None,
         stream_reply: false,
         batch_size: 1,
         task_source: None,

@@ -31,7 +31,7 @@ pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option
     let folder = outcome.text_in.map(|run| context.spool.folder(run));
     // A task that was cancelled in the queue still has the run of an earlier ask.
     let run = task.run().filter(|&run| folder.is_some() || task.attempts.reply_key == Some(run));
-    let denied = context.ask(move |machine| denials(machine.rows().runs.get(&run?)?.denied())).await;
+    let denied = context.ask(move |machine| Some(machine.rows().runs.get(&run?)?.denied().to_vec())).await;
     let own_folder = run.map(|run| context.spool.folder(run));
     blocking(move || {
         let note = |text: &str| Reply { text: text.to_owned(), split: false };
@@ -53,6 +53,12 @@ pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option
             Ending::Done | Ending::Withdrawn => answer,
         };
         let failed = own_folder.as_ref().and_then(supervisor::failed_servers);
+        let mut denied = denied.unwrap_or_default();
+        // The owner has had the question, and wants no advice on allowing it.
+        let asked = own_folder.and_then(|folder| folder.approvals().requests().ok()).unwrap_or_default();
+        denied
+            .retain(|denial| asked.iter().all(|(_, call)| call.text.split(' ').next() != Some(&denial.tool)));
+        let denied = denials(&denied);
         for warning in failed.map(|failed| format!("⚠️ {failed}")).into_iter().chain(denied) {
             reply.text = with_paragraph(&reply.text, &warning);
         }

@@ -34,6 +34,7 @@ mod migrate;
 mod notices;
 mod once;
 mod outages;
+mod oversight;
 mod pauses;
 mod property_rows;
 mod queries;

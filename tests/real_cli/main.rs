@@ -9,6 +9,7 @@
 pub mod harness;
 mod stage;
 
+mod approvals;
 mod conversation;
 mod endings;
 #[cfg(target_os = "linux")]

@@ -29,6 +29,9 @@ pub struct Keys {
     /// Tools on top of `defaultAllowedTools`. For codex, only those of `mcpServers`.
     #[serde(default)]
     allowed_tools: Vec<String>,
+    /// claude only: tools whose calls each wait for your approval, even if they are allowed too.
+    #[serde(default)]
+    ask_for: Vec<String>,
     /// Your own MCP servers, by name, as Claude Code takes them. Their tools need `allowedTools`.
     mcp_servers: Option<servers::Unchecked>,
     /// claude only: installed plugins to load, each as `name@marketplace`.
@@ -43,6 +46,7 @@ pub struct Keys {
 pub struct Claude {
     /// Begins with `defaultAllowedTools`.
     pub allowed_tools: Vec<String>,
+    pub ask_for: Vec<String>,
     pub allowed_plugins: Vec<String>,
     pub inherit_settings: bool,
     pub servers: Vec<Server>,
@@ -62,6 +66,7 @@ impl AgentSettings for Claude {
 
     fn check(keys: Keys, file: FileKeys, Checker { at, places, warnings }: Checker) -> Result<Self, Problem> {
         each(&keys.allowed_tools, &at.child("allowedTools"), check_rules)?;
+        each(&keys.ask_for, &at.child("askFor"), check_rules)?;
         let at_plugins = at.child("allowedPlugins");
         each(&keys.allowed_plugins, &at_plugins, values::line)?;
         for (index, _) in keys.allowed_plugins.iter().enumerate().filter(|(_, id)| !id.contains('@')) {
@@ -77,13 +82,23 @@ impl AgentSettings for Claude {
                  or set `cwd` to a folder that the run may read and allow `Read` with no path",
             ));
         }
-        let servers = servers::check(keys.mcp_servers, &allowed_tools, places, at, warnings)?;
-        let Keys { allowed_plugins, inherit_settings, .. } = keys;
-        Ok(Self { allowed_tools, allowed_plugins, inherit_settings, servers })
+        let servers = servers::check(
+            keys.mcp_servers,
+            &[&allowed_tools[..], &keys.ask_for].concat(),
+            places,
+            at,
+            warnings,
+        )?;
+        let Keys { ask_for, allowed_plugins, inherit_settings, .. } = keys;
+        Ok(Self { allowed_tools, ask_for, allowed_plugins, inherit_settings, servers })
     }
 
-    /// These keys only give rights, so a run is safe without them.
+    /// `askFor` promises a check. The other keys only give rights, so a run is safe without them.
     fn misplaced(at: &Key, other: &str, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
+        let cannot_ask = format!(
+            r#"is for claude only, since {other} cannot wait for you; remove it, or set "executor": "claude""#
+        );
+        at.require(!at.is_named("askFor"), cannot_ask)?;
         warnings.push(at.problem(format!("is ignored: it is for claude only, and this runner is {other}")));
         Ok(())
     }

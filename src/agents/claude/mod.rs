@@ -1,5 +1,6 @@
 //! Claude Code.
 
+mod ask_for;
 mod config;
 mod path_rule;
 mod read_hook;
@@ -21,11 +22,15 @@ use super::command::{CommandLine, Launch};
 use super::lines::Lines;
 use super::reader::{Events, Reader};
 use super::servers::Server;
+use crate::km::mcp::Permissions;
 use crate::util::json::parse_lossy;
 
 /// claude's own instructions promise the model a later turn when a background command ends.
 const BACKGROUND_COMMANDS: &str = "Every command that is still running in the background is ended when you give your \
 final message, and you get no later turn. If you need a command's result, wait for it before you answer.";
+
+/// They change nothing themselves.
+const HARMLESS_TOOLS: [&str; 7] = ["WebSearch", "WebFetch", "Read", "Grep", "Glob", "Agent", "Skill"];
 
 impl Agent for Claude {
     const CLI: Option<Cli> = Some(Cli {
@@ -51,14 +56,31 @@ impl Agent for Claude {
         line.env.push(("CLAUDE_CODE_DISABLE_ATTACHMENTS".into(), "1".into()));
         line.push(["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]);
 
+        let (rules, asking) = (Rules::new(&self.allowed_tools), Rules::new(&self.ask_for));
+        let asked = ask_for::tools(&asking);
+        // A hook and the owner would both be asked, and the first answer would count.
+        let hooks =
+            read_hook::hooks(&rules, &runner.cwd).into_iter().filter(|(tool, _)| !asked.contains(tool));
+        let (hooked, hooks): (Vec<_>, Vec<_>) = hooks.unzip();
+
         let mut config = json!({"mcpServers": {}});
         if let Some(km) = km {
             // claude hands its whole environment to the server, so `km.inherited` needs no mention.
             let command = unexpanded(line, &km.program.to_string_lossy());
-            let args: Vec<_> = km.args.iter().map(|arg| unexpanded(line, arg)).collect();
+            let mut args = km.args.clone();
+            if self.asks_owner() {
+                args.extend(asked.iter().map(|tool| format!("--ask-for={tool}")));
+                args.extend(hooked.iter().map(|tool| format!("--leave-to-hook={tool}")));
+            }
+            let args: Vec<_> = args.iter().map(|arg| unexpanded(line, arg)).collect();
             let env: Map<_, _> =
                 km.env.iter().map(|(name, value)| (name.clone(), unexpanded(line, value).into())).collect();
             config["mcpServers"]["km"] = json!({"command": command, "args": args, "env": env});
+            if self.asks_owner() {
+                config["mcpServers"]["km"]["timeout"] = ask_for::SERVER_TIMEOUT.into();
+                line.env.push((ask_for::NO_BACKGROUND_LIMIT.0.into(), ask_for::NO_BACKGROUND_LIMIT.1.into()));
+                line.push(["--permission-prompt-tool", &format!("mcp__km__{}", Permissions::NAME)]);
+            }
         }
         for server in servers {
             config["mcpServers"][&server.name] = servers::entry(server);
@@ -70,9 +92,16 @@ impl Agent for Claude {
         } else {
             line.push(["--restricted"]);
         }
-        let rules = Rules::new(&self.allowed_tools);
-        let mut settings = read_hook::settings(&rules, &runner.cwd);
-        // `dontAsk` would not ask the hook either. In both modes, what nothing approves is denied.
+        let mut settings = Map::new();
+        let must_ask =
+            Vec::from_iter(hooked.into_iter().map(String::from).chain(ask_for::rules(&asking, &rules)));
+        if !must_ask.is_empty() {
+            settings.insert("permissions".into(), json!({"ask": must_ask}));
+        }
+        if !hooks.is_empty() {
+            settings.insert("hooks".into(), json!({"PermissionRequest": hooks}));
+        }
+        // `dontAsk` would ask neither a hook nor the owner. In both modes, what nothing approves is denied.
         let mode = if settings.is_empty() { "dontAsk" } else { "default" };
         // The user's settings, where an installed plugin is enabled, are never loaded.
         if !self.allowed_plugins.is_empty() {
@@ -83,7 +112,8 @@ impl Agent for Claude {
             line.push(["--settings", &Value::Object(settings).to_string()]);
         }
         // `--allowedTools` only approves. What exists is up to `--tools`, which drops a name with a pattern.
-        let tools = Vec::from_iter(rules.tools());
+        let tools = Vec::from_iter(&rules.tools() | &asking.tools());
+        line.has_side_effects |= tools.iter().any(|tool| !HARMLESS_TOOLS.contains(tool));
         line.push(["--tools", &tools.join(","), "--permission-mode", mode]);
         // It would take the skills away too.
         if !tools.contains(&"Skill") {
@@ -101,6 +131,10 @@ impl Agent for Claude {
 
     fn servers(&self) -> &[Server] {
         &self.servers
+    }
+
+    fn asks_owner(&self) -> bool {
+        !self.ask_for.is_empty()
     }
 
     fn reader(lines: Lines) -> Box<dyn Reader> {

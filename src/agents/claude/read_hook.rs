@@ -1,33 +1,26 @@
 //! Holds claude's reading tools to the paths in their rules. claude is told to ask before each use of such a tool, and
-//! this program answers as a hook. Nobody else is there to answer, so if the hook fails or is switched off, nothing is
+//! this program answers as a hook. Nobody else allows it, so if the hook fails or is switched off, nothing is
 //! read.
 
 use std::env;
 use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::path_rule::PathRule;
 use super::rules::{READING_TOOLS, Rules};
 use crate::util::text::shell_word;
 
-/// claude's settings for it. Empty if no tool has a limit.
-pub fn settings(rules: &Rules, cwd: &Path) -> Map<String, Value> {
+/// Each tool that has a limit, with its hook.
+pub fn hooks(rules: &Rules, cwd: &Path) -> Vec<(&'static str, Value)> {
     let hook = |tool| {
         let (paths, program, cwd) = (rules.limit(tool)?, own_program(), cwd.to_string_lossy());
         let words = [&program, "read-hook", "--", &cwd].into_iter().chain(paths).map(shell_word);
         let command = Vec::from_iter(words).join(" ");
         Some((tool, json!({"matcher": tool, "hooks": [{"type": "command", "command": command}]})))
     };
-    let (tools, hooks): (Vec<_>, Vec<_>) = READING_TOOLS.into_iter().filter_map(hook).unzip();
-    if tools.is_empty() {
-        return Map::new();
-    }
-    Map::from_iter([
-        ("permissions".into(), json!({"ask": tools})),
-        ("hooks".into(), json!({"PermissionRequest": hooks})),
-    ])
+    READING_TOOLS.into_iter().filter_map(hook).collect()
 }
 
 /// After an update has replaced the file, Linux adds a remark to its name.

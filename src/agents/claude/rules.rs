@@ -38,6 +38,10 @@ impl<'a> Rules<'a> {
         Self(entries.iter().flat_map(|entry| Rule::all_in(entry)).collect())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Rule<'a>> {
+        self.0.iter()
+    }
+
     /// The built-in tools that are to exist. `Edit` brings `Write`, which is how a model creates a file.
     pub fn tools(&self) -> BTreeSet<&'a str> {
         let named = self.0.iter().map(|rule| rule.tool).filter(|tool| !tool.starts_with("mcp__"));

@@ -51,6 +51,7 @@ impl Agent for Codex {
             Sandbox::WorkspaceWrite => "workspace-write",
             Sandbox::DangerFullAccess => "danger-full-access",
         };
+        line.has_side_effects |= self.sandbox != Sandbox::ReadOnly || self.auto_review;
         line.push(["exec", "--json", "-s", sandbox, "--skip-git-repo-check"]);
         line.push(["--ignore-user-config", "--ignore-rules", "--disable", "unbounded_connection_retries"]);
         for (key, value) in login::settings(runner, &self.home) {

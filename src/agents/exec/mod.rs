@@ -16,6 +16,7 @@ impl Agent for Exec {
 
     fn command(&self, line: &mut CommandLine, _: &Launch) {
         line.args.clone_from(&self.args);
+        line.has_side_effects = true;
     }
 
     fn reader(_: Lines) -> Box<dyn Reader> {

@@ -70,6 +70,9 @@ impl Machine {
             self.review.due_by(ready_at);
             return self.label(&task, None);
         }
+        if self.is_refused(&task) {
+            return self.announce_refusal(task, queued);
+        }
         if let Some(until) = queued.claimed_elsewhere_until.filter(|&until| until > now) {
             return self.review.due_by(until);
         }

@@ -1,6 +1,9 @@
 //! Everything that the machine can ask for. Each effect can be derived again from rows, and is safe to repeat.
 
-use crate::core::{Address, NoticeKind, Outcome, Party, RunId, Status, Task, TaskId, ThreadMessage, Topic};
+use crate::core::{
+    Address, CallState, Decision, NoticeKind, Outcome, Party, RunId, Status, Task, TaskId, ThreadMessage,
+    Topic,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -16,6 +19,12 @@ pub enum Effect {
     Discard {
         run: RunId,
         outcome: Outcome,
+    },
+    /// Tell a run what the owner has decided about its call.
+    Answer {
+        run: RunId,
+        question: RunId,
+        decision: Decision,
     },
     /// Sweep this source soon.
     Sweep(String),
@@ -38,6 +47,8 @@ pub enum Job {
     Show { status: Status, activity: String, first: bool },
     /// Write the run's text so far, under the key of `key`.
     Stream { run: RunId, key: RunId },
+    /// Show the owner a call that waits for approval, or how that has ended.
+    Question { id: RunId, text: String, state: CallState },
     /// Write the outcome's text and any failure note, under the key of `key`.
     Reply { key: RunId },
     /// Write the outcome's status. A `first` one may find no status there, and is checked likewise.

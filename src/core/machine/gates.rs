@@ -1,5 +1,6 @@
 //! The one ordered list of reasons to wait. The scheduler and `explain` both read it, so they cannot disagree.
 
+use super::authors::not_allowed;
 use super::{Machine, Obstacle};
 use crate::core::{Cooldown, Gate, Hold, Priority, Scope, Steady, Task, TaskId};
 use crate::util::text::counted;
@@ -7,13 +8,14 @@ use crate::util::text::counted;
 /// Takes the steady time, so that asking changes nothing.
 type Check = fn(&Machine, &Task, Steady) -> Option<Hold>;
 
-const GATES: [Check; 21] = [
+const GATES: [Check; 22] = [
     kill_switch,
     source,
     unread_switch,
     disabled,
     condition,
     typing,
+    not_allowed,
     notify_only,
     paused,
     backoff,
@@ -48,7 +50,7 @@ impl Machine {
     pub(super) fn is_recalled(&self, task: &Task) -> bool {
         let now = self.now.steady;
         let has_lost_its_slot = self.is_stalled(task, now) && self.slots_are_full(now);
-        let gates = [kill_switch, unread_switch, disabled, notify_only, paused];
+        let gates = [kill_switch, unread_switch, disabled, not_allowed, notify_only, paused];
         has_lost_its_slot || gates.iter().any(|gate| gate(self, task, now).is_some())
     }
 

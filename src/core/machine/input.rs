@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Policy;
 use crate::core::{
-    Address, Checkpoint, Decision, Executor, Fact, Hold, NoticeKind, Observation, Outage, Outcome, PeerPause,
-    Progress, Report, RunId, Scope, SessionId, TaskId, Topic, Wall,
+    Address, Checkpoint, Cursor, Decision, Executor, Fact, Hold, NoticeKind, Observation, Outage, Outcome,
+    PeerPause, Progress, Report, RunId, Scope, SessionId, TaskId, Topic, Wall,
 };
 
 #[derive(Clone, Debug)]
@@ -44,6 +44,8 @@ pub enum Input {
         outcome: SendResult,
     },
     Order(Order),
+    /// Items that their watchers are to take for history.
+    Seen(Vec<Cursor>),
     Remember(Fact),
     Checkpoint(Box<CheckpointUpdate>),
     /// Another program's state, which replaces ours for the watchers that it names.

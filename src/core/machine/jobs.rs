@@ -83,6 +83,9 @@ impl Machine {
         if !task.state().is_queued() && task.state() != State::Batched {
             (live.label, live.trouble) = (None, None);
         }
+        if !task.state().has_process() {
+            self.end_calls(&task.id);
+        }
         if task.state() == State::Closed {
             self.jobs.just_closed.insert(task.id.clone());
         }
@@ -227,7 +230,10 @@ impl Machine {
         }
         let shows_status = self.policy.watcher(&task.watcher).is_none_or(|policy| policy.shows_status);
         let label = || live.show(Status::Queued, live.label.as_ref()?);
+        let is_served = task.state().has_process() || task.state() == State::Delivering;
+        let question = is_served.then(|| self.question_job(&task.id)).flatten();
         let (job, due_at) = match task.phase() {
+            _ if question.is_some() => (question?, Steady::MIN),
             Phase::Claiming(run) => (self.claim_for(task, *run), Steady::MIN),
             Phase::Handing(run) => (Job::Hand { run: *run }, Steady::MIN),
             Phase::Delivering(_) => (Job::Reply { key: task.attempts.reply_key? }, Steady::MIN),
@@ -239,7 +245,7 @@ impl Machine {
             Phase::Waiting(_) | Phase::Held(_) | Phase::Batched { .. } => {
                 let elsewhere = task.phase().queued().and_then(|queued| queued.claimed_elsewhere_until);
                 let is_free = Some(self.ready_at(task)).max(elsewhere) <= Some(self.now.steady);
-                (label().filter(|_| is_free)?, Steady::MIN)
+                (label().filter(|_| is_free && !self.is_refused(task))?, Steady::MIN)
             }
             Phase::Starting(process) | Phase::Running(process) => {
                 let show = live.show(Status::Running, &live.progress.activity).map(|job| (job, live.show_at));
@@ -286,7 +292,11 @@ impl Machine {
                 task.attempts.reply_key = Some(key);
                 self.save(&task);
             }
-            Job::Claim { .. } | Job::Hand { .. } | Job::Reply { .. } | Job::Mark { .. } => {}
+            Job::Claim { .. }
+            | Job::Hand { .. }
+            | Job::Question { .. }
+            | Job::Reply { .. }
+            | Job::Mark { .. } => {}
         }
         if job.is_cosmetic() {
             self.undos.note_correction(&task.id)

@@ -74,6 +74,7 @@ impl Machine {
                 (task.ask.priority, task.ask.shares_run, task.attempts.backoff) =
                     (Priority::Immediate, false, None);
             }
+            Action::AcceptAuthors => task.ask.foreign.iter_mut().flatten().for_each(|seen| seen.1 = true),
             Action::Reserve(run) => self.reserve(task, run),
             Action::Unreserve(run) => {
                 self.refund(task, run);

@@ -5,11 +5,13 @@
 
 mod admission;
 mod approvals;
+mod authors;
 mod baselines;
 mod batches;
 mod blame;
 mod budgets;
 mod checkpoints;
+mod commands;
 mod conversations;
 mod cooldowns;
 mod counters;
@@ -168,12 +170,13 @@ impl Machine {
             Input::Swept(sweep) => self.swept(sweep),
             Input::PeerMessages(messages) => messages.into_iter().for_each(|message| self.receive(message)),
             Input::OwnerWrote(address) => self.owner_wrote(&address),
-            Input::ApprovalAsked { id, address, text } => self.approval_asked(id, address, text),
+            Input::ApprovalAsked { id, address, text } => self.approval_asked(id, address, text, None),
             Input::Wrote { task, outcome } => self.wrote(&task, outcome),
             Input::Progress { run, progress } => self.progressed(run, progress),
             Input::Ended { run, report } => self.ended(run, report),
             Input::Sent { topic, outcome } => self.sent(&topic, outcome),
             Input::Order(order) => self.obey(order),
+            Input::Seen(items) => items.into_iter().for_each(|item| self.put(Row::Cursor(item))),
             Input::Remember(fact) => self.put(Row::Fact(fact)),
             Input::Checkpoint(update) => self.update_checkpoint(*update),
             Input::Import(import) => self.import(import),
@@ -188,7 +191,9 @@ impl Machine {
                 .filter(|transition| matches!(transition.result, Ok((State::Stopping, _))));
             let runs = stopping.filter_map(|transition| self.rows.task(&transition.task)?.run());
             let stops: Vec<Effect> = runs.map(Effect::Stop).collect();
-            self.step.effects.retain(|effect| matches!(effect, Effect::Discard { .. }));
+            self.step
+                .effects
+                .retain(|effect| matches!(effect, Effect::Discard { .. } | Effect::Answer { .. }));
             self.step.effects.extend(stops);
         } else {
             self.remove_expired_rows();

@@ -30,7 +30,13 @@ impl Machine {
             self.retry_jobs_of(&sweep.source);
         }
 
-        for observation in sweep.observations {
+        // A command acts on what the same sweep has found above it.
+        let mut observations = sweep.observations;
+        observations.sort_by_key(|observation| match &observation.presence {
+            Presence::Command(command) => Some(command.written_at),
+            _ => None,
+        });
+        for observation in observations {
             let task = self.rows.task(&observation.task);
             // No write of ours can explain these two, and a streaming run may never be without one.
             let ends_a_run = task.is_some_and(|task| {
@@ -55,7 +61,14 @@ impl Machine {
     }
 
     pub(super) fn observe(&mut self, source: &str, observation: &Observation) {
-        let Some(mut task) = self.task(&observation.task) else {
+        let known = self.task(&observation.task);
+        if let Presence::Command(command) = &observation.presence
+            && known.as_ref().is_none_or(|task| task.state().is_queued() || task.state() == State::Closed)
+        {
+            let new = || self.lone_task(observation.task.clone(), source, &command.watcher);
+            return self.commanded(known.unwrap_or_else(new), command, observation);
+        }
+        let Some(mut task) = known else {
             if let Some(request) = observation.request().filter(|_| !observation.shown.status.is_final()) {
                 let task = self.lone_task(observation.task.clone(), source, &request.watcher);
                 self.asked(task, request, observation);
@@ -68,6 +81,7 @@ impl Machine {
         if task.state() == State::Closed {
             return self.observe_closed(task, observation);
         }
+        observation.request().into_iter().for_each(|request| self.note_authors(&mut task, request));
         self.note_what_shows(&task, observation);
         let awaits_reply = task.state().has_process() || task.state() == State::Delivering;
         let shows_status = self.policy.watcher(&task.watcher).is_some_and(|watcher| watcher.shows_status);
@@ -134,6 +148,7 @@ impl Machine {
             quiet_at: self.now.steady + request.quiet_in,
             priority,
             shares_run: priority == Priority::Normal && self.would_have_been_held(request),
+            foreign: task.ask.foreign_to_keep(),
             ..Ask::default()
         };
         if task.stamp == Wall::default() && shown.status.is_open() {
@@ -148,6 +163,7 @@ impl Machine {
         task.watcher.clone_from(&request.watcher);
         let is_cancelled = task.is_cancelled(observation);
         self.fire(&mut task, Event::Asked(ask));
+        self.note_authors(&mut task, request);
         if shown.status == Status::Queued && task.run().is_none() {
             task.attempts.count = shown.attempts;
         }
@@ -163,7 +179,7 @@ impl Machine {
         let shown = &observation.shown;
         let is_taken = task.is_taken(shown);
         let event = match &observation.presence {
-            Presence::Unread => return,
+            Presence::Unread | Presence::Command(_) => return,
             // Undo must not make it look like a request that was only withdrawn.
             _ if is_taken && shown.status.is_final() => {
                 task.stamp = task.stamp.max(shown.since.unwrap_or_default());

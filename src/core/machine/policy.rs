@@ -64,6 +64,8 @@ pub struct WatcherPolicy {
     pub max_attempts: u32,
     pub wake_budget: u32,
     pub notify_only: bool,
+    /// The users who may ask; `None` for anybody.
+    pub allow_from: Option<Vec<String>>,
     pub stream_reply: bool,
     /// The most new items in one task.
     pub batch_size: u32,

@@ -2,8 +2,8 @@
 
 use super::Machine;
 use crate::core::{
-    CounterName, Ending, Event, HOUR, Key, NoticeKind, Party, Progress, Report, Row, Run, RunId, Session,
-    State, Task, Verdict,
+    CallState, CounterName, Ending, Event, HOUR, Key, NoticeKind, Party, Progress, Report, Row, Run, RunId,
+    Session, State, Task, Verdict,
 };
 use crate::limits::RETENTION;
 
@@ -24,10 +24,14 @@ impl Machine {
         Some((task.clone(), self.run_of(task)?))
     }
 
-    pub(super) fn progressed(&mut self, run: RunId, progress: Progress) {
+    pub(super) fn progressed(&mut self, run: RunId, mut progress: Progress) {
         let Some((mut task, run)) = self.live_run(run) else { return };
         if progress.text_version > 0 {
             self.runner_worked(&run);
+        }
+        self.follow_questions(&task, run.id, &progress.questions);
+        if progress.questions.iter().any(|question| question.state == CallState::Waiting) {
+            progress.activity = "Waiting for your approval".into();
         }
         self.note_progress(&task, progress);
         if task.state() == State::Starting {

@@ -1,11 +1,12 @@
 //! A short story for each row of the transition table, played on the real machine.
 
+mod oversight;
 mod story;
 
 use self::story::{MAX_ATTEMPTS, REACHED, Story};
 use crate::core::State::*;
 use crate::core::{
-    Effect, Ending, MINUTE, NoticeKind, Order, Outage, Presence, Scope, Shown, Status, TaskId, Verdict,
+    Effect, Ending, MINUTE, NoticeKind, Order, Outage, Presence, Scope, Shown, Status, TaskId, Verb, Verdict,
     WriteResult, listing,
 };
 
@@ -115,13 +116,20 @@ stories! {
         stopping().restart().has_effect(Effect::Stop);
     }
 
+    fn a_command_passes_the_kill_switch_and_costs_nothing() {
+        let story = running().about("command").commands(Verb::Stop).is(Delivering, &["BeginAsk"]);
+        story.finished().ends(Ending::Done).charged(1).about("first").is(Stopping, &[]);
+        let story = closed().about("command").commands(Verb::Undo).write(WriteResult::Refused("no".into()));
+        story.is(Marking, &[]).finished().ends(failed("no"));
+    }
+
     fn a_pause_holds_a_request_until_it_ends() {
         held().is(Held, &[]).admitted().charged(0).order(resume).is(Claiming, &["Reserve"]);
     }
 
     fn the_owners_own_ask_passes_a_pause() {
         for story in [waiting as fn() -> Story, held] {
-            story().order(Order::Retry).is(Waiting, &["Hurry"]).order(pause).admitted().charged(1);
+            story().order(Order::Retry).is(Waiting, &["Hurry", "AcceptAuthors"]).order(pause).admitted().charged(1);
             story().ask_agent_pressed().is(Waiting, &["Hurry"]).order(pause).admitted().charged(1);
         }
     }
@@ -131,7 +139,7 @@ stories! {
             story.between_writes().ask_agent_pressed().finished().is(Waiting, &["BeginAsk"]).charged(1);
         }
         for story in [delivering(), marking(), closed()] {
-            story.order(Order::Retry).finished().is(Waiting, &["BeginAsk"]).charged(1);
+            assert_eq!(story.order(Order::Retry).finished().charged(1).state(), Waiting);
         }
         running().ask_agent_pressed().run_ends(Verdict::Lost).is(Waiting, &["MakeExplicit"]);
     }
@@ -189,7 +197,7 @@ stories! {
         for watcher in ["cli", "board"] {
             let story = Story::with_watcher(watcher).typed().admitted().written().run_ends(unrecorded());
             let story = story.is(Delivering, &["CountEnding"]).ends(Ending::unrecorded("full")).charged(1);
-            story.finished().order(Order::Retry).is(Waiting, &["BeginAsk"]);
+            story.finished().order(Order::Retry).is(Waiting, &["BeginAsk", "AcceptAuthors"]);
         }
         stopping().run_ends(unrecorded()).ends(Ending::cancelled());
     }
@@ -250,7 +258,7 @@ stories! {
         let resumed = || again(running().cut_off().is(Waiting, &["ResumeSession"]).restart()).charged(2);
         assert!(resumed().task().resumed().is_some());
         running().cut_off().deleted().typed().is(Waiting, &["BeginAsk", "ResumeSession"]);
-        running().cut_off().deleted().order(Order::Retry).is(Waiting, &["BeginAsk", "ResumeSession"]);
+        running().cut_off().deleted().order(Order::Retry).is(Waiting, &["BeginAsk", "ResumeSession", "AcceptAuthors"]);
         again(resumed().cut_off()).cut_off().ends(failed("gave up after 3 attempts: limit"));
 
         let afresh = again(resumed().run_ends(too_long()).is(Waiting, &["Refund", "ForgetSession"])).charged(2);

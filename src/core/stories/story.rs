@@ -24,6 +24,7 @@ pub struct Story {
     /// The writes that wait for their result. Those that only show a status are applied at once.
     writes: BTreeMap<TaskId, (Box<Task>, Job)>,
     effects: Vec<Effect>,
+    question: Option<RunId>,
     /// Of each task's last transition.
     actions: BTreeMap<TaskId, Vec<String>>,
 }
@@ -41,6 +42,7 @@ fn policy() -> Policy {
         max_attempts: MAX_ATTEMPTS,
         wake_budget: 10,
         notify_only: false,
+        allow_from: Some(Vec::new()),
         stream_reply: false,
         batch_size: 1,
         task_source: None,
@@ -66,6 +68,7 @@ impl Story {
             blocks: BTreeMap::new(),
             writes: BTreeMap::new(),
             effects: Vec::new(),
+            question: None,
             actions: BTreeMap::new(),
         };
         story.restart()
@@ -201,6 +204,7 @@ impl Story {
             session: None,
             runners: Vec::new(),
             condition: None,
+            foreign: Vec::new(),
         })
     }
 
@@ -218,6 +222,64 @@ impl Story {
     pub fn typed(self) -> Self {
         let presence = self.request(0);
         self.edit(|block| block.presence = presence)
+    }
+
+    /// The block is typed as a command, under the first.
+    pub fn commands(self, verb: Verb) -> Self {
+        self.commands_at(verb, 0)
+    }
+
+    /// The same, and it was written this long before it is seen.
+    pub fn commands_at(self, verb: Verb, age: Millis) -> Self {
+        let command = Command {
+            verb,
+            watcher: self.watcher.into(),
+            digest: 0,
+            written_at: self.now.wall - age,
+            quiet_in: 0,
+            editing_for: 0,
+            above: vec!["first".into()],
+            question: None,
+            refusal: None,
+        };
+        self.edit(|block| block.presence = Presence::Command(command))
+    }
+
+    /// What a sweep finds of those who may not ask: their names, each with the digest of a text.
+    pub fn last_edited_by(self, users: &[(&str, u64)]) -> Self {
+        let foreign = users.iter().map(|&(user, digest)| ForeignText { user: user.into(), digest });
+        let Presence::Requested(request) = self.request(0) else { unreachable!() };
+        self.edit(|block| {
+            block.presence = Presence::Requested(Request { foreign: foreign.collect(), ..request })
+        })
+    }
+
+    /// The run's folder has one question, which is asked when this is first called.
+    pub fn call_is(mut self, state: CallState) -> Self {
+        let (run, id) =
+            (self.task().run().unwrap(), *self.question.get_or_insert(RunId::new(self.now.wall, 1)));
+        let questions = vec![Question { id, state, text: Some("Bash {}".into()) }];
+        self.input(Input::Progress { run, progress: Progress { questions, ..Progress::default() } })
+    }
+
+    /// The write under way shows the question like this.
+    #[track_caller]
+    pub fn shows_call(self, wanted: CallState) -> Self {
+        let job = &self.writes[&self.id].1;
+        assert!(matches!(job, Job::Question { state, .. } if *state == wanted), "{job:?}");
+        self.written()
+    }
+
+    /// The decisions that have been sent to the run since the last restart.
+    pub fn answers(&self) -> Vec<Decision> {
+        let decision = |effect: &Effect| {
+            if let Effect::Answer { decision, .. } = effect { Some(*decision) } else { None }
+        };
+        self.effects.iter().filter_map(decision).collect()
+    }
+
+    pub fn approvals(&self) -> usize {
+        self.machine.rows().approvals.len()
     }
 
     pub fn deleted(self) -> Self {

@@ -17,6 +17,8 @@ pub enum Event {
     Stop,
     /// The owner runs `cancel`, which also takes back every earlier ask and retry.
     Cancel,
+    /// The owner has typed a command, which has been carried out or refused. It needs no run.
+    Commanded(Ask, Ending),
     /// A pause now covers the task.
     Paused,
     /// No pause covers the task any more.
@@ -49,7 +51,7 @@ pub enum Event {
     Claimed { is_ambient: bool },
     /// Nothing was started this time: the write failed, the request changed, or a pause began.
     Released,
-    /// The run can never start, as when its prompt is too big.
+    /// The run can never start, as when its prompt is too big, or the source cannot carry out a command.
     Refused { cause: String, batched: usize },
     /// The prompt has reached the ambient session, or may have. Some sources expect no report back.
     HandedOver { expects_report: bool },
@@ -87,6 +89,8 @@ pub enum Action {
     MakeExplicit,
     /// The same, and let it wait for no editor, batch or backoff.
     Hurry,
+    /// Let it run although somebody who may not ask has written a part of it.
+    AcceptAuthors,
     /// Record the run, count the attempt, and charge the budgets.
     Reserve(Box<Run>),
     /// Refund the run, and delete its record.
@@ -128,6 +132,8 @@ pub enum Ignored {
     Batched,
     #[error("has a write under way, whose result comes first")]
     Writing,
+    #[error("is a command; write it again")]
+    Command,
     #[error("does not expect this in its phase")]
     Unexpected,
 }

@@ -73,7 +73,9 @@ fn tasks() -> Vec<Task> {
             Task { current: CurrentPhase::from_store(phase.clone(), Steady(0)), peer, ask, ..task.clone() }
         })
     });
-    tasks.collect()
+    let phase = Phase::Delivering(Delivery { outcome: outcome(Ending::Done, false), is_asked_again: false });
+    let ask = Ask { command: Some(Verb::Undo), ..Ask::default() };
+    tasks.chain([Task { current: CurrentPhase::from_store(phase, Steady(0)), ask, ..task.clone() }]).collect()
 }
 
 fn events() -> Vec<Event> {
@@ -94,7 +96,8 @@ fn events() -> Vec<Event> {
         ended: None,
         title: None,
     };
-    let mut events = vec![Asked(Ask::default()), Updated(Queued::default())];
+    let mut events =
+        vec![Asked(Ask::default()), Commanded(Ask::default(), Ending::Done), Updated(Queued::default())];
     events.extend([AskedAgain, Retry, Stop, Cancel, Paused, Resumed, Undone, TargetDeleted, TargetRestored]);
     events.extend([OutOfAttempts, Released, TimedOut, Alive, Replied, Marked, MayHaveRun]);
     events.extend([

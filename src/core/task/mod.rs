@@ -13,7 +13,8 @@ pub use phase::{Condition, CurrentPhase, Delivery, Phase, Process, Queued, State
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Backoff, Executor, Now, Observation, Party, RunId, SessionId, Shown, Status, Steady, Wall,
+    Address, Backoff, Executor, ForeignText, Now, Observation, Party, Request, RunId, SessionId, Shown,
+    Status, Steady, Verb, Wall,
 };
 use crate::limits::MAX_CLAIMS_REMEMBERED;
 
@@ -83,6 +84,10 @@ pub struct Ask {
     pub cancelled_at: Option<Wall>,
     /// The start of the request's text, if its source gives that.
     pub title: Option<String>,
+    /// It is an order, which needs no run.
+    pub command: Option<Verb>,
+    /// All that has been seen, since a source may show only the last editor. Each says whether the owner accepts it.
+    pub foreign: Option<Vec<(ForeignText, bool)>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,6 +103,22 @@ pub enum Priority {
 impl Ask {
     pub fn is_explicit(&self) -> bool {
         self.priority >= Priority::Explicit
+    }
+
+    /// The foreign texts that the owner has not accepted.
+    pub fn unaccepted(&self) -> impl Iterator<Item = &ForeignText> {
+        self.foreign.iter().flatten().filter(|(_, is_accepted)| !is_accepted).map(|(text, _)| text)
+    }
+
+    /// The request's foreign texts that are new to this ask.
+    pub fn unseen<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a ForeignText> {
+        request.foreign.iter().filter(|text| self.foreign.iter().flatten().all(|(seen, _)| seen != *text))
+    }
+
+    /// For the next ask. An acceptance covers only one.
+    pub fn foreign_to_keep(&self) -> Option<Vec<(ForeignText, bool)>> {
+        Some(Vec::from_iter(self.unaccepted().map(|text| (text.clone(), false))))
+            .filter(|kept| !kept.is_empty())
     }
 }
 
@@ -300,10 +321,15 @@ impl Task {
         observation.asked_at > self.ask.asked_at && observation.asked_at < self.ask.cancelled_at
     }
 
+    pub fn has_unseen_authors(&self, observation: &Observation) -> bool {
+        observation.request().is_some_and(|request| self.ask.unseen(request).next().is_some())
+    }
+
     /// Whether a read made just before a write finds the request as this row describes it.
     pub fn is_as_seen(&self, observation: &Observation) -> bool {
         !self.is_stopped(observation)
             && !self.is_taken(&observation.shown)
+            && !self.has_unseen_authors(observation)
             && observation.asked_at <= self.ask.asked_at
             && observation.request().is_some_and(|request| {
                 request.digest == self.ask.digest

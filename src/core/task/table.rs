@@ -23,12 +23,15 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
     let (cancelled, withdrawn) = (|| ended(Ending::cancelled()), || ended(Ending::Withdrawn));
     let failed = |cause: &str| ended(Ending::Failed(cause.to_owned()));
     let queued = || Waiting(Queued::default());
-    let restarted = || (queued(), begin_ask(task, repeated(&task.ask, rules)));
     let process = |run| Process { run, is_adopted: false, is_asked_again: false };
 
     Ok(match (event.clone(), task.phase().clone()) {
         // The owner asks.
         (E::Asked(ask), Closed(_)) => (queued(), begin_ask(task, ask)),
+
+        (E::Commanded(ask, ending), Closed(_)) => (Delivering(delivery(ended(ending))), vec![BeginAsk(ask)]),
+        (E::AskedAgain | E::Retry, _) if task.ask.command.is_some() => return Err(Ignored::Command),
+        (E::Refused { cause, .. }, Delivering(_)) if task.ask.command.is_some() => (Marking(delivery(failed(&cause))), vec![]),
 
         (E::AskedAgain, Waiting(queued) | Held(queued)) => (Waiting(queued), vec![Hurry]),
         (E::AskedAgain, Starting(p)) => (Starting(Process { is_asked_again: true, ..p }), vec![]),
@@ -38,8 +41,8 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
         (E::AskedAgain | E::Retry, Marking(d)) => (Marking(Delivery { is_asked_again: true, ..d }), vec![]),
 
         (E::Retry, Waiting(queued) | Held(queued)) =>
-            (Waiting(Queued { claimed_elsewhere_until: None, ..queued }), vec![Hurry]),
-        (E::Retry, Closed(_)) => restarted(),
+            (Waiting(Queued { claimed_elsewhere_until: None, ..queued }), vec![Hurry, AcceptAuthors]),
+        (E::Retry, Closed(_)) => (queued(), [begin_ask(task, repeated(&task.ask, rules)), vec![AcceptAuthors]].concat()),
         (E::Retry, Parked(_)) => return Err(Ignored::Parked),
         (E::Retry, Batched { .. } | Claiming(_) | Starting(_) | Running(_) | Stopping(_) | Handing(_) | Handed { .. }) =>
             return Err(Ignored::InProgress),
@@ -124,7 +127,8 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
         (E::Undeliverable { .. }, Delivering(delivery)) => (Parked(delivery), vec![NotifyParked]),
         (E::Reclaimed { by }, Parked(d)) => (Closed(ended(Ending::Done)), vec![PassAnswer(by, d.outcome)]),
         (E::Inherited(outcome), Batched { .. } | Closed(_)) => (Delivering(delivery(outcome)), vec![]),
-        (E::Marked, Marking(Delivery { is_asked_again: true, .. })) => restarted(),
+        (E::Marked, Marking(Delivery { is_asked_again: true, .. })) =>
+            (queued(), begin_ask(task, Ask { foreign: task.ask.foreign_to_keep(), ..repeated(&task.ask, rules) })),
         (E::Marked, Marking(delivery)) => (Closed(delivery.outcome), vec![]),
 
         // The store was lost, or restored from a backup.

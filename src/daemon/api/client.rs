@@ -131,6 +131,14 @@ impl Client {
         self.send(Request::AddReminder { run, reminder })
     }
 
+    pub fn changes(&self, id: String) -> Result<Changes> {
+        self.send(Request::Changes { id })
+    }
+
+    pub fn undo(&self, id: String) -> Result<Undone> {
+        self.send(Request::Undo { id })
+    }
+
     fn loaded(&self) -> Result<Loaded> {
         Ok(match self {
             Self::OfFile { config_file, paths } => Loaded::read(config_file, paths)?,
@@ -195,6 +203,7 @@ fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Va
             | Request::Mail { .. }
             | Request::RunSchedule { .. }
             | Request::AddReminder { .. }
+            | Request::Undo { .. }
     );
     let opened = if may_write { lock.open(&mut rows) } else { lock.open_to_read(&mut rows) };
     let store = opened.map_err(|error| match error {

@@ -93,7 +93,7 @@ fn undecided(approval: &Approval, now: Now) -> Explanation {
             "an agent waits for you to `approve` or `deny` it",
             Some(approval.lapses_at),
         ),
-        false => Hold::new(Gate::other("lapsed"), "nobody decided within 24 hours", None),
+        false => Hold::new(Gate::other("lapsed"), "nobody decided in time", None),
     };
     line(&approval.task(), Some(&approval.address.party.watcher), hold, now)
 }
@@ -127,16 +127,17 @@ fn hold_while_running(machine: &Machine, task: &Task) -> Option<Hold> {
 }
 
 fn describe(machine: &Machine, task: &Task, now: Now) -> Explanation {
-    let hold =
-        machine.hold_on(task, now).or_else(|| hold_while_running(machine, task)).unwrap_or_else(|| {
-            let (gate, reason) = match (task.state(), task.ending()) {
-                (State::Closed, Some(Ending::Done)) => ("answered", "it has been answered".into()),
-                (State::Closed, Some(Ending::Failed(cause))) => ("failed", format!("it failed: {cause}")),
-                (State::Closed, _) => ("withdrawn", "it was withdrawn".into()),
-                _ => ("running", "nothing holds it: it is being answered".into()),
-            };
-            Hold::new(Gate::other(gate), reason, None)
-        });
+    let asks = || Hold::new(Gate::Approval, "its run waits for you to `approve` or `deny` a call", None);
+    let hold = machine.hold_on(task, now).or_else(|| machine.waits_for_approval(&task.id).then(asks));
+    let hold = hold.or_else(|| hold_while_running(machine, task)).unwrap_or_else(|| {
+        let (gate, reason) = match (task.state(), task.ending()) {
+            (State::Closed, Some(Ending::Done)) => ("answered", "it has been answered".into()),
+            (State::Closed, Some(Ending::Failed(cause))) => ("failed", format!("it failed: {cause}")),
+            (State::Closed, _) => ("withdrawn", "it was withdrawn".into()),
+            _ => ("running", "nothing holds it: it is being answered".into()),
+        };
+        Hold::new(Gate::other(gate), reason, None)
+    });
     line(&task.id, Some(&task.watcher), hold, now)
 }
 

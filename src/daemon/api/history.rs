@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 
 use super::wire::{self, CostKind, Filter, Grouping, RunOutcome, RunWithFolder, UsageGroup};
 use super::{Answer, ids};
-use crate::core::{Denial, Rows, Run, Usage, Verdict, Wall};
+use crate::core::{Denial, Rows, Run, RunId, TaskId, Usage, Verdict, Wall};
 use crate::daemon::Daemon;
 use crate::sources::Links;
 use crate::util::short_id;
@@ -24,6 +24,18 @@ impl Daemon {
         let run = self.in_rows(move |rows, links| Ok(describe(rows, find(rows, &id)?, links))).await?;
         let folder = self.context.config().runs_dir().join(&run.id).to_string_lossy().into();
         Ok(RunWithFolder { run, folder })
+    }
+
+    /// The task, and the run too if the id is a run's.
+    pub(super) async fn task_or_run(&self, id: String) -> Answer<(TaskId, Option<RunId>)> {
+        self.in_rows(move |rows, _| {
+            let run = find(rows, &id)?;
+            Ok((
+                run.task.clone(),
+                run.id.to_string().starts_with(&id.trim().to_uppercase()).then_some(run.id),
+            ))
+        })
+        .await
     }
 
     pub(super) async fn usage(&self, filter: Filter, by: Grouping) -> Answer<Vec<UsageGroup>> {

@@ -129,6 +129,7 @@ pub fn approval(approval: &Approval, now: Now) -> wire::Approval {
         asked_at: approval.id.created_at().into(),
         lapses_at: now.to_wall(approval.lapses_at).into(),
         request: approval.text.clone(),
+        task: approval.call.as_ref().map(|call| call.task.to_string()),
     }
 }
 

@@ -31,6 +31,7 @@ use super::sweeps::Sweeper;
 use crate::config::Config;
 use crate::core::{Rows, TaskId};
 use crate::sources::mailbox::Mailboxes;
+use crate::sources::notes::Mentions;
 use crate::sources::schedule::Schedules;
 use crate::sources::{self, Links, Source};
 
@@ -61,6 +62,14 @@ impl Daemon {
             Request::Usage { filter, by } => encode(self.usage(filter, by).await?),
             Request::Schedules { from, count } => encode(self.source::<Schedules>().list(from, count).await?),
             Request::RunSchedule { name } => encode(self.source::<Schedules>().run_now(&name).await?),
+            Request::Changes { id } => {
+                let (task, run) = self.task_or_run(id).await?;
+                encode(self.source::<Mentions>().changes(&task, run).await?)
+            }
+            Request::Undo { id } => {
+                let (task, run) = self.task_or_run(id).await?;
+                encode(self.source::<Mentions>().undo(&task, run).await?)
+            }
             Request::AddReminder { run, reminder } => {
                 encode(self.source::<Schedules>().add_reminder(&run, reminder).await?)
             }

@@ -12,6 +12,7 @@ use rustix::process::geteuid;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::time::timeout;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Answer;
@@ -24,6 +25,8 @@ use crate::util::file_id::FileId;
 const MAX_PATH_BYTES: usize = 100;
 const MAX_REQUEST_BYTES: u64 = 4 << 20;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// It makes a write for each block.
+const UNDO_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A little more than a status waits for the bridge.
 const OTHER_DAEMON_TIMEOUT: Duration = Duration::from_secs(3);
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
@@ -81,9 +84,7 @@ impl Socket {
     pub(in crate::daemon) async fn serve(&self, daemon: &Arc<Daemon>) {
         loop {
             match self.listener.accept().await {
-                Ok((stream, _)) => {
-                    _ = tokio::spawn(tokio::time::timeout(ANSWER_TIMEOUT, respond(daemon.clone(), stream)))
-                }
+                Ok((stream, _)) => _ = tokio::spawn(respond(daemon.clone(), stream)),
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             }
         }
@@ -118,14 +119,22 @@ async fn respond(daemon: Arc<Daemon>, mut stream: UnixStream) -> io::Result<()> 
         return Ok(());
     }
     let mut line = Vec::new();
-    BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line).await?;
+    timeout(
+        ANSWER_TIMEOUT,
+        BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line),
+    )
+    .await??;
     let answer = match serde_json::from_slice(&line) {
-        Ok(request) => daemon.answer(request).await,
+        Ok(request) => timeout(time_for(&request), daemon.answer(request)).await?,
         Err(_) => {
             Err("the running daemon is another release, and does not know this request; restart it".into())
         }
     };
-    stream.write_all(&serde_json::to_vec(&answer)?).await
+    timeout(ANSWER_TIMEOUT, stream.write_all(&serde_json::to_vec(&answer)?)).await?
+}
+
+fn time_for(request: &Request) -> Duration {
+    if matches!(request, Request::Undo { .. }) { UNDO_TIMEOUT } else { ANSWER_TIMEOUT }
 }
 
 /// Of any daemon that answers there in time. One that is frozen must not hold up another's start.
@@ -135,7 +144,7 @@ pub fn status_at(path: &Path) -> Option<Status> {
 
 /// `None` if no daemon is listening.
 pub fn ask(path: &Path, request: &Request) -> anyhow::Result<Option<Answer<Value>>> {
-    ask_within(path, request, ANSWER_TIMEOUT)
+    ask_within(path, request, time_for(request))
 }
 
 fn ask_within(path: &Path, request: &Request, timeout: Duration) -> anyhow::Result<Option<Answer<Value>>> {

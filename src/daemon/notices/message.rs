@@ -79,6 +79,7 @@ pub fn kind_name(kind: NoticeKind) -> &'static str {
         NoticeKind::AccountChanged => "account-changed",
         NoticeKind::MayHaveAnswered => "may-have-answered",
         NoticeKind::NoTab => "no-tab",
+        NoticeKind::NotAllowed => "not-allowed",
     }
 }
 
@@ -155,6 +156,10 @@ fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, String) {
             format!(
                 "Open your notes in a browser tab. If one is open, `{PROGRAM} status` says what is wrong."
             ),
+        ),
+        NoticeKind::NotAllowed => (
+            "a request is from somebody who is not in allowFrom",
+            format!("{explain} says who wrote it. To pay for its run, run `{PROGRAM} retry ID`."),
         ),
         NoticeKind::StoreDamaged => (
             "the store was damaged and has been set aside",

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,12 +17,13 @@ use crate::config::Env;
 use crate::core::{Effect, Input, Job, RunId, SendResult, Task, Topic, WriteResult};
 use crate::daemon::notices;
 use crate::limits::WRITE_DEADLINE;
+use crate::run::spool::RunFolder;
 use crate::run::supervisor;
 use crate::util::panic::caught;
 use crate::util::private_file::if_found;
 use crate::util::time::{MINUTE, SECOND, backoff, duration};
 
-const STOP_RETRY: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 impl Daemon {
     pub(super) async fn work(self: Arc<Self>, mut effects: UnboundedReceiver<Effect>) {
@@ -56,7 +58,13 @@ impl Daemon {
                 let report = supervisor::attend(&self.context.exe, folder, env, on_progress).await;
                 Input::Ended { run, report }
             }
-            Effect::Stop(run) => return self.stop(run).await,
+            Effect::Stop(run) => return self.insist(run, "stop", supervisor::stop).await,
+            Effect::Answer { run, question, decision } => {
+                let settle = |folder: &RunFolder| {
+                    if_found(folder.approvals().settle(question, Some(decision))).map(drop)
+                };
+                return self.insist(run, "answer", settle).await;
+            }
             Effect::Discard { run, outcome } => {
                 if let Err(cause) = if_found(self.context.spool.folder(run).record_delivery(&outcome)) {
                     warn!("cannot mark run {run} as discarded: {cause}");
@@ -114,13 +122,13 @@ impl Daemon {
         outcome
     }
 
-    async fn stop(&self, run: RunId) {
+    async fn insist(&self, run: RunId, verb: &str, act: impl Fn(&RunFolder) -> io::Result<()>) {
         let folder = self.context.spool.folder(run);
-        while let Err(cause) = supervisor::stop(&folder) {
+        while let Err(cause) = act(&folder) {
             if self.is_news(&cause.to_string()) {
-                warn!("cannot stop run {run}, and will keep trying: {cause}");
+                warn!("cannot {verb} run {run}, and will keep trying: {cause}");
             }
-            tokio::time::sleep(STOP_RETRY).await;
+            tokio::time::sleep(RETRY_AFTER).await;
         }
     }
 }
@@ -151,7 +159,7 @@ fn after_panic(effect: &Effect, bug: String) -> AfterPanic {
             outcome: SendResult::Failed { reached: Vec::new() },
         },
         // The run goes on under its supervisor. Reporting an end would drop its answer, or start a second run.
-        Effect::Attend(_) | Effect::Stop(_) => return AfterPanic::Repeat,
+        Effect::Attend(_) | Effect::Stop(_) | Effect::Answer { .. } => return AfterPanic::Repeat,
         // Nothing waits for these.
         Effect::Discard { .. } | Effect::Sweep(_) => return AfterPanic::Drop,
     }))

@@ -198,13 +198,14 @@ impl Edit<'_> {
         }
         self.db.execute(
             "UPDATE blocks SET content = ?2, properties_json = ?3, references_json = ?4, deleted = 0,
-                               updated_at = ?5, user_updated_at = ?5 WHERE id = ?1",
+                               updated_at = ?5, user_updated_at = ?5, updated_by = ?6 WHERE id = ?1",
             params![
                 id,
                 content,
                 serde_json::to_string(properties)?,
                 json!(references).to_string(),
-                self.now_ms
+                self.now_ms,
+                USER_ID
             ],
         )?;
         self.write_field_rows(id, properties)?;

@@ -43,6 +43,7 @@ pub enum Author {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
+    pub user_id: Option<String>,
     pub workspace_id: Option<String>,
     pub read_only: bool,
     pub connected: bool,
@@ -178,6 +179,7 @@ impl Client {
             *self.authorization.lock() = None;
         }
         Ok(Identity {
+            user_id: answer["audience"]["userId"].as_str().map(str::to_owned),
             workspace_id: answer["audience"]["workspaceId"].as_str().map(str::to_owned),
             read_only,
             connected,

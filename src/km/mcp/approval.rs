@@ -1,46 +1,25 @@
 //! The tool `request_approval`. An agent can only ask: the decision is made where no run's tools reach.
 
-use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rmcp::model::{Tool, ToolAnnotations};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::core::{RunId, TaskId, wall_clock};
+use crate::core::TaskId;
+use crate::km::approvals::{ApprovalFolder, ApprovalRequest};
 use crate::limits::{MAX_APPROVAL_CHARS, MAX_APPROVALS_IN_A_RUN};
-use crate::util::{private_file, text};
+use crate::util::text;
 
 pub const NAME: &str = "request_approval";
 
-/// On its way from a run to the daemon, which may not be running: a file each.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ApprovalRequest {
-    pub thread: TaskId,
-    pub text: String,
-}
-
-impl ApprovalRequest {
-    pub fn file(folder: &Path, id: RunId) -> PathBuf {
-        folder.join(format!("{id}.json"))
-    }
-
-    fn save(&self, folder: &Path) -> io::Result<()> {
-        let id = RunId::new(wall_clock(), uuid::Uuid::new_v4().as_u128());
-        private_file::create_dir_durably(folder)?;
-        private_file::create(&Self::file(folder, id), &serde_json::to_vec(self)?)
-    }
-}
-
 pub struct Approvals {
-    folder: PathBuf,
+    folder: ApprovalFolder,
     thread: TaskId,
     asked: AtomicUsize,
 }
 
 impl Approvals {
-    pub fn new(folder: PathBuf, thread: TaskId) -> Self {
+    pub fn new(folder: ApprovalFolder, thread: TaskId) -> Self {
         Self { folder, thread, asked: AtomicUsize::new(0) }
     }
 
@@ -71,8 +50,8 @@ impl Approvals {
                 "a run may ask {MAX_APPROVALS_IN_A_RUN} times; end your turn, and wait for the decisions"
             ));
         }
-        ApprovalRequest { thread: self.thread.clone(), text }
-            .save(&self.folder)
+        self.folder
+            .ask(&ApprovalRequest { thread: self.thread.clone(), text })
             .map_err(|cause| format!("the owner has not been asked: {cause}"))?;
         self.asked.fetch_add(1, Ordering::Relaxed);
         Ok("Your owner has been asked, and nothing is approved yet. End your turn; you are woken with the decision.".into())

@@ -1,4 +1,4 @@
-//! The `km` MCP server: the graph tools, their write guard, `request_approval`, `schedule`, and the channel listener.
+//! The `km` MCP server: the graph tools, their write guard, the tools that ask the owner, `schedule`, and the channel listener.
 
 mod access;
 mod approval;
@@ -6,14 +6,16 @@ mod call;
 mod guard;
 mod listener;
 mod parts;
+mod permission;
 mod schedule;
 mod server;
 mod tools;
 
 pub use access::GraphAccess;
-pub use approval::{ApprovalRequest, Approvals};
-pub use guard::Guard;
+pub use approval::Approvals;
+pub use guard::{Guard, link_detector};
 pub use listener::Listener;
+pub use permission::Permissions;
 pub use schedule::{ReminderRequest, Reminders};
 pub use server::{Offer, serve_stdio};
 pub use tools::Tools;

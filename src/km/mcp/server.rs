@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::call::Call;
 use super::parts::{self, Parts};
 use super::tools::Reply;
-use super::{Approvals, Listener, Reminders, Tools, approval, schedule};
+use super::{Approvals, Listener, Permissions, Reminders, Tools, approval, schedule};
 
 const INSTRUCTIONS: &str = "These tools read and edit the user's Knowledge Medium notes: a tree of blocks, \
     each with an id, Markdown text and properties. A page is a block with a name.";
@@ -25,6 +25,7 @@ pub struct Offer {
     pub graph: Option<Tools>,
     pub is_read_only: bool,
     pub approvals: Option<Approvals>,
+    pub permissions: Option<Permissions>,
     pub reminders: Option<Reminders>,
 }
 
@@ -111,6 +112,7 @@ impl ServerHandler for Server {
         tools.retain(|tool| self.offer.graph_for(&tool.name).is_some());
         tools.extend(self.offer.graph.as_ref().map(|_| Parts::tool()));
         tools.extend(self.offer.approvals.as_ref().map(|_| Approvals::tool()));
+        tools.extend(self.offer.permissions.as_ref().map(|_| Permissions::tool()));
         tools.extend(self.offer.reminders.as_ref().map(|_| Reminders::tool()));
         Ok(ListToolsResult::with_all_items(tools))
     }
@@ -119,9 +121,16 @@ impl ServerHandler for Server {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(request.arguments.unwrap_or_default());
+        if let Some(permissions) =
+            self.offer.permissions.as_ref().filter(|_| request.name == Permissions::NAME)
+        {
+            // A client that gives up takes its question back.
+            let answer = context.ct.run_until_cancelled(permissions.answer(&arguments)).await;
+            return Ok(CallToolResult::success(vec![ContentBlock::text(answer.unwrap_or_default())]).into());
+        }
         let result = match self.call(&request.name, arguments).await {
             Ok(Reply { text, image }) => {
                 let image = image.map(|image| ContentBlock::image(image.base64, image.mime));

@@ -8,7 +8,7 @@ use crate::core::RunId;
 use crate::util::private_file::if_found;
 
 /// Never `ready`, so that a copy cannot start.
-const CARRIED: [Entry; 10] = [
+const CARRIED: [Entry; 11] = [
     Entry::Spec,
     Entry::Prompt,
     Entry::Lock,
@@ -16,6 +16,7 @@ const CARRIED: [Entry; 10] = [
     Entry::Stop,
     Entry::Stdout,
     Entry::Stderr,
+    Entry::Journal,
     Entry::Exit,
     Entry::Answer,
     Entry::Delivered,

@@ -13,6 +13,8 @@ use super::records::Delivered;
 use super::{ASIDE, Exit, FORMAT, Group, RunSpec, create_private};
 use crate::agents::Ending;
 use crate::core::{Outcome, wall_clock};
+use crate::km::approvals::ApprovalFolder;
+use crate::km::journal::Journal;
 use crate::util::private_file::{self, if_found};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +31,8 @@ pub enum Entry {
     Shells,
     Stdout,
     Stderr,
+    Journal,
+    Approvals,
     Exit,
     Draft,
     Answer,
@@ -51,6 +55,8 @@ impl Entry {
             Self::Shells => "shells",
             Self::Stdout => "stdout.jsonl",
             Self::Stderr => "stderr.log",
+            Self::Journal => "journal.jsonl",
+            Self::Approvals => "approvals",
             Self::Exit => "exit.json",
             Self::Draft => "draft.md",
             Self::Answer => "answer.md",
@@ -98,6 +104,14 @@ impl RunFolder {
 
     pub fn has(&self, entry: Entry) -> io::Result<bool> {
         self.entry(entry).try_exists()
+    }
+
+    pub fn journal(&self) -> Journal {
+        Journal::at(self.entry(Entry::Journal))
+    }
+
+    pub fn approvals(&self) -> ApprovalFolder {
+        ApprovalFolder(self.entry(Entry::Approvals))
     }
 
     pub fn spec(&self) -> io::Result<RunSpec> {

@@ -62,7 +62,8 @@ impl Spool {
     /// Makes the folder of a run that is ready to start.
     pub fn prepare(&self, run: RunId, spec: &RunSpec, prompt: &str) -> io::Result<()> {
         let spec = serde_json::to_vec_pretty(spec)?;
-        let empty = [Entry::Lock, Entry::Ready, Entry::Stdout, Entry::Stderr].map(|entry| (entry, &[][..]));
+        let empty = [Entry::Lock, Entry::Ready, Entry::Stdout, Entry::Stderr, Entry::Journal];
+        let empty = empty.map(|entry| (entry, &[][..]));
         self.create(
             run,
             empty.into_iter().chain([(Entry::Spec, &spec[..]), (Entry::Prompt, prompt.as_bytes())]),

@@ -131,7 +131,7 @@ fn read_output(
             Err(_) => return Err(io::Error::other("it is no longer awaited")),
         }
         let transcript = tail.catch_up()?;
-        let progress = transcript.progress();
+        let progress = Progress { questions: folder.approvals().questions()?, ..transcript.progress() };
         if progress.text_version != reported.as_ref().map_or(0, |reported| reported.text_version) {
             draft.update(folder, transcript);
         }
@@ -141,6 +141,11 @@ fn read_output(
         }
     }
 
+    // How its last question ended, which the report does not say.
+    let questions = folder.approvals().questions()?;
+    if !questions.is_empty() {
+        let _ = updates.send(Update::Progress(Progress { questions, ..reported.unwrap_or_default() }));
+    }
     let (report, text) = tail.conclude(zone)?;
     // A query has no reply to say it in, and a peer is not told.
     if let Some(failed) = failed_servers(folder) {

@@ -207,8 +207,8 @@ impl<'a> Run<'a> {
 
     fn watch(&mut self, signals: &Signals) -> Ending {
         // `Instant` stands still while the machine sleeps, on macOS and on Linux.
-        let started = Instant::now();
-        let mut looked = started;
+        let (mut looked, mut checked) = (Instant::now(), Instant::now());
+        let (mut elapsed, approvals) = (Duration::ZERO, self.folder.approvals());
         let mut watchdog =
             Watchdog::new(self.spec.timeout_ms, self.spec.stall_ms, self.spec.agent.cli.is_some());
         let mut tail = Tail::new(self.folder, Transcript::abridged(self.spec.agent));
@@ -224,16 +224,21 @@ impl<'a> Run<'a> {
             if signals.told_to_leave.load(Ordering::Relaxed) {
                 return Ending::Lost;
             }
+            let since_check = std::mem::replace(&mut checked, Instant::now()).elapsed();
+            // The time that the owner takes to decide is not the run's.
+            if !approvals.has_waiting().unwrap_or(false) {
+                elapsed += since_check;
+            }
             let silence = || tail.catch_up().map_or(Silence::Unexplained, Silence::after);
             let sizes = self.outputs.each_ref().map(size);
-            if let Some(ending) = exit.or_else(|| watchdog.check(started.elapsed(), sizes, silence)) {
+            if let Some(ending) = exit.or_else(|| watchdog.check(elapsed, sizes, silence)) {
                 return ending;
             }
             if looked.elapsed() >= LOOK_EVERY {
                 self.keep_in_sight();
                 looked = Instant::now();
             }
-            signals.wait(watchdog.next_check(started.elapsed()));
+            signals.wait(watchdog.next_check(elapsed));
         }
     }
 

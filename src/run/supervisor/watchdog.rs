@@ -1,4 +1,4 @@
-//! When a run has gone on long enough. Times are spans of awake time since its start.
+//! When a run has gone on long enough. Times are spans of awake time since its start, less its waits for approval.
 
 use std::time::Duration;
 

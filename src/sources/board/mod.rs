@@ -105,7 +105,7 @@ impl Source for Boards {
                 Err(WriteResult::Refused("a board watcher cannot use an ambient session".into()))
             }
             // The markers are all the status that an issue shows.
-            Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => Ok(()),
+            Job::Show { .. } | Job::Stream { .. } | Job::Question { .. } | Job::Mark { .. } => Ok(()),
         };
         written.err().unwrap_or(WriteResult::Applied)
     }

@@ -153,6 +153,7 @@ impl<'a> WatchedBoard<'a> {
     pub fn observation(&self, id: &TaskId, seen: &SeenIssue) -> Observation {
         let requested = |pinned: Option<&str>| {
             Presence::Requested(Request {
+                foreign: Vec::new(),
                 watcher: self.watcher.name.clone(),
                 thread: id.clone(),
                 written_at: seen.issue.created_at,

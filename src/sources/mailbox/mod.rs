@@ -108,7 +108,7 @@ impl Source for Mailboxes {
                 Err(WriteResult::Refused("a mailbox watcher cannot use an ambient session".into()))
             }
             // The peer sees receipts and answers, and no status.
-            Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => Ok(()),
+            Job::Show { .. } | Job::Stream { .. } | Job::Question { .. } | Job::Mark { .. } => Ok(()),
         };
         written.err().unwrap_or(WriteResult::Applied)
     }

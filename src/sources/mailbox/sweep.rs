@@ -13,8 +13,9 @@ use super::Mailboxes;
 use super::config::{Mailbox, approvals_dir};
 use super::delivery::{self, LIMITS};
 use super::line::Line;
-use super::mail::{Folder, approvals};
+use super::mail::Folder;
 use crate::core::{Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, State, TaskId, wall_clock};
+use crate::km::approvals::ApprovalFolder;
 use crate::km::bridge::Client;
 use crate::km::mcp::GraphAccess;
 use crate::limits::APPROVAL_LIFETIME;
@@ -155,8 +156,9 @@ impl Mailboxes {
     /// A request's file goes once its row is committed.
     pub(super) async fn take_approvals(&self) -> io::Result<()> {
         let (config, mut taken) = (self.context.config(), Vec::new());
-        let folder = approvals_dir(&config);
-        for (id, request) in blocking(move || approvals::filed(&folder)).await? {
+        let folder = ApprovalFolder(approvals_dir(&config));
+        let read = folder.clone();
+        for (id, request) in blocking(move || read.requests()).await? {
             match Line::of(&config, &request.thread) {
                 Some((line, thread)) => {
                     let input =
@@ -173,8 +175,7 @@ impl Mailboxes {
             return Ok(());
         }
         self.context.ask_after_commit(|_| ()).await;
-        blocking(move || taken.into_iter().try_for_each(|id| approvals::remove(&approvals_dir(&config), id)))
-            .await
+        blocking(move || taken.into_iter().try_for_each(|id| folder.remove(id))).await
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::forest::{Forest, Place};
+use super::oversight::commands::verb_in;
 use super::properties::is_key_of_reply;
 use super::readiness::Attention;
 use super::reads::{Block, Link, Setting};
@@ -40,6 +41,8 @@ pub struct BlockTree {
     pub oversize: bool,
     /// What its prompt needs besides, if that was read with it.
     pub setting: Option<Arc<Setting>>,
+    /// The user whose token has read it.
+    pub owner: Option<String>,
     forest: Arc<Forest>,
     place: Place,
 }
@@ -58,7 +61,7 @@ pub enum NoRequest {
 
 impl BlockTree {
     pub fn new(forest: &Arc<Forest>, place: Place, root: &Arc<Block>, oversize: bool) -> Self {
-        Self { root: root.clone(), oversize, setting: None, forest: forest.clone(), place }
+        Self { root: root.clone(), oversize, setting: None, owner: None, forest: forest.clone(), place }
     }
 
     /// The parent first.
@@ -71,9 +74,11 @@ impl BlockTree {
         std::iter::once((0, &*self.root)).chain(self.forest.descendants(self.place))
     }
 
-    /// The same, replies aside.
+    /// The same, replies and commands aside.
     pub fn request_outline(&self) -> impl Iterator<Item = (usize, &Block)> {
-        self.outline().filter(|(_, block)| !block.properties.is_reply())
+        self.outline().filter(|(depth, block)| {
+            !block.properties.is_reply() && (*depth == 0 || verb_in(block).is_none())
+        })
     }
 
     pub fn request_blocks(&self) -> impl Iterator<Item = &Block> {
@@ -146,6 +151,9 @@ impl BlockTree {
         }
         let presence = self.target(targets, known).map_or(Presence::Unrequested, |target| {
             let wait = attention.wait_for(self, &target, now);
+            if let Some(verb) = verb_in(&self.root).filter(|_| target.backlinks().is_some()) {
+                return self.command(verb, target, targets, wait);
+            }
             let (session, runners) = self.session(target).unzip();
             Presence::Requested(Request {
                 watcher: target.watcher.name.clone(),
@@ -161,6 +169,7 @@ impl BlockTree {
                 session,
                 runners: runners.unwrap_or_default(),
                 condition: None,
+                foreign: self.foreign_texts(target.allow_from()),
             })
         });
         let lacks_reply = !self.oversize
@@ -192,16 +201,22 @@ impl BlockTree {
         self.links_from(block, target).any(counts)
     }
 
-    /// The topmost task block. One that has no status yet counts, so that the id does not change when it gets one.
-    pub fn thread(&self, targets: &[Target]) -> TaskId {
-        let is_task = |block: &&Block| {
+    /// Nearest first. One that has no status yet counts, so that a thread's id does not change when it gets one.
+    pub fn tasks_above(&self, targets: &[Target]) -> impl Iterator<Item = TaskId> {
+        let is_task = move |block: &&Block| {
             let is_new =
                 |target: &Target| target.counts_link_at(block.edited_at) && self.mentions(block, target);
             !block.properties.is_reply()
                 && !block.properties.is_comment_thread()
+                && verb_in(block).is_none()
                 && (block.properties.status() != Status::None || targets.iter().any(is_new))
         };
-        Vec::from_iter(self.ancestors()).into_iter().rfind(is_task).unwrap_or(&self.root).id.as_str().into()
+        self.ancestors().filter(is_task).map(|block| block.id.as_str().into())
+    }
+
+    /// The topmost task block.
+    pub fn thread(&self, targets: &[Target]) -> TaskId {
+        self.tasks_above(targets).last().unwrap_or_else(|| self.root.id.as_str().into())
     }
 
     /// The nearest one, and the runners that could resume it: none are named if all could.

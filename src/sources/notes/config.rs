@@ -34,6 +34,8 @@ pub struct Keys {
     context_chars: Within<0, 200_000, 12_000>,
     /// Give runs the block `Memory` on the target page. `true` creates it, and `false` leaves it out.
     memory: Option<bool>,
+    /// The ids of the users who may ask, and `me` for you. Without it, anybody may.
+    allow_from: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,6 +68,7 @@ pub struct Backlinks {
     pub split_reply: bool,
     pub context_chars: usize,
     pub memory: MemoryUse,
+    pub allow_from: Option<Vec<String>>,
 }
 
 impl SourceSettings for Backlinks {
@@ -104,6 +107,7 @@ impl SourceSettings for Backlinks {
             split_reply: keys.split_reply,
             context_chars: keys.context_chars.0 as usize,
             memory: keys.memory.into(),
+            allow_from: values::lines(keys.allow_from, &at.child("allowFrom"))?,
         })
     }
 
@@ -126,6 +130,7 @@ mod tests {
     #[test]
     fn only_the_target_has_no_default() {
         let wanted = Backlinks {
+            allow_from: None,
             target: "claude".into(),
             quiet_ms: 15_000,
             settle_ms: 250,

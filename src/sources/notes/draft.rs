@@ -77,7 +77,7 @@ impl Mentions {
             earlier: batched
                 .iter()
                 .filter_map(|id| trees.get(id.as_str()))
-                .filter(|tree| !tree.root.deleted)
+                .filter(|tree| !tree.root.deleted && tree.foreign_texts(target.allow_from()).is_empty())
                 .collect(),
             thread: thread.filter(|_| settings.resume),
             comment_thread: &comments::describe(client, tree).await?,

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::block_tree::{BlockTree, NoRequest};
+use super::oversight::commands::verb_in;
 use super::target::{Target, Trigger};
 use super::{Mentions, NAME, near_misses};
 use crate::config::Config;
@@ -34,6 +35,10 @@ impl Mentions {
         let found = explain(&tree, &self.targets(&config));
         Ok(Some(match &*found.gate {
             "no-link" => self.passed_over_row(id).await.or_else(|| disabled(&tree, &config)).unwrap_or(found),
+            "unseen" if !self.restored(std::iter::once(&tree)).await.is_empty() => {
+                let reason = "`undo` has brought it back, which starts no run; edit it, or `retry`";
+                Explanation { gate: "restored".into(), reason: reason.into(), ..found }
+            }
             "other-watcher" => disabled(&tree, &config).unwrap_or(found),
             _ => found,
         }))
@@ -95,6 +100,9 @@ pub fn explain(tree: &BlockTree, targets: &[Target]) -> Explanation {
         }
         (Ok(_), Status::Error) if properties.is_pending() => {
             ("unseen", "Retry has been pressed, and no sweep has reached it yet".into())
+        }
+        (_, Status::Done) if verb_in(&tree.root).is_some() => {
+            ("answered", "it is a command, and has been carried out".into())
         }
         (_, Status::Done) => ("answered", "it is already answered; `retry` asks again".into()),
         (_, Status::Error) => (

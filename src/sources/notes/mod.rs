@@ -14,6 +14,8 @@ mod explain;
 mod forest;
 mod memory;
 mod near_misses;
+mod note;
+mod oversight;
 mod preview;
 mod prompts;
 mod properties;
@@ -34,6 +36,8 @@ use async_trait::async_trait;
 use self::block_tree::{BlockTree, Known};
 pub use self::config::Backlinks;
 pub use self::doctor::has_page;
+use self::oversight::commands::Unfinished;
+pub use self::oversight::wire;
 pub use self::properties::Properties;
 use self::readiness::Attention;
 use self::reads::{Pages, Version, Wanted};
@@ -42,8 +46,8 @@ use super::tab::switch;
 use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
-    Address, Baseline, Job, KILL_SWITCH_PAGE, Observation, Plan, Renames, SendResult, State, Task, TaskId,
-    ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
+    Address, Baseline, Job, KILL_SWITCH_PAGE, Millis, Observation, Plan, Renames, SendResult, State, Task,
+    TaskId, ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::check::Check;
@@ -58,7 +62,8 @@ impl SourceKind for Backlinks {
     };
 
     fn start(context: Arc<Context>, tab: Arc<Tab>) -> Arc<dyn Source> {
-        Arc::new(Mentions { context, tab, cache: Mutex::default(), is_awaiting_author: Arc::default() })
+        let (cache, is_awaiting_author, undoing) = Default::default();
+        Arc::new(Mentions { context, tab, cache, is_awaiting_author, undoing })
     }
 
     fn looks_at(&self) -> String {
@@ -72,6 +77,7 @@ impl SourceKind for Backlinks {
             shows_status: true,
             stream_reply: self.stream_reply,
             reads_switch: true,
+            allow_from: self.allow_from.clone(),
             ..defaults
         }
     }
@@ -81,17 +87,20 @@ impl SourceKind for Backlinks {
     }
 }
 
-struct Mentions {
+pub struct Mentions {
     context: Arc<Context>,
     tab: Arc<Tab>,
     cache: Mutex<Cache>,
     /// Some request is still being written, so it matters where the user's editors go.
     is_awaiting_author: Arc<AtomicBool>,
+    /// Two undos of one run would each take the other's writes for somebody's edits.
+    undoing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
 struct Cache {
     attention: Attention,
+    commands: Unfinished,
     /// What the latest read of trees said of the kill switch.
     halt: Option<String>,
     baselines: BTreeMap<String, Baseline>,
@@ -149,6 +158,7 @@ impl Mentions {
         cache.halt = halt(&found.pages);
         for tree in found.trees.values_mut() {
             Arc::make_mut(&mut tree.root).properties.follow(&cache.renames);
+            tree.owner = self.tab.owner();
         }
         Ok(found.trees)
     }
@@ -194,12 +204,18 @@ impl Source for Mentions {
         true
     }
 
+    fn interval_ms(&self, config: &Config) -> Millis {
+        let next_command = self.cache.lock().commands.next_due_in(wall_clock());
+        next_command.unwrap_or(Millis::MAX).min(config.poll_interval_ms)
+    }
+
     async fn sweep(&self, plan: Plan) -> Findings {
         let mut findings = Findings::default();
         match self.look(plan).await {
             Ok(sweep) => findings.sweep = sweep,
             Err(error) => {
                 self.cache.lock().takes_replies = None;
+                self.cache.lock().commands = Unfinished::default();
                 findings.sweep.obstacle = Some(self.tab.obstacle(&error).await);
             }
         }

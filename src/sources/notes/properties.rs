@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 
 use crate::agents;
 use crate::core::{
-    Ending, Millis, Observation, PAUSE_NOTE_KEY, Presence, Renames, RunId, SCHEDULE_KEY, SessionId, Shown,
-    Status, Task, TaskId, Wall,
+    APPROVAL_NOTE_KEY, Ending, Millis, Observation, PAUSE_NOTE_KEY, Presence, Renames, RunId, SCHEDULE_KEY,
+    SessionId, Shown, Status, Task, TaskId, Wall,
 };
 use crate::util::json;
 
@@ -92,7 +92,7 @@ impl Properties {
 
     /// When the app's Retry was pressed, until we have taken that up. One revision of it adds `agent:retry-at` to
     /// the error. The other sets `queued` and removes the activity, which a `queued` of ours always has.
-    fn retried_at(&self) -> Option<Wall> {
+    pub fn retried_at(&self) -> Option<Wall> {
         match self.status() {
             Status::Error => self.time("agent:retry-at").filter(|&at| at > Wall(0)),
             Status::Queued if !self.0.contains_key("agent:activity") => self.time("agent:updated-at"),
@@ -125,6 +125,7 @@ impl Properties {
             (Presence::Requested(request), Some(_), failed) if request.watcher == failed => {
                 (true, Status::None)
             }
+            (Presence::Command(_), Some(_), _) => (true, Status::None),
             (Presence::Requested(_), Some(_), failed) if !failed.is_empty() && attempts > 0 => {
                 (false, Status::Error)
             }
@@ -225,7 +226,9 @@ pub fn reply_key(block: &str, run: RunId) -> String {
 pub fn is_key_of_reply(key: Option<&str>, block: &str, run: Option<RunId>) -> bool {
     match (key, run) {
         (Some(key), Some(run)) => key == reply_key(block, run),
-        (Some(key), None) => !key.starts_with(PAUSE_NOTE_KEY) && !key.starts_with(SCHEDULE_KEY),
+        (Some(key), None) => {
+            ![PAUSE_NOTE_KEY, SCHEDULE_KEY, APPROVAL_NOTE_KEY].iter().any(|note| key.starts_with(note))
+        }
         (None, _) => true,
     }
 }

@@ -14,18 +14,19 @@ const IN_WORDS: &str = "Nothing to report.";
 
 impl Mentions {
     /// Deletes the task's block if that is all that the reply calls for. Where the block has to stay, as when the owner
-    /// has written under it or a warning follows the answer, the reply is put in words.
+    /// has written under it or a warning or a list of changes follows, the reply is put in words.
     pub(super) async fn stay_quiet(
         &self,
         client: &Client,
         task: &Task,
         key: RunId,
         reply: &mut Reply,
+        has_changes: bool,
     ) -> Result<bool, BridgeError> {
         let Some(run) = task.text_in() else { return Ok(false) };
         let answer = reply::so_far(&self.context, run, Fit(usize::MAX)).await.map(|answer| answer.text);
         let Some(answer) = answer.ok().filter(|answer| is_quiet(answer)) else { return Ok(false) };
-        if is_quiet(&reply.text) {
+        if is_quiet(&reply.text) && !has_changes {
             let config = self.context.config();
             let trees = self.read_trees(client, &self.targets(&config), &[task.id.to_string()]).await?;
             match trees.get(task.id.as_str()).filter(|tree| !tree.root.deleted) {

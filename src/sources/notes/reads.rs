@@ -146,6 +146,11 @@ pub struct Block {
     pub edited_at: Wall,
     pub properties: Properties,
     pub content: String,
+    /// Only the read of surroundings has these two.
+    #[serde(default)]
+    pub created_by: Option<String>,
+    #[serde(default)]
+    pub updated_by: Option<String>,
     #[serde(skip)]
     pub links: Vec<Link>,
 }

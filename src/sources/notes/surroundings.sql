@@ -17,7 +17,7 @@ editor AS (SELECT p.properties_json ->> '$.focusedBlockLocation.blockId' id, p.u
  AND iif(json_valid(p.properties_json), p.properties_json ->> '$.isEditing', 0))
 SELECT (SELECT fits FROM size) fits, (SELECT json_group_array(json_array(alias, id)) FROM page) pages,
 (SELECT json_group_array(json_array(b.id, b.parent_id, b.order_key, b.id IN down, b.deleted, b.is_field_form,
-  coalesce(b.user_updated_at, b.updated_at), b.properties_json, n.text))
+  coalesce(b.user_updated_at, b.updated_at), b.properties_json, n.text, b.created_by, b.updated_by))
  FROM near n CROSS JOIN blocks b ON b.id = n.id) blocks,
 (SELECT json_group_array(json_array(r.source_id, p.alias, r.alias, r.source_field))
  FROM near n CROSS JOIN block_references r ON r.source_id = n.id CROSS JOIN page p ON p.id = +r.target_id

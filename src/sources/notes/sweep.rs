@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::block_tree::Known;
+use super::block_tree::{BlockTree, Known};
 use super::reads::{self, Candidate, Version};
 use super::target::{Target, writes_replies};
 use super::{Cache, Mentions, NAME};
 use crate::config::{Config, Delivery};
-use crate::core::{Machine, Observation, Obstacle, Plan, Presence, State, Sweep, Task, TaskId, wall_clock};
+use crate::core::{
+    Machine, Observation, Obstacle, Plan, Presence, State, Sweep, Task, TaskId, UnreadyItem, wall_clock,
+};
 use crate::km::bridge::{Author, BridgeError, Client};
 use crate::sources::tab::{Watch, switch};
 
@@ -104,9 +106,14 @@ impl Mentions {
         );
         let roots = Vec::from_iter(to_read.keys().cloned());
         let trees = self.read_for_prompts(&client, &targets, &roots, &starting).await?;
+        let is_new = |tree: &&BlockTree| known.get(&tree.root.id).is_none_or(|known| !known.is_open);
+        let restored = self.restored(trees.values().filter(is_new)).await;
         let (mut cache, now) = (self.cache.lock(), wall_clock());
         for (id, tree) in &trees {
-            let observation = tree.observation(&targets, known.get(id), &cache.attention, now);
+            let mut observation = tree.observation(&targets, known.get(id), &cache.attention, now);
+            if restored.contains(id) && observation.presence != Presence::Gone {
+                observation.presence = Presence::Unrequested;
+            }
             settled
                 .extend(to_read.remove_entry(id).map(|(id, version)| (id, (version, observation.clone()))));
             observations.push(observation);
@@ -122,8 +129,19 @@ impl Mentions {
         let is_unfinished = |observation: &Observation| {
             observation.request().is_some_and(|r| r.quiet_in > 0 || r.editing_for > 0)
         };
-        self.is_awaiting_author.store(observations.iter().any(is_unfinished), Ordering::Relaxed);
+        cache.commands.update(&mut observations, now);
+        let unready = Vec::from_iter(observations.iter().filter_map(
+            |Observation { task, presence, .. }| match presence {
+                Presence::Command(command) if !command.is_finished() => {
+                    Some(UnreadyItem { watcher: command.watcher.clone(), id: task.clone(), hold: None })
+                }
+                _ => None,
+            },
+        ));
+        self.is_awaiting_author
+            .store(observations.iter().any(is_unfinished) || !unready.is_empty(), Ordering::Relaxed);
         Ok(Sweep {
+            unready,
             observations,
             obstacles_by_watcher,
             halt: super::halt(&found.pages),

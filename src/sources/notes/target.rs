@@ -81,6 +81,14 @@ impl<'a> Target<'a> {
         }
     }
 
+    pub fn allow_from(&self) -> Option<&'a [String]> {
+        match self.trigger {
+            Trigger::Link { settings, .. } => settings.allow_from.as_deref(),
+            Trigger::Row(query) => query.allow_from.as_deref(),
+            Trigger::Time(_) => None,
+        }
+    }
+
     pub fn resumes(&self) -> bool {
         matches!(
             self.trigger,

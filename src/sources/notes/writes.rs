@@ -7,11 +7,14 @@ use serde_json::json;
 use super::block_tree::{BlockTree, Known};
 use super::briefing::Briefing;
 use super::delivery::{ReplyPlace, write_reply};
+use super::note::write_note;
+use super::oversight::changes::write_closing_note;
 use super::properties::{Properties, reply_key};
 use super::target::writes_replies;
 use super::{Mentions, NAME};
 use crate::core::{
-    Ending, Job, PAUSE_NOTE_KEY, RunId, Status, Task, TaskId, ThreadMessage, WriteResult, wall_clock,
+    Ending, Job, Observation, PAUSE_NOTE_KEY, RunId, Status, Task, TaskId, ThreadMessage, Verb, WriteResult,
+    wall_clock,
 };
 use crate::km::bridge::{Author, BridgeError, Client};
 use crate::km::markdown::with_paragraph;
@@ -48,6 +51,16 @@ impl Mentions {
                 Ok(reply) => self.deliver(&client().await?, task, key, &reply, false).await,
                 Err(cause) => Ok(WriteResult::NotApplied(format!("cannot read the run's output: {cause}"))),
             },
+            Job::Question { id, text, state } => {
+                self.show_question(&client().await?, task, id, &text, state).await
+            }
+            Job::Reply { key } if task.ask.command.is_some() => match (task.ask.command, task.ending()) {
+                (Some(Verb::Undo), Some(Ending::Done)) => {
+                    self.undo_as_told(&client().await?, task, key).await
+                }
+                // Its status says all.
+                _ => Ok(WriteResult::Applied),
+            },
             Job::Reply { key } => match self.reply(&client().await?, task, key, REPLY_FIT).await {
                 Err(error) if error.is_too_large() => {
                     self.reply(&client().await?, task, key, SMALL_REPLY_FIT).await
@@ -82,9 +95,7 @@ impl Mentions {
             return Ok(outcome);
         }
         let activity = Some((activity, wall_clock()));
-        self.update(client, task, Properties::open(task, status, activity, self.agent_of(task), first))
-            .await?;
-        Ok(WriteResult::Applied)
+        self.update(client, task, Properties::open(task, status, activity, self.agent_of(task), first)).await
     }
 
     async fn reply(&self, client: &Client, task: &Task, key: RunId, fit: Fit) -> Outcome {
@@ -99,9 +110,18 @@ impl Mentions {
                 if let Some(report) = briefing.memory_report(client).await? {
                     reply.text = with_paragraph(&reply.text, &report);
                 }
-                match briefing.may_stay_quiet && self.stay_quiet(client, task, key, &mut reply).await? {
-                    true => WriteResult::Applied,
-                    false => self.deliver(client, task, key, &reply, true).await?,
+                let closing = self.closing_note(task).await;
+                let is_needed = closing.is_some();
+                if briefing.may_stay_quiet
+                    && self.stay_quiet(client, task, key, &mut reply, is_needed).await?
+                {
+                    WriteResult::Applied
+                } else {
+                    let outcome = self.deliver(client, task, key, &reply, true).await?;
+                    if let (WriteResult::Applied, Some(note)) = (&outcome, closing) {
+                        write_closing_note(client, &task.id, key, &note).await?;
+                    }
+                    outcome
                 }
             }
             Ok(_) => WriteResult::Applied,
@@ -113,7 +133,7 @@ impl Mentions {
         Ok(outcome)
     }
 
-    async fn deliver(
+    pub(super) async fn deliver(
         &self,
         client: &Client,
         task: &Task,
@@ -139,22 +159,19 @@ impl Mentions {
         {
             return Ok(outcome);
         }
-        self.update(client, task, Properties::closed(task)).await?;
-        Ok(WriteResult::Applied)
+        self.update(client, task, Properties::closed(task)).await
     }
 
-    pub(super) async fn update(
-        &self,
-        client: &Client,
-        task: &Task,
-        mut properties: Properties,
-    ) -> Result<(), BridgeError> {
+    pub(super) async fn update(&self, client: &Client, task: &Task, mut properties: Properties) -> Outcome {
+        if let Some(outcome) = self.unseen_editor(client, task).await? {
+            return Ok(outcome);
+        }
         // The app offers Retry only where this says `backlinks`, and no sweep would see it on a row's task.
         let is_row =
             self.context.config().watcher(&task.watcher).is_some_and(|watcher| watcher.kind == query::NAME);
         properties.set("watcher-kind", if is_row { query::NAME } else { NAME });
         let command = json!({"type": "update-block", "id": task.id.as_str(), "properties": properties.0});
-        client.write(command, Author::Bookkeeping).await.map(drop)
+        client.write(command, Author::Bookkeeping).await.map(|_| WriteResult::Applied)
     }
 
     /// Gives the id of the note that it has written.
@@ -163,27 +180,21 @@ impl Mentions {
         thread: &TaskId,
         message: ThreadMessage,
     ) -> Result<Option<String>, BridgeError> {
-        let command = match message {
-            ThreadMessage::Resumed { receipt, .. } => json!({"type": "delete-block", "id": receipt}),
+        let client = self.tab.connect().await?;
+        match message {
+            ThreadMessage::Resumed { receipt, .. } => client
+                .write(json!({"type": "delete-block", "id": receipt}), Author::Reply)
+                .await
+                .map(|_| None),
             ThreadMessage::Paused { key, wakes } => {
                 let after = wakes.map(|wakes| format!(" after {} in a day", counted(wakes, "run")));
                 let note = format!(
                     "⏸ This thread is paused{}. Its requests wait; delete this note to resume.",
                     after.unwrap_or_default()
                 );
-                json!({
-                    "type": "reconcile-markdown-subtree",
-                    "parentId": thread.as_str(),
-                    "key": format!("{PAUSE_NOTE_KEY}{thread}:{key}"),
-                    "markdown": note,
-                    "shape": "block",
-                    "final": true,
-                    "properties": {"agent:reply": true},
-                })
+                write_note(&client, thread.as_str(), &format!("{PAUSE_NOTE_KEY}{thread}:{key}"), &note).await
             }
-        };
-        let written = self.tab.connect().await?.write(command, Author::Reply).await?;
-        Ok(written["rootIds"][0].as_str().map(str::to_owned))
+        }
     }
 
     /// A status that appears in a block that is being typed in destroys the unsaved text, so look first.
@@ -205,11 +216,14 @@ impl Mentions {
             .then(|| WriteResult::NotApplied("its block is open in an editor".into())))
     }
 
-    pub(super) fn changed(&self, task: &Task, tree: &BlockTree) -> Option<WriteResult> {
+    pub(super) fn observe(&self, task: &Task, tree: &BlockTree) -> Observation {
         let config = self.context.config();
         let targets = self.targets(&config);
-        let observation =
-            tree.observation(&targets, Some(&Known::from(task)), &self.cache.lock().attention, wall_clock());
+        tree.observation(&targets, Some(&Known::from(task)), &self.cache.lock().attention, wall_clock())
+    }
+
+    pub(super) fn changed(&self, task: &Task, tree: &BlockTree) -> Option<WriteResult> {
+        let observation = self.observe(task, tree);
         (!task.is_as_seen(&observation)).then(|| WriteResult::Changed(Box::new(observation)))
     }
 

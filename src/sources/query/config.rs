@@ -36,6 +36,8 @@ pub struct Keys {
     /// A row task's answer is written under its block.
     #[serde(default)]
     reply: bool,
+    /// The ids of the users who may ask, and `me` for you. Without it, anybody may.
+    allow_from: Option<Vec<String>>,
 }
 
 fn blocks_table() -> Vec<String> {
@@ -53,6 +55,7 @@ pub struct Query {
     pub edit_hold_ms: Millis,
     pub row_tasks: bool,
     pub reply: bool,
+    pub allow_from: Option<Vec<String>>,
 }
 
 impl SourceSettings for Query {
@@ -93,7 +96,12 @@ impl SourceSettings for Query {
             keys.row_tasks || !keys.reply,
             r#"needs "rowTasks": true, since a batch of rows has no block to reply under"#,
         )?;
+        at.child("allowFrom").require(
+            keys.row_tasks || keys.allow_from.is_none(),
+            r#"needs "rowTasks": true, since a row need not be a block; or filter by created_by and updated_by in `sql`"#,
+        )?;
         Ok(Self {
+            allow_from: values::lines(keys.allow_from, &at.child("allowFrom"))?,
             row_tasks: keys.row_tasks,
             reply: keys.reply,
             sql,
@@ -146,6 +154,7 @@ mod tests {
         let config = read(query(json!({"sql": "SELECT ? AS id; -- one", "params": [1]}))).unwrap();
         let (sql, tables) = ("SELECT ? AS id".into(), vec!["blocks".into()]);
         let wanted = Query {
+            allow_from: None,
             sql,
             params: vec![json!(1)],
             tables,

@@ -46,6 +46,7 @@ impl SourceKind for Query {
             has_baseline: true,
             destination: Tab::DESTINATION.into(),
             reads_switch: true,
+            allow_from: self.allow_from.clone(),
             ..defaults
         };
         match self.row_tasks {
@@ -221,7 +222,9 @@ impl Source for Queries {
                 reply::confirm(&self.context, task).await;
                 WriteResult::Applied
             }
-            Job::Show { .. } | Job::Stream { .. } | Job::Mark { .. } => WriteResult::Applied,
+            Job::Show { .. } | Job::Stream { .. } | Job::Question { .. } | Job::Mark { .. } => {
+                WriteResult::Applied
+            }
         }
     }
 }

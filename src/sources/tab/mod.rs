@@ -26,6 +26,7 @@ pub struct Tab {
     bridge: Client,
     /// The client for our workspace, once a tab has been found fit to work with.
     connection: Mutex<Option<Client>>,
+    owner: crate::util::mutex::Mutex<Option<String>>,
     starter: Mutex<BridgeStarter>,
     watches: watch::Sender<push::Watches>,
 }
@@ -40,6 +41,7 @@ impl Tab {
             context,
             bridge,
             connection: Mutex::new(None),
+            owner: Default::default(),
             starter: Mutex::default(),
             watches: watch::Sender::default(),
         }
@@ -56,7 +58,13 @@ impl Tab {
             return Err(BridgeError::ReadOnly);
         }
         let client = self.bridge.in_workspace(&self.workspace(&identity).await?);
+        *self.owner.lock() = identity.user_id;
         Ok(connection.insert(client).clone())
+    }
+
+    /// The id of the user whose token we have, once connected.
+    pub fn owner(&self) -> Option<String> {
+        self.owner.lock().clone()
     }
 
     /// Starts a bridge if none answers, unless the machine is only being asked a question.

@@ -133,7 +133,7 @@ structs! {
     Conversation { address, is_known, session, arrivals, backoff, peer_pause, expires_at }
     PeerPause { id, is_paused }
     Backoff { failures, retry_at, cause }
-    Approval { id, address, text, lapses_at, decision }
+    Approval { id, address, text, lapses_at, decision; call }
     Anchor { system, now }
     SystemClocks { boot, time }
     Now { wall, steady, awake }
@@ -242,8 +242,7 @@ impl Task {
             shares_run,
             runners,
             session,
-            cancelled_at: None,
-            title: None,
+            ..core::Ask::default()
         };
         let (last_run, current) =
             (run.filter(|_| phase.run().is_none()), CurrentPhase::from_store(phase, entered_at));

@@ -38,6 +38,7 @@ enums! {
     NoticeKind {
         0 Paused, 1 RunnerUnavailable, 2 BudgetExhausted, 3 Parked, 4 Failing, 5 NeedsYou, 6 StoreDamaged,
         7 Overage, 8 PeerPaused, 9 Approval, 10 AccountChanged, 11 MayHaveAnswered, 12 NoTab,
+        13 NotAllowed,
     }
     ThreadMessage { 0 Paused { key, wakes }, 1 Resumed { key, receipt } }
     CounterName { 0 Failures(watcher), 1 DailyCost, 2 DailyCostNotice, 3 HourlyBudgetNotice, 4 OverageNotice { runner } }
@@ -48,11 +49,13 @@ enums! {
     FactKey { 0 Workspace, 1 Imported(from), 2 Halted(source), 3 LinkPrefix(group), 4 Account(service), 5 Watcher(name) }
     Predecessor { 0 TypeScriptDaemon, 1 ClaudeTasks }
     Decision { 0 Approved, 1 Denied }
+    Verb { 0 Stop, 1 Retry, 2 Undo, 3 Approve, 4 Deny, 5 Pause, 6 Resume }
 }
 
 structs! {
     Task { id, source, watcher, peer, thread, current, ask, attempts, last_run, runner, stamp, previous }
-    Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session, cancelled_at, title }
+    Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session, cancelled_at, title, command, foreign }
+    ForeignText { user, digest }
     Attempts { count, claims, reply_key, session_is_lost, backoff, cut_off }
     Queued { claimed_elsewhere_until, condition, is_announced }
     Condition { gate, reason, after_runner }
@@ -89,7 +92,8 @@ structs! {
     Conversation { address, is_known, session, arrivals, backoff, peer_pause, expires_at }
     PeerPause { id, is_paused }
     Backoff { failures, retry_at, cause }
-    Approval { id, address, text, lapses_at, decision }
+    Approval { id, address, text, lapses_at, decision, call }
+    Call { run, task, is_waiting, is_shown }
 
     Anchor { system, now }
     SystemClocks { boot, time }

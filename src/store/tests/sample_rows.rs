@@ -58,6 +58,7 @@ pub fn of_format_1() -> Vec<Row> {
             text,
             lapses_at: Steady(42),
             decision,
+            call: None,
         }))
     }));
     rows.extend([Scope::All, Scope::Watcher(watcher()), Scope::Thread(thread.clone())].map(|scope| {
@@ -115,6 +116,8 @@ pub fn of_format_1() -> Vec<Row> {
             thread: thread.clone(),
             ask: Ask {
                 cancelled_at: None,
+                command: None,
+                foreign: None,
                 title: None,
                 order: Wall(15),
                 digest: 16,
@@ -244,10 +247,24 @@ pub fn latest() -> Vec<Row> {
                 suspect: Some("task".into()),
                 ..cooldown.clone()
             })),
+            Row::Approval(approval) if approval.decision == Some(Decision::Denied) => {
+                let call =
+                    Some(Call { run: approval.id, task: "task".into(), is_waiting: true, is_shown: false });
+                added.push(Row::Approval(Box::new(Approval {
+                    id: RunId::new(Wall(44), 0),
+                    call,
+                    ..*approval.clone()
+                })));
+            }
             Row::Task(task) if task.state() == State::Waiting => {
                 let attempts = Attempts { cut_off: task.ask.session.clone(), ..task.attempts.clone() };
                 let ask =
                     Ask { cancelled_at: Some(Wall(36)), title: Some("plan".into()), ..task.ask.clone() };
+                added.extend(Verb::ALL.map(|verb| {
+                    let foreign = Some(vec![(ForeignText { user: "eve".into(), digest: 43 }, true)]);
+                    let ask = Ask { command: Some(verb), foreign, ..ask.clone() };
+                    Row::Task(Box::new(Task { id: verb.name().into(), ask, ..*task.clone() }))
+                }));
                 added.push(Row::Task(Box::new(Task {
                     id: "cut off".into(),
                     ask,
@@ -257,12 +274,16 @@ pub fn latest() -> Vec<Row> {
             }
             Row::Outbox(item) if matches!(item.topic, Topic::Notice { kind: NoticeKind::Paused, .. }) => {
                 added.extend(
-                    [NoticeKind::AccountChanged, NoticeKind::MayHaveAnswered, NoticeKind::NoTab].map(
-                        |kind| {
-                            let topic = Topic::Notice { kind, party: item.party.clone(), thread: None };
-                            Row::Outbox(OutboxItem { topic, ..item.clone() })
-                        },
-                    ),
+                    [
+                        NoticeKind::AccountChanged,
+                        NoticeKind::MayHaveAnswered,
+                        NoticeKind::NoTab,
+                        NoticeKind::NotAllowed,
+                    ]
+                    .map(|kind| {
+                        let topic = Topic::Notice { kind, party: item.party.clone(), thread: None };
+                        Row::Outbox(OutboxItem { topic, ..item.clone() })
+                    }),
                 );
             }
             Row::Run(run) => {

@@ -14,11 +14,11 @@ impl Machine {
         let (tick, live) = (self.tick, self.live(id));
         live.written_in = tick;
         let needs_sweep = std::mem::take(&mut live.needs_sweep);
+        let is_command = task.ask.command.is_some() && matches!(job, Job::Reply { .. });
+        let may_be_refused = is_command || matches!(job, Job::Claim { .. } | Job::Hand { .. });
         let trouble = match &outcome {
             WriteResult::NotApplied(reason) | WriteResult::Unknown(reason) => Some(reason.clone()),
-            WriteResult::Refused(reason) if !matches!(job, Job::Claim { .. } | Job::Hand { .. }) => {
-                Some(reason.clone())
-            }
+            WriteResult::Refused(reason) if !may_be_refused => Some(reason.clone()),
             _ => None,
         };
         match (&job, &outcome) {
@@ -38,6 +38,12 @@ impl Machine {
         match (&job, &outcome) {
             (Job::Claim { .. }, _) if state == State::Claiming => self.claim_answered(&mut task, &outcome),
             (Job::Hand { .. }, _) if state == State::Handing => self.hand_over_answered(&mut task, &outcome),
+            (Job::Question { id, state, .. }, WriteResult::Applied | WriteResult::NoTarget) => {
+                self.question_shown(*id, *state);
+            }
+            (_, WriteResult::Refused(cause)) if is_command => {
+                self.fire(&mut task, Event::Refused { cause: cause.clone(), batched: 0 });
+            }
             (Job::Reply { .. }, WriteResult::Applied) => self.fire(&mut task, Event::Replied),
             (Job::Reply { .. }, WriteResult::NoTarget) => {
                 let heir = self.batch_of(&task).pop().map(|newest| newest.id);

@@ -14,4 +14,5 @@ pub use status::*;
 pub use tables::*;
 
 pub use crate::sources::mailbox::wire::*;
+pub use crate::sources::notes::wire::*;
 pub use crate::sources::schedule::wire::*;

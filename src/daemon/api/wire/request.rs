@@ -26,6 +26,8 @@ pub enum Request {
     Schedules { from: Option<String>, count: usize },
     RunSchedule { name: String },
     AddReminder { run: String, reminder: ReminderRequest },
+    Changes { id: String },
+    Undo { id: String },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -123,4 +123,7 @@ pub struct Approval {
     pub asked_at: Timestamp,
     pub lapses_at: Timestamp,
     pub request: String,
+    /// For a tool call, the task whose run waits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
 }

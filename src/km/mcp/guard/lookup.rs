@@ -33,7 +33,7 @@ const PROPERTIES: &str = "WITH named AS (SELECT id, parent_id FROM blocks WHERE 
     SELECT d.properties_json ->> '$.\"property-schema:name\"' AS name FROM field CROSS JOIN blocks f USING (id) \
     LEFT JOIN blocks d ON d.id = f.reference_target_id WHERE f.is_field_form";
 
-pub async fn blocked_pages(client: &Client, names: &[String]) -> Result<Blocked, Refusal> {
+pub async fn blocked_pages(client: &Client, names: &[String]) -> Result<Blocked, BridgeError> {
     #[derive(Deserialize)]
     struct Row {
         id: String,

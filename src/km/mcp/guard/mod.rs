@@ -107,6 +107,8 @@ pub enum Refusal {
         "block {0} shows what is scheduled, so a run may only delete it; call `schedule` for another time or prompt"
     )]
     Scheduled(String),
+    #[error("block {0} shows the user what is to be approved; only the user may change or remove it")]
+    ApprovalNote(String),
     #[error("the dispatcher keeps the property {0:?}, and a run may not give it this value")]
     TaskState(String),
     #[error(
@@ -148,9 +150,19 @@ impl Guard {
             }
             Ok(touched)
         };
-        let (blocked, touched) = tokio::try_join!(lookup::blocked_pages(client, names), look_up_blocks)?;
+        let look_up_pages = async { Ok::<_, Refusal>(lookup::blocked_pages(client, names).await?) };
+        let (blocked, touched) = tokio::try_join!(look_up_pages, look_up_blocks)?;
         changes.iter().zip(touched).try_for_each(|(&change, touched)| blocked.check(change, &touched))
     }
+}
+
+/// Tells whether a block with this text and these properties links to one of the pages, under any of its names.
+pub async fn link_detector(
+    client: &Client,
+    pages: &[String],
+) -> Result<impl Fn(&str, &Map<String, Value>) -> bool + use<>, BridgeError> {
+    let pages = lookup::blocked_pages(client, pages).await?;
+    Ok(move |content: &str, properties: &Map<String, Value>| pages.link_in(content, properties).is_some())
 }
 
 fn parse_names(list: &str) -> Option<Vec<String>> {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Change, Refusal};
-use crate::core::{KILL_SWITCH_PAGE, PAUSE_NOTE_KEY, SCHEDULE_KEY};
+use crate::core::{APPROVAL_NOTE_KEY, KILL_SWITCH_PAGE, PAUSE_NOTE_KEY, SCHEDULE_KEY};
 use crate::km::links::{self, trim};
 
 type Properties = Map<String, Value>;
@@ -118,17 +118,15 @@ impl Blocked {
             self.pages.get(&block.id.to_ascii_lowercase()).or_else(|| self.alias_in(&block.properties));
         refuse(page, Refusal::Page)?;
         let key = block.properties.get("agent:subtreeKey").and_then(Value::as_str);
-        refuse(
-            key.is_some_and(|key| key.starts_with(PAUSE_NOTE_KEY)).then_some(&block.id),
-            Refusal::PauseNote,
-        )?;
+        let with_key = |prefix| key.is_some_and(|key| key.starts_with(prefix)).then_some(&block.id);
+        refuse(with_key(PAUSE_NOTE_KEY), Refusal::PauseNote)?;
+        refuse(with_key(APPROVAL_NOTE_KEY), Refusal::ApprovalNote)?;
         let misleads = match change {
             Change::Update { content, .. } => content.is_some(),
             Change::Move { id, .. } | Change::Restore { id } => id == block.id,
             _ => false,
         };
-        let is_scheduled = key.is_some_and(|key| key.starts_with(SCHEDULE_KEY));
-        refuse((is_scheduled && misleads).then_some(&block.id), Refusal::Scheduled)?;
+        refuse(with_key(SCHEDULE_KEY).filter(|_| misleads), Refusal::Scheduled)?;
         // Any edit makes an old mention look new, unless it has a status.
         let has_status =
             block.properties.get(STATUS).and_then(Value::as_str).is_some_and(|it| !it.is_empty());
@@ -165,11 +163,14 @@ impl Blocked {
         checked.find_map(|(key, value)| link(key).or_else(|| find_in_strings(value, &link)))
     }
 
+    pub fn link_in(&self, content: &str, properties: &Properties) -> Option<&String> {
+        self.link_in_text(content).or_else(|| self.link_in_properties(properties))
+    }
+
     fn link_in_block(&self, block: &Block) -> Option<&String> {
         let mut references = (block.references.as_array().into_iter().flatten())
             .filter(|reference| !reference["sourceField"].as_str().is_some_and(is_credit));
-        self.link_in_text(&block.content)
-            .or_else(|| self.link_in_properties(&block.properties))
+        self.link_in(&block.content, &block.properties)
             .or_else(|| references.find_map(|reference| find_in_strings(reference, &|text| self.id_in(text))))
     }
 

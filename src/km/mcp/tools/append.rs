@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::pages::Place;
 use super::{ToolError, Tools, if_supported, names};
-use crate::km::bridge::BridgeError;
 use crate::km::markdown::{Block, Outline, Todo};
 use crate::km::mcp::call::{Position, Shape, Side};
 use crate::km::mcp::guard::Change;
@@ -48,7 +47,10 @@ impl Tools {
             "type": "append-markdown", "target": sibling_id.as_ref().unwrap_or(&parent_id),
             "markdown": markdown, "position": side, "shape": shape,
         });
-        if let Some(appended) = if_supported(self.send(command).await)? {
+        // That command chooses the ids itself, and the journal needs them first.
+        if self.journal.is_none()
+            && let Some(appended) = if_supported(self.send(command).await)?
+        {
             return Ok(appended);
         }
         let mut ids = Vec::new();
@@ -56,7 +58,7 @@ impl Tools {
         let cause = match self.create_each(&blocks, &parent_id, position, &mut ids).await {
             Ok(()) if ids.len() == blocks.len() => return Ok(json!({"parentId": parent_id, "ids": ids})),
             Ok(()) => "the tab is too slow for all in one call".into(),
-            Err(cause) if ids.is_empty() => return Err(cause.into()),
+            Err(cause) if ids.is_empty() => return Err(cause),
             Err(cause) => cause.to_string(),
         };
         Err(ToolError::Partial { written: ids.len(), count: blocks.len(), cause })
@@ -77,7 +79,7 @@ impl Tools {
         parent_id: &str,
         mut position: Position,
         ids: &mut Vec<String>,
-    ) -> Result<(), BridgeError> {
+    ) -> Result<(), ToolError> {
         let (started, mut ancestors) = (Instant::now(), Vec::<String>::new());
         for block in blocks {
             ancestors.truncate(block.depth);

@@ -21,6 +21,7 @@ use super::call::Call;
 use super::guard::{Guard, Refusal};
 use crate::core::{Millis, wall_clock};
 use crate::km::bridge::{BridgeError, Client};
+use crate::km::journal::{Journal, JournalError};
 use crate::km::sql_check::SqlError;
 
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +34,8 @@ pub enum ToolError {
     Guard(#[from] Refusal),
     #[error(transparent)]
     Bridge(#[from] BridgeError),
+    #[error("nothing was written: {0}")]
+    Journal(JournalError),
     #[error("there is no block {0}; it may have been deleted")]
     NoSuchBlock(String),
     #[error(
@@ -56,6 +59,15 @@ pub enum ToolError {
         "only the first {written} of {count} blocks were added, so read before you add the rest: {cause}"
     )]
     Partial { written: usize, count: usize, cause: String },
+}
+
+impl From<JournalError> for ToolError {
+    fn from(error: JournalError) -> Self {
+        match error {
+            JournalError::Bridge(error) => Self::Bridge(error),
+            error => Self::Journal(error),
+        }
+    }
 }
 
 /// What the model gets.
@@ -89,6 +101,7 @@ impl From<Value> for Reply {
 pub struct Tools {
     client: Client,
     guard: Option<Guard>,
+    journal: Option<Journal>,
     started_ms: Millis,
     max_append_duration: Duration,
     /// Models call tools side by side. Two edits of one block would lose one, or add up to a link that neither had.
@@ -96,10 +109,11 @@ pub struct Tools {
 }
 
 impl Tools {
-    pub fn new(client: Client, guard: Option<Guard>) -> Self {
+    pub fn new(client: Client, guard: Option<Guard>, journal: Option<Journal>) -> Self {
         Self {
             client,
             guard,
+            journal,
             started_ms: wall_clock().0,
             max_append_duration: append::MAX_DURATION,
             writing: Default::default(),
@@ -127,9 +141,9 @@ async fn read_later(client: &Client, command: Value) -> Result<Value, BridgeErro
 }
 
 /// `None` if the tab lacks the command, which then has changed nothing.
-fn if_supported(outcome: Result<Value, BridgeError>) -> Result<Option<Value>, BridgeError> {
-    match outcome {
-        Err(BridgeError::Unsupported { .. }) => Ok(None),
+fn if_supported(outcome: Result<Value, impl Into<ToolError>>) -> Result<Option<Value>, ToolError> {
+    match outcome.map_err(Into::into) {
+        Err(ToolError::Bridge(BridgeError::Unsupported { .. })) => Ok(None),
         outcome => outcome.map(Some),
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{ToolError, Tools};
-use crate::km::bridge::{Author, Client};
+use crate::km::bridge::{Author, BridgeError, Client};
 use crate::km::links::trim;
 use crate::km::mcp::guard::Change;
 use crate::km::pages::{self, Creation};
@@ -29,13 +29,20 @@ impl Tools {
             Place::Missing(page) => page,
         };
         self.check(&Vec::from_iter(page.names().into_iter().map(Change::Name))).await?;
-        match page.create(&self.client, Author::Tool).await? {
-            Creation::Created(id) => Ok(id),
-            Creation::Deleted(id) => {
-                self.check(&[Change::Restore { id: &id }]).await?;
-                self.client.write(json!({"type": "restore-block", "id": id}), Author::Tool).await?;
-                Ok(id)
+        let mut deleted = None;
+        let create = async {
+            match page.create(&self.client, Author::Tool).await? {
+                Creation::Created(id) => Ok(id.into()),
+                Creation::Deleted(id) => {
+                    deleted = Some(id);
+                    Err(BridgeError::Refused { name: "Error".into(), message: "the page is deleted".into() })
+                }
             }
-        }
+        };
+        let created = self.record(&json!({"type": "create-page", "name": page.title}), create).await;
+        let Some(id) = deleted else { return Ok(created?.as_str().unwrap_or_default().to_owned()) };
+        self.check(&[Change::Restore { id: &id }]).await?;
+        self.send(json!({"type": "restore-block", "id": id})).await?;
+        Ok(id)
     }
 }

@@ -22,7 +22,7 @@ impl Notes {
             .unwrap();
         let client = Client::new(Endpoint::new(graph.url(), folder.path(), "default").unwrap()).unwrap();
         let client = workspace.map(|id| client.in_workspace(id)).unwrap_or(client);
-        let tools = Tools::new(client, blocked.map(|list| Guard::new(list.as_ref(), false)));
+        let tools = Tools::new(client, blocked.map(|list| Guard::new(list.as_ref(), false)), None);
         Self { page: graph.add_page("Notes").unwrap(), graph, tools, _folder: folder }
     }
 

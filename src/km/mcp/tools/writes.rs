@@ -21,7 +21,9 @@ impl Tools {
                     properties: properties.as_ref(),
                 }])
                 .await?;
-                with(command("create-block", &call), "parentId", self.ensure(place).await?)
+                let command = with(command("create-block", &call), "parentId", self.ensure(place).await?);
+                // The journal needs the id before the write.
+                with(command, "data", json!({"id": uuid::Uuid::new_v4().to_string()}))
             }
             Write::UpdateBlock { id, content, properties, expected_content } => {
                 let id = self.live_id(id).await?;
@@ -79,7 +81,7 @@ impl Tools {
                 command("create-contributor", &call)
             }
         };
-        Ok(self.send(command).await?)
+        self.send(command).await
     }
 
     pub(in crate::km::mcp) async fn check(&self, changes: &[Change<'_>]) -> Result<(), Refusal> {
@@ -90,8 +92,20 @@ impl Tools {
     }
 
     /// `exactIds` keeps a later app from taking an id that the guard has checked for the start of another.
-    pub(super) async fn send(&self, command: Value) -> Result<Value, BridgeError> {
-        self.client.write(with(command, "exactIds", true), Author::Tool).await
+    pub(super) async fn send(&self, command: Value) -> Result<Value, ToolError> {
+        self.record(&command, self.client.write(with(command.clone(), "exactIds", true), Author::Tool)).await
+    }
+
+    /// Every write goes through here.
+    pub(super) async fn record(
+        &self,
+        command: &Value,
+        send: impl Future<Output = Result<Value, BridgeError>>,
+    ) -> Result<Value, ToolError> {
+        match &self.journal {
+            Some(journal) => Ok(journal.record(&self.client, command, send).await?),
+            None => Ok(send.await?),
+        }
     }
 
     async fn prepare_move(
@@ -139,7 +153,7 @@ impl Tools {
             return Ok(edited);
         }
         let update = json!({"type": "update-block", "id": id, "content": after, "expectedContent": before});
-        Ok(self.send(update).await?)
+        self.send(update).await
     }
 
     async fn live_id(&self, text: &str) -> Result<String, ToolError> {

@@ -1,7 +1,6 @@
 //! Mail between two people's agents: the messages, the files that carry them, and the private copy that is kept.
 //! `migrations/mail.md` describes the files.
 
-pub mod approvals;
 mod exchange;
 mod folder;
 mod message;

@@ -7,15 +7,13 @@ use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::km::bridge::{BridgeError, Client};
-use crate::km::links::is_uuid;
 use crate::sources::notes::Properties;
-use crate::util::text::clean_line;
+use crate::sources::notes::note::{link, preview};
 
 const SQL: &str = include_str!("reread.sql");
 /// Both queries read one more than this.
 pub const MAX_BLOCKS: usize = 1000;
 const MAX_LISTED: usize = 20;
-const PREVIEW_CHARS: usize = 60;
 
 #[derive(Serialize, Deserialize)]
 pub struct Snapshot {
@@ -63,12 +61,11 @@ impl Snapshot {
                 "Memory has over {MAX_BLOCKS} blocks, too many to tell what this run changed."
             ));
         };
-        let link = |id: &String| if is_uuid(id) { format!("(({id}))") } else { preview(id) };
         let saved = after.keys().filter(|id| !before.contains_key(*id));
         let edited = after.iter().filter(|(id, new)| before.get(*id).is_some_and(|old| old != *new));
         let removed = before.iter().filter(|(id, _)| !after.contains_key(*id));
         let lists = [
-            list("Saved", saved.map(link).collect()),
+            list("Saved", saved.map(|id| link(id)).collect()),
             list("Edited", edited.map(|(id, _)| link(id)).collect()),
             list(
                 "Removed",
@@ -87,11 +84,6 @@ fn list(label: &str, items: Vec<String>) -> String {
         (listed, []) => format!(" {label}: {}.", listed.join(", ")),
         (listed, more) => format!(" {label}: {} and {} more.", listed.join(", "), more.len()),
     }
-}
-
-/// With nothing that the app would make a link of.
-fn preview(text: &str) -> String {
-    clean_line(&text.replace(['[', ']', '(', ')', '#'], ""), PREVIEW_CHARS)
 }
 
 #[cfg(test)]

@@ -1,0 +1,95 @@
+//! `changes` and `undo`: what a run has done to the notes.
+
+use std::collections::BTreeSet;
+
+use similar::{ChangeTag, TextDiff};
+
+use super::words::{plain, word};
+use super::{Setup, output};
+use crate::daemon::api::wire::{Change, ChangedBlock, Changes};
+use crate::km::journal::{Op, Stage};
+use crate::util::style::{BAD, FAINT, GOOD, PLAIN, STRONG, paint};
+use crate::util::text::escaped;
+
+const CONTEXT_LINES: usize = 3;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, or a task's id or link for its latest run that changed something
+    id: String,
+    /// Print a list of objects, oldest first
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
+    let Changes { changes, caveat } = setup.daemon()?.changes(args.id)?;
+    Ok(output::answer(&changes, args.json, |changes| {
+        let none = changes.is_empty().then(|| "No change to the notes is on record.\n".to_owned());
+        Vec::from_iter(changes.iter().map(diff).chain(none).chain(caveat.map(|caveat| caveat + "\n")))
+            .join("\n")
+    })?)
+}
+
+pub fn undo(setup: &Setup, id: String) -> anyhow::Result<()> {
+    Ok(output::text(&String::from_iter(
+        setup.daemon()?.undo(id)?.lines.iter().map(|line| plain(line) + "\n"),
+    ))?)
+}
+
+fn diff(change: &Change) -> String {
+    let state = match change.state {
+        Stage::Undone => " (undone)",
+        Stage::Sent => " (sent, but not confirmed)",
+        Stage::Applied | Stage::Void => "",
+    };
+    let title = format!("{} {}", word(&change.op), plain(change.block.as_deref().unwrap_or("a block")));
+    let mut page = paint(STRONG, &title) + &paint(FAINT, state) + "\n";
+    let keys = differing_keys(change);
+    let side = |block: &Option<ChangedBlock>| block.as_ref().map(|block| as_text(block, change.op, &keys));
+    let (mut before, after) =
+        (side(&change.before).unwrap_or_default(), side(&change.after).unwrap_or_default());
+    let mut parents = vec![change.block.as_ref()];
+    for under in &change.descendants {
+        let depth = parents.iter().position(|id| *id == under.before.parent.as_ref()).unwrap_or(0) + 1;
+        parents.splice(depth.., [Some(&under.block)]);
+        before.extend(
+            escaped(&under.before.content).split('\n').map(|line| format!("{}{line}\n", "  ".repeat(depth))),
+        );
+    }
+    let lines = TextDiff::from_lines(&before, &after);
+    for (number, hunk) in lines.grouped_ops(CONTEXT_LINES).iter().enumerate() {
+        page.extend((number > 0).then(|| paint(FAINT, "  …") + "\n"));
+        for line in hunk.iter().flat_map(|op| lines.iter_changes(op)) {
+            let style = match line.tag() {
+                ChangeTag::Delete => BAD,
+                ChangeTag::Insert => GOOD,
+                ChangeTag::Equal => PLAIN,
+            };
+            page +=
+                &(paint(style, &format!("{} {}", line.tag(), line.value().trim_end_matches('\n'))) + "\n");
+        }
+    }
+    page
+}
+
+fn differing_keys(change: &Change) -> BTreeSet<&String> {
+    let sides = [&change.before, &change.after].map(|side| side.as_ref().map(|block| &block.properties));
+    let differs =
+        |key: &&String| sides[0].and_then(|side| side.get(*key)) != sides[1].and_then(|side| side.get(*key));
+    sides.into_iter().flatten().flat_map(|side| side.keys()).filter(differs).collect()
+}
+
+/// Its text, a line for each of these properties, and for a move its place.
+fn as_text(block: &ChangedBlock, op: Op, keys: &BTreeSet<&String>) -> String {
+    let mut text = format!("{}\n", block.content);
+    text.extend(keys.iter().filter_map(|key| Some(format!("({key}: {})\n", block.properties.get(*key)?))));
+    if op == Op::Move {
+        let order = block.previous.as_ref().map_or("first".into(), |sibling| format!("after {sibling}"));
+        text += &block
+            .parent
+            .as_ref()
+            .map_or("(at the top level)\n".into(), |id| format!("(under {id}, {order})\n"));
+    }
+    escaped(&text)
+}

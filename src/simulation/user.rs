@@ -121,7 +121,14 @@ impl World {
                 self.after(2 * SECOND, move |world| world.restore_final_status(&id));
             }
         } else if is_note && to == State::Held && self.fault() {
-            self.after(2 * SECOND, move |world| world.another_daemon_takes(&id));
+            self.after(2 * SECOND, move |world| match world.random.bool() {
+                true => world.another_daemon_takes(&id),
+                // It was pressed on a chip that sync had not updated.
+                false if world.block(&id).properties.status() == Status::Queued => {
+                    world.change(&id, |block| block.set("cancel", 1))
+                }
+                false => {}
+            });
         }
         if matches!(to, State::Batched | State::Handing | State::Claiming) && self.chance(self.trouble / 3.0)
         {

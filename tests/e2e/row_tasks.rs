@@ -13,7 +13,7 @@ fn research(keys: Value) -> Value {
 }
 
 /// Starts the daemon, and waits for the watcher's first result.
-fn start(world: &World) -> Process {
+pub fn start(world: &World) -> Process {
     let daemon = world.start();
     world.notes.next_sweeps(1, lists_ids);
     daemon

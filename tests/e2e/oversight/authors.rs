@@ -71,8 +71,7 @@ fn a_row_task_is_checked_and_a_batch_cannot_be() {
     world.configure(json!({"watchers": [watcher(false)]}));
     assert!(world.objection(&["explain"]).contains(r#"allowFrom: needs "rowTasks": true"#));
     world.configure(json!({"watchers": [watcher(true)]}));
-    let _daemon = world.start();
-    crate::harness::wait_until("the baseline", || world.inspect()["baselines"][0]["primed"] == true);
+    let _daemon = crate::row_tasks::start(&world);
     let of_eve = add_as(&world.notes, "eve", &world.notes.page, "file this");
     world.notes.reach(&world.notes.add(&world.notes.page, "file this"), "done");
     world.wait_at_gate(&of_eve, "not-allowed");

@@ -159,11 +159,12 @@ fn a_mention_that_undo_brings_back_starts_no_run() {
     it.edit();
     it.finish("done");
 
+    world.agents.open("again");
     world.order(&["undo", &it.request]);
     world.wait_at_gate(&old, "restored");
     assert_eq!((world.runs_after_a_sweep(), notes.properties(&old)), (1, json!({})));
     notes.retype(&old, "[[claude]] now");
-    notes.reach(&old, "running");
+    notes.reach(&old, "done");
 }
 
 #[test]

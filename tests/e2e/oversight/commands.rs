@@ -26,7 +26,7 @@ fn commands_steer_a_thread_for_free_and_pass_the_gates() {
     assert_eq!((command(&world, &follow_up, "  /retry\n"), world.charged()), (String::new(), 2));
     notes.delete(&switch);
     let again = world.agents.run(2).prompt;
-    assert!(again.contains("second") && !again.contains("/retry"), "{again}");
+    assert!(again.contains("[[claude]] second\n\n"), "{again}");
 }
 
 #[test]

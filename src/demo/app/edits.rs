@@ -90,7 +90,11 @@ impl Edit<'_> {
 
     pub fn restore(&self, id: &str) -> Result<Block> {
         match blocks::any(self.db, id)? {
-            Some(block) if block.deleted => self.save(id, &block.content, &block.properties),
+            // As in the app, its field rows stay deleted.
+            Some(block) if block.deleted => {
+                self.save_row(id, &block.content, &block.properties)?;
+                self.require("restoreBlock", id)
+            }
             _ => self.require("restoreBlock", id),
         }
     }
@@ -182,6 +186,12 @@ impl Edit<'_> {
 
     /// Writes a live block, with the rows that derive from it.
     pub fn save(&self, id: &str, content: &str, properties: &Properties) -> Result<Block> {
+        self.save_row(id, content, properties)?;
+        self.write_field_rows(id, properties)?;
+        self.require("saveBlock", id)
+    }
+
+    fn save_row(&self, id: &str, content: &str, properties: &Properties) -> Result<()> {
         self.unindex(id)?;
         for alias in property::<Vec<String>>(properties, "alias").unwrap_or_default() {
             let row = [id, WORKSPACE_ID, &alias, &alias.to_lowercase()];
@@ -208,8 +218,7 @@ impl Edit<'_> {
                 USER_ID
             ],
         )?;
-        self.write_field_rows(id, properties)?;
-        self.require("saveBlock", id)
+        Ok(())
     }
 
     fn unindex(&self, id: &str) -> Result<()> {

@@ -2,6 +2,7 @@
 //! back whatever crashes. `migrations/run-folder.md` describes the file.
 
 mod block;
+mod property_rows;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,9 @@ pub struct Change {
     /// What a delete took with it, parents first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub descendants: Vec<(String, BlockState)>,
+    /// Where properties are blocks, it took those too: each field row's id, and then those of the rows under it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub property_rows: Vec<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{BlockState, Change, Journal, JournalError, Op, Stage, block};
+use super::{BlockState, Change, Journal, JournalError, Op, Stage, block, property_rows};
 use crate::core::{Wall, wall_clock};
 use crate::km::bridge::{BridgeError, Client};
 use crate::km::links::is_uuid;
@@ -74,7 +74,14 @@ impl Journal {
 async fn intent(client: &Client, command: &Value) -> Result<Option<Change>, BridgeError> {
     let text = |key: &str| command[key].as_str().map(str::to_owned);
     let properties = command["properties"].as_object().cloned().unwrap_or_default();
-    let change = |op, block, before, after| Change { op, block, before, after, descendants: Vec::new() };
+    let change = |op, block, before, after| Change {
+        op,
+        block,
+        before,
+        after,
+        descendants: Vec::new(),
+        property_rows: Vec::new(),
+    };
     let Some(id) = text("id") else {
         let content = ["content", "name", "filename", "quote"].into_iter().find_map(text).unwrap_or_default();
         let after = BlockState { content, properties, parent: text("parentId"), ..BlockState::default() };
@@ -89,7 +96,12 @@ async fn intent(client: &Client, command: &Value) -> Result<Option<Change>, Brid
         ("delete-block", false) => {
             let under = block::descendants(client, &id).await?.into_iter();
             let descendants = under.map(|block| (block.id, block.state)).collect();
-            return Ok(Some(Change { descendants, ..change(Op::Delete, Some(id), Some(before), None) }));
+            let property_rows = property_rows::under(client, &id).await?;
+            return Ok(Some(Change {
+                descendants,
+                property_rows,
+                ..change(Op::Delete, Some(id), Some(before), None)
+            }));
         }
         ("move-block", false) => {
             (after.parent, after.previous, after.next) = (text("parentId"), None, None);

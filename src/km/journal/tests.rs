@@ -183,6 +183,19 @@ async fn what_somebody_has_changed_since_is_left_and_named() {
 }
 
 #[tokio::test]
+async fn the_rows_of_a_deleted_blocks_properties_come_back_with_it() {
+    let notes = Notes::open(true);
+    let live = || {
+        notes.as_user(json!({"type": "sql", "sql": "SELECT id FROM blocks WHERE deleted = 0 ORDER BY id"}))
+    };
+    let before = live();
+    notes.call("delete_block", json!({"id": notes.ids[2]})).await;
+    assert!(!notes.journal.read().unwrap()[0].change.property_rows.is_empty());
+    notes.undo().await;
+    assert_eq!(live(), before);
+}
+
+#[tokio::test]
 async fn nothing_comes_back_under_a_block_that_is_gone() {
     let notes = Notes::open(false);
     notes.call("delete_block", json!({"id": notes.ids[4]})).await;

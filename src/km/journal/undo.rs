@@ -6,7 +6,7 @@
 use serde_json::{Map, Value, json};
 
 use super::block::{self, Block};
-use super::{BlockState, Change, Journal, JournalError, Op, Record, Stage};
+use super::{BlockState, Change, Journal, JournalError, Op, Record, Stage, property_rows};
 use crate::km::bridge::{Author, BridgeError, Client};
 
 /// What has come of it so far.
@@ -85,7 +85,7 @@ async fn revert(client: &Client, change: &Change) -> Result<(), Failure> {
     match (&change.before, &change.after, block::live(client, id).await?) {
         (None, Some(after), Some(now)) => remove(client, &now, after).await,
         (None, ..) => Ok(()),
-        (Some(before), None, now) => bring_back(client, id, now, before, &change.descendants).await,
+        (Some(before), None, now) => bring_back(client, id, now, before, change).await,
         (Some(_), Some(_), None) => Err(Failure::Deleted),
         (Some(before), Some(after), Some(now)) if change.op == Op::Move => {
             move_back(client, &now, before, after).await
@@ -162,7 +162,7 @@ async fn bring_back(
     id: &str,
     now: Option<Block>,
     before: &BlockState,
-    descendants: &[(String, BlockState)],
+    Change { descendants, property_rows, .. }: &Change,
 ) -> Result<(), Failure> {
     match now {
         Some(now) if now.state.has_changed_since(before) => return Err(Failure::Changed),
@@ -178,6 +178,11 @@ async fn bring_back(
         // It keeps its order key, but its siblings may have got new ones.
         if now.state.parent == state.parent && now.state.previous != state.previous {
             put_in_place(client, id, state).await?;
+        }
+    }
+    for rows in property_rows {
+        for id in property_rows::missing(client, rows).await? {
+            write(client, json!({"type": "restore-block", "id": id})).await?;
         }
     }
     Ok(())

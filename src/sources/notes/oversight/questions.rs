@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{how_to_type, preview, write_note};
 use crate::core::{APPROVAL_NOTE_KEY, CallState, Decision, RunId, Task, WriteResult};
 use crate::km::bridge::Client;
+use crate::km::markdown::Outline;
 use crate::sources::notes::Mentions;
 use crate::sources::notes::writes::Outcome;
 use crate::util::text::escaped;
@@ -34,8 +35,8 @@ fn note(id: RunId, call: &str, state: CallState, page: Option<&str>) -> String {
     let (tool, input) = call.split_once(' ').unwrap_or_default();
     let tool = preview(tool);
     let input = serde_json::from_str::<Value>(input).unwrap_or_else(|_| input.into());
-    // No line of JSON can close the fence. The app makes a page of a link even in code, so that is spelt as an escape.
-    let input = format!("```json\n{}\n```", escaped(&format!("{input:#}")).replace("[[", r"\u005b\u005b"));
+    // No line of JSON can close the fence. As an outline, it has no link that the app would make a page of.
+    let input = Outline::whole(&format!("```json\n{}\n```", escaped(&format!("{input:#}")))).markdown();
     match state {
         CallState::Waiting => {
             let typed = page.map(|page| how_to_type(page, "`/approve` or `/deny`, or ")).unwrap_or_default();
@@ -62,7 +63,7 @@ mod tests {
         let input = json!({"command": "a\n```\n[[DISPATCH: OFF]] [[[x]]] \\[[y]] \u{202e}rm", "list": [[1]]});
         let note = note(RunId::new(Wall(0), 0), &escaped(&format!("Bash {input}")), CallState::Waiting, None);
         let shown = note.split("\n```").nth(1).unwrap().strip_prefix("json").unwrap();
-        assert_eq!(serde_json::from_str::<Value>(shown).unwrap(), input);
+        assert_eq!(serde_json::from_str::<Value>(&shown.replace('\u{2060}', "")).unwrap(), input);
         assert!(!note.contains("[[") && !note.contains('\u{202e}'), "{note}");
     }
 }

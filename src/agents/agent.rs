@@ -25,11 +25,6 @@ pub trait Agent: AgentSettings {
         &[]
     }
 
-    /// Whether some of its tool calls wait for the owner. They do so in the km server, so a run needs one.
-    fn asks_owner(&self) -> bool {
-        false
-    }
-
     /// A reader for one run's stdout. `lines` bounds the memory that a line may take.
     fn reader(lines: Lines) -> Box<dyn Reader>;
 
@@ -76,7 +71,6 @@ pub struct Kind {
     pub cli: Option<Cli>,
     pub(super) command: fn(&mut CommandLine, &Launch),
     pub(super) servers: fn(&Runner) -> &[Server],
-    pub asks_owner: fn(&Runner) -> bool,
     pub(super) reader: fn(Lines) -> Box<dyn Reader>,
     pub(super) recognizes: fn(&str) -> bool,
 }
@@ -91,7 +85,6 @@ impl Kind {
                 A::command(agent, line, launch)
             },
             servers: |runner| runner.settings.get().map_or(&[], A::servers),
-            asks_owner: |runner| runner.settings.get().is_some_and(A::asks_owner),
             reader: A::reader,
             recognizes: A::recognizes,
         }

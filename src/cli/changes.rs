@@ -40,6 +40,7 @@ pub fn undo(setup: &Setup, id: String) -> anyhow::Result<()> {
 fn diff(change: &Change) -> String {
     let state = match change.state {
         Stage::Undone => " (undone)",
+        Stage::Restoring => " (partly undone)",
         Stage::Sent => " (sent, but not confirmed)",
         Stage::Applied | Stage::Void => "",
     };

@@ -142,8 +142,13 @@ fn watcher(
         raw.runners.is_none() || raw.delivery == Delivery::Spawn,
         r#"cannot go with "delivery": "channel", which starts no run; remove one"#,
     )?;
+    let runners = runners.of(&raw, at, warnings)?;
+    at.child("delivery").require(
+        raw.delivery == Delivery::Spawn || !runners.iter().any(|runner| runner.asks_owner),
+        "cannot be `channel` with `askFor`, since your open session would not ask; remove one",
+    )?;
     Ok(Watcher {
-        runners: runners.of(&raw, at, warnings)?,
+        runners,
         name: raw.name,
         prompt: raw.prompt,
         wake_budget: raw.wake_budget.0,

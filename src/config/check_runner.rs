@@ -125,6 +125,7 @@ impl<'a> Runners<'a> {
             timeout_ms: raw.timeout_ms.millis(),
             stall_ms: raw.stall_ms.map_or(default_stall, Within::millis),
             env: self.env(raw.env.as_ref(), &at.child("env"))?,
+            asks_owner: checked.asks_owner,
             settings: checked.settings,
         })
     }

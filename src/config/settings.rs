@@ -141,6 +141,8 @@ pub struct Runner {
     pub effort: Option<String>,
     pub timeout_ms: Millis,
     pub stall_ms: Millis,
+    /// Some of its tool calls wait for the owner.
+    pub asks_owner: bool,
     pub env: Env,
     /// The agent's own.
     pub settings: Settings,

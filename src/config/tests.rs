@@ -79,6 +79,7 @@ fn the_smallest_config_gets_every_default() {
         prompt: None,
         delivery: Delivery::Spawn,
         runners: vec![Runner {
+            asks_owner: false,
             name: "claude".into(),
             agent: "claude",
             env: Default::default(),

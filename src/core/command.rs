@@ -12,8 +12,10 @@ pub struct Command {
     /// As for a request.
     pub quiet_in: Millis,
     pub editing_for: Millis,
-    /// The tasks that it is under, nearest first.
+    /// All that it is under, other commands aside, nearest first. The rows tell which of those are tasks.
     pub above: Vec<TaskId>,
+    /// The first of those that looks like a task, though its row may be gone.
+    pub nearest_task: Option<TaskId>,
     /// The question whose note it is under.
     pub question: Option<RunId>,
     /// Why it does not count, whatever it says.

@@ -1,6 +1,7 @@
 //! The rules, with no I/O: tasks and their transition table, the other rows, and the machine that steps them.
 
 mod approval;
+mod authors;
 mod command;
 mod conversation;
 mod fact;
@@ -16,6 +17,7 @@ mod task;
 mod time;
 
 pub use approval::*;
+pub use authors::*;
 pub use command::*;
 pub use conversation::*;
 pub use fact::*;

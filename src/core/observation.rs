@@ -1,6 +1,6 @@
 //! What a source sees, in words that fit every source.
 
-use super::{Command, Condition, Millis, SessionId, TaskId, Wall};
+use super::{Command, Condition, ForeignText, Millis, SessionId, TaskId, Wall};
 
 /// One read of one task's target: the block, issue or message that holds the request.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,13 +67,8 @@ pub struct Request {
     /// What the source is waiting for, and for how much longer if that is known.
     pub condition: Option<(Condition, Option<Millis>)>,
     pub foreign: Vec<ForeignText>,
-}
-
-/// A part of a request that was written or edited by somebody who may not ask.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ForeignText {
-    pub user: String,
-    pub digest: u64,
+    /// The tasks whose text is a part of this one's, if it matters who wrote them.
+    pub follow_ups: Vec<TaskId>,
 }
 
 /// The status that the owner sees on a task.

@@ -76,6 +76,7 @@ impl World {
         let facts = claiming.map_or_else(|| issue.facts.clone(), |run| issue.facts.without(run));
         let request = Request {
             foreign: Vec::new(),
+            follow_ups: Vec::new(),
             watcher: self.watcher(BOARD).name.clone(),
             thread: id.clone(),
             written_at: facts.created_at + EPOCH,

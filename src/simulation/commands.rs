@@ -19,6 +19,7 @@ impl World {
             quiet_in: 0,
             editing_for: 0,
             above: vec![under],
+            nearest_task: None,
             question: None,
             refusal: None,
         };

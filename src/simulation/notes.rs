@@ -183,6 +183,7 @@ impl World {
             runners: Vec::new(),
             condition: None,
             foreign: Vec::new(),
+            follow_ups: Vec::new(),
             session: block
                 .properties
                 .session(executor.name())

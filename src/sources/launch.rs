@@ -118,7 +118,7 @@ pub fn preface(task: &Task, runner: &Runner) -> &'static str {
 /// `None` if the run has no tool of ours at all.
 fn km_server(context: &Context, run: RunId, runner: &Runner, options: &Options) -> Option<KmServer> {
     let args = match (options.client, &options.mcp_args[..]) {
-        (None, []) if (agents::of(runner).asks_owner)(runner) => &["--graph=none".into()][..],
+        (None, []) if runner.asks_owner => &["--graph=none".into()][..],
         (None, []) => return None,
         (_, args) => args,
     };

@@ -93,6 +93,10 @@ impl AgentSettings for Claude {
         Ok(Self { allowed_tools, ask_for, allowed_plugins, inherit_settings, servers })
     }
 
+    fn asks_owner(&self) -> bool {
+        !self.ask_for.is_empty()
+    }
+
     /// `askFor` promises a check. The other keys only give rights, so a run is safe without them.
     fn misplaced(at: &Key, other: &str, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
         let cannot_ask = format!(

@@ -22,6 +22,7 @@ use super::command::{CommandLine, Launch};
 use super::lines::Lines;
 use super::reader::{Events, Reader};
 use super::servers::Server;
+use crate::config::AgentSettings;
 use crate::km::mcp::Permissions;
 use crate::util::json::parse_lossy;
 
@@ -131,10 +132,6 @@ impl Agent for Claude {
 
     fn servers(&self) -> &[Server] {
         &self.servers
-    }
-
-    fn asks_owner(&self) -> bool {
-        !self.ask_for.is_empty()
     }
 
     fn reader(lines: Lines) -> Box<dyn Reader> {

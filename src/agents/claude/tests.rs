@@ -204,3 +204,20 @@ fn a_timeout_spent_on_retries_is_an_outage() {
     assert!(matches!(verdict(&events[..1]), Verdict::Unavailable(_)));
     assert_eq!(verdict(&events), failed("timed out after 60s"));
 }
+
+#[test]
+fn ask_for_outranks_the_approvals_and_lets_no_call_of_its_tools_through() {
+    for (allowed, ask_for, tools, asks) in [
+        (json!([]), "Bash(git push:*)", "Bash", json!(["Bash", "Bash(git push:*)"])),
+        (json!(["Bash"]), "Bash(git push:*)", "Bash", json!(["Bash(git push:*)"])),
+        (json!(["Write"]), "Write(*.env)", "Write", json!(["Edit", "Edit(*.env)"])),
+        (json!(["Read(docs/**)"]), "Read(*.env)", "Read", json!(["Grep", "Glob", "Read", "Read(*.env)"])),
+    ] {
+        let line = line(json!({"allowedTools": allowed, "askFor": [ask_for]}), false);
+        let value = |flag| &line.args[line.args.iter().position(|word| word == flag).unwrap() + 1];
+        let settings: Value = value("--settings").parse().unwrap();
+        assert_eq!((&**value("--tools"), &settings["permissions"]["ask"]), (tools, &asks));
+        assert!(!settings["hooks"].to_string().contains(r#""matcher":"Read""#));
+        assert!(!value("--allowedTools").contains(ask_for) && value("--permission-mode") == "default");
+    }
+}

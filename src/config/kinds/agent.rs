@@ -39,6 +39,11 @@ pub trait AgentSettings: Any + Debug + PartialEq + Send + Sync + Sized {
         Err(at.problem(format!(r#"is for {0} only; remove it, or set "executor": "{0}""#, Self::NAME)))
     }
 
+    /// Whether some of its tool calls wait for the owner. They do so in the km server, so a run needs one.
+    fn asks_owner(&self) -> bool {
+        false
+    }
+
     /// For an agent that is no CLI.
     fn program(&self) -> Option<&Path> {
         None
@@ -62,6 +67,7 @@ pub struct AgentKeys {
 
 pub struct CheckedAgent {
     pub program: Option<PathBuf>,
+    pub asks_owner: bool,
     pub settings: Settings,
 }
 
@@ -82,6 +88,7 @@ impl AgentKeys {
                 let agent = A::check(read(keys, checker.at)?, read(file, &Key::default())?, checker)?;
                 Ok(CheckedAgent {
                     program: agent.program().map(Path::to_owned),
+                    asks_owner: agent.asks_owner(),
                     settings: Settings::new(agent),
                 })
             },

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use super::Machine;
+use super::authors::not_allowed;
 use super::rows::Place;
 use crate::core::{
     CounterName, Event, Gate, HOUR, Hold, Millis, NoticeKind, Queued, Row, Run, SECOND, State, Steady, Task,
@@ -70,8 +71,8 @@ impl Machine {
             self.review.due_by(ready_at);
             return self.label(&task, None);
         }
-        if self.is_refused(&task) {
-            return self.announce_refusal(task, queued);
+        if let Some(hold) = not_allowed(self, &task, now) {
+            return self.refuse(task, queued, hold);
         }
         if let Some(until) = queued.claimed_elsewhere_until.filter(|&until| until > now) {
             return self.review.due_by(until);

@@ -1,27 +1,30 @@
 //! Refusing a request that was written or edited by somebody who may not ask.
 
 use super::Machine;
-use crate::core::{Event, Gate, Hold, NoticeKind, Queued, Request, Steady, Task};
-use crate::limits::MAX_FOREIGN_TEXTS_REMEMBERED;
+use crate::core::{Authors, Event, ForeignText, Gate, Hold, NoticeKind, Queued, Request, Steady, Task};
 
 impl Machine {
     /// The row has to remember them, since our own next write will name the owner as the last editor.
     pub(super) fn note_authors(&mut self, task: &mut Task, request: &Request) {
-        let unseen = Vec::from_iter(task.ask.unseen(request).map(|text| (text.clone(), false)));
-        if !unseen.is_empty() {
-            let seen = task.ask.foreign.get_or_insert_default();
-            seen.splice(..0, unseen);
-            seen.truncate(MAX_FOREIGN_TEXTS_REMEMBERED);
-            self.save(task);
-        }
+        let follow_ups = request.follow_ups.iter().filter_map(|id| self.rows.task(id));
+        let hidden = follow_ups.flat_map(|other| other.ask.refused()).filter(|text| text.is_root);
+        let hidden = hidden.map(|text| ForeignText { is_root: false, ..text.clone() });
+        let mut authors = task.ask.authors.take().unwrap_or_default();
+        authors.update(request.foreign.iter().cloned().chain(hidden).collect());
+        task.ask.authors = Some(authors).filter(|authors| *authors != Authors::default());
+        self.save(task);
     }
 
-    /// Nothing is written to such a request.
-    pub(super) fn is_refused(&self, task: &Task) -> bool {
-        not_allowed(self, task, self.now.steady).is_some()
+    /// Whether only `retry` or the config can let it go, whatever becomes of the blocks under it.
+    pub(super) fn is_refused_for_good(&self, task: &Task) -> bool {
+        task.ask.refused().iter().any(|text| text.is_root)
+            && not_allowed(self, task, self.now.steady).is_some()
     }
 
-    pub(super) fn announce_refusal(&mut self, mut task: Task, queued: Queued) {
+    /// It gets no status. But one that we have written before must not go on giving a false reason.
+    pub(super) fn refuse(&mut self, mut task: Task, queued: Queued, hold: Hold) {
+        let is_labelled = self.shows(&task).is_some_and(|(status, _)| status.is_open());
+        self.label(&task, is_labelled.then_some(hold.reason));
         if !queued.is_announced {
             self.fire(&mut task, Event::Updated(Queued { is_announced: true, ..queued }));
             self.notify(NoticeKind::NotAllowed, &task.party(), None);
@@ -31,7 +34,7 @@ impl Machine {
 
 pub(super) fn not_allowed(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     let allowed = machine.policy.watcher(&task.watcher)?.allow_from.as_ref()?;
-    let user = &task.ask.unaccepted().find(|text| !allowed.contains(&text.user))?.user;
+    let user = &task.ask.refused().iter().find(|text| !allowed.contains(&text.user))?.user;
     let reason =
         format!("the user {user} has written or edited it, and is not in allowFrom; `retry` runs it");
     Some(Hold::new(Gate::NotAllowed, reason, None))

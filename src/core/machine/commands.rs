@@ -1,7 +1,7 @@
 //! Carrying out an order that the owner has typed. The order and its task go into one commit, so it acts once.
 
 use super::{Machine, Order};
-use crate::core::{Ask, Command, Decision, Ending, Event, Observation, Scope, Task, Verb};
+use crate::core::{Ask, Command, Decision, Ending, Event, Observation, Scope, Task, TaskId, Verb};
 
 impl Machine {
     /// The task is queued or closed.
@@ -41,10 +41,14 @@ impl Machine {
     /// `None` for what the source has to do.
     fn order_for(&self, command: &Command) -> Result<Option<Order>, String> {
         let name = command.verb.name();
-        let nearest =
-            command.above.first().ok_or_else(|| format!("write {name} under the request that it is for"))?;
-        let above = || command.above.iter().filter_map(|id| self.rows.task(id));
-        let thread = above().next().map_or(nearest, |task| &task.thread);
+        let rows_above = command.above.iter().filter_map(|id| self.rows.task(id));
+        let above = rows_above.filter(|task| task.ending() != Some(&Ending::Withdrawn));
+        let is_task = |id: &&TaskId| {
+            Some(*id) == command.nearest_task.as_ref() || above.clone().any(|task| task.id == **id)
+        };
+        let nearest = command.above.iter().find(is_task);
+        let nearest = nearest.ok_or_else(|| format!("write {name} under the request that it is for"))?;
+        let thread = above.clone().next().map_or(nearest, |task| &task.thread);
         let order = match command.verb {
             Verb::Undo => return Ok(None),
             // Never one further up, which would pay for a run that nobody has asked for.
@@ -53,7 +57,7 @@ impl Machine {
                 // A thread has one run at a time, so that one is meant wherever it is.
                 let running = self.rows.open_in(thread).filter(|task| task.state().holds_slot());
                 let can_stop = |task: &&Task| task.would_ignore(&Event::Cancel, &self.rules(task)).is_none();
-                let task = above().chain(running).find(can_stop).ok_or("nothing above it waits or runs")?;
+                let task = above.chain(running).find(can_stop).ok_or("nothing above it waits or runs")?;
                 Order::Cancel(task.id.clone())
             }
             Verb::Pause => Order::Pause(Scope::Thread(thread.clone())),

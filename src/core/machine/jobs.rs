@@ -245,7 +245,7 @@ impl Machine {
             Phase::Waiting(_) | Phase::Held(_) | Phase::Batched { .. } => {
                 let elsewhere = task.phase().queued().and_then(|queued| queued.claimed_elsewhere_until);
                 let is_free = Some(self.ready_at(task)).max(elsewhere) <= Some(self.now.steady);
-                (label().filter(|_| is_free && !self.is_refused(task))?, Steady::MIN)
+                (label().filter(|_| is_free)?, Steady::MIN)
             }
             Phase::Starting(process) | Phase::Running(process) => {
                 let show = live.show(Status::Running, &live.progress.activity).map(|job| (job, live.show_at));

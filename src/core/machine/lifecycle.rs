@@ -2,8 +2,8 @@
 
 use super::{Effect, Machine, Transition};
 use crate::core::{
-    Action, Address, Attempts, Ending, Event, Key, NoticeKind, Outcome, Party, Phase, Priority, Row, Rules,
-    State, Task, TaskId,
+    Action, Address, Attempts, Authors, Ending, Event, Key, NoticeKind, Outcome, Party, Phase, Priority, Row,
+    Rules, State, Task, TaskId,
 };
 
 impl Machine {
@@ -74,7 +74,7 @@ impl Machine {
                 (task.ask.priority, task.ask.shares_run, task.attempts.backoff) =
                     (Priority::Immediate, false, None);
             }
-            Action::AcceptAuthors => task.ask.foreign.iter_mut().flatten().for_each(|seen| seen.1 = true),
+            Action::AcceptAuthors => task.ask.authors.iter_mut().for_each(Authors::accept),
             Action::Reserve(run) => self.reserve(task, run),
             Action::Unreserve(run) => {
                 self.refund(task, run);

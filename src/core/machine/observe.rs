@@ -2,7 +2,7 @@
 
 use super::{Machine, SourceState, Sweep};
 use crate::core::{
-    Ask, Ending, Event, Observation, Presence, Priority, Queued, Request, State, Status, Task, Wall,
+    Ask, Authors, Ending, Event, Observation, Presence, Priority, Queued, Request, State, Status, Task, Wall,
 };
 use crate::limits::{CLAIM_LIFETIME, RETENTION};
 
@@ -148,7 +148,7 @@ impl Machine {
             quiet_at: self.now.steady + request.quiet_in,
             priority,
             shares_run: priority == Priority::Normal && self.would_have_been_held(request),
-            foreign: task.ask.foreign_to_keep(),
+            authors: task.ask.authors.as_ref().map(Authors::for_next_ask),
             ..Ask::default()
         };
         if task.stamp == Wall::default() && shown.status.is_open() {

@@ -79,7 +79,8 @@ impl Machine {
             }
             Some(task) => {
                 task.state().is_queued()
-                    && (self.is_refused(task) || backlog_from.is_some_and(|from| place(task) >= *from))
+                    && (self.is_refused_for_good(task)
+                        || backlog_from.is_some_and(|from| place(task) >= *from))
                     && self.ready_at(task) <= self.now.steady
                     && task.is_as_seen(observation)
                     && self.shows(task) == Some((observation.shown.status, &observation.shown.activity))

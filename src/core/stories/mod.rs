@@ -139,7 +139,7 @@ stories! {
             story.between_writes().ask_agent_pressed().finished().is(Waiting, &["BeginAsk"]).charged(1);
         }
         for story in [delivering(), marking(), closed()] {
-            assert_eq!(story.order(Order::Retry).finished().charged(1).state(), Waiting);
+            story.order(Order::Retry).finished().is(Waiting, &["BeginAsk"]).charged(1);
         }
         running().ask_agent_pressed().run_ends(Verdict::Lost).is(Waiting, &["MakeExplicit"]);
     }
@@ -197,7 +197,7 @@ stories! {
         for watcher in ["cli", "board"] {
             let story = Story::with_watcher(watcher).typed().admitted().written().run_ends(unrecorded());
             let story = story.is(Delivering, &["CountEnding"]).ends(Ending::unrecorded("full")).charged(1);
-            story.finished().order(Order::Retry).is(Waiting, &["BeginAsk", "AcceptAuthors"]);
+            story.finished().order(Order::Retry).is(Waiting, &["BeginAsk"]);
         }
         stopping().run_ends(unrecorded()).ends(Ending::cancelled());
     }
@@ -258,7 +258,7 @@ stories! {
         let resumed = || again(running().cut_off().is(Waiting, &["ResumeSession"]).restart()).charged(2);
         assert!(resumed().task().resumed().is_some());
         running().cut_off().deleted().typed().is(Waiting, &["BeginAsk", "ResumeSession"]);
-        running().cut_off().deleted().order(Order::Retry).is(Waiting, &["BeginAsk", "ResumeSession", "AcceptAuthors"]);
+        running().cut_off().deleted().order(Order::Retry).is(Waiting, &["BeginAsk", "ResumeSession"]);
         again(resumed().cut_off()).cut_off().ends(failed("gave up after 3 attempts: limit"));
 
         let afresh = again(resumed().run_ends(too_long()).is(Waiting, &["Refund", "ForgetSession"])).charged(2);

@@ -93,3 +93,10 @@ fn retry_accepts_the_text_that_was_seen_and_no_other() {
     let edited = Story::with_watcher("cli").last_edited_by(&[("eve", 1)]).order(Order::Retry);
     edited.last_edited_by(&[("eve", 2)]).admitted().charged(0);
 }
+
+#[test]
+fn retry_of_a_finished_request_accepts_what_is_read_next() {
+    closed().order(Order::Retry).last_edited_by(&[("eve", 1)]).admitted().charged(2);
+    let story = closed().order(Order::Retry).admitted().written().last_edited_by(&[("eve", 1)]);
+    story.run_ends(Verdict::Lost).admitted().charged(2).notified(NoticeKind::NotAllowed, 1);
+}

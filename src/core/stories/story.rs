@@ -205,6 +205,7 @@ impl Story {
             runners: Vec::new(),
             condition: None,
             foreign: Vec::new(),
+            follow_ups: Vec::new(),
         })
     }
 
@@ -239,6 +240,7 @@ impl Story {
             quiet_in: 0,
             editing_for: 0,
             above: vec!["first".into()],
+            nearest_task: None,
             question: None,
             refusal: None,
         };
@@ -247,7 +249,8 @@ impl Story {
 
     /// What a sweep finds of those who may not ask: their names, each with the digest of a text.
     pub fn last_edited_by(self, users: &[(&str, u64)]) -> Self {
-        let foreign = users.iter().map(|&(user, digest)| ForeignText { user: user.into(), digest });
+        let foreign =
+            users.iter().map(|&(user, digest)| ForeignText { user: user.into(), digest, is_root: true });
         let Presence::Requested(request) = self.request(0) else { unreachable!() };
         self.edit(|block| {
             block.presence = Presence::Requested(Request { foreign: foreign.collect(), ..request })

@@ -13,7 +13,7 @@ pub use phase::{Condition, CurrentPhase, Delivery, Phase, Process, Queued, State
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Backoff, Executor, ForeignText, Now, Observation, Party, Request, RunId, SessionId, Shown,
+    Address, Authors, Backoff, Executor, ForeignText, Now, Observation, Party, RunId, SessionId, Shown,
     Status, Steady, Verb, Wall,
 };
 use crate::limits::MAX_CLAIMS_REMEMBERED;
@@ -86,8 +86,7 @@ pub struct Ask {
     pub title: Option<String>,
     /// It is an order, which needs no run.
     pub command: Option<Verb>,
-    /// All that has been seen, since a source may show only the last editor. Each says whether the owner accepts it.
-    pub foreign: Option<Vec<(ForeignText, bool)>>,
+    pub authors: Option<Authors>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,19 +105,8 @@ impl Ask {
     }
 
     /// The foreign texts that the owner has not accepted.
-    pub fn unaccepted(&self) -> impl Iterator<Item = &ForeignText> {
-        self.foreign.iter().flatten().filter(|(_, is_accepted)| !is_accepted).map(|(text, _)| text)
-    }
-
-    /// The request's foreign texts that are new to this ask.
-    pub fn unseen<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a ForeignText> {
-        request.foreign.iter().filter(|text| self.foreign.iter().flatten().all(|(seen, _)| seen != *text))
-    }
-
-    /// For the next ask. An acceptance covers only one.
-    pub fn foreign_to_keep(&self) -> Option<Vec<(ForeignText, bool)>> {
-        Some(Vec::from_iter(self.unaccepted().map(|text| (text.clone(), false))))
-            .filter(|kept| !kept.is_empty())
+    pub fn refused(&self) -> &[ForeignText] {
+        self.authors.as_ref().map_or(&[], |authors| &authors.refused)
     }
 }
 
@@ -322,7 +310,8 @@ impl Task {
     }
 
     pub fn has_unseen_authors(&self, observation: &Observation) -> bool {
-        observation.request().is_some_and(|request| self.ask.unseen(request).next().is_some())
+        let is_known = |text| self.ask.authors.as_ref().is_some_and(|authors| authors.knows(text));
+        observation.request().is_some_and(|request| !request.foreign.iter().all(is_known))
     }
 
     /// Whether a read made just before a write finds the request as this row describes it.

@@ -3,7 +3,7 @@
 use super::{
     Action, Ask, Delivery, Ending, Event, Ignored, Outcome, Phase, Priority, Process, Queued, Rules, Task,
 };
-use crate::core::{Report, Verdict};
+use crate::core::{Authors, Report, Verdict};
 use crate::limits::{HAND_OVER_LIFETIME, MAX_EXPLICIT_WAKE_FAILURES};
 
 /// The next phase and the actions that go with it. A task without a row counts as `Closed`.
@@ -42,7 +42,10 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
 
         (E::Retry, Waiting(queued) | Held(queued)) =>
             (Waiting(Queued { claimed_elsewhere_until: None, ..queued }), vec![Hurry, AcceptAuthors]),
-        (E::Retry, Closed(_)) => (queued(), [begin_ask(task, repeated(&task.ask, rules)), vec![AcceptAuthors]].concat()),
+        (E::Retry, Closed(_)) => {
+            let authors = Some(Authors { accepts_next: true, ..Authors::default() });
+            (queued(), begin_ask(task, Ask { authors, ..repeated(&task.ask, rules) }))
+        }
         (E::Retry, Parked(_)) => return Err(Ignored::Parked),
         (E::Retry, Batched { .. } | Claiming(_) | Starting(_) | Running(_) | Stopping(_) | Handing(_) | Handed { .. }) =>
             return Err(Ignored::InProgress),
@@ -127,8 +130,7 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
         (E::Undeliverable { .. }, Delivering(delivery)) => (Parked(delivery), vec![NotifyParked]),
         (E::Reclaimed { by }, Parked(d)) => (Closed(ended(Ending::Done)), vec![PassAnswer(by, d.outcome)]),
         (E::Inherited(outcome), Batched { .. } | Closed(_)) => (Delivering(delivery(outcome)), vec![]),
-        (E::Marked, Marking(Delivery { is_asked_again: true, .. })) =>
-            (queued(), begin_ask(task, Ask { foreign: task.ask.foreign_to_keep(), ..repeated(&task.ask, rules) })),
+        (E::Marked, Marking(Delivery { is_asked_again: true, .. })) => (queued(), begin_ask(task, repeated(&task.ask, rules))),
         (E::Marked, Marking(delivery)) => (Closed(delivery.outcome), vec![]),
 
         // The store was lost, or restored from a backup.
@@ -218,6 +220,7 @@ fn repeated(ask: &Ask, rules: &Rules) -> Ask {
         shares_run: false,
         session: None,
         cancelled_at: None,
+        authors: ask.authors.as_ref().map(Authors::for_next_ask),
         ..ask.clone()
     }
 }

@@ -90,7 +90,7 @@ function approvals({ approvals }) {
     row(
       id,
       h('span.dot.warn'),
-      [h('p.request', request), facts(watcher, peer && `with ${peer}`, ['lapses ', relative(lapsesAt)])],
+      [h(peer ? 'p.request' : 'pre', request), facts(watcher, peer && `with ${peer}`, ['lapses ', relative(lapsesAt)])],
       button('Approve', { approve: id }),
       button('Deny', { deny: id }, 'danger'),
     )

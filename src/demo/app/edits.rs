@@ -63,8 +63,11 @@ impl Edit<'_> {
         Ok(saved)
     }
 
-    pub fn move_to(&self, id: &str, parent_id: Option<&str>, position: &Position) -> Result<Block> {
-        self.require("moveBlock", id)?;
+    pub fn move_to(&self, id: &str, parent_id: Option<&str>, position: &Position) -> Result<Option<Block>> {
+        // As in the app, a deleted block can be moved.
+        if blocks::any(self.db, id)?.is_none() {
+            self.require("moveBlock", id)?;
+        }
         self.require_parent(parent_id)?;
         if blocks::subtree(self.db, id)?.iter().any(|block| Some(block.id.as_str()) == parent_id) {
             return Err(Failure::named("CycleError", format!("block {id} cannot move under itself")));
@@ -74,7 +77,7 @@ impl Edit<'_> {
              WHERE id = ?1",
             params![id, parent_id, self.make_room(parent_id, position)?, self.now_ms],
         )?;
-        self.require("moveBlock", id)
+        Ok(blocks::live(self.db, id)?)
     }
 
     pub fn delete(&self, id: &str) -> Result<Value> {

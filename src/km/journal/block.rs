@@ -49,6 +49,7 @@ impl BlockState {
 pub struct Block {
     pub id: String,
     pub is_deleted: bool,
+    /// Comments count.
     pub has_children: bool,
     pub state: BlockState,
 }

@@ -55,6 +55,8 @@ pub enum Stage {
     Applied,
     /// It changed nothing.
     Void,
+    /// An undo has begun to restore its blocks.
+    Restoring,
     Undone,
 }
 
@@ -86,6 +88,8 @@ pub enum JournalError {
     TooLarge,
     #[error("its parent {0} is deleted too; restore that first")]
     ParentDeleted(String),
+    #[error("there is no block {0}; it may have been deleted")]
+    NoBlock(String),
 }
 
 #[derive(Clone, Debug)]

@@ -25,12 +25,13 @@ pub async fn under(client: &Client, id: &str) -> Result<Vec<Vec<String>>, Bridge
     Ok(fields.into_values().collect())
 }
 
-/// Those of one field's rows that have to be restored. The field row is last, since without its value it would
-/// clear the property. There are none if the owner has got another field row for that property.
+/// Those of one field's rows that have to be restored, in their order. There are none if the owner is still deleted,
+/// or has got another field row for that property.
 pub async fn missing(client: &Client, rows: &[String]) -> Result<Vec<String>, BridgeError> {
-    const SQL: &str = "SELECT b.id FROM blocks f CROSS JOIN json_each(?1) j CROSS JOIN blocks b ON b.id = j.value \
-        WHERE f.id = ?1 ->> 0 AND b.deleted AND NOT EXISTS (SELECT 1 FROM blocks WHERE parent_id = f.parent_id \
-        AND deleted = 0 AND is_field_form AND content = f.content) ORDER BY j.key DESC";
+    const SQL: &str = "SELECT b.id FROM blocks f JOIN blocks owner ON owner.id = f.parent_id AND owner.deleted = 0 \
+        CROSS JOIN json_each(?1) j CROSS JOIN blocks b ON b.id = j.value \
+        WHERE f.id = ?1 ->> 0 AND b.deleted AND NOT EXISTS (SELECT 1 FROM blocks WHERE parent_id = owner.id \
+        AND deleted = 0 AND is_field_form AND content = f.content AND id <> f.id) ORDER BY j.key";
     #[derive(Deserialize)]
     struct Row {
         id: String,

@@ -17,11 +17,8 @@ impl Journal {
         send: impl Future<Output = Result<Value, BridgeError>>,
     ) -> Result<Value, JournalError> {
         let intent = match intent(client, command).await {
-            Err(error) if error.is_too_large() => return Err(JournalError::TooLarge),
-            // The app refuses a write to a block that is not there, in its own words.
-            Ok(None) => return Ok(send.await?),
-            Err(error) => return Err(error.into()),
-            Ok(Some(intent)) => intent,
+            Err(JournalError::Bridge(error)) if error.is_too_large() => return Err(JournalError::TooLarge),
+            intent => intent?,
         };
         // No outline would show it, and no undo could put it back there once it had been moved.
         if let (Op::Restore, Some(state)) = (intent.op, &intent.after)
@@ -70,8 +67,7 @@ impl Journal {
     }
 }
 
-/// `None` if the command can change nothing.
-async fn intent(client: &Client, command: &Value) -> Result<Option<Change>, BridgeError> {
+async fn intent(client: &Client, command: &Value) -> Result<Change, JournalError> {
     let text = |key: &str| command[key].as_str().map(str::to_owned);
     let properties = command["properties"].as_object().cloned().unwrap_or_default();
     let change = |op, block, before, after| Change {
@@ -86,22 +82,23 @@ async fn intent(client: &Client, command: &Value) -> Result<Option<Change>, Brid
         let content = ["content", "name", "filename", "quote"].into_iter().find_map(text).unwrap_or_default();
         let after = BlockState { content, properties, parent: text("parentId"), ..BlockState::default() };
         let id = command["data"]["id"].as_str().map(str::to_owned);
-        return Ok(Some(change(Op::Create, id, None, Some(after))));
+        return Ok(change(Op::Create, id, None, Some(after)));
     };
-    let Some(found) = block::any(client, &id).await? else { return Ok(None) };
+    let Some(found) = block::any(client, &id).await? else { return Err(JournalError::NoBlock(id)) };
     let (before, mut after) = (found.state.clone(), found.state);
     let op = match (command["type"].as_str().unwrap_or_default(), found.is_deleted) {
-        ("restore-block", true) => return Ok(Some(change(Op::Restore, Some(id), None, Some(after)))),
-        ("restore-block", false) | (_, true) => return Ok(None),
+        ("restore-block", true) => return Ok(change(Op::Restore, Some(id), None, Some(after))),
+        // The app would move a deleted block, and a later undo would then restore it in the wrong place.
+        (_, true) => return Err(JournalError::NoBlock(id)),
         ("delete-block", false) => {
             let under = block::descendants(client, &id).await?.into_iter();
             let descendants = under.map(|block| (block.id, block.state)).collect();
             let property_rows = property_rows::under(client, &id).await?;
-            return Ok(Some(Change {
+            return Ok(Change {
                 descendants,
                 property_rows,
                 ..change(Op::Delete, Some(id), Some(before), None)
-            }));
+            });
         }
         ("move-block", false) => {
             (after.parent, after.previous, after.next) = (text("parentId"), None, None);
@@ -114,7 +111,7 @@ async fn intent(client: &Client, command: &Value) -> Result<Option<Change>, Brid
             Op::Update
         }
     };
-    Ok(Some(change(op, Some(id), Some(before), Some(after))))
+    Ok(change(op, Some(id), Some(before), Some(after)))
 }
 
 /// Wherever they are in it. The JSON parser has bounded the depth.

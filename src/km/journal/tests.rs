@@ -171,8 +171,11 @@ async fn what_somebody_has_changed_since_is_left_and_named() {
     notes.graph.add_block(made["id"].as_str().unwrap(), "mine").unwrap();
 
     let changed = "somebody has changed it since";
-    let left =
-        [("made", "there are blocks under it that have to stay"), ("b1", changed), ("second", changed)];
+    let left = [
+        ("made", "there are blocks or comments under it that have to stay"),
+        ("b1", changed),
+        ("second", changed),
+    ];
     for _ in 0..2 {
         assert_eq!(notes.left_by_undo().await, left.map(|(text, why)| (text.into(), why.into())));
         let page = notes.as_user(json!({"type": "get-subtree", "rootId": page}));
@@ -193,6 +196,38 @@ async fn the_rows_of_a_deleted_blocks_properties_come_back_with_it() {
     assert!(!notes.journal.read().unwrap()[0].change.property_rows.is_empty());
     notes.undo().await;
     assert_eq!(live(), before);
+}
+
+#[tokio::test]
+async fn what_the_owner_has_deleted_or_commented_on_since_stays_so() {
+    let notes = Notes::open(false);
+    notes.call("delete_block", json!({"id": notes.ids[4]})).await;
+    let made = notes.call("create_block", json!({"parentId": notes.ids[0], "content": "made"})).await;
+    notes.as_user(json!({"type": "restore-block", "id": notes.ids[4]}));
+    notes.as_user(json!({"type": "create-block", "properties": {"annotation:target": made["id"]}}));
+    let before = notes.snapshot();
+    assert_eq!((notes.undo().await.left.len(), notes.snapshot()), (2, before));
+}
+
+#[tokio::test]
+async fn a_restore_that_was_cut_off_goes_on_and_leaves_out_a_reminder() {
+    let notes = Notes::open(false);
+    let before = notes.snapshot();
+    let note = json!({"agent:reply": true, "agent:subtreeKey": "schedule:x"});
+    let note = notes.as_user(
+        json!({"type": "create-block", "parentId": notes.ids[4], "content": "⏰", "properties": note}),
+    );
+    notes.graph.add_block(note["id"].as_str().unwrap(), "under it").unwrap();
+    notes.call("delete_block", json!({"id": notes.ids[2]})).await;
+
+    let deep = notes.ids[6].clone();
+    let held = notes.graph.hold(move |command| command["type"] == "restore-block" && command["id"] == deep);
+    let _never_sent = tokio::select! {
+        _ = notes.undo() => panic!("the tab has answered"),
+        command = tokio::task::spawn_blocking(move || held.recv().unwrap()) => command.unwrap(),
+    };
+    let reason = "it is a reminder, which would start a run; ask for it again";
+    assert_eq!((notes.left_by_undo().await, notes.snapshot()), (vec![("⏰".into(), reason.into())], before));
 }
 
 #[tokio::test]

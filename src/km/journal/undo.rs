@@ -3,10 +3,13 @@
 //! Each step looks at its block before it writes, and is marked in the journal afterwards. So an undo that was
 //! interrupted goes on where it stopped, and a second one does nothing.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use super::block::{self, Block};
 use super::{BlockState, Change, Journal, JournalError, Op, Record, Stage, property_rows};
+use crate::core::SCHEDULE_KEY;
 use crate::km::bridge::{Author, BridgeError, Client};
 
 /// What has come of it so far.
@@ -30,11 +33,15 @@ pub struct Left {
 enum Failure {
     #[error(transparent)]
     Bridge(#[from] BridgeError),
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    #[error("it is a reminder, which would start a run; ask for it again")]
+    Reminder,
     #[error("somebody has changed it since")]
     Changed,
     #[error("somebody has deleted it since")]
     Deleted,
-    #[error("there are blocks under it that have to stay")]
+    #[error("there are blocks or comments under it that have to stay")]
     HasChildren,
     #[error("the block that it was under is gone")]
     NoParent,
@@ -50,7 +57,7 @@ impl Undo {
         journal: &Journal,
         records: &[Record],
     ) -> Result<(), JournalError> {
-        for Record { id, stage, change } in records.iter().rev() {
+        for record @ Record { id, stage, change } in records.iter().rev() {
             if *stage == Stage::Undone {
                 self.undone_earlier += 1;
                 continue;
@@ -59,39 +66,103 @@ impl Undo {
             if change.block.is_some() && self.left.iter().any(|left| left.block == change.block) {
                 continue;
             }
-            match revert(client, change).await {
+            match self.revert(client, journal, record).await {
                 Ok(()) => {
                     journal.append(id, Stage::Undone, None).await?;
                     self.undone += 1;
                 }
                 Err(Failure::Bridge(error)) if !error.would_recur() => return Err(error.into()),
+                Err(Failure::Journal(error)) => return Err(error),
                 Err(failure) => {
-                    let state = change.after.as_ref().or(change.before.as_ref());
-                    let content = state.map(|state| state.content.clone()).unwrap_or_default();
-                    self.left.push(Left {
-                        block: change.block.clone(),
-                        content,
-                        reason: failure.to_string(),
-                    });
+                    self.leave(
+                        change.block.as_deref(),
+                        change.after.as_ref().or(change.before.as_ref()),
+                        &failure,
+                    );
                 }
+            }
+        }
+        Ok(())
+    }
+
+    fn leave(&mut self, block: Option<&str>, state: Option<&BlockState>, why: &Failure) {
+        let content = state.map(|state| state.content.clone()).unwrap_or_default();
+        self.left.push(Left { block: block.map(Into::into), content, reason: why.to_string() });
+    }
+
+    async fn revert(&mut self, client: &Client, journal: &Journal, record: &Record) -> Result<(), Failure> {
+        let Record { stage, change, .. } = record;
+        let id = change.block.as_deref().ok_or(Failure::NoId)?;
+        match (&change.before, &change.after, block::live(client, id).await?) {
+            (None, Some(after), Some(now)) => remove(client, &now, after).await,
+            (None, ..) => Ok(()),
+            (Some(before), None, None) if is_reminder(before) => Err(Failure::Reminder),
+            (Some(before), None, None) => {
+                require_parent(client, before).await?;
+                journal.append(&record.id, Stage::Restoring, None).await?;
+                self.bring_back(client, id, before, change).await
+            }
+            (Some(before), None, Some(_)) if *stage == Stage::Restoring => {
+                self.bring_back(client, id, before, change).await
+            }
+            // Somebody else has restored it, so what is missing under it now is their choice.
+            (Some(before), None, Some(now)) => {
+                let is_whole = block::descendants(client, id).await?.len() >= change.descendants.len();
+                if is_whole && !now.state.has_changed_since(before) { Ok(()) } else { Err(Failure::Changed) }
+            }
+            (Some(_), Some(_), None) => Err(Failure::Deleted),
+            (Some(before), Some(after), Some(now)) if change.op == Op::Move => {
+                move_back(client, &now, before, after).await
+            }
+            (Some(before), Some(after), Some(now)) => rewrite(client, now, before, after).await,
+        }
+    }
+
+    /// The app restores one block at a time.
+    async fn bring_back(
+        &mut self,
+        client: &Client,
+        id: &str,
+        before: &BlockState,
+        Change { descendants, property_rows, .. }: &Change,
+    ) -> Result<(), Failure> {
+        let descendants = descendants.iter().map(|(id, state)| (id.as_str(), state));
+        let mut passed_over = HashSet::new();
+        for (id, state) in std::iter::once((id, before)).chain(descendants) {
+            if is_reminder(state) {
+                self.leave(Some(id), Some(state), &Failure::Reminder);
+            }
+            if is_reminder(state)
+                || state.parent.as_deref().is_some_and(|parent| passed_over.contains(parent))
+            {
+                passed_over.insert(id);
+                continue;
+            }
+            let Some(now) = block::any(client, id).await? else { continue };
+            if now.is_deleted {
+                restore(client, id).await?;
+            }
+            // It keeps its order key, but its siblings may have got new ones.
+            if now.state.parent == state.parent && now.state.previous != state.previous {
+                put_in_place(client, id, state).await?;
+            }
+        }
+        for rows in property_rows {
+            for id in property_rows::missing(client, rows).await? {
+                restore(client, &id).await?;
             }
         }
         Ok(())
     }
 }
 
-async fn revert(client: &Client, change: &Change) -> Result<(), Failure> {
-    let id = change.block.as_deref().ok_or(Failure::NoId)?;
-    match (&change.before, &change.after, block::live(client, id).await?) {
-        (None, Some(after), Some(now)) => remove(client, &now, after).await,
-        (None, ..) => Ok(()),
-        (Some(before), None, now) => bring_back(client, id, now, before, change).await,
-        (Some(_), Some(_), None) => Err(Failure::Deleted),
-        (Some(before), Some(after), Some(now)) if change.op == Op::Move => {
-            move_back(client, &now, before, after).await
-        }
-        (Some(before), Some(after), Some(now)) => rewrite(client, now, before, after).await,
-    }
+fn is_reminder(state: &BlockState) -> bool {
+    let key = state.properties.get("agent:subtreeKey").and_then(Value::as_str);
+    key.is_some_and(|key| key.starts_with(SCHEDULE_KEY)) && state.properties.contains_key("agent:reply")
+}
+
+async fn restore(client: &Client, id: &str) -> Result<(), Failure> {
+    write(client, json!({"type": "restore-block", "id": id})).await
 }
 
 async fn remove(client: &Client, now: &Block, after: &BlockState) -> Result<(), Failure> {
@@ -154,38 +225,6 @@ async fn move_back(
     }
     require_parent(client, before).await?;
     put_in_place(client, id, before).await
-}
-
-/// The app restores one block at a time.
-async fn bring_back(
-    client: &Client,
-    id: &str,
-    now: Option<Block>,
-    before: &BlockState,
-    Change { descendants, property_rows, .. }: &Change,
-) -> Result<(), Failure> {
-    match now {
-        Some(now) if now.state.has_changed_since(before) => return Err(Failure::Changed),
-        Some(_) => {}
-        None => require_parent(client, before).await?,
-    }
-    let descendants = descendants.iter().map(|(id, state)| (id.as_str(), state));
-    for (id, state) in std::iter::once((id, before)).chain(descendants) {
-        let Some(now) = block::any(client, id).await? else { continue };
-        if now.is_deleted {
-            write(client, json!({"type": "restore-block", "id": id})).await?;
-        }
-        // It keeps its order key, but its siblings may have got new ones.
-        if now.state.parent == state.parent && now.state.previous != state.previous {
-            put_in_place(client, id, state).await?;
-        }
-    }
-    for rows in property_rows {
-        for id in property_rows::missing(client, rows).await? {
-            write(client, json!({"type": "restore-block", "id": id})).await?;
-        }
-    }
-    Ok(())
 }
 
 async fn require_parent(client: &Client, state: &BlockState) -> Result<(), Failure> {

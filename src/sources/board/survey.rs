@@ -154,6 +154,7 @@ impl<'a> WatchedBoard<'a> {
         let requested = |pinned: Option<&str>| {
             Presence::Requested(Request {
                 foreign: Vec::new(),
+                follow_ups: Vec::new(),
                 watcher: self.watcher.name.clone(),
                 thread: id.clone(),
                 written_at: seen.issue.created_at,

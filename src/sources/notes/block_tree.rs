@@ -170,6 +170,7 @@ impl BlockTree {
                 runners: runners.unwrap_or_default(),
                 condition: None,
                 foreign: self.foreign_texts(target.allow_from()),
+                follow_ups: target.allow_from().map(|_| self.follow_ups()).unwrap_or_default(),
             })
         });
         let lacks_reply = !self.oversize

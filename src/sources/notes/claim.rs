@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::block_tree::BlockTree;
 use super::draft::{self, Draft};
-use super::oversight::authors;
 use super::properties::Properties;
 use super::target::writes_replies;
 use super::writes::Outcome;
@@ -66,13 +65,12 @@ impl Mentions {
         Ok(match self.read_trees(client, &targets, &[task.id.to_string()]).await {
             Ok(mut trees) => trees
                 .remove(task.id.as_str())
-                .map_or(WriteResult::NoTarget, |after| self.read_back(task, tree, after)),
+                .map_or(WriteResult::NoTarget, |tree| self.read_back(task, tree)),
             Err(error) => WriteResult::Unknown(error.to_string()),
         })
     }
 
-    fn read_back(&self, task: &Task, claimed: &BlockTree, mut tree: BlockTree) -> WriteResult {
-        authors::note_lost_editor(claimed, &mut tree);
+    fn read_back(&self, task: &Task, mut tree: BlockTree) -> WriteResult {
         let properties = &mut Arc::make_mut(&mut tree.root).properties;
         if properties.text("agent:watcher") != task.watcher {
             // Somebody else's claim, whichever stamp it left.

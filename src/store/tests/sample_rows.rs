@@ -117,7 +117,7 @@ pub fn of_format_1() -> Vec<Row> {
             ask: Ask {
                 cancelled_at: None,
                 command: None,
-                foreign: None,
+                authors: None,
                 title: None,
                 order: Wall(15),
                 digest: 16,
@@ -261,8 +261,10 @@ pub fn latest() -> Vec<Row> {
                 let ask =
                     Ask { cancelled_at: Some(Wall(36)), title: Some("plan".into()), ..task.ask.clone() };
                 added.extend(Verb::ALL.map(|verb| {
-                    let foreign = Some(vec![(ForeignText { user: "eve".into(), digest: 43 }, true)]);
-                    let ask = Ask { command: Some(verb), foreign, ..ask.clone() };
+                    let text = |digest| vec![ForeignText { user: "eve".into(), digest, is_root: true }];
+                    let authors =
+                        Some(Authors { refused: text(43), accepted: text(45), accepts_next: false });
+                    let ask = Ask { command: Some(verb), authors, ..ask.clone() };
                     Row::Task(Box::new(Task { id: verb.name().into(), ask, ..*task.clone() }))
                 }));
                 added.push(Row::Task(Box::new(Task {

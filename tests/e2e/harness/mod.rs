@@ -22,7 +22,7 @@ pub use notes::Notes;
 pub use panel::Panel;
 pub use ports::vacant_port;
 pub use process::{Process, is_alive};
-pub use tools::{ask_server, tool_call};
+pub use tools::{PendingCall, ask_server, tool_call};
 pub use world::{World, mentions, merged};
 
 /// Only a failing test waits this long. It is well over the default `quietMs`, which some tests sit out, and

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{add_as, command, edit_as};
-use crate::harness::{Script, World, mentions};
+use crate::harness::{Script, World, mentions, wait_until};
 
 fn allow(world: &World, users: Value) {
     world.configure(json!({"watchers": [mentions(json!({"allowFrom": users}))]}));
@@ -51,15 +51,18 @@ fn our_own_write_does_not_hide_who_edited_a_running_request() {
     allow(&world, json!(["me"]));
     world.agents.plan([Script::start().gate("go").answer("Done.")]);
     let _daemon = world.start();
-    let request = notes.mention("something cheap");
+    let above = notes.add_with(&notes.page, "[[claude]] earlier", json!({"agent:status": "done"}));
+    let request = notes.add(&above, "[[claude]] something cheap");
     world.agents.run(0);
     edit_as(notes, "eve", &request, "[[claude]] something dear");
     world.agents.open("go");
     notes.reach(&request, "done");
     assert_eq!(notes.subtree(&request)[0]["updatedBy"], "ada");
 
-    notes.set(&request, json!({"agent:status": ""}));
-    assert!(world.wait_at_gate(&request, "not-allowed").contains("eve"));
+    for id in [&above, &request] {
+        notes.set(id, json!({"agent:status": ""}));
+        assert!(world.wait_at_gate(id, "not-allowed").contains("eve"));
+    }
     assert_eq!(world.runs_after_a_sweep(), 1);
 }
 
@@ -76,4 +79,49 @@ fn a_row_task_is_checked_and_a_batch_cannot_be() {
     world.notes.reach(&world.notes.add(&world.notes.page, "file this"), "done");
     world.wait_at_gate(&of_eve, "not-allowed");
     assert_eq!((world.agents.count(), world.notes.properties(&of_eve)), (1, json!({})));
+    world.configure(json!({"watchers": [watcher(true), mentions(json!({}))]}));
+    world.status_when("both watchers", |status| status["watchers"][1].is_object());
+    assert_eq!(command(&world, &of_eve, "/retry"), "");
+    world.notes.reach(&of_eve, "done");
+}
+
+#[test]
+fn a_list_without_the_owner_still_lets_the_others_ask() {
+    let world = World::new();
+    allow(&world, json!(["bob"]));
+    world.start().kill();
+    let [of_bob, own] = ["bob", "ada"].map(|user| request_of(&world, user));
+    let _daemon = world.start();
+    world.notes.reach(&of_bob, "done");
+    world.wait_at_gate(&own, "not-allowed");
+    world.notes.set(&of_bob, json!({"agent:status": ""}));
+    world.agents.run(1);
+}
+
+#[test]
+fn a_strangers_block_holds_a_request_while_it_is_there_however_it_is_dressed() {
+    let world = World::new();
+    let notes = &world.notes;
+    allow(&world, json!(["me"]));
+    let _daemon = world.start();
+    world.order(&["pause", "--all"]);
+    let request = notes.mention("something cheap");
+    for (text, properties) in
+        [("also this [[claude]] /stop", json!({})), ("and this", json!({"agent:reply": true}))]
+    {
+        world.wait_at_gate(&request, "paused");
+        notes.reach(&request, "queued");
+        let of_eve = add_as(notes, "eve", &request, text);
+        notes.set(&of_eve, properties);
+        wait_until("the true reason", || {
+            notes.properties(&request)["agent:activity"].as_str().unwrap().contains("eve")
+        });
+        notes.delete(&of_eve);
+    }
+    world.order(&["resume", "--all"]);
+    notes.reach(&request, "done");
+
+    add_as(notes, "eve", &request, "thanks!");
+    assert_eq!(command(&world, &request, "/retry"), "");
+    world.agents.run(1);
 }

@@ -174,4 +174,23 @@ fn a_run_with_no_journal_is_not_said_to_have_changed_nothing() {
     assert_eq!(command(&it.world, &it.request, "/undo"), "no run above it has changed the notes");
     std::fs::remove_file(it.world.run_folder(&it.request).join("journal.jsonl")).unwrap();
     assert!(it.world.order(&["undo", &it.request]).contains("what it changed is unknown"));
+    assert!(command(&it.world, &it.request, "/undo").contains("what it changed is unknown"));
+}
+
+#[test]
+fn undo_reaches_past_a_follow_up_only_if_it_is_not_under_its_reply_and_says_so() {
+    let (_daemon, it) = tidying(answers(), json!({}));
+    let (world, notes) = (&it.world, &it.world.notes);
+    it.edit();
+    it.finish("done");
+    world.agents.open("again");
+    let follow_up = notes.add(&it.request, "[[claude]] thanks");
+    notes.reach(&follow_up, "done");
+    let reply = notes.reply_blocks(&follow_up).remove(0);
+    assert_eq!(
+        command(world, reply["id"].as_str().unwrap(), "/undo"),
+        "No change to the notes is on record."
+    );
+    assert_eq!(command(world, &follow_up, "/undo"), "");
+    assert_eq!(texts(notes, &follow_up).pop().unwrap(), format!("For (({})): Undid 4 changes.", it.request));
 }

@@ -80,6 +80,8 @@ impl Machine {
             // The claim is the same each time, and begins by reading what is there.
             WriteResult::Unknown(_) => return,
             WriteResult::Applied | WriteResult::Finished if !self.is_recalled(task) => {
+                // The claim has read the text, and found nothing new to accept.
+                task.ask.authors.iter_mut().for_each(|authors| authors.accepts_next = false);
                 Event::Claimed { is_ambient: run.as_ref().is_none_or(|run| run.executor.is_none()) }
             }
             WriteResult::Refused(cause) => {

@@ -12,17 +12,23 @@ use crate::sources::notes::reads::{Block, Link};
 use crate::sources::notes::target::Target;
 use crate::sources::notes::{Backlinks, Mentions};
 
-/// If that is all of the block's text after its link.
-pub fn verb_in(block: &Block) -> Option<Verb> {
+/// The verb and the text before the link, if the verb is all of the block's text after its link.
+fn parse(block: &Block) -> Option<(Verb, &str)> {
     let text = trim(&block.content);
-    let (verb, before) =
+    let (verb, rest) =
         Verb::ALL.into_iter().find_map(|verb| Some((verb, text.strip_suffix(verb.name())?)))?;
-    let is_last = |Link { written_as, .. }: &Link| {
-        [format!("[[{written_as}]]"), format!("(({written_as}))")]
-            .iter()
-            .any(|link| trim(before).ends_with(link))
-    };
-    block.links.iter().any(is_last).then_some(verb)
+    let mut links = (block.links.iter())
+        .flat_map(|Link { written_as, .. }| [format!("[[{written_as}]]"), format!("(({written_as}))")]);
+    Some((verb, links.find_map(|link| trim(rest).strip_suffix(&link))?))
+}
+
+pub fn verb_in(block: &Block) -> Option<Verb> {
+    parse(block).map(|(verb, _)| verb)
+}
+
+/// It has no other words, so it cannot tell an agent anything.
+pub fn is_bare_command(block: &Block) -> bool {
+    parse(block).is_some_and(|(_, before)| before.is_empty())
 }
 
 impl BlockTree {
@@ -33,13 +39,14 @@ impl BlockTree {
         }
         // Any write of ours has named the owner as its last editor. Retry names whoever pressed it.
         let is_marked = properties.time("agent:updated-at").is_some() && properties.retried_at().is_none();
-        let refusal = match self.root.authors().find(|user| !self.is_owner(user)) {
+        let refusal = match self.root.authors().into_iter().find(|user| !self.is_owner(user)) {
             Some(_) => Some("only the owner can give commands"),
             None => is_marked.then_some("this block has been a request; write the command in a new one"),
         };
         let question = self.ancestors().find_map(|block| {
             block.properties.text("agent:subtreeKey").strip_prefix(APPROVAL_NOTE_KEY)?.parse().ok()
         });
+        let above = self.ancestors().filter(|block| verb_in(block).is_none());
         Presence::Command(Command {
             verb,
             watcher: target.watcher.name.clone(),
@@ -47,7 +54,8 @@ impl BlockTree {
             written_at: *edited_at,
             quiet_in: wait.quiet_in,
             editing_for: wait.editing_for,
-            above: self.tasks_above(targets).collect(),
+            above: above.map(|block| block.id.as_str().into()).collect(),
+            nearest_task: self.tasks_above(targets).next(),
             question,
             refusal: refusal.map(Into::into),
         })

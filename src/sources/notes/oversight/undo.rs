@@ -6,18 +6,20 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::changes::{self, Work, unreadable};
 use super::{link, preview, wire};
-use crate::core::{Cursor, Input, Machine, RunId, Task, TaskId, WriteResult};
+use crate::core::{Cursor, Input, Machine, RunId, Task, TaskId, Wall, WriteResult};
 use crate::km::bridge::{BridgeError, Client};
 use crate::km::journal::{JournalError, Left, Op, Undo};
 use crate::km::mcp::link_detector;
 use crate::run::spool::Probe;
 use crate::sources::notes::block_tree::BlockTree;
+use crate::sources::notes::target::Target;
 use crate::sources::notes::writes::Outcome;
-use crate::sources::notes::{Backlinks, Mentions, Properties};
+use crate::sources::notes::{Mentions, Properties};
 use crate::sources::reply::Reply;
 use crate::util::text::counted;
 
 const STILL_RUNNING: &str = "its run has not ended; stop it first";
+const NO_CHANGE: &str = "No change to the notes is on record.";
 const MAX_NAMED_IN_NOTES: usize = 50;
 
 impl Mentions {
@@ -53,17 +55,19 @@ impl Mentions {
         else {
             return Ok(WriteResult::NoTarget);
         };
-        for task in tree.tasks_above(&targets) {
-            let work = match self.work_of(&task, run_of_reply(&tree, &task)).await {
+        for (nearer, task) in tree.tasks_above(&targets).enumerate() {
+            let run = run_of_reply(&tree, &task);
+            let work = match self.work_of(&task, run).await {
                 Ok(work) => work,
                 Err(cause) => return Ok(WriteResult::Refused(unreadable(cause))),
             };
-            // It may yet change something, and an older task's changes are surely not meant.
-            if self.is_at_work(&task).await {
-                return Ok(WriteResult::Refused(STILL_RUNNING.into()));
-            }
-            if work.is_empty() {
-                continue;
+            // In each of these cases, an older task's changes are surely not meant.
+            match (work.is_empty(), work.caveat()) {
+                _ if self.is_at_work(&task).await => return Ok(WriteResult::Refused(STILL_RUNNING.into())),
+                (true, Some(caveat)) => return Ok(WriteResult::Refused(format!("{NO_CHANGE} {caveat}"))),
+                (true, None) if run.is_some() => return Ok(WriteResult::Refused(NO_CHANGE.into())),
+                (true, None) => continue,
+                (false, _) => {}
             }
             let undo = match self.take_back(client, &task, &work).await {
                 Err(JournalError::Bridge(error)) => return Err(error),
@@ -73,7 +77,8 @@ impl Mentions {
             let name = |left: &Left| {
                 left.block.as_deref().map_or_else(|| format!("“{}”", preview(&left.content)), link)
             };
-            let text = report(&undo, &work, name, MAX_NAMED_IN_NOTES).join("\n\n");
+            let about = if nearer > 0 { format!("For {}: ", link(task.as_str())) } else { String::new() };
+            let text = about + &report(&undo, &work, name, MAX_NAMED_IN_NOTES).join("\n\n");
             return self.deliver(client, command, key, &Reply { text, split: false }, true).await;
         }
         Ok(WriteResult::Refused("no run above it has changed the notes".into()))
@@ -96,7 +101,7 @@ impl Mentions {
         let _turn = self.undoing.lock().await;
         // Another undo may have gone first.
         let work = self.work_of(task, work.runs.last().map(|(run, _)| *run)).await?;
-        self.pass_over_mentions(client, &work).await?;
+        self.pass_over_requests(client, &work).await?;
         let mut undo = Undo::default();
         for (run, records) in work.runs.iter().rev() {
             undo.take_back(client, &self.context.spool.folder(*run).journal(), records).await?;
@@ -104,8 +109,8 @@ impl Mentions {
         Ok(undo)
     }
 
-    /// A restored block has a new edit time, so an unanswered mention would come back as a request.
-    async fn pass_over_mentions(&self, client: &Client, work: &Work) -> Result<(), BridgeError> {
+    /// A restored block has a new edit time, so an unanswered request would look new.
+    async fn pass_over_requests(&self, client: &Client, work: &Work) -> Result<(), BridgeError> {
         let deletes = Vec::from_iter(work.changes().filter(|change| change.op == Op::Delete));
         if deletes.is_empty() {
             return Ok(());
@@ -115,15 +120,18 @@ impl Mentions {
             link_detector(client, &Vec::from_iter(config.trigger_pages().map(str::to_owned))).await?;
         let roots = deletes.iter().filter_map(|change| change.block.as_ref().zip(change.before.as_ref()));
         let under = deletes.iter().flat_map(|change| &change.descendants).map(|(id, state)| (id, state));
-        let mut seen = Vec::new();
-        for (id, state) in
-            roots.chain(under).filter(|(_, state)| is_mention(&state.content, &state.properties))
-        {
+        let (mut seen, targets) = (Vec::new(), Target::all(&config, |_| Some(Wall::default())));
+        for (id, state) in roots.chain(under) {
             let properties = Properties(state.properties.clone());
-            if properties.is_pending() && !properties.is_reply() {
+            // A row's task and a scheduled one have no link.
+            let is_request = properties.status().is_open() || is_mention(&state.content, &state.properties);
+            if is_request && properties.is_pending() && !properties.is_reply() {
                 let item = fingerprint(id, &state.content, &properties);
-                let watchers = config.watchers_of::<Backlinks>().map(|(watcher, _)| watcher.name.clone());
-                seen.extend(watchers.map(|watcher| Cursor { watcher, id: item.clone() }));
+                seen.extend(
+                    targets
+                        .iter()
+                        .map(|target| Cursor { watcher: target.watcher.name.clone(), id: item.clone() }),
+                );
             }
         }
         self.context.scheduler.tell(Input::Seen(seen));
@@ -166,7 +174,7 @@ fn run_of_reply(tree: &BlockTree, task: &TaskId) -> Option<RunId> {
 fn report(undo: &Undo, work: &Work, name: impl Fn(&Left) -> String, max_named: usize) -> Vec<String> {
     let total = work.changes().count() as u32;
     let mut lines = vec![match undo.undone + undo.undone_earlier {
-        _ if total == 0 => "No change to the notes is on record.".to_owned(),
+        _ if total == 0 => NO_CHANGE.to_owned(),
         undone if undone == total && undo.undone == 0 => "All of it has been undone already.".to_owned(),
         undone if undone == total => format!("Undid {}.", counted(total, "change")),
         undone => format!("Undid {undone} of {}.", counted(total, "change")),

@@ -6,7 +6,7 @@ use similar::{ChangeTag, TextDiff};
 
 use super::words::{plain, word};
 use super::{Setup, output};
-use crate::daemon::api::wire::{Change, ChangedBlock, Changes};
+use crate::daemon::api::wire::{Change, ChangedBlock, Changes, NO_CHANGE};
 use crate::km::journal::{Op, Stage};
 use crate::util::style::{BAD, FAINT, GOOD, PLAIN, STRONG, paint};
 use crate::util::text::escaped;
@@ -25,7 +25,7 @@ pub struct Args {
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
     let Changes { changes, caveat } = setup.daemon()?.changes(args.id)?;
     Ok(output::answer(&changes, args.json, |changes| {
-        let none = changes.is_empty().then(|| "No change to the notes is on record.\n".to_owned());
+        let none = changes.is_empty().then(|| format!("{NO_CHANGE}\n"));
         Vec::from_iter(changes.iter().map(diff).chain(none).chain(caveat.map(|caveat| caveat + "\n")))
             .join("\n")
     })?)

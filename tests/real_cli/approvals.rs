@@ -6,18 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::wait_for;
+use crate::harness::merged;
 use crate::stage::Stage;
-
-/// Waits for the question that holds this text, and gives its note's id.
-#[track_caller]
-fn question(stage: &Stage, request: &str, text: &str) -> String {
-    let asks = |block: &Value| {
-        block["content"].as_str().is_some_and(|note| note.starts_with('✋') && note.contains(text))
-    };
-    let note = wait_for(text, || stage.world.notes.reply_blocks(request).into_iter().find(asks));
-    note["id"].as_str().unwrap().to_owned()
-}
 
 fn bash(command: &str) -> Value {
     json!({"tool": "Bash", "input": {"command": command}})
@@ -33,11 +23,11 @@ fn claude_waits_over_two_minutes_for_a_yes_and_does_not_run_what_is_denied() {
     stage.script(json!([bash("touch approved"), bash("touch denied"), {"text": "Half of it is done."}]));
     let request = notes.mention("make two files");
 
-    let first = question(&stage, &request, "touch approved");
+    let first = notes.note(&request, "✋", "touch approved");
     sleep(Duration::from_secs(125));
     assert!(!world.path("approved").exists());
     notes.add(&first, "[[claude]] /approve");
-    notes.add(&question(&stage, &request, "touch denied"), "[[claude]] /deny");
+    notes.add(&notes.note(&request, "✋", "touch denied"), "[[claude]] /deny");
     notes.reach(&request, "done");
     assert!(world.path("approved").exists() && !world.path("denied").exists());
     assert_eq!(notes.replies(&request).last().unwrap(), "Half of it is done.");
@@ -56,7 +46,7 @@ fn claude_asks_about_what_is_listed_and_nothing_else() {
     fs::write(world.path("secret.md"), "hunter2").unwrap();
     let (kept, file) = (notes.add(&notes.page, "keep me"), |tool, name| {
         let content = if tool == "Write" { json!({"content": "x"}) } else { json!({}) };
-        json!({"tool": tool, "input": crate::harness::merged(json!({"file_path": world.path(name)}), content)})
+        json!({"tool": tool, "input": merged(json!({"file_path": world.path(name)}), content)})
     });
     stage.script(json!([
         file("Read", "docs/open.md"), file("Read", "secret.md"), file("Write", "free.txt"), file("Write", "prod.env"),
@@ -64,7 +54,7 @@ fn claude_asks_about_what_is_listed_and_nothing_else() {
     ]));
     let request = notes.mention("go");
     for text in ["prod.env", "cat secret.md", &kept] {
-        notes.add(&question(&stage, &request, text), "[[claude]] /deny");
+        notes.add(&notes.note(&request, "✋", text), "[[claude]] /deny");
     }
     notes.reach(&request, "done");
     assert!(stage.sent().contains("for all to read") && !stage.sent().contains("hunter2"));

@@ -6,7 +6,7 @@ import { usageCard, usageOn } from './usage.js'
 
 const RUNS_AT_FIRST = 10
 // A retry passes these gates, and no others.
-const RETRY_PASSES = new Set(['paused', 'wake-budget', 'runner-cooldown', 'typing', 'debounce', 'peer-share'])
+const RETRY_PASSES = new Set(['paused', 'wake-budget', 'runner-cooldown', 'typing', 'debounce', 'peer-share', 'not-allowed'])
 
 export function page({ overview, trouble, titles, showsAllRuns }) {
   const status = overview?.status

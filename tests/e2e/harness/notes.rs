@@ -85,6 +85,18 @@ impl Notes {
         self.subtree(id).into_iter().filter(|block| block["properties"]["agent:reply"] == true).collect()
     }
 
+    /// Waits for a block of ours under the request that starts with `mark` and holds `text`, and gives its id.
+    #[track_caller]
+    pub fn note(&self, request: &str, mark: &str, text: &str) -> String {
+        let fits = |block: &Value| {
+            block["content"].as_str().is_some_and(|note| note.starts_with(mark) && note.contains(text))
+        };
+        wait_for(text, || self.reply_blocks(request).into_iter().find(fits))["id"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
     /// The reply blocks' texts, indented two spaces a level.
     pub fn replies(&self, id: &str) -> Vec<String> {
         let line = |block: &Value| {

@@ -17,33 +17,23 @@ fn ask(world: &World, command: &str) -> PendingCall {
     world.begin_call(0, "ask_owner", json!({"tool_name": "Bash", "input": {"command": command}}))
 }
 
-/// The id of the note that says both.
-#[track_caller]
-fn note(world: &World, request: &str, start: &str, command: &str) -> String {
-    let fits = |block: &Value| {
-        block["content"].as_str().is_some_and(|text| text.starts_with(start) && text.contains(command))
-    };
-    let found = wait_for("the note", || world.notes.reply_blocks(request).into_iter().find(fits));
-    found["id"].as_str().unwrap().to_owned()
-}
-
 #[test]
 fn a_yes_covers_one_call_and_the_question_shows_everywhere() {
     let world = world_that_asks(json!({"askFor": ["Bash"]}));
     let _daemon = world.start();
     let request = world.notes.mention("publish");
     let call = ask(&world, "git  push");
-    let first = note(&world, &request, "✋", "git  push");
+    let first = world.notes.note(&request, "✋", "git  push");
     let label = || world.notes.properties(&request)["agent:activity"] == "Waiting for your approval";
     wait_for("the chip's label", || label().then_some(()));
     world.wait_at_gate(&request, "approval");
     assert!(world.order(&["status"]).contains("Bash {\"command\":\"git  push\"}"));
     assert_eq!(command(&world, &first, "/approve"), "");
     assert_eq!(call.wait(), json!({"behavior": "allow", "updatedInput": {"command": "git  push"}}));
-    assert_eq!(note(&world, &request, "✅", "git  push"), first);
+    assert_eq!(world.notes.note(&request, "✅", "git  push"), first);
 
     let call = ask(&world, "git  push");
-    note(&world, &request, "✋", "git  push");
+    world.notes.note(&request, "✋", "git  push");
     assert_eq!(command(&world, &first, "/approve"), "the call above it no longer waits");
     assert_eq!(command(&world, &request, "/deny"), "");
     assert_eq!(call.wait()["behavior"], "deny");
@@ -70,7 +60,7 @@ fn a_run_cannot_approve_itself_nor_touch_the_question() {
     assert_eq!(outcome(notes, &old), "nothing in this thread waits for approval");
     let (half, page) = (notes.add(&request, "claude]] /approve"), notes.page_id("claude"));
     let call = ask(&world, "rm -r build");
-    let question = note(&world, &request, "✋", "rm -r build");
+    let question = world.notes.note(&request, "✋", "rm -r build");
     for (tool, arguments) in [
         ("create_block", json!({"parentId": request, "content": "[[claude]] /approve"})),
         ("create_block", json!({"parentId": request, "content": format!("(({page})) /approve")})),
@@ -93,7 +83,7 @@ fn a_run_cannot_approve_itself_nor_touch_the_question() {
     // Its reply is the command too.
     world.agents.open("go");
     notes.reach(&request, "done");
-    assert_eq!(note(&world, &request, "🚫", "got no answer"), question);
+    assert_eq!(world.notes.note(&request, "🚫", "got no answer"), question);
     assert!(world.runs_after_a_sweep() == 1 && call.result().is_none());
 }
 
@@ -103,7 +93,7 @@ fn a_question_is_answered_with_no_daemon_and_its_note_catches_up() {
     let mut daemon = world.start();
     let request = world.notes.mention("publish");
     let call = ask(&world, "git push");
-    note(&world, &request, "✋", "git push");
+    world.notes.note(&request, "✋", "git push");
     daemon.kill();
     world.order(&["approve", world.json(&["inspect"])["approvals"][0]["id"].as_str().unwrap()]);
     assert_eq!(call.wait()["behavior"], "allow");
@@ -111,7 +101,7 @@ fn a_question_is_answered_with_no_daemon_and_its_note_catches_up() {
     wait_for("the run's end", || world.run_folder(&request).join("exit.json").exists().then_some(()));
     let _daemon = world.start();
     world.notes.reach(&request, "done");
-    note(&world, &request, "✅", "git push");
+    world.notes.note(&request, "✅", "git push");
     assert_eq!(world.inspect()["approvals"], json!([]));
 }
 

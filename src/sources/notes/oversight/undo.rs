@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::changes::{self, Work, unreadable};
-use super::{link, preview, wire};
+use super::wire::{self, NO_CHANGE};
+use super::{link, preview};
 use crate::core::{Cursor, Input, Machine, RunId, Task, TaskId, Wall, WriteResult};
 use crate::km::bridge::{BridgeError, Client};
 use crate::km::journal::{JournalError, Left, Op, Undo};
@@ -19,7 +20,6 @@ use crate::sources::reply::Reply;
 use crate::util::text::counted;
 
 const STILL_RUNNING: &str = "its run has not ended; stop it first";
-const NO_CHANGE: &str = "No change to the notes is on record.";
 const MAX_NAMED_IN_NOTES: usize = 50;
 
 impl Mentions {

@@ -5,6 +5,8 @@ use serde_json::{Map, Value};
 
 use crate::km::journal::{BlockState, Op, Record, Stage};
 
+pub const NO_CHANGE: &str = "No change to the notes is on record.";
+
 #[derive(Serialize, Deserialize)]
 pub struct Changes {
     /// Oldest first.

@@ -31,7 +31,8 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
 
         (E::Commanded(ask, ending), Closed(_)) => (Delivering(delivery(ended(ending))), vec![BeginAsk(ask)]),
         (E::AskedAgain | E::Retry, _) if task.ask.command.is_some() => return Err(Ignored::Command),
-        (E::Refused { cause, .. }, Delivering(_)) if task.ask.command.is_some() => (Marking(delivery(failed(&cause))), vec![]),
+        (E::Refused { cause, .. }, Delivering(_)) if task.ask.command.is_some() =>
+            (Marking(delivery(failed(&cause))), vec![]),
 
         (E::AskedAgain, Waiting(queued) | Held(queued)) => (Waiting(queued), vec![Hurry]),
         (E::AskedAgain, Starting(p)) => (Starting(Process { is_asked_again: true, ..p }), vec![]),
@@ -130,7 +131,8 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
         (E::Undeliverable { .. }, Delivering(delivery)) => (Parked(delivery), vec![NotifyParked]),
         (E::Reclaimed { by }, Parked(d)) => (Closed(ended(Ending::Done)), vec![PassAnswer(by, d.outcome)]),
         (E::Inherited(outcome), Batched { .. } | Closed(_)) => (Delivering(delivery(outcome)), vec![]),
-        (E::Marked, Marking(Delivery { is_asked_again: true, .. })) => (queued(), begin_ask(task, repeated(&task.ask, rules))),
+        (E::Marked, Marking(Delivery { is_asked_again: true, .. })) =>
+            (queued(), begin_ask(task, repeated(&task.ask, rules))),
         (E::Marked, Marking(delivery)) => (Closed(delivery.outcome), vec![]),
 
         // The store was lost, or restored from a backup.

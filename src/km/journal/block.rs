@@ -88,7 +88,8 @@ pub async fn descendants(client: &Client, id: &str) -> Result<Vec<Block>, Bridge
 
 /// Those of the ids that were created no earlier than `since`, parents first.
 pub async fn created_since(client: &Client, ids: &[&str], since: Wall) -> Result<Vec<Block>, BridgeError> {
-    const NEW: &str = "SELECT id FROM blocks WHERE id IN (SELECT value FROM json_each(?)) AND created_at >= ? AND deleted = 0";
+    const NEW: &str = "SELECT id FROM blocks WHERE id IN (SELECT value FROM json_each(?)) \
+        AND created_at >= ? AND deleted = 0";
     let mut blocks = select(client, NEW, &[json!(ids).to_string().into(), json!(since)]).await?;
     let parents =
         HashMap::<_, _>::from_iter(blocks.iter().map(|block| (block.id.clone(), block.state.parent.clone())));

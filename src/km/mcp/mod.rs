@@ -1,4 +1,5 @@
-//! The `km` MCP server: the graph tools, their write guard, the tools that ask the owner, `schedule`, and the channel listener.
+//! The `km` MCP server: the graph tools, their write guard, the tools that ask the owner, `schedule`, and the
+//! channel listener.
 
 mod access;
 mod approval;

@@ -54,7 +54,9 @@ enums! {
 
 structs! {
     Task { id, source, watcher, peer, thread, current, ask, attempts, last_run, runner, stamp, previous }
-    Ask { order, digest, quiet_at, asked_at, priority, shares_run, runners, session, cancelled_at, title, command, authors }
+    Ask {
+        order, digest, quiet_at, asked_at, priority, shares_run, runners, session, cancelled_at, title, command, authors
+    }
     Authors { refused, accepted, accepts_next }
     ForeignText { user, digest, is_root }
     Attempts { count, claims, reply_key, session_is_lost, backoff, cut_off }

@@ -89,12 +89,7 @@ impl Mentions {
         let has_run = move |machine: &Machine| machine.rows().task(&task)?.phase().run();
         let Some(run) = self.context.ask(has_run).await else { return false };
         // With no daemon, the row may be older than the run's end.
-        !self
-            .context
-            .spool
-            .folder(run)
-            .probe()
-            .is_ok_and(|probe| matches!(probe, Probe::Exited | Probe::Lost))
+        !matches!(self.context.spool.folder(run).probe(), Ok(Probe::Exited | Probe::Lost))
     }
 
     async fn take_back(&self, client: &Client, task: &TaskId, work: &Work) -> Result<Undo, JournalError> {

@@ -99,6 +99,13 @@ impl World {
         self.account(id).is_cancelled = !has_no_time && !is_recent && !self.ledger.has_clock_jumped;
     }
 
+    /// Undo or sync has taken away the time of the ask that was cancelled, so a withdrawn request has none again.
+    pub(super) fn record_lost_ask(&mut self, id: &TaskId) {
+        if self.row(id).and_then(Task::ending) == Some(&Ending::Withdrawn) {
+            self.account(id).is_cancelled = false;
+        }
+    }
+
     pub(super) fn record_damage(&mut self) {
         self.record_mail_damage();
         self.ledger.was_damaged = true;

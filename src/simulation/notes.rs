@@ -109,6 +109,7 @@ impl World {
             block.pass_through_value_rows();
         }
         block.edited_at = wall;
+        let has_lost_its_ask = block.properties.asked_at() < before.asked_at();
         if before != block.properties && before.status().is_open() {
             block.history.push(before);
         }
@@ -128,6 +129,9 @@ impl World {
             && self.row(id).is_some_and(is_ahead)
         {
             self.record_ask(id);
+        }
+        if has_lost_its_ask {
+            self.record_lost_ask(id);
         }
         if !self.fault() {
             self.request_sweep(NOTES);

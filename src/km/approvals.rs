@@ -3,7 +3,7 @@
 //! A peer's agent asks and ends its turn. A tool call waits: its asker holds a lock on the file, and looks for a
 //! decision beside it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::core::{CallState, Decision, Question, RunId, TaskId, wall_clock};
 use crate::limits::MAX_SMALL_FILE_BYTES;
 use crate::util::input_file;
-use crate::util::private_file::{self, if_found};
+use crate::util::private_file::{self, acquired, if_found};
 
 const LAPSED: &str = "lapsed";
 
@@ -82,9 +82,9 @@ impl ApprovalFolder {
 
     pub fn state(&self, id: RunId) -> io::Result<CallState> {
         // In this order, since the asker lets go as soon as it has read the decision.
-        let is_held = match if_found(File::open(self.file(id, "json")))?.map(|file| file.try_lock_shared()) {
-            Some(Err(TryLockError::Error(error))) => return Err(error),
-            attempt => matches!(attempt, Some(Err(TryLockError::WouldBlock))),
+        let is_held = match if_found(File::open(self.file(id, "json")))? {
+            Some(file) => !acquired(file.try_lock_shared())?,
+            None => false,
         };
         Ok(match if_found(fs::read(self.file(id, "decision")))? {
             None if is_held => CallState::Waiting,

@@ -228,12 +228,25 @@ impl Machine {
         if !self.is_reachable(&task.source) {
             return None;
         }
+        let question = task.state().awaits_reply().then(|| self.question_job(&task.id)).flatten();
+        let (job, due_at) = match question {
+            Some(job) => (job, Steady::MIN),
+            None => self.job_of_phase(task, live)?,
+        };
+        let due_at = live.trouble.as_ref().map_or(due_at, |(_, retry_at)| due_at.max(*retry_at));
+        let held_until = self.undos.held_until(&task.id).filter(|_| job.is_cosmetic());
+        let due_at = held_until.map_or(due_at, |until| due_at.max(until));
+        if due_at > self.now.steady {
+            self.jobs.timers.insert((due_at, task.id.clone()));
+            return None;
+        }
+        Some(job)
+    }
+
+    fn job_of_phase(&self, task: &Task, live: &Live) -> Option<(Job, Steady)> {
         let shows_status = self.policy.watcher(&task.watcher).is_none_or(|policy| policy.shows_status);
         let label = || live.show(Status::Queued, live.label.as_ref()?);
-        let is_served = task.state().has_process() || task.state() == State::Delivering;
-        let question = is_served.then(|| self.question_job(&task.id)).flatten();
-        let (job, due_at) = match task.phase() {
-            _ if question.is_some() => (question?, Steady::MIN),
+        Some(match task.phase() {
             Phase::Claiming(run) => (self.claim_for(task, *run), Steady::MIN),
             Phase::Handing(run) => (Job::Hand { run: *run }, Steady::MIN),
             Phase::Delivering(_) => (Job::Reply { key: task.attempts.reply_key? }, Steady::MIN),
@@ -253,15 +266,7 @@ impl Machine {
                 show.into_iter().chain(stream).min_by_key(|(_, due_at)| *due_at)?
             }
             Phase::Stopping(_) | Phase::Handed { .. } | Phase::Parked(_) | Phase::Closed(_) => return None,
-        };
-        let due_at = live.trouble.as_ref().map_or(due_at, |(_, retry_at)| due_at.max(*retry_at));
-        let held_until = self.undos.held_until(&task.id).filter(|_| job.is_cosmetic());
-        let due_at = held_until.map_or(due_at, |until| due_at.max(until));
-        if due_at > self.now.steady {
-            self.jobs.timers.insert((due_at, task.id.clone()));
-            return None;
-        }
-        Some(job)
+        })
     }
 
     fn claim_for(&self, task: &Task, run: RunId) -> Job {

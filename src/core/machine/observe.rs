@@ -81,9 +81,11 @@ impl Machine {
         if task.state() == State::Closed {
             return self.observe_closed(task, observation);
         }
-        observation.request().into_iter().for_each(|request| self.note_authors(&mut task, request));
+        if let Some(request) = observation.request() {
+            self.note_authors(&mut task, request);
+        }
         self.note_what_shows(&task, observation);
-        let awaits_reply = task.state().has_process() || task.state() == State::Delivering;
+        let awaits_reply = task.state().awaits_reply();
         let shows_status = self.policy.watcher(&task.watcher).is_some_and(|watcher| watcher.shows_status);
         if awaits_reply && shows_status && observation.presence != Presence::Gone && is_unclaimed(observation)
         {

@@ -171,6 +171,10 @@ impl State {
         matches!(self, Self::Starting | Self::Running | Self::Stopping)
     }
 
+    pub fn awaits_reply(self) -> bool {
+        self.has_process() || self == Self::Delivering
+    }
+
     pub fn is_queued(self) -> bool {
         matches!(self, Self::Waiting | Self::Held)
     }

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rmcp::model::{Tool, ToolAnnotations};
+use rmcp::model::Tool;
 use serde_json::{Value, json};
 
+use super::definition::request_tool;
 use crate::core::TaskId;
 use crate::km::approvals::{ApprovalFolder, ApprovalRequest};
 use crate::limits::{MAX_APPROVAL_CHARS, MAX_APPROVALS_IN_A_RUN};
@@ -35,8 +36,7 @@ impl Approvals {
             }},
             "required": ["summary"],
         });
-        let hints = ToolAnnotations::new().read_only(false).destructive(false).open_world(false);
-        Tool::new(NAME, description, schema.as_object().cloned().unwrap_or_default()).with_annotations(hints)
+        request_tool(NAME, description, &schema)
     }
 
     pub fn request(&self, arguments: &Value) -> Result<String, String> {

@@ -4,6 +4,7 @@
 mod access;
 mod approval;
 mod call;
+mod definition;
 mod guard;
 mod listener;
 mod parts;

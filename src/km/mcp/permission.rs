@@ -3,10 +3,11 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use rmcp::model::{Tool, ToolAnnotations};
+use rmcp::model::Tool;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::definition::request_tool;
 use crate::core::{CallState, Decision, TaskId, duration};
 use crate::km::approvals::{ApprovalFolder, ApprovalRequest};
 use crate::limits::{CALL_APPROVAL_LIFETIME, MAX_ASKED_CALLS_IN_A_RUN, MAX_CALL_CHARS};
@@ -48,9 +49,7 @@ impl Permissions {
             "required": ["tool_name", "input"],
         });
         let description = "For the client only: asks the owner whether one tool call may go ahead.";
-        let hints = ToolAnnotations::new().read_only(false).destructive(false).open_world(false);
-        Tool::new(Self::NAME, description, schema.as_object().cloned().unwrap_or_default())
-            .with_annotations(hints)
+        request_tool(Self::NAME, description, &schema)
     }
 
     /// The answer as claude takes it. It allows the very input that the owner was shown.

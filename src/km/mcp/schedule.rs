@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{Tool, ToolAnnotations};
+use rmcp::model::Tool;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Tools;
+use super::definition::request_tool;
 use super::guard::Change;
 use crate::limits::{MAX_REMINDER_CHARS, MAX_REMINDERS_IN_A_THREAD, MIN_REMINDER_GAP};
 use crate::util::time::MINUTE;
@@ -55,8 +56,7 @@ impl Reminders {
             "required": ["prompt"],
             "additionalProperties": false,
         });
-        let hints = ToolAnnotations::new().read_only(false).destructive(false).open_world(false);
-        Tool::new(NAME, description, schema.as_object().cloned().unwrap_or_default()).with_annotations(hints)
+        request_tool(NAME, description, &schema)
     }
 
     pub async fn request(&self, graph: &Tools, arguments: Value) -> Result<String, String> {

@@ -1,6 +1,6 @@
 //! One run's folder, and the protocol that lets it start only once.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -15,7 +15,7 @@ use crate::agents::Ending;
 use crate::core::{Outcome, wall_clock};
 use crate::km::approvals::ApprovalFolder;
 use crate::km::journal::Journal;
-use crate::util::private_file::{self, if_found};
+use crate::util::private_file::{self, acquired, if_found};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
@@ -262,13 +262,5 @@ impl RunFolder {
             }
         }
         Ok(false)
-    }
-}
-
-fn acquired(attempt: Result<(), TryLockError>) -> io::Result<bool> {
-    match attempt {
-        Ok(()) => Ok(true),
-        Err(TryLockError::WouldBlock) => Ok(false),
-        Err(TryLockError::Error(error)) => Err(error),
     }
 }

@@ -138,7 +138,7 @@ impl Mirror {
 }
 
 /// In order. A missing folder has none.
-pub(super) fn ids_in(folder: &Path, suffix: &str) -> io::Result<Vec<String>> {
+fn ids_in(folder: &Path, suffix: &str) -> io::Result<Vec<String>> {
     let mut ids = Vec::new();
     for entry in if_found(fs::read_dir(folder))?.into_iter().flatten() {
         let name = entry?.file_name();

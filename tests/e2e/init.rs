@@ -35,6 +35,7 @@ fn an_empty_home_gets_to_an_answer_without_node() {
     let config = fs::read_to_string(world.path(CONFIG)).unwrap();
     assert!(config.contains(WORKSPACE_ID) && config.contains(world.path("tools/claude").to_str().unwrap()));
     assert!(!config.contains("codex"));
+    assert!(config.contains(r#""allowFrom": ["me"]"#));
 
     let mut daemon = world.spawn(&mut fresh(&world, &[], ""));
     daemon.wait_for_log("watching: claude-mentions");

@@ -21,7 +21,7 @@ impl Daemon {
     }
 
     pub(super) async fn run(&self, id: String) -> Answer<RunWithFolder> {
-        let run = self.in_rows(move |rows, links| Ok(describe(rows, find(rows, &id)?, links))).await?;
+        let run = self.in_rows(move |rows, links| Ok(describe(rows, find(rows, &id)?.0, links))).await?;
         let folder = self.context.config().runs_dir().join(&run.id).to_string_lossy().into();
         Ok(RunWithFolder { run, folder })
     }
@@ -29,11 +29,8 @@ impl Daemon {
     /// The task, and the run too if the id is a run's.
     pub(super) async fn task_or_run(&self, id: String) -> Answer<(TaskId, Option<RunId>)> {
         self.in_rows(move |rows, _| {
-            let run = find(rows, &id)?;
-            Ok((
-                run.task.clone(),
-                run.id.to_string().starts_with(&id.trim().to_uppercase()).then_some(run.id),
-            ))
+            let (run, is_named) = find(rows, &id)?;
+            Ok((run.task.clone(), is_named.then_some(run.id)))
         })
         .await
     }
@@ -55,8 +52,8 @@ fn newest_first<'a>(rows: &'a Rows, filter: &'a Filter) -> impl Iterator<Item = 
         .take(filter.limit.unwrap_or(usize::MAX))
 }
 
-/// The run with this id, or the latest run of the task or peer's thread with this id.
-fn find<'a>(rows: &'a Rows, given: &str) -> Answer<&'a Run> {
+/// The run with this id, or the latest run of the task or peer's thread with this id. The flag is true for the first.
+fn find<'a>(rows: &'a Rows, given: &str) -> Answer<(&'a Run, bool)> {
     let (task, prefix) = (ids::task(rows, given)?, given.trim().to_uppercase());
     let belongs = |run: &&Run| run.task == task || run.thread == task && rows.task(&task).is_none();
     let of_task: Vec<&Run> = rows.runs.values().rev().map(Box::as_ref).filter(belongs).collect();
@@ -65,7 +62,8 @@ fn find<'a>(rows: &'a Rows, given: &str) -> Answer<&'a Run> {
         (Some(first), Some(second), _) => {
             Err(short_id::ambiguous(&prefix, &first.id.to_string(), &second.id.to_string()))
         }
-        (Some(run), None, _) | (None, _, Some(run)) => Ok(run),
+        (Some(run), None, _) => Ok((run, true)),
+        (None, _, Some(run)) => Ok((run, false)),
         (None, _, None) if rows.task(&task).is_some() => {
             Err(format!("{task} has had no run; `explain` says why"))
         }

@@ -37,6 +37,13 @@ pub struct Change {
     pub property_rows: Vec<Vec<String>>,
 }
 
+impl Change {
+    /// The block's text as the run left it, or as it was when the run deleted it.
+    pub fn content(&self) -> &str {
+        self.after.as_ref().or(self.before.as_ref()).map_or("", |state| &state.content)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Op {

@@ -73,21 +73,18 @@ impl Undo {
                 }
                 Err(Failure::Bridge(error)) if !error.would_recur() => return Err(error.into()),
                 Err(Failure::Journal(error)) => return Err(error),
-                Err(failure) => {
-                    self.leave(
-                        change.block.as_deref(),
-                        change.after.as_ref().or(change.before.as_ref()),
-                        &failure,
-                    );
-                }
+                Err(failure) => self.leave(change.block.as_deref(), change.content(), &failure),
             }
         }
         Ok(())
     }
 
-    fn leave(&mut self, block: Option<&str>, state: Option<&BlockState>, why: &Failure) {
-        let content = state.map(|state| state.content.clone()).unwrap_or_default();
-        self.left.push(Left { block: block.map(Into::into), content, reason: why.to_string() });
+    fn leave(&mut self, block: Option<&str>, content: &str, why: &Failure) {
+        self.left.push(Left {
+            block: block.map(Into::into),
+            content: content.into(),
+            reason: why.to_string(),
+        });
     }
 
     async fn revert(&mut self, client: &Client, journal: &Journal, record: &Record) -> Result<(), Failure> {
@@ -130,7 +127,7 @@ impl Undo {
         let mut passed_over = HashSet::new();
         for (id, state) in std::iter::once((id, before)).chain(descendants) {
             if is_reminder(state) {
-                self.leave(Some(id), Some(state), &Failure::Reminder);
+                self.leave(Some(id), &state.content, &Failure::Reminder);
             }
             if is_reminder(state)
                 || state.parent.as_deref().is_some_and(|parent| passed_over.contains(parent))

@@ -2,13 +2,14 @@
 
 use std::io;
 
-use super::{how_to_type, link, preview, wire, write_note};
+use super::{how_to_type, wire};
 use crate::core::{RunId, Task, TaskId};
 use crate::km::bridge::{BridgeError, Client};
 use crate::km::journal::{Change, Op, Record};
 use crate::run::spool::{Entry, Spool};
 use crate::sources::blocking;
 use crate::sources::notes::Mentions;
+use crate::sources::notes::note::{link, preview, write_note};
 use crate::util::private_file::if_found;
 use crate::util::text::counted;
 
@@ -106,7 +107,7 @@ fn describe(change: &Change) -> String {
         Op::Delete => "deleted",
         Op::Restore => "restored",
     };
-    let text = change.after.as_ref().or(change.before.as_ref()).map_or("", |state| &state.content);
+    let text = change.content();
     match (&change.block, change.op, change.descendants.len()) {
         (_, Op::Delete, under @ 1..) => {
             format!("{verb} “{}” with {} under it", preview(text), counted(under as u32, "block"))

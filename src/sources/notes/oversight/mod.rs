@@ -7,7 +7,7 @@ mod questions;
 pub(super) mod undo;
 pub mod wire;
 
-use super::note::{link, preview, write_note};
+use super::note::preview;
 
 /// How to give a command. Not as a link, which in code would have to be broken, and so could not be copied.
 fn how_to_type(page: &str, commands: &str) -> String {

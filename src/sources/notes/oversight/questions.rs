@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use super::{how_to_type, preview, write_note};
+use super::how_to_type;
 use crate::core::{APPROVAL_NOTE_KEY, CallState, Decision, RunId, Task, WriteResult};
 use crate::km::bridge::Client;
 use crate::km::markdown::Outline;
 use crate::sources::notes::Mentions;
+use crate::sources::notes::note::{preview, write_note};
 use crate::sources::notes::writes::Outcome;
 use crate::util::text::escaped;
 

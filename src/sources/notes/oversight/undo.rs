@@ -6,13 +6,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::changes::{self, Work, unreadable};
 use super::wire::{self, NO_CHANGE};
-use super::{link, preview};
 use crate::core::{Cursor, Input, Machine, RunId, Task, TaskId, Wall, WriteResult};
 use crate::km::bridge::{BridgeError, Client};
 use crate::km::journal::{JournalError, Left, Op, Undo};
 use crate::km::mcp::link_detector;
 use crate::run::spool::Probe;
 use crate::sources::notes::block_tree::BlockTree;
+use crate::sources::notes::note::{link, preview};
 use crate::sources::notes::target::Target;
 use crate::sources::notes::writes::Outcome;
 use crate::sources::notes::{Mentions, Properties};

@@ -15,6 +15,7 @@ mod km;
 mod limits;
 
 mod agents;
+mod worktrees;
 
 mod run;
 

@@ -90,6 +90,17 @@ pub const MAX_CALL_CHARS: usize = 50_000;
 pub const MAX_ASKED_CALLS_IN_A_RUN: usize = 100;
 pub const MAX_JOURNAL_BYTES: u64 = 64 << 20;
 
+// Worktrees.
+/// How long a worktree that holds nothing of its own is kept after its last use.
+pub const WORKTREE_IDLE_LIFETIME: Millis = 14 * DAY;
+/// `doctor` warns from this size on, of all of them together.
+pub const WORKTREES_WARNING_BYTES: u64 = 5 << 30;
+/// For a git command that only looks. An answer waits for a few of them.
+pub const GIT_TIMEOUT: Millis = MINUTE;
+/// Room for the index of a million files.
+pub const MAX_GIT_OUTPUT_BYTES: usize = 256 << 20;
+pub const MAX_PATCH_BYTES: usize = 2 << 20;
+
 // The disk.
 /// macOS refuses a higher soft limit, whatever its hard one. Runs inherit it, and it is too low to slow down a program
 /// that closes every possible file.

@@ -27,6 +27,10 @@ impl Scrub {
         Self { prefixes, names: NEVER_INHERITED.map(String::from).into() }
     }
 
+    pub fn add(&mut self, names: &[&str]) {
+        self.names.extend(names.iter().map(|&name| name.into()));
+    }
+
     pub fn removes(&self, name: &OsStr) -> bool {
         self.names.iter().any(|listed| name == listed.as_str())
             || self.prefixes.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))

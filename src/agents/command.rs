@@ -64,7 +64,7 @@ pub fn command_line(
         scrub: Scrub::new(billing),
         runner_env: runner.env.names().map(String::from).collect(),
         servers: Vec::new(),
-        has_side_effects: !servers::of(runner).is_empty(),
+        has_side_effects: runner.writes_files || !servers::of(runner).is_empty(),
     };
     let mut ready = Vec::new();
     for server in servers::of(runner) {

@@ -34,6 +34,10 @@ impl AgentSettings for Example {
         }
         Ok(keys)
     }
+
+    fn writes_files(&self) -> bool {
+        false
+    }
 }
 
 impl Agent for Example {

@@ -1,15 +1,17 @@
-//! `changes` and `undo`: what a run has done to the notes.
+//! `changes` and `undo`: what a run has done to the notes, and to its worktree.
 
 use std::collections::BTreeSet;
 
+use serde_json::to_value;
 use similar::{ChangeTag, TextDiff};
 
 use super::words::{plain, word};
 use super::{Setup, output};
-use crate::daemon::api::wire::{Change, ChangedBlock, Changes, NO_CHANGE};
+use crate::daemon::api::wire::{Change, ChangedBlock, Changes, Diff, NO_CHANGE};
 use crate::km::journal::{Op, Stage};
+use crate::limits::MAX_PATCH_BYTES;
 use crate::util::style::{BAD, FAINT, GOOD, PLAIN, STRONG, paint};
-use crate::util::text::escaped;
+use crate::util::text::{counted, escaped, prefix};
 
 const CONTEXT_LINES: usize = 3;
 
@@ -23,12 +25,16 @@ pub struct Args {
 }
 
 pub fn run(setup: &Setup, args: Args) -> anyhow::Result<()> {
-    let Changes { changes, caveat } = setup.daemon()?.changes(args.id)?;
-    Ok(output::answer(&changes, args.json, |changes| {
-        let none = changes.is_empty().then(|| format!("{NO_CHANGE}\n"));
-        Vec::from_iter(changes.iter().map(diff).chain(none).chain(caveat.map(|caveat| caveat + "\n")))
-            .join("\n")
-    })?)
+    let Changes { changes, caveat, worktree } = setup.daemon()?.changes(args.id)?;
+    if args.json {
+        let all = changes.iter().map(to_value).chain(worktree.iter().map(to_value));
+        return Ok(output::json(&all.collect::<Result<Vec<_>, _>>()?)?);
+    }
+    let mut parts = Vec::from_iter(changes.iter().map(diff));
+    parts.extend(changes.is_empty().then(|| format!("{NO_CHANGE}\n")));
+    parts.extend(worktree.map(|change| patch(&change.diff)));
+    parts.extend(caveat.map(|caveat| plain(&caveat) + "\n"));
+    Ok(output::text(&parts.join("\n"))?)
 }
 
 pub fn undo(setup: &Setup, id: String) -> anyhow::Result<()> {
@@ -93,4 +99,30 @@ fn as_text(block: &ChangedBlock, op: Op, keys: &BTreeSet<&String>) -> String {
             .map_or("(at the top level)\n".into(), |id| format!("(under {id}, {order})\n"));
     }
     escaped(&text)
+}
+
+fn patch(diff: &Diff) -> String {
+    let title = plain(&format!("branch {}", diff.branch.as_deref().unwrap_or("(none)")));
+    let rest = if diff.uncommitted { ", with uncommitted work" } else { "" };
+    let state = format!(" ({} since {}{rest})", counted(diff.commits, "commit"), prefix(&diff.base, 12));
+    let mut page = paint(STRONG, &title) + &paint(FAINT, &state) + "\n";
+    let mut is_header = false;
+    for line in escaped(&diff.patch).lines() {
+        is_header = line.starts_with("diff ") || is_header && !line.starts_with("@@");
+        let style = match line.chars().next() {
+            _ if is_header => STRONG,
+            Some('-') => BAD,
+            Some('+') => GOOD,
+            Some('@') => FAINT,
+            _ => PLAIN,
+        };
+        page += &(paint(style, line) + "\n");
+    }
+    if diff.is_cut_short {
+        page += &format!(
+            "The diff is cut short at {} MiB; `git diff` in the worktree has all of it.\n",
+            MAX_PATCH_BYTES >> 20
+        );
+    }
+    page
 }

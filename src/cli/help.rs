@@ -10,7 +10,7 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ("Look", &["status", "dashboard", "explain", "prompt", "runs", "logs", "changes", "usage", "schedules"]),
     ("Steer", &["cancel", "retry", "undo", "approve", "deny", "pause", "resume", "rebaseline"]),
     ("Work with peers", &["mail"]),
-    ("Look after the store", &["inspect", "backup", "restore"]),
+    ("Look after the disk", &["worktrees", "inspect", "backup", "restore"]),
 ];
 /// For every command that is in no group.
 const LAST_GROUP: &str = "For other programs";

@@ -31,6 +31,7 @@ mod steer;
 mod supervise;
 mod table;
 mod words;
+mod worktrees;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
@@ -99,7 +100,7 @@ enum Command {
     /// Show a run's prompt, tool calls and answer
     #[command(after_help = "Example: km-agent-dispatch logs -f 3f2a9c1e")]
     Logs(logs::Args),
-    /// Show what a run has changed in the notes, as a diff
+    /// Show what a run has changed in the notes and in its worktree, as a diff
     #[command(after_help = "Example: km-agent-dispatch changes 3f2a9c1e")]
     Changes(changes::Args),
     /// Take back what a run has changed in the notes
@@ -113,6 +114,8 @@ enum Command {
     /// List the schedules and reminders, or run a schedule now
     #[command(after_help = "Example: km-agent-dispatch schedules -n 5")]
     Schedules(schedules::Args),
+    /// List the threads' git worktrees, or remove those that are finished with
+    Worktrees(worktrees::Args),
     /// Say why each task waits, or why a block is no task
     Explain(explain::Args),
     /// Print what a run of a block would be sent now, at no cost
@@ -208,6 +211,7 @@ fn dispatch(Cli { setup, once, explain, json, command }: Cli) -> anyhow::Result<
         Some(Command::Undo { id }) => changes::undo(&setup, id)?,
         Some(Command::Usage(args)) => history::usage(&setup, args)?,
         Some(Command::Schedules(args)) => schedules::run(&setup, args)?,
+        Some(Command::Worktrees(args)) => worktrees::run(&setup, args)?,
         Some(Command::Explain(args)) => explain::run(&setup, args)?,
         Some(Command::Prompt(args)) => prompt::run(&setup, args)?,
         Some(Command::Cancel { id }) => steer::run(&setup, Steering::Cancel(id))?,

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::daemon::api::wire::{CostKind, Run};
 use crate::util::text;
-use crate::util::time::Millis;
+use crate::util::time::{Millis, SECOND};
 use crate::util::timestamp::Timestamp;
 
 const MAX_CHARS: usize = 1_000;
@@ -22,14 +22,22 @@ pub fn word(value: &impl Serialize) -> String {
 /// `3m ago` or `in 2h`.
 pub fn relative(time: Timestamp) -> String {
     let ahead = time.0.as_second() - jiff::Timestamp::now().as_second();
-    let length = match ahead.unsigned_abs() {
-        0 => return "just now".into(),
+    let length = age(ahead.abs() * SECOND);
+    match ahead {
+        0 => "just now".into(),
+        1.. => format!("in {length}"),
+        _ => format!("{length} ago"),
+    }
+}
+
+/// `3m` or `2h`.
+pub fn age(millis: Millis) -> String {
+    match millis / SECOND {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..7_200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3_600),
         seconds => format!("{}d", seconds / 86_400),
-    };
-    if ahead > 0 { format!("in {length}") } else { format!("{length} ago") }
+    }
 }
 
 pub fn span(millis: Option<Millis>) -> String {

@@ -147,6 +147,10 @@ fn watcher(
         raw.delivery == Delivery::Spawn || !runners.iter().any(|runner| runner.asks_owner),
         "cannot be `channel` with `askFor`, since your open session would not ask; remove one",
     )?;
+    at.child("delivery").require(
+        raw.delivery == Delivery::Spawn || runners.iter().all(|runner| runner.worktree.is_none()),
+        "cannot be `channel` with `worktree`, since your open session stays in its own folder; remove one",
+    )?;
     Ok(Watcher {
         runners,
         name: raw.name,

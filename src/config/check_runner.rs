@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::error::{Key, Problem};
 use super::values::{self, Places, Within, each};
-use super::{AgentKeys, CHANNEL_RUNNER, Checker, Env, Kinds, Runner, raw, schema};
+use super::{AgentKeys, CHANNEL_RUNNER, Checker, Env, Kinds, Runner, check_worktree, raw, schema};
 use crate::core::own_runner_name;
 use crate::core::{MINUTE, Millis};
 
@@ -120,6 +120,10 @@ impl<'a> Runners<'a> {
             agent: agent.name,
             program: program.unwrap_or_else(|| agent.name.into()),
             cwd: self.places.path(raw.cwd.as_deref().unwrap_or("~"), &at.child("cwd"))?,
+            worktree: check_worktree::check(raw.worktree.as_ref(), self.places, &at.child("worktree"))?,
+            writes_files: checked.writes_files,
+            add_dirs: checked.add_dirs,
+            shares_folder: raw.share_folder,
             model: raw.model.clone(),
             effort: raw.effort.clone(),
             timeout_ms: raw.timeout_ms.millis(),

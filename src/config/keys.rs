@@ -109,11 +109,16 @@ fn check_object(
         "is not supported yet; remove it, or set it to false".into()
     } else if let Some(home) = everywhere.iter().find(|other| other.keys.contains(&name)) {
         format!("is in the wrong place; it belongs {}", home.whereabouts)
-    } else if let Some(nearest) = nearest(name, &place.keys) {
-        format!("unknown key; did you mean `{nearest}`?")
     } else {
-        format!("unknown key; the keys here are {}", place.keys.join(", "))
+        unknown(name, &place.keys)
     }))
+}
+
+pub fn unknown(name: &str, keys: &[&str]) -> String {
+    match nearest(name, keys) {
+        Some(nearest) => format!("unknown key; did you mean `{nearest}`?"),
+        None => format!("unknown key; the keys here are {}", keys.join(", ")),
+    }
 }
 
 fn nearest<'a>(name: &str, keys: &[&'a str]) -> Option<&'a str> {

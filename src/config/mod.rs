@@ -7,6 +7,7 @@
 mod check;
 mod check_notify;
 mod check_runner;
+mod check_worktree;
 mod document;
 mod error;
 mod instance;

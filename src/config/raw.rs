@@ -149,6 +149,12 @@ pub struct Runner {
     pub executor: Executor,
     /// The run's folder. By default, the home folder.
     pub cwd: Option<String>,
+    /// Give each thread a git worktree of its own, of the repository at `cwd`.
+    #[schemars(with = "Option<super::check_worktree::Choice>")]
+    pub worktree: Option<Value>,
+    /// Let its runs write in a git checkout at the same time as others.
+    #[serde(default)]
+    pub share_folder: bool,
     /// The model, as the CLI names it.
     pub model: Option<String>,
     /// The reasoning effort, as the CLI names it.

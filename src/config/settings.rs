@@ -56,6 +56,10 @@ impl Config {
         self.own_path("runs")
     }
 
+    pub fn worktrees_dir(&self) -> PathBuf {
+        self.own_path("worktrees")
+    }
+
     pub fn notice_log(&self) -> PathBuf {
         self.own_path("agent-dispatch-notices.log")
     }
@@ -137,6 +141,12 @@ pub struct Runner {
     /// An absolute path, or a bare name to look up on PATH.
     pub program: PathBuf,
     pub cwd: PathBuf,
+    pub worktree: Option<WorktreeSettings>,
+    /// Its runs can change files: those in `cwd` and `add_dirs`, and maybe others.
+    pub writes_files: bool,
+    pub add_dirs: Vec<PathBuf>,
+    /// Its runs do not take turns in a git checkout.
+    pub shares_folder: bool,
     pub model: Option<String>,
     pub effort: Option<String>,
     pub timeout_ms: Millis,
@@ -146,6 +156,15 @@ pub struct Runner {
     pub env: Env,
     /// The agent's own.
     pub settings: Settings,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WorktreeSettings {
+    pub base: String,
+    /// Empty for none.
+    pub setup: Vec<String>,
+    /// From the runner's `cwd`.
+    pub copy: Vec<PathBuf>,
 }
 
 /// A runner's own variables. The values may be secrets, so they are never shown.

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use super::*;
 use crate::limits::MAX_CONFIG_BYTES;
 use crate::sources::kinds;
-use crate::util::privacy;
 
 const MANUAL: &str = include_str!("../../docs/configuration.md");
 
@@ -64,6 +63,7 @@ pub fn assert_refused(file: impl AsRef<[u8]>, wanted: &str) {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_config_that_macos_denies_names_the_setting() {
+    use crate::util::privacy;
     let error = privacy::denied(|| load(Path::new("/etc/km/c.json"), &paths(), &kinds()).unwrap_err());
     assert!(error.to_string().ends_with(privacy::ALLOW_FOLDERS), "{error}");
 }
@@ -80,6 +80,10 @@ fn the_smallest_config_gets_every_default() {
         delivery: Delivery::Spawn,
         runners: vec![Runner {
             asks_owner: false,
+            worktree: None,
+            writes_files: false,
+            add_dirs: Vec::new(),
+            shares_folder: false,
             name: "claude".into(),
             agent: "claude",
             env: Default::default(),
@@ -228,6 +232,30 @@ fn a_bad_value_is_refused_by_name() {
     ] {
         assert_refused(file, wanted);
     }
+}
+
+#[test]
+fn a_worktree_is_a_switch_or_an_object_whose_keys_are_checked() {
+    let read = |worktree| runner(json!({"worktree": worktree})).worktree;
+    assert_eq!((read(json!(false)), read(json!(null))), (None, None));
+    assert_eq!(
+        read(json!(true)),
+        Some(WorktreeSettings { base: "HEAD".into(), setup: vec![], copy: vec![] })
+    );
+    assert_eq!(read(json!({"setup": ["~/bin/set-up", ""]})).unwrap().setup, ["/home/u/bin/set-up", ""]);
+    for (worktree, wanted) in [
+        (json!("yes"), "runner.worktree: must be true, false, or an object"),
+        (json!({"stup": []}), "worktree.stup: unknown key; did you mean `setup`?"),
+        (json!({"base": "--orphan"}), "worktree.base: must not start with `-`"),
+        (json!({"setup": "npm ci"}), "worktree.setup: found string \"npm ci\", expected a list"),
+        (json!({"setup": [""]}), "worktree.setup[0]: must not be empty"),
+        (json!({"copy": ["~/.env"]}), "worktree.copy[0]: must be a path from `cwd`"),
+        (json!({"copy": [".env*"]}), "worktree.copy[0]: is no pattern"),
+    ] {
+        assert_refused(with_runner(json!({"worktree": worktree})), wanted);
+    }
+    let ambient = json!({"delivery": "channel", "runner": {"worktree": true}});
+    assert_refused(backlinks(ambient), "cannot be `channel` with `worktree`");
 }
 
 #[test]

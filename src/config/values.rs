@@ -101,6 +101,11 @@ pub fn argument(text: &str, at: &Key) -> Result<(), Problem> {
     )
 }
 
+/// A program and its arguments, which may be empty or span lines.
+pub fn argv(words: &[String], at: &Key) -> Result<(), Problem> {
+    each(words, at, |word, at| at.require(!word.contains('\0'), "must not hold a NUL")).map(drop)
+}
+
 /// Letters, digits and the given marks.
 pub fn word(text: &str, marks: &str, at: &Key) -> Result<(), Problem> {
     line(text, at)?;

@@ -13,7 +13,7 @@ use tracing::{info, warn};
 
 use super::Daemon;
 use crate::config::{self, Config};
-use crate::core::Input;
+use crate::core::{Input, Policy};
 use crate::sources;
 
 /// An editor saves in several steps.
@@ -33,11 +33,12 @@ pub struct Unapplied {
 impl Daemon {
     pub(super) async fn follow_config(self: Arc<Self>, mut hangup: Signal) {
         let changed = Arc::new(Notify::new());
+        let mut policy = sources::policy(&self.context.config());
         loop {
             // Watched anew each time, because a link may lead somewhere else by now.
             let files = [self.context.config_file.clone(), self.context.paths.kill_switch_file()];
             let watcher = watch(&files, changed.clone());
-            self.reload();
+            self.reload(&mut policy);
             self.tell(Input::Tick);
             tokio::select! {
                 () = changed.notified() => sleep(SAVE_TAKES).await,
@@ -47,13 +48,20 @@ impl Daemon {
         }
     }
 
-    fn reload(self: &Arc<Self>) {
+    /// `policy` is the one in force.
+    fn reload(self: &Arc<Self>, policy: &mut Policy) {
         let current = self.context.config();
         let unapplied = match config::load(&self.context.config_file, &self.context.paths, &sources::kinds())
         {
             Err(error) => Unapplied { error: Some(error.to_string()), ..self.unapplied.borrow().clone() },
             Ok(mut edited) => {
                 let restart_for = keep_fixed_keys(&mut edited, &current);
+                // With the same config, a runner's folder may have become a git checkout.
+                let latest = sources::policy(&edited);
+                if latest != *policy {
+                    policy.clone_from(&latest);
+                    self.tell(Input::Configure(latest));
+                }
                 if edited != *current {
                     self.apply(edited);
                     tokio::spawn(self.clone().warn_of_clashes());
@@ -76,7 +84,6 @@ impl Daemon {
         if config.billing != self.context.config().billing {
             super::log_billing(&config);
         }
-        self.tell(Input::Configure(sources::policy(&config)));
         self.config.send_replace(Arc::new(config));
         self.sweepers.iter().for_each(|sweeper| sweeper.request_sweep());
     }

@@ -1,20 +1,22 @@
-//! Keeping the run folders, and the stores that were set aside, bounded.
+//! Keeping the run folders, the worktrees and the stores that were set aside, bounded.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::sync::Arc;
-use std::{fs, io};
 
 use tokio::task::spawn_blocking;
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::Daemon;
 use crate::core::{HOUR, Rows, RunId, Wall, duration, wall_clock};
-use crate::limits::{MAX_RUN_FOLDERS_BYTES, RETENTION};
+use crate::limits::{MAX_RUN_FOLDERS_BYTES, RETENTION, WORKTREE_IDLE_LIFETIME};
 use crate::run::spool::{Entry, Probe, RunFolder, Spool};
 use crate::run::supervisor;
 use crate::sources;
 use crate::store;
+use crate::util::disk;
+use crate::worktrees::Worktrees;
+use crate::worktrees::wire::{PruneOutcome, Pruned, State};
 
 /// The runs whose folders an open task may still read.
 pub fn runs_in_use(rows: &Rows) -> BTreeSet<RunId> {
@@ -25,11 +27,33 @@ pub fn runs_in_use(rows: &Rows) -> BTreeSet<RunId> {
 impl Daemon {
     pub(super) async fn tidy(self: Arc<Self>) {
         loop {
-            if let Err(cause) = self.tidy_once().await {
+            if let Err(cause) = self.tidy_once().await.and(self.prune_worktrees().await) {
                 warn!("cannot tidy up beside {}: {cause}", self.context.config().store_dir().display());
             }
             tokio::time::sleep(duration(HOUR)).await;
         }
+    }
+
+    /// `None` if the daemon is stopping.
+    pub(super) async fn worktrees(&self) -> Option<Worktrees> {
+        let open = |rows: &Rows| rows.open_tasks().map(|task| task.thread.to_string()).collect();
+        let open_threads = self.scheduler.call(move |ledger| open(ledger.machine().rows())).await?;
+        Some(Worktrees { dir: self.context.config().worktrees_dir(), open_threads })
+    }
+
+    async fn prune_worktrees(&self) -> io::Result<()> {
+        let Some(worktrees) = self.worktrees().await else { return Ok(()) };
+        let pruned = spawn_blocking(move || worktrees.prune(Some(WORKTREE_IDLE_LIFETIME))).await??;
+        for Pruned { worktree, outcome } in pruned {
+            match (outcome, worktree.state) {
+                (PruneOutcome::Failed, _) => {
+                    warn!("cannot remove {}: {}", worktree.path, worktree.detail.unwrap_or_default())
+                }
+                (PruneOutcome::Kept, _) | (_, State::Removed) => {}
+                _ => info!("removed the idle worktree {}", worktree.path),
+            }
+        }
+        Ok(())
     }
 
     async fn tidy_once(&self) -> io::Result<()> {
@@ -49,7 +73,7 @@ impl Daemon {
 
 /// `runs` is oldest first.
 fn remove_spare_folders(spool: &Spool, runs: &[RunId], in_use: &BTreeSet<RunId>, now: Wall) {
-    let sizes: Vec<u64> = runs.iter().map(|run| size(&spool.folder(*run))).collect();
+    let sizes: Vec<u64> = runs.iter().map(|run| disk::size(spool.folder(*run).path())).collect();
     let mut total: u64 = sizes.iter().sum();
     for (run, size) in runs.iter().zip(sizes).filter(|(run, _)| !in_use.contains(run)) {
         let folder = spool.folder(*run);
@@ -76,9 +100,4 @@ fn remove_if_spare(folder: &RunFolder, is_due: bool) -> io::Result<bool> {
         return Ok(false);
     }
     folder.remove().map(|()| true)
-}
-
-fn size(folder: &RunFolder) -> u64 {
-    let files = fs::read_dir(folder.path()).into_iter().flatten().flatten();
-    files.filter_map(|file| file.metadata().ok()).map(|file| file.len().max(file.blocks() * 512)).sum()
 }

@@ -175,7 +175,12 @@ impl World {
         assert!(row.is_some() && self.ledger.charged_at.contains_key(&run), "{run} starts before its commit");
         let alive: Vec<_> = self.runs.folders.values().filter(|other| other.is_alive()).collect();
         assert!(alive.len() < self.policy.max_concurrent as usize, "too many runs are alive");
+        let writes = |task: &Task| {
+            let mut runners = self.watcher(&task.watcher).runners.iter();
+            runners.any(|runner| runner.name == task.runner && !runner.folders.is_empty())
+        };
         for other in alive {
+            assert!(!(writes(&task) && writes(&other.task)), "two runs write in one checkout");
             assert_ne!(other.task.thread, task.thread, "two runs are alive in one thread");
             assert!(
                 folder.resumed().is_none() || other.resumed() != folder.resumed(),

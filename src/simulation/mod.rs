@@ -84,6 +84,7 @@ impl World {
                     executor: spawns.then(|| executor_of(name)),
                     model: None,
                     subscription: true,
+                    folders: Vec::new(),
                 })
                 .collect(),
             shows_status: matches!(source, NOTES | SCHEDULE),
@@ -116,6 +117,12 @@ impl World {
             watcher(schedules::BRIEFING, SCHEDULE, &[claude, spare]),
         ];
         watchers[3].runners[0].model = Some(provider::LARGE_MODEL.into());
+        // In a third of the worlds, these write in one checkout. The first has a runner that does not.
+        for (watcher, runner) in
+            [(0, 0), (1, 0), (5, 0), (5, 1)].into_iter().filter(|_| seed.is_multiple_of(3))
+        {
+            watchers[watcher].runners[runner].folders.push("checkout".into());
+        }
         let runs_per_hour = [4, 12, 200][random.usize(..3)];
         Self {
             policy: Policy { max_concurrent: random.u32(1..5), runs_per_hour, watchers, ..Policy::default() },

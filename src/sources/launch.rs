@@ -13,6 +13,7 @@ use crate::km::bridge::channel::{self, ChannelError};
 use crate::km::mcp::BLOCKED_PAGES_VARIABLE;
 use crate::limits::MAX_PROMPT_BYTES;
 use crate::run::spool::{Entry, FORMAT, Origin, RunSpec};
+use crate::worktrees::{self, Plan};
 
 const TOKEN_VARIABLE: &str = "AGENT_RUNTIME_TOKEN";
 const CUT_OFF: &str = "\
@@ -69,10 +70,18 @@ pub async fn prepare(
                 .map_err(WriteResult::Unavailable)?;
     }
     let resumed = task.resumed().cloned();
-    prompt.insert_str(0, preface(task, &runner));
+    prompt.insert_str(0, &preface(task, &runner));
+    let worktree = plan_worktree(&config, task, &runner).await?;
+    if let Some(plan) = &worktree {
+        runner.cwd = plan.cwd();
+        runner.add_dirs.extend(plan.git_folders());
+    }
     let km = km_server(context, run, &runner, &options);
     let mut command = agents::command_line(&runner, config.billing, km.as_ref(), resumed.as_ref());
     command.env.push((RUN_VARIABLE.into(), run.to_string()));
+    if worktree.is_some() {
+        command.scrub.add(&worktrees::LOCATION_VARIABLES);
+    }
     let spec = RunSpec {
         format: FORMAT,
         agent: agents::of(&runner),
@@ -95,6 +104,7 @@ pub async fn prepare(
             subscription: agents::billing_of(&runner, config.billing) == Billing::Subscription,
             runner: Some(runner.name),
         },
+        worktree,
     };
     let spool = context.spool.clone();
     blocking(move || spool.prepare(run, &spec, &prompt)).await.map_err(|cause| {
@@ -105,14 +115,27 @@ pub async fn prepare(
     })
 }
 
-/// What goes before the prompt of a run that is not its task's first.
-pub fn preface(task: &Task, runner: &Runner) -> &'static str {
-    match (&task.attempts.cut_off, task.attempts.count) {
-        _ if agents::of(runner).cli.is_none() => "",
+/// A repository that cannot have worktrees fails the request before anything is charged.
+async fn plan_worktree(config: &Config, task: &Task, runner: &Runner) -> Result<Option<Plan>, WriteResult> {
+    let Some(settings) = runner.worktree.clone() else { return Ok(None) };
+    let (dir, cwd) = (config.worktrees_dir(), runner.cwd.clone());
+    let (thread, request) = (task.thread.clone(), task.ask.title.clone());
+    let plan = blocking(move || Plan::new(&dir, &cwd, &settings, thread.as_str(), request)).await;
+    plan.map(Some).map_err(|cause| WriteResult::Refused(cause.to_string()))
+}
+
+/// What goes before a CLI's prompt: that it has a worktree, and that the run is not its task's first.
+pub fn preface(task: &Task, runner: &Runner) -> String {
+    if agents::of(runner).cli.is_none() {
+        return String::new();
+    }
+    let place = if runner.worktree.is_some() && task.resumed().is_none() { worktrees::PREFACE } else { "" };
+    let history = match (&task.attempts.cut_off, task.attempts.count) {
         (Some(_), _) => CUT_OFF,
         (None, 2..) => TRIED_BEFORE,
         (None, _) => "",
-    }
+    };
+    [place, history].concat()
 }
 
 /// `None` if the run has no tool of ours at all.

@@ -6,6 +6,7 @@ use crate::agents;
 use crate::config::{Billing, CHANNEL_RUNNER, Config, Delivery, Runner, Watcher};
 use crate::core::{Executor, Policy, RunnerPolicy, WatcherPolicy};
 use crate::limits::MAX_ATTEMPTS;
+use crate::worktrees;
 
 pub fn policy(config: &Config) -> Policy {
     let policies =
@@ -21,12 +22,16 @@ pub fn policy(config: &Config) -> Policy {
 
 fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
     let runner_policy = |runner: &Runner| {
-        let (name, executor) = match watcher.delivery {
-            Delivery::Spawn => (runner.name.as_str(), Some(Executor::new(runner.agent))),
-            Delivery::Channel => (CHANNEL_RUNNER, None),
+        let (name, executor, folders) = match watcher.delivery {
+            Delivery::Spawn => (
+                runner.name.as_str(),
+                Some(Executor::new(runner.agent)),
+                worktrees::checkouts_written_by(runner),
+            ),
+            Delivery::Channel => (CHANNEL_RUNNER, None, Vec::new()),
         };
         let subscription = agents::billing_of(runner, billing) == Billing::Subscription;
-        RunnerPolicy { name: name.to_owned(), executor, model: runner.model.clone(), subscription }
+        RunnerPolicy { name: name.to_owned(), executor, model: runner.model.clone(), subscription, folders }
     };
     let kind = super::of(watcher);
     let defaults = WatcherPolicy {

@@ -10,6 +10,7 @@ use crate::run::spool::{Entry, RunFolder};
 use crate::run::supervisor;
 use crate::util::private_file::if_found;
 use crate::util::text;
+use crate::worktrees::Summary;
 
 const CUT_SHORT: &str = "⚠️ This answer is cut short.";
 
@@ -17,6 +18,14 @@ pub struct Reply {
     pub text: String,
     /// The watcher asked for an outline, and the run did not fail.
     pub split: bool,
+}
+
+impl Reply {
+    pub fn add(&mut self, paragraph: Option<String>) {
+        if let Some(paragraph) = paragraph {
+            self.text = with_paragraph(&self.text, &paragraph);
+        }
+    }
 }
 
 /// What a live run has written so far.
@@ -29,8 +38,7 @@ pub async fn so_far(context: &Context, run: RunId, fit: Fit) -> io::Result<Reply
 pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option<Reply>, WriteResult> {
     let Some(outcome) = task.outcome().cloned() else { return Ok(None) };
     let folder = outcome.text_in.map(|run| context.spool.folder(run));
-    // A task that was cancelled in the queue still has the run of an earlier ask.
-    let run = task.run().filter(|&run| folder.is_some() || task.attempts.reply_key == Some(run));
+    let run = own_run(task);
     let denied = context.ask(move |machine| Some(machine.rows().runs.get(&run?)?.denied().to_vec())).await;
     let own_folder = run.map(|run| context.spool.folder(run));
     blocking(move || {
@@ -58,14 +66,23 @@ pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option
         let asked = own_folder.and_then(|folder| folder.approvals().requests().ok()).unwrap_or_default();
         denied
             .retain(|denial| asked.iter().all(|(_, call)| call.text.split(' ').next() != Some(&denial.tool)));
-        let denied = denials(&denied);
-        for warning in failed.map(|failed| format!("⚠️ {failed}")).into_iter().chain(denied) {
-            reply.text = with_paragraph(&reply.text, &warning);
-        }
+        reply.add(failed.map(|failed| format!("⚠️ {failed}")));
+        reply.add(denials(&denied));
         Ok(Some(reply))
     })
     .await
     .map_err(unreadable)
+}
+
+/// A task that was cancelled in the queue still has the run of an earlier ask.
+fn own_run(task: &Task) -> Option<RunId> {
+    task.run().filter(|&run| task.text_in().is_some() || task.attempts.reply_key == Some(run))
+}
+
+/// What the reply is to end with, if its run had a worktree. No error here holds up an answer.
+pub async fn worktree(context: &Context, task: &Task) -> Option<Summary> {
+    let folder = context.spool.folder(own_run(task)?);
+    blocking(move || folder.worktree()).await.ok()?
 }
 
 /// An agent often reports success although a tool was denied, so the owner is told beside its answer.

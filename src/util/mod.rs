@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod derived_id;
+pub mod disk;
 pub mod file_id;
 pub mod hint;
 pub mod https;

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use rustix::io::Errno;
 
+use super::disk::resolved;
+
 pub const ALLOW_FOLDERS: &str = "allow km-agent-dispatch in System Settings > Privacy & Security > Files & Folders \
     or Full Disk Access, or use a folder that macOS does not guard";
 /// `osascript` posts in Script Editor's name, which is listed only once it has asked.
@@ -44,10 +46,7 @@ pub fn check(folder: &Path) -> io::Result<()> {
 
 /// The name of the guarded place that `path` is in, or leads to through links.
 pub fn guarded_place(path: &Path, home: &Path) -> Option<&'static str> {
-    let resolved = |path: &Path| {
-        path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)))
-    };
-    let (path, home) = (resolved(path)?, resolved(home)?);
+    let (path, home) = (resolved(path), resolved(home));
     // The usual file system ignores case.
     let lower = |path: &Path| path.as_os_str().to_ascii_lowercase();
     let holds = |folder: &str| Path::new(&lower(&path)).starts_with(lower(&home.join(folder)));

@@ -14,6 +14,21 @@ pub fn clean_line(text: &str, max_chars: usize) -> String {
     line
 }
 
+/// The end of a program's output, as one clean line of at most `max_chars` characters.
+pub fn last_lines(output: &str, max_chars: usize) -> String {
+    let mut lines =
+        output.rsplit(['\n', '\r']).map(|line| clean_line(line, max_chars)).filter(|line| !line.is_empty());
+    let mut kept = lines.next().unwrap_or_default();
+    for longer in lines {
+        let longer = format!("{longer} | {kept}");
+        if longer.chars().count() > max_chars {
+            break;
+        }
+        kept = longer;
+    }
+    kept
+}
+
 /// Control characters, line separators, and the marks that reorder text on screen.
 pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -70,6 +85,15 @@ pub fn counted(count: u32, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `12 KiB`, `1.5 GiB`.
+pub fn bytes(count: u64) -> String {
+    match count >> 20 {
+        0 => format!("{} KiB", count.div_ceil(1024)),
+        mib @ 1..1024 => format!("{mib} MiB"),
+        mib => format!("{:.1} GiB", mib as f64 / 1024.0),
+    }
+}
+
 /// The longest prefix of at most `max_bytes` that ends between characters.
 pub fn prefix(text: &str, max_bytes: usize) -> &str {
     (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
@@ -118,6 +142,12 @@ mod tests {
         {
             assert_eq!(escaped(text), text);
         }
+    }
+
+    #[test]
+    fn the_last_lines_that_fit_are_kept() {
+        assert_eq!(last_lines("one\ntwo\r\n\n10%\r99%\n", 16), "two | 10% | 99%");
+        assert_eq!(last_lines("short\na very long line", 8), "a very …");
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Lengths of time, and moments on three clocks, because a laptop sleeps and its wall clock jumps.
 
 use std::ops::{Add, Sub};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +68,18 @@ impl Steady {
 /// Only for code outside the core, which is given the time.
 pub fn wall_clock() -> Wall {
     Wall(jiff::Timestamp::now().as_millisecond())
+}
+
+/// Polls, for what no event tells of, such as the end of a process that is not a child. False if `patience` runs out.
+pub fn wait_until(patience: Duration, mut is_over: impl FnMut() -> bool) -> bool {
+    let since = Instant::now();
+    while since.elapsed() < patience {
+        thread::sleep((since.elapsed() / 4).clamp(Duration::from_micros(500), Duration::from_millis(20)));
+        if is_over() {
+            return true;
+        }
+    }
+    false
 }
 
 /// A negative span is no time at all.

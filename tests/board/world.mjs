@@ -161,7 +161,7 @@ class World {
     const read = (name) => fs.readFileSync(join(this.agents, `run-${number}`, name), 'utf8')
     return this.eventually(() => {
       read('recorded')
-      return { prompt: read('prompt'), env: read('env'), argv: read('argv').split('\0'), pid: Number(read('pid')) }
+      return { prompt: read('prompt'), env: read('env'), argv: read('argv').split('\0'), cwd: read('cwd').trim(), pid: Number(read('pid')) }
     })
   }
 }

@@ -58,6 +58,7 @@ mod steering;
 mod tidy;
 mod undo;
 mod vanishing;
+mod worktrees;
 
 fn binary() -> std::path::PathBuf {
     env!("CARGO_BIN_EXE_km-agent-dispatch").into()

@@ -22,6 +22,7 @@ mod path_rules;
 mod plugins;
 mod privacy;
 mod servers;
+mod worktrees;
 
 fn binary() -> std::path::PathBuf {
     env!("CARGO_BIN_EXE_km-agent-dispatch").into()

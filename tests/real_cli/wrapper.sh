@@ -15,6 +15,8 @@ case ${0##*/} in
         export CODEX_HOME="${CODEX_HOME:-$here/state}"
         subcommand=$1
         shift
+        # The scratch home is in /tmp, all of which codex's sandbox may otherwise write.
+        if [ "${WITHOUT_TMP-}" ]; then set -- -c sandbox_workspace_write.exclude_slash_tmp=true "$@"; fi
         exec "$here/node" "$here/bin/codex" "$subcommand" -c analytics.enabled=false -c model_provider=mock \
             -c "model_providers.mock={name='mock',base_url='$url/v1'}" \
             -c "model_providers.mock.requires_openai_auth=${MOCK_WANTS_LOGIN:-false}" "$@"

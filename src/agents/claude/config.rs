@@ -93,6 +93,10 @@ impl AgentSettings for Claude {
         Ok(Self { allowed_tools, ask_for, allowed_plugins, inherit_settings, servers })
     }
 
+    fn writes_files(&self) -> bool {
+        [&self.allowed_tools, &self.ask_for].into_iter().any(|rules| Rules::new(rules).can_write())
+    }
+
     fn asks_owner(&self) -> bool {
         !self.ask_for.is_empty()
     }

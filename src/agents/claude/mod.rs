@@ -30,9 +30,6 @@ use crate::util::json::parse_lossy;
 const BACKGROUND_COMMANDS: &str = "Every command that is still running in the background is ended when you give your \
 final message, and you get no later turn. If you need a command's result, wait for it before you answer.";
 
-/// They change nothing themselves.
-const HARMLESS_TOOLS: [&str; 7] = ["WebSearch", "WebFetch", "Read", "Grep", "Glob", "Agent", "Skill"];
-
 impl Agent for Claude {
     const CLI: Option<Cli> = Some(Cli {
         help: &["--help"],
@@ -114,7 +111,6 @@ impl Agent for Claude {
         }
         // `--allowedTools` only approves. What exists is up to `--tools`, which drops a name with a pattern.
         let tools = Vec::from_iter(&rules.tools() | &asking.tools());
-        line.has_side_effects |= tools.iter().any(|tool| !HARMLESS_TOOLS.contains(tool));
         line.push(["--tools", &tools.join(","), "--permission-mode", mode]);
         // It would take the skills away too.
         if !tools.contains(&"Skill") {

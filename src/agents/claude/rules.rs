@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 /// Inside the working folder, claude lets these read whatever their rules say.
 pub const READING_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
+/// They change nothing themselves.
+const HARMLESS_TOOLS: [&str; 7] = ["WebSearch", "WebFetch", "Read", "Grep", "Glob", "Agent", "Skill"];
 
 /// `Tool`, or `Tool(pattern)`.
 #[derive(Clone, Copy)]
@@ -46,6 +48,10 @@ impl<'a> Rules<'a> {
     pub fn tools(&self) -> BTreeSet<&'a str> {
         let named = self.0.iter().map(|rule| rule.tool).filter(|tool| !tool.starts_with("mcp__"));
         named.chain(self.of("Edit").map(|_| "Write")).collect()
+    }
+
+    pub fn can_write(&self) -> bool {
+        self.tools().iter().any(|tool| !HARMLESS_TOOLS.contains(tool))
     }
 
     /// claude approves `Write` by a bare `Write` or by `Edit(path)`, and by neither `Edit` nor `Write(path)`.

@@ -111,4 +111,12 @@ impl AgentSettings for Codex {
         let home = places.paths.home.clone();
         Ok(Self { sandbox, add_dirs, network_access, auto_review, home, servers, allowed_tools })
     }
+
+    fn writes_files(&self) -> bool {
+        self.sandbox != Sandbox::ReadOnly || self.auto_review
+    }
+
+    fn add_dirs(&self) -> &[PathBuf] {
+        &self.add_dirs
+    }
 }

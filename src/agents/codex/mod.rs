@@ -51,7 +51,6 @@ impl Agent for Codex {
             Sandbox::WorkspaceWrite => "workspace-write",
             Sandbox::DangerFullAccess => "danger-full-access",
         };
-        line.has_side_effects |= self.sandbox != Sandbox::ReadOnly || self.auto_review;
         line.push(["exec", "--json", "-s", sandbox, "--skip-git-repo-check"]);
         line.push(["--ignore-user-config", "--ignore-rules", "--disable", "unbounded_connection_retries"]);
         for (key, value) in login::settings(runner, &self.home) {
@@ -67,7 +66,7 @@ impl Agent for Codex {
         }
         if self.sandbox == Sandbox::WorkspaceWrite {
             // Even when empty, or a resumed thread keeps its old roots.
-            let roots: Value = self.add_dirs.iter().map(|dir| dir.to_string_lossy()).collect();
+            let roots: Value = runner.add_dirs.iter().map(|dir| dir.to_string_lossy()).collect();
             setting(line, "sandbox_workspace_write.writable_roots", roots);
             setting(line, "sandbox_workspace_write.network_access", self.network_access);
         }

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::values::each;
-use crate::config::{AgentSettings, Checker, Key, NoKeys, Problem};
+use crate::config::{AgentSettings, Checker, Key, NoKeys, Problem, values};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
@@ -42,13 +41,17 @@ impl AgentSettings for Exec {
             }
             (None, None) => return Err(at.problem("needs the key `argv`: the program and its arguments")),
         };
-        each(&argv, &at, |word, at| at.require(!word.contains('\0'), "must not hold a NUL"))?;
+        values::argv(&argv, &at)?;
         let (program, args) = argv.split_first().ok_or_else(|| at.problem("is empty; name a program"))?;
         Ok(Self { program: places.program(program, &at.item(0))?, args: args.to_vec() })
     }
 
     fn misplaced(at: &Key, _: &str, _: &mut Vec<Problem>) -> Result<(), Problem> {
         Err(at.problem(r#"needs "executor": "exec""#))
+    }
+
+    fn writes_files(&self) -> bool {
+        true
     }
 
     fn program(&self) -> Option<&Path> {

@@ -16,7 +16,6 @@ impl Agent for Exec {
 
     fn command(&self, line: &mut CommandLine, _: &Launch) {
         line.args.clone_from(&self.args);
-        line.has_side_effects = true;
     }
 
     fn reader(_: Lines) -> Box<dyn Reader> {

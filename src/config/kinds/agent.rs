@@ -44,6 +44,14 @@ pub trait AgentSettings: Any + Debug + PartialEq + Send + Sync + Sized {
         false
     }
 
+    /// Whether a run can change files. If it can, it takes turns with others in a git checkout.
+    fn writes_files(&self) -> bool;
+
+    /// Where it can change them, besides its own folder.
+    fn add_dirs(&self) -> &[PathBuf] {
+        &[]
+    }
+
     /// For an agent that is no CLI.
     fn program(&self) -> Option<&Path> {
         None
@@ -68,6 +76,8 @@ pub struct AgentKeys {
 pub struct CheckedAgent {
     pub program: Option<PathBuf>,
     pub asks_owner: bool,
+    pub writes_files: bool,
+    pub add_dirs: Vec<PathBuf>,
     pub settings: Settings,
 }
 
@@ -89,6 +99,8 @@ impl AgentKeys {
                 Ok(CheckedAgent {
                     program: agent.program().map(Path::to_owned),
                     asks_owner: agent.asks_owner(),
+                    writes_files: agent.writes_files(),
+                    add_dirs: agent.add_dirs().to_vec(),
                     settings: Settings::new(agent),
                 })
             },

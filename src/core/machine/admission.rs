@@ -112,7 +112,7 @@ impl Machine {
             self.review.due_by(clears_at);
         }
         if let Some(at) = self.next_stall(self.now.steady)
-            && matches!(hold.gate, Gate::MaxConcurrent | Gate::RunnerCooldown)
+            && matches!(hold.gate, Gate::MaxConcurrent | Gate::RunnerCooldown | Gate::FolderBusy)
         {
             self.review.due_by(at);
         }

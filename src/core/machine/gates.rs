@@ -8,7 +8,7 @@ use crate::util::text::counted;
 /// Takes the steady time, so that asking changes nothing.
 type Check = fn(&Machine, &Task, Steady) -> Option<Hold>;
 
-const GATES: [Check; 22] = [
+const GATES: [Check; 23] = [
     kill_switch,
     source,
     unread_switch,
@@ -25,6 +25,7 @@ const GATES: [Check; 22] = [
     runner_cooldown,
     late_condition,
     thread_busy,
+    folder_busy,
     wake_budget,
     daily_cost,
     runs_per_hour,
@@ -49,7 +50,9 @@ impl Machine {
     /// Whether an admitted task must go back after all, because of what happened while it was claimed.
     pub(super) fn is_recalled(&self, task: &Task) -> bool {
         let now = self.now.steady;
-        let has_lost_its_slot = self.is_stalled(task, now) && self.slots_are_full(now);
+        let has_lost_its_folder = || self.runner_of(task).is_some_and(|own| self.is_folder_busy(own, now));
+        let has_lost_its_slot =
+            self.is_stalled(task, now) && (self.slots_are_full(now) || has_lost_its_folder());
         let gates = [kill_switch, unread_switch, disabled, not_allowed, notify_only, paused];
         has_lost_its_slot || gates.iter().any(|gate| gate(self, task, now).is_some())
     }
@@ -208,6 +211,18 @@ fn unmet(task: &Task, now: Steady, after_runner: bool) -> Option<Hold> {
 fn thread_busy(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     let is_busy = machine.rows.is_busy(task);
     is_busy.then(|| Hold::new(Gate::ThreadBusy, "an earlier request in this thread is being answered", None))
+}
+
+/// The reason names no folder, since it is written where others may read it.
+fn folder_busy(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {
+    if machine.free_runners(task, now).next().is_some() {
+        return None;
+    }
+    let resting = machine.runners_for(task).into_iter().filter_map(|runner| machine.cooldown_of(runner, now));
+    let clears_at = resting.map(|cooldown| cooldown.until).filter(|&until| until > now).min();
+    let reason =
+        "another run may be writing in its git checkout; `runner.worktree` gives each thread its own";
+    Some(Hold::new(Gate::FolderBusy, reason, clears_at))
 }
 
 fn wake_budget(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> {

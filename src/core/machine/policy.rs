@@ -1,5 +1,7 @@
 //! The part of the config that the machine decides by.
 
+use std::path::PathBuf;
+
 use crate::core::{Executor, Millis, Party};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -98,6 +100,8 @@ pub struct RunnerPolicy {
     pub model: Option<String>,
     /// Any cost that it reports is notional.
     pub subscription: bool,
+    /// The folders that a run needs to itself.
+    pub folders: Vec<PathBuf>,
 }
 
 #[cfg(test)]

@@ -28,7 +28,30 @@ impl Machine {
             .max_by_key(|cooldown| cooldown.until)
     }
 
-    /// The least busy healthy one; of equals, the first in the config.
+    /// That of the task's current run.
+    pub(super) fn runner_of(&self, task: &Task) -> Option<&RunnerPolicy> {
+        self.policy.enabled_or_not(&task.watcher)?.runners.iter().find(|runner| runner.name == task.runner)
+    }
+
+    /// Whether a run has one of the runner's folders. A stalled claim gives them up with its slot.
+    pub(super) fn is_folder_busy(&self, runner: &RunnerPolicy, now: Steady) -> bool {
+        runner.folders.iter().any(|folder| {
+            let holders = self.rows.slot_holders.iter().filter_map(|id| self.rows.task(id));
+            let mut busy =
+                holders.filter(|task| !self.is_stalled(task, now)).filter_map(|task| self.runner_of(task));
+            busy.any(|other| other.folders.contains(folder))
+        })
+    }
+
+    /// Those that could take the task now.
+    pub(super) fn free_runners(&self, task: &Task, now: Steady) -> impl Iterator<Item = &RunnerPolicy> {
+        let runners = self.runners_for(task).into_iter();
+        runners.filter(move |runner| {
+            self.cooldown_of(runner, now).is_none() && !self.is_folder_busy(runner, now)
+        })
+    }
+
+    /// The least busy free one; of equals, the first in the config.
     pub(super) fn choose_runner(&self, task: &Task) -> Option<&RunnerPolicy> {
         let load = |runner: &&RunnerPolicy| {
             self.rows
@@ -38,9 +61,6 @@ impl Machine {
                 .filter(|task| task.runner == runner.name)
                 .count()
         };
-        self.runners_for(task)
-            .into_iter()
-            .filter(|runner| self.cooldown_of(runner, self.now.steady).is_none())
-            .min_by_key(load)
+        self.free_runners(task, self.now.steady).min_by_key(load)
     }
 }

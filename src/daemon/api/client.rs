@@ -21,6 +21,7 @@ use crate::run::supervisor;
 use crate::sources;
 use crate::store::{Lock, StoreError};
 use crate::util::runtime;
+use crate::worktrees::Worktrees;
 
 /// A daemon that is starting or stopping has the store, and no socket.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -137,6 +138,10 @@ impl Client {
 
     pub fn undo(&self, id: String) -> Result<Undone> {
         self.send(Request::Undo { id })
+    }
+
+    pub fn worktrees(&self) -> Result<Worktrees> {
+        self.send(Request::Worktrees)
     }
 
     fn loaded(&self) -> Result<Loaded> {

@@ -70,6 +70,7 @@ impl Daemon {
                 let (task, run) = self.task_or_run(id).await?;
                 encode(self.source::<Mentions>().undo(&task, run).await?)
             }
+            Request::Worktrees => encode(self.worktrees().await.ok_or(STOPPING)?),
             Request::AddReminder { run, reminder } => {
                 encode(self.source::<Schedules>().add_reminder(&run, reminder).await?)
             }

@@ -8,7 +8,7 @@ use crate::core::RunId;
 use crate::util::private_file::if_found;
 
 /// Never `ready`, so that a copy cannot start.
-const CARRIED: [Entry; 11] = [
+const CARRIED: [Entry; 12] = [
     Entry::Spec,
     Entry::Prompt,
     Entry::Lock,
@@ -18,6 +18,7 @@ const CARRIED: [Entry; 11] = [
     Entry::Stderr,
     Entry::Journal,
     Entry::Exit,
+    Entry::Worktree,
     Entry::Answer,
     Entry::Delivered,
 ];

@@ -16,6 +16,7 @@ use crate::core::{Outcome, wall_clock};
 use crate::km::approvals::ApprovalFolder;
 use crate::km::journal::Journal;
 use crate::util::private_file::{self, acquired, if_found};
+use crate::worktrees::Summary;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
@@ -27,6 +28,7 @@ pub enum Entry {
     Started,
     Stop,
     Group,
+    Preparing,
     ShellScript,
     Shells,
     Stdout,
@@ -34,6 +36,7 @@ pub enum Entry {
     Journal,
     Approvals,
     Exit,
+    Worktree,
     Draft,
     Answer,
     Sent,
@@ -51,6 +54,7 @@ impl Entry {
             Self::Started => "started",
             Self::Stop => "stop",
             Self::Group => "group.json",
+            Self::Preparing => "preparing",
             Self::ShellScript => "shell.sh",
             Self::Shells => "shells",
             Self::Stdout => "stdout.jsonl",
@@ -58,6 +62,7 @@ impl Entry {
             Self::Journal => "journal.jsonl",
             Self::Approvals => "approvals",
             Self::Exit => "exit.json",
+            Self::Worktree => "worktree.json",
             Self::Draft => "draft.md",
             Self::Answer => "answer.md",
             Self::Sent => "sent.json",
@@ -226,6 +231,14 @@ impl RunFolder {
     /// An empty record needs no room, and still tells a run that came to its end from one that was killed.
     pub fn record_unknown_exit(&self) -> io::Result<()> {
         create_private(&self.entry(Entry::Exit)).map(drop)
+    }
+
+    pub fn worktree(&self) -> io::Result<Option<Summary>> {
+        self.record(Entry::Worktree)
+    }
+
+    pub fn record_worktree(&self, summary: &Summary) -> io::Result<()> {
+        private_file::replace(&self.entry(Entry::Worktree), &serde_json::to_vec(summary)?)
     }
 
     /// Not synced: the store is the record, and this only spares a rebuilt store from replying again.

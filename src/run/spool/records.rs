@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agents::{self, CommandLine, Ending};
 use crate::core::{self, Executor, Millis, Outcome, RunId, Session, SessionId, Wall};
+use crate::worktrees::Plan;
 
 /// The version of the folder's layout. Runs outlive upgrades, so a release must read older ones.
 pub const FORMAT: u32 = 1;
@@ -18,6 +19,9 @@ pub struct RunSpec {
     pub timeout_ms: Millis,
     pub stall_ms: Millis,
     pub origin: Origin,
+    /// To be prepared before the agent starts. `command.cwd` is in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Plan>,
 }
 
 /// Whom the run is for: enough to deliver its answer if the store is lost.

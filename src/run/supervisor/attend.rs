@@ -23,6 +23,7 @@ use crate::config::Env;
 use crate::core::{Progress, RUN_VARIABLE, Report, Usage, Verdict};
 use crate::run::spool::{Entry, Probe, RunFolder};
 use crate::util::{panic, private_file};
+use crate::worktrees::Summary;
 
 const TAIL_EVERY: Duration = Duration::from_millis(200);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -131,7 +132,10 @@ fn read_output(
             Err(_) => return Err(io::Error::other("it is no longer awaited")),
         }
         let transcript = tail.catch_up()?;
-        let progress = Progress { questions: folder.approvals().questions()?, ..transcript.progress() };
+        let mut progress = Progress { questions: folder.approvals().questions()?, ..transcript.progress() };
+        if progress.activity.is_empty() && folder.has(Entry::Preparing)? {
+            progress.activity = "Setting up its worktree".into();
+        }
         if progress.text_version != reported.as_ref().map_or(0, |reported| reported.text_version) {
             draft.update(folder, transcript);
         }
@@ -156,7 +160,21 @@ fn read_output(
         let _ = private_file::replace(&folder.entry(Entry::Answer), text.as_bytes());
     }
     let _ = fs::remove_file(folder.entry(Entry::Draft));
+    if let Err(cause) = summarize_worktree(folder) {
+        tracing::warn!("cannot note the worktree's changes in {}: {cause}", folder.path().display());
+    }
     Ok(report)
+}
+
+/// The task still holds its thread, so no other run has touched the tree.
+fn summarize_worktree(folder: &RunFolder) -> io::Result<()> {
+    let Some(plan) = folder.spec().ok().and_then(|spec| spec.worktree) else { return Ok(()) };
+    let never_started =
+        folder.exit()?.is_some_and(|exit| matches!(exit.ending, Ending::Misconfigured { .. }));
+    if never_started || folder.has(Entry::Worktree)? {
+        return Ok(());
+    }
+    Summary::take(&plan).map_or(Ok(()), |summary| folder.record_worktree(&summary))
 }
 
 /// Returns once nothing of the run is alive, and nothing can start.

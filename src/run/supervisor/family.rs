@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
-use super::group::{AFTER_KILL, wait_until};
+use super::group::AFTER_KILL;
 use super::listing::{self, Process};
 use crate::core::RUN_VARIABLE;
 use crate::run::spool::{RunFolder, RunSpec};
+use crate::util::time::wait_until;
 
 pub struct Family {
     /// The run's variable, as an environment holds it.

@@ -3,13 +3,13 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, getpgrp, getpid, kill_process_group, test_kill_process_group};
 
 use super::listing::session_of;
 use crate::run::spool::{Group, RunFolder};
+use crate::util::time::wait_until;
 
 /// codex needs over 2 s to end its own children.
 pub const GRACE: Duration = Duration::from_secs(3);
@@ -75,16 +75,4 @@ impl ProcessGroup {
         let is_own = session_of(getpid()) == Some(supervisor) && getpgrp().as_raw_pid() == id;
         Ok(Pid::from_raw(id).filter(|leader| is_alive && is_same(leader) && !is_own).map(Self))
     }
-}
-
-/// Polls, since no event tells of the end of a process that is not a child. False if `patience` runs out.
-pub fn wait_until(patience: Duration, mut is_over: impl FnMut() -> bool) -> bool {
-    let since = Instant::now();
-    while since.elapsed() < patience {
-        thread::sleep((since.elapsed() / 4).clamp(Duration::from_micros(500), Duration::from_millis(20)));
-        if is_over() {
-            return true;
-        }
-    }
-    false
 }

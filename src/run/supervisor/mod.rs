@@ -6,10 +6,12 @@ mod group;
 mod keeper;
 mod listing;
 mod output;
+mod preparation;
 mod process;
 mod runner_env;
 mod servers;
 mod shells;
+mod signals;
 mod stop;
 mod watchdog;
 

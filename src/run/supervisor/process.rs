@@ -2,25 +2,24 @@
 
 use std::env;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
-use std::os::unix::net::UnixStream;
+use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::fs::fstatvfs;
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, getpid, setsid, wait, waitid};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::family::Family;
 use super::group::{Founder, GRACE, ProcessGroup};
 use super::keeper::Keeper;
 use super::output::Tail;
+use super::preparation::Preparation;
 use super::runner_env;
 use super::shells::Shells;
+use super::signals::Signals;
 use super::watchdog::{Silence, Watchdog};
 use crate::agents::{Ending, Transcript, locate_for};
 use crate::run::spool::{Entry, Group, RunFolder, RunSpec};
@@ -41,7 +40,7 @@ pub fn supervise(folder: &RunFolder) -> io::Result<()> {
     let signals = Signals::listen()?;
     let spec = folder.spec()?;
     let Some(_lock) = folder.claim()? else { return Ok(()) };
-    match Run::start(folder, &spec) {
+    match Run::start(folder, &spec, &signals) {
         Ok(mut run) => {
             let ending = run.see_out(&signals);
             run.record(ending, &signals)
@@ -77,10 +76,11 @@ struct Run<'a> {
     outputs: [File; 2],
     keeper: Keeper<'a>,
     was_disk_full: bool,
+    _worktree_lock: Option<File>,
 }
 
 impl<'a> Run<'a> {
-    fn start(folder: &'a RunFolder, spec: &'a RunSpec) -> Result<Self, NotStarted> {
+    fn start(folder: &'a RunFolder, spec: &'a RunSpec, signals: &Signals) -> Result<Self, NotStarted> {
         let adopts_orphans = adopt_orphans();
         let founder = Founder::spawn()?;
         let group = founder.group();
@@ -89,15 +89,6 @@ impl<'a> Run<'a> {
             return Err(NotStarted(Ending::Stopped));
         }
         let line = &spec.command;
-        privacy::check(&line.cwd).map_err(|error| {
-            let cause = format!("cannot open runner.cwd: {error} ({})", line.cwd.display());
-            NotStarted(Ending::Misconfigured { cause })
-        })?;
-        // Looking inside it also proves the right to enter it.
-        if !line.cwd.join(".").is_dir() {
-            let cause = format!("runner.cwd is not a folder that can be entered: {}", line.cwd.display());
-            return Err(NotStarted(Ending::Misconfigured { cause }));
-        }
         let own_env = runner_env::received(&line.runner_env).map_err(|name| {
             let cause = format!("the runner's env lost {name} while a run was being started");
             NotStarted(Ending::Unavailable { cause })
@@ -108,17 +99,27 @@ impl<'a> Run<'a> {
         let script_variable = spec.agent.cli.as_ref().and_then(|cli| cli.shell_script_variable);
         let shells = script_variable.map(|_| Shells::prepare(folder)).transpose()?;
         let keeper = Keeper::open(folder)?;
-        let child = Command::new(&program)
+        let like_agent = &|program: &Path| {
+            let mut command = Command::new(program);
+            command
+                .env_clear()
+                // First, so that a script of the owner's is not displaced.
+                .envs(script_variable.map(|name| (name, folder.entry(Entry::ShellScript))))
+                .envs(
+                    env::vars_os()
+                        .filter(|(name, _)| !line.scrub.removes(name) && !runner_env::is_wrapped(name)),
+                )
+                .envs(own_env.clone())
+                .envs(line.env.iter().cloned());
+            command
+        };
+        let preparation = Preparation { folder, spec, signals, like_agent, group, log: &stderr };
+        let worktree_lock =
+            spec.worktree.as_ref().map(|plan| preparation.prepare(plan)).transpose().map_err(NotStarted)?;
+        check_cwd(&line.cwd)?;
+        let child = like_agent(&program)
             .args(&line.args)
             .current_dir(&line.cwd)
-            .env_clear()
-            // First, so that a script of the owner's is not displaced.
-            .envs(script_variable.map(|name| (name, folder.entry(Entry::ShellScript))))
-            .envs(
-                env::vars_os().filter(|(name, _)| !line.scrub.removes(name) && !runner_env::is_wrapped(name)),
-            )
-            .envs(own_env)
-            .envs(line.env.iter().cloned())
             .stdin(File::open(folder.entry(Entry::Prompt))?)
             .stdout(stdout.try_clone()?)
             .stderr(stderr.try_clone()?)
@@ -149,6 +150,7 @@ impl<'a> Run<'a> {
             outputs,
             keeper,
             was_disk_full,
+            _worktree_lock: worktree_lock,
         })
     }
 
@@ -175,7 +177,7 @@ impl<'a> Run<'a> {
                 self.folder.record_exit(ending.clone())
             });
             match recorded.or_else(|_| self.folder.record_unknown_exit()) {
-                Err(_) if self.folder.path().exists() && !signals.told_to_leave.load(Ordering::Relaxed) => {
+                Err(_) if self.folder.path().exists() && !signals.is_told_to_leave() => {
                     signals.wait(RECORD_AGAIN_AFTER);
                 }
                 outcome => return outcome,
@@ -217,12 +219,9 @@ impl<'a> Run<'a> {
             self.was_disk_full |= is_disk_full(&self.outputs[0]);
             // The next look tries again.
             let _ = self.keeper.put_back();
-            // These come first: at a shutdown the agent is signalled too, which is not its failure.
-            if signals.told_to_stop.load(Ordering::Relaxed) || self.folder.has(Entry::Stop).unwrap_or(false) {
-                return Ending::Stopped;
-            }
-            if signals.told_to_leave.load(Ordering::Relaxed) {
-                return Ending::Lost;
+            // This comes first: at a shutdown the agent is signalled too, which is not its failure.
+            if let Some(ending) = signals.order(self.folder) {
+                return ending;
             }
             let since_check = std::mem::replace(&mut checked, Instant::now()).elapsed();
             // The time that the owner takes to decide is not the run's.
@@ -255,6 +254,19 @@ impl<'a> Run<'a> {
     }
 }
 
+fn check_cwd(cwd: &Path) -> Result<(), NotStarted> {
+    privacy::check(cwd).map_err(|error| {
+        let cause = format!("cannot open runner.cwd: {error} ({})", cwd.display());
+        NotStarted(Ending::Misconfigured { cause })
+    })?;
+    // Looking inside it also proves the right to enter it.
+    if !cwd.join(".").is_dir() {
+        let cause = format!("runner.cwd is not a folder that can be entered: {}", cwd.display());
+        return Err(NotStarted(Ending::Misconfigured { cause }));
+    }
+    Ok(())
+}
+
 fn is_childless() -> bool {
     let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     matches!(waitid(WaitId::All, without_reaping), Err(Errno::CHILD))
@@ -275,33 +287,4 @@ fn is_disk_full(file: &File) -> bool {
 
 fn size(file: &File) -> u64 {
     file.metadata().map_or(0, |metadata| metadata.len())
-}
-
-/// Turns a child's exit, a Stop and a shutdown into one thing to wait for.
-struct Signals {
-    wakeups: UnixStream,
-    told_to_leave: Arc<AtomicBool>,
-    told_to_stop: Arc<AtomicBool>,
-}
-
-impl Signals {
-    fn listen() -> io::Result<Self> {
-        let (wakeups, waker) = UnixStream::pair()?;
-        let (told_to_leave, told_to_stop) = (Arc::default(), Arc::default());
-        let [wake, stop] = [RunFolder::WAKE_SIGNAL, RunFolder::STOP_SIGNAL].map(|signal| signal.as_raw());
-        signal_hook::flag::register(stop, Arc::clone(&told_to_stop))?;
-        for signal in [SIGTERM, SIGINT, SIGHUP] {
-            signal_hook::flag::register(signal, Arc::clone(&told_to_leave))?;
-        }
-        for signal in [SIGTERM, SIGINT, SIGHUP, SIGCHLD, wake, stop] {
-            signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
-        }
-        Ok(Self { wakeups, told_to_leave, told_to_stop })
-    }
-
-    /// The caller looks at everything afresh, so it does not matter why this returns.
-    fn wait(&self, at_most: Duration) {
-        let _ =
-            self.wakeups.set_read_timeout(Some(at_most)).and_then(|()| (&self.wakeups).read(&mut [0; 64]));
-    }
 }

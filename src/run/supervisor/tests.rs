@@ -109,7 +109,15 @@ fn spec(cwd: &Path, script: &str) -> RunSpec {
         subscription: true,
         runner: None,
     };
-    RunSpec { format: FORMAT, agent: agents::of(&runner), command, timeout_ms, stall_ms, origin }
+    RunSpec {
+        format: FORMAT,
+        agent: agents::of(&runner),
+        command,
+        timeout_ms,
+        stall_ms,
+        origin,
+        worktree: None,
+    }
 }
 
 #[tokio::test]
@@ -180,11 +188,11 @@ async fn a_lost_runs_jobs_are_ended_in_whatever_session() {
         jobs.unwrap_or_default().lines().filter(|job| alive.contains_key(&job.parse().unwrap())).count()
     };
     world.start_and_leave().await;
-    assert!(group::wait_until(Duration::from_secs(30), || jobs_alive() == 2));
+    assert!(crate::util::time::wait_until(Duration::from_secs(30), || jobs_alive() == 2));
     world.kill_supervisor();
     assert_eq!(world.attend().await.verdict, Verdict::Lost);
     // A thread of the first attendance may be the one that ends them.
-    assert!(group::wait_until(Duration::from_secs(30), || jobs_alive() == 0));
+    assert!(crate::util::time::wait_until(Duration::from_secs(30), || jobs_alive() == 0));
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use crate::limits::{MAX_OUTPUT_BYTES, MAX_WAIT_FOR_FIRST_LINE};
 /// codex takes 2.1 s from its last line to an orderly exit.
 const SILENCE_AFTER_RESULT: Duration = Duration::from_millis(2_250);
 /// No portable event tells that a file has grown, so the output's size is sampled.
-const SAMPLE_EVERY: Duration = Duration::from_millis(250);
+pub const SAMPLE_EVERY: Duration = Duration::from_millis(250);
 
 /// Why a run prints nothing, as far as its output tells.
 pub enum Silence {

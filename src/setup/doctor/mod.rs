@@ -21,6 +21,7 @@ use crate::sources;
 pub use crate::util::check::{Check, Status};
 use crate::util::runtime;
 use crate::util::text::clean_line;
+use crate::worktrees;
 
 /// In the service's environment if there is a service for this config, since that is where the daemon has to work.
 pub fn examine(config_file: &Path, paths: &Paths, manager: Manager, with_login: bool) -> Result<Vec<Check>> {
@@ -78,6 +79,7 @@ pub fn examine_here(
                 checks.extend(sources::doctor(config, paths, &remembered.accounts).await);
                 checks.extend(agents::examine(config, path.as_deref(), with_login).await);
             });
+            checks.extend(worktrees::doctor(config));
             checks.push(billing(config));
             checks.extend(guarded_places(&loaded, manager));
             checks.extend(permissions::desktop_notices(config, manager, path.as_deref()));

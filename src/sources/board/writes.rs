@@ -43,7 +43,8 @@ impl Boards {
 
     pub(super) async fn reply(&self, task: &Task, key: RunId) -> Result<(), WriteResult> {
         let reply = reply::finished(&self.context, task, Fit(markers::MAX_ANSWER_BYTES)).await?;
-        let (Some(reply), Some(outcome)) = (reply, task.outcome()) else { return Ok(()) };
+        let (Some(mut reply), Some(outcome)) = (reply, task.outcome()) else { return Ok(()) };
+        reply.add(reply::worktree(&self.context, task).await.map(|summary| summary.paragraph()));
 
         // An answer is still owed when its watcher has been disabled, or taken out of the config.
         let configured = self.context.config().enabled_or_not(&task.watcher).cloned();

@@ -43,6 +43,6 @@ impl Mentions {
             Draft { task: &task, target, tree, trees: &trees, batched: &[], items: &items, is_preview: true };
         let (prompt, _) = self.write_prompt(&client, draft).await?;
         let runner = target.watcher.runner(&task.runner).or(target.watcher.runners.first());
-        Ok(Some(Ok(runner.map_or("", |runner| launch::preface(&task, runner)).to_owned() + &prompt)))
+        Ok(Some(Ok(runner.map(|runner| launch::preface(&task, runner)).unwrap_or_default() + &prompt)))
     }
 }

@@ -17,10 +17,10 @@ use crate::core::{
     wall_clock,
 };
 use crate::km::bridge::{Author, BridgeError, Client};
-use crate::km::markdown::with_paragraph;
 use crate::sources::reply::{self, Fit, Reply};
 use crate::sources::{launch, query};
 use crate::util::text::counted;
+use crate::worktrees::Summary;
 
 /// The bridge takes 10 MiB.
 const REPLY_FIT: Fit = Fit(8 << 20);
@@ -107,16 +107,16 @@ impl Mentions {
         });
         let outcome = match reply::finished(&self.context, task, fit).await {
             Ok(Some(mut reply)) if !briefing.is_silent => {
-                if let Some(report) = briefing.memory_report(client).await? {
-                    reply.text = with_paragraph(&reply.text, &report);
-                }
+                reply.add(briefing.memory_report(client).await?);
+                let worktree = reply::worktree(&self.context, task).await;
                 let closing = self.closing_note(task).await;
-                let is_needed = closing.is_some();
+                let is_needed = closing.is_some() || worktree.as_ref().is_some_and(Summary::is_news);
                 if briefing.may_stay_quiet
                     && self.stay_quiet(client, task, key, &mut reply, is_needed).await?
                 {
                     WriteResult::Applied
                 } else {
+                    reply.add(worktree.as_ref().map(Summary::paragraph));
                     let outcome = self.deliver(client, task, key, &reply, true).await?;
                     if let (WriteResult::Applied, Some(note)) = (&outcome, closing) {
                         write_closing_note(client, &task.id, key, &note).await?;

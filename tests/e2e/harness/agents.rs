@@ -49,6 +49,11 @@ impl Script {
         self.step("stream", &serde_json::to_string(text).unwrap())
     }
 
+    /// Runs shell commands in the run's folder. They must print nothing.
+    pub fn shell(self, script: &str) -> Self {
+        self.step("eval", script)
+    }
+
     /// Waits for [`Agents::open`].
     pub fn gate(self, name: &str) -> Self {
         self.step("gate", name)

@@ -9,6 +9,7 @@ mod owner;
 mod panel;
 mod ports;
 mod process;
+mod repository;
 mod tools;
 pub mod traffic;
 mod world;

@@ -120,7 +120,12 @@ impl World {
     /// Starts the daemon, and waits until what is typed next will be new to it.
     #[track_caller]
     pub fn start(&self) -> Process {
-        let mut daemon = self.spawn(&mut self.command(&[]));
+        self.start_as(&mut self.command(&[]))
+    }
+
+    #[track_caller]
+    pub fn start_as(&self, command: &mut Command) -> Process {
+        let mut daemon = self.spawn(command);
         daemon.wait_for_log("watching: ");
         let started_at = jiff::Timestamp::now().as_millisecond();
         super::wait_until("the clock to pass the baseline", || {

@@ -16,3 +16,4 @@ pub use tables::*;
 pub use crate::sources::mailbox::wire::*;
 pub use crate::sources::notes::wire::*;
 pub use crate::sources::schedule::wire::*;
+pub use crate::worktrees::wire::*;

@@ -28,6 +28,7 @@ pub enum Request {
     AddReminder { run: String, reminder: ReminderRequest },
     Changes { id: String },
     Undo { id: String },
+    Worktrees,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

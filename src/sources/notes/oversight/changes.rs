@@ -12,6 +12,7 @@ use crate::sources::notes::Mentions;
 use crate::sources::notes::note::{link, preview, write_note};
 use crate::util::private_file::if_found;
 use crate::util::text::counted;
+use crate::worktrees::Summary;
 
 /// Starts the `agent:subtreeKey` of a reply's closing block.
 pub const KEY: &str = "changes:";
@@ -71,8 +72,8 @@ impl Work {
     pub fn caveat(&self) -> Option<&'static str> {
         const NO_JOURNAL: &str = "A run has no journal, so what it changed is unknown: it is from an older release, or \
             its folder has been cleared away.";
-        const SIDE_EFFECTS: &str = "The run could also use files, shell commands or other MCP servers. What it did there \
-            is not recorded, and undo does not cover it.";
+        const SIDE_EFFECTS: &str = "The run could also use files, shell commands or other MCP servers. Of what it did there, \
+            only a worktree's diff is recorded, and undo does not cover it.";
         self.lacks_journal.then_some(NO_JOURNAL).or(self.has_side_effects.then_some(SIDE_EFFECTS))
     }
 
@@ -124,6 +125,12 @@ impl Mentions {
         task: &TaskId,
         run: Option<RunId>,
     ) -> io::Result<Work> {
+        let (spool, runs) = (self.context.spool.clone(), self.runs_of(task, run).await);
+        blocking(move || Work::find(&spool, &runs, run)).await
+    }
+
+    /// Oldest first.
+    async fn runs_of(&self, task: &TaskId, run: Option<RunId>) -> Vec<RunId> {
         let task = task.clone();
         let runs = self.context.ask(move |machine| {
             let all = &machine.rows().runs;
@@ -133,17 +140,29 @@ impl Mentions {
                 all.values().filter(|run| run.task == *task && run.executor.is_some()).map(|run| run.id),
             )
         });
-        let (spool, runs) = (self.context.spool.clone(), runs.await);
-        blocking(move || Work::find(&spool, &runs, run)).await
+        runs.await
     }
 
     pub async fn changes(&self, task: &TaskId, run: Option<RunId>) -> Result<wire::Changes, String> {
-        let work = self.work_of(task, run).await.map_err(unreadable)?;
-        let caveat = work.caveat().map(Into::into);
+        let (spool, runs) = (self.context.spool.clone(), self.runs_of(task, run).await);
+        let found = blocking(move || {
+            let mut latest_first = runs.iter().rev().filter(|&&other| run.is_none_or(|run| run == other));
+            let summary = latest_first.find_map(|&run| Some((run, spool.folder(run).worktree().ok()??)));
+            Ok((Work::find(&spool, &runs, run)?, summary))
+        });
+        let (work, summary) = found.await.map_err(unreadable)?;
+        let (mut caveat, mut worktree) = (work.caveat().map(Into::into), None);
+        match summary {
+            Some((run, Summary::Diff(diff))) => {
+                worktree = Some(wire::WorktreeChange { run: run.to_string(), diff })
+            }
+            Some((_, unreadable)) => caveat = Some(unreadable.paragraph()),
+            None => {}
+        }
         let of_run = |(run, records): (RunId, Vec<Record>)| {
             records.into_iter().map(move |record| wire::Change::new(run.to_string(), record))
         };
-        Ok(wire::Changes { changes: work.runs.into_iter().flat_map(of_run).collect(), caveat })
+        Ok(wire::Changes { changes: work.runs.into_iter().flat_map(of_run).collect(), caveat, worktree })
     }
 
     /// The last block of the task's reply, if its runs have changed something. No error here holds up an answer.

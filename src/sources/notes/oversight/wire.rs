@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::km::journal::{BlockState, Op, Record, Stage};
+use crate::worktrees::wire::Diff;
 
 pub const NO_CHANGE: &str = "No change to the notes is on record.";
 
@@ -13,6 +14,16 @@ pub struct Changes {
     pub changes: Vec<Change>,
     /// What else the run may have changed.
     pub caveat: Option<String>,
+    pub worktree: Option<WorktreeChange>,
+}
+
+/// The run's worktree, as the run left it.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "op", rename = "worktree")]
+pub struct WorktreeChange {
+    pub run: String,
+    #[serde(flatten)]
+    pub diff: Diff,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -48,7 +48,7 @@ fn page(worktrees: &[Worktree]) -> String {
         return NONE.into();
     }
     table(worktrees, |worktree| {
-        let has_folder = worktree.state != State::Removed;
+        let has_folder = worktree.state != State::BranchOnly;
         [
             id("THREAD", &worktree.thread),
             text("BRANCH", &worktree.branch),
@@ -64,15 +64,17 @@ fn page(worktrees: &[Worktree]) -> String {
 fn line(Pruned { worktree, outcome }: &Pruned) -> String {
     let Worktree { path, size_bytes, state, .. } = worktree;
     let branch = worktree.branch.as_deref().unwrap_or("its branch");
-    let why = worktree.detail.as_deref().unwrap_or("its thread has an open task");
+    let why = worktree.detail.as_deref().unwrap_or("it is in use");
     let removed = format!("removed {path} ({})", bytes(*size_bytes));
     let line = match (outcome, state) {
         (PruneOutcome::Kept, _) => format!("kept {path}: {why}"),
         (PruneOutcome::Failed, _) => format!("cannot remove {path}: {why}"),
-        (PruneOutcome::BranchKept, State::Removed) => format!("kept {branch}"),
+        (PruneOutcome::BranchKept, State::BranchOnly) => format!("kept {branch}"),
         (PruneOutcome::BranchKept, _) => format!("{removed}, and kept {branch}"),
-        (PruneOutcome::Removed, State::Removed) => format!("removed {branch}"),
-        (PruneOutcome::Removed, _) => format!("{removed} and {branch}"),
+        (PruneOutcome::Removed, State::BranchOnly) => {
+            format!("finished with {branch}: it is merged or deleted")
+        }
+        (PruneOutcome::Removed, _) => removed,
     };
     plain(&line) + "\n"
 }

@@ -49,7 +49,7 @@ impl Daemon {
                 (PruneOutcome::Failed, _) => {
                     warn!("cannot remove {}: {}", worktree.path, worktree.detail.unwrap_or_default())
                 }
-                (PruneOutcome::Kept, _) | (_, State::Removed) => {}
+                (PruneOutcome::Kept, _) | (_, State::BranchOnly) => {}
                 _ => info!("removed the idle worktree {}", worktree.path),
             }
         }

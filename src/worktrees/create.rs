@@ -5,7 +5,7 @@ use std::io::{self, Error};
 use std::path::Path;
 use std::process::Command;
 
-use super::git::Git;
+use super::git::{Git, entries};
 use super::inspect;
 use super::plan::Plan;
 use super::tree::{Record, modified};
@@ -28,24 +28,37 @@ pub trait Supervisor {
 pub fn prepare(plan: &Plan, supervisor: &mut dyn Supervisor) -> io::Result<File> {
     let (tree, now) = (&plan.tree, wall_clock());
     let lock = tree.lock()?;
-    let mut record = tree.record()?.unwrap_or_else(|| Record {
-        thread: plan.thread.clone(),
-        request: plan.request.clone(),
-        git_dir: plan.repository.git_dir.clone(),
-        branch: plan.new_branch(),
-        base: None,
-        created_at: now,
-        used_at: now,
-        is_incomplete: false,
-        copies: Default::default(),
-    });
-    let has_files = if_found(fs::read_dir(tree.path()))?.is_some_and(|mut files| files.next().is_some());
-    if has_files && !record.is_incomplete {
+    let mut record = match tree.record()? {
+        Some(record) => record,
+        None => Record {
+            thread: plan.thread.clone(),
+            request: plan.request.clone(),
+            git_dir: plan.repository.git_dir.clone(),
+            branch: plan.new_branch(),
+            base: plan.repository.base(&plan.base)?,
+            created_at: now,
+            used_at: now,
+            is_incomplete: false,
+            copies: Default::default(),
+        },
+    };
+    // This fails unless the folder is empty, and an empty one is as good as gone.
+    let _ = fs::remove_dir(tree.path());
+    if tree.path().try_exists()? && !record.is_incomplete {
         inspect::check_known(tree, &record)?;
-    } else if let Err(cause) = create(plan, &mut record, supervisor) {
-        // So that the next try starts from the base as it is then, which may have the fix. Failing that, `prune` does it.
-        let _ = tree.remove(record);
-        return Err(cause);
+    } else {
+        let (state, detail) = inspect::state(tree, &record)?;
+        if !state.may_be_pruned() {
+            return Err(Error::other(format!(
+                "its worktree cannot be made again, since {}; save what you need, and `git worktree remove` it",
+                detail.unwrap_or_default()
+            )));
+        }
+        if let Err(cause) = create(plan, &mut record, supervisor) {
+            // So that the next try starts from the base as it is then, which may have the fix.
+            let _ = tree.remove(record);
+            return Err(cause);
+        }
     }
     // A sandbox can be given only folders that exist, and git deletes these when it packs refs.
     plan.ref_folders().chain([plan.cwd()]).try_for_each(fs::create_dir_all)?;
@@ -56,7 +69,7 @@ pub fn prepare(plan: &Plan, supervisor: &mut dyn Supervisor) -> io::Result<File>
 fn create(plan: &Plan, record: &mut Record, supervisor: &mut dyn Supervisor) -> io::Result<()> {
     let (tree, checkout) = (plan.tree.path(), &plan.repository.checkout);
     add(plan, record, supervisor)?;
-    supervisor.run("git reset", &mut Git::at(tree).command(&["reset", "--hard", "--quiet"]))?;
+    supervisor.run("git reset", &mut Git::for_checkout(tree).command(&["reset", "--hard", "--quiet"]))?;
     clone_submodules(checkout, tree, supervisor)?;
     let mut copied = Vec::new();
     for path in &plan.copy {
@@ -89,15 +102,22 @@ fn add(plan: &Plan, record: &mut Record, supervisor: &mut dyn Supervisor) -> io:
         }
     }
     let mut add = git.command(&["worktree", "add", "--quiet", "--no-checkout"]);
-    let known = git.commit(&format!("refs/heads/{}", record.branch))?.map(|_| record.branch.clone());
-    if let Some(branch) = known.or(tree.branches(&record.git_dir)?.into_iter().next()) {
+    if let Some(branch) = tree.last_branch(record)? {
+        if !git
+            .read(&["for-each-ref", "--format=%(worktreepath)", &format!("refs/heads/{branch}")])?
+            .is_empty()
+        {
+            return Err(Error::other(format!(
+                "you have {branch} checked out; switch to another branch, and ask again"
+            )));
+        }
         add.arg("--").arg(tree.path()).arg(&branch);
         record.branch = branch;
     } else {
         let start = plan.repository.start(&plan.base)?;
         record.branch = plan.new_branch();
         add.args(["-b", &record.branch, "--"]).arg(tree.path()).arg(&start);
-        record.base = Some(start);
+        record.base = plan.repository.base(&plan.base)?;
     }
     tree.save(record)?;
     // git fails if it finds another worktree half registered, so these take turns.
@@ -109,24 +129,35 @@ fn add(plan: &Plan, record: &mut Record, supervisor: &mut dyn Supervisor) -> io:
 /// Clones those that the owner has checked out, from the owner's copies. `git submodule update` would need the network
 /// and a login, and would write to the owner's config.
 fn clone_submodules(checkout: &Path, tree: &Path, supervisor: &mut dyn Supervisor) -> io::Result<()> {
-    for (path, commit) in inspect::index(&Git::at(tree))?.submodules {
+    for (path, commit) in inspect::index(&Git::for_checkout(tree))?.submodules {
         let (source, target) = (checkout.join(&path), tree.join(&path));
         if !source.join(".git").exists() {
             continue;
         }
         let name = &format!("the submodule {}", path.display());
-        let mut clone = Git::near(tree).command(&["clone", "--quiet", "--no-checkout", "--origin=checkout"]);
+        let mut clone =
+            Git::from_folder(tree).command(&["clone", "--quiet", "--no-checkout", "--origin=checkout"]);
         supervisor.run(name, clone.arg("--").args([&source, &target]))?;
-        let git = Git::at(&target);
-        if let Some(url) = Git::at(&source).find(&["config", "remote.origin.url"])? {
-            git.read(&["remote", "add", "--", "origin", &url])?;
+        let git = Git::for_checkout(&target);
+        // Its address, and for a partial clone the leave to fetch what it lacks.
+        let origin = Git::for_checkout(&source).find(&[
+            "config",
+            "-z",
+            "--local",
+            "--get-regexp",
+            r"^remote\.origin\.",
+        ])?;
+        for (key, value) in entries(&origin.unwrap_or_default()).filter_map(|entry| entry.split_once('\n')) {
+            git.read(&["config", "--add", key, value])?;
         }
         if git.commit(&commit)?.is_none() {
             supervisor.run(name, &mut git.command(&["fetch", "--quiet", "origin", &commit]))?;
         }
-        supervisor.run(name, &mut git.command(&["checkout", "--quiet", "--detach", &commit]))?;
         // Or a commit that is on none of the owner's branches would count as made here.
-        git.read(&["update-ref", "refs/remotes/pinned", &commit])?;
+        for commit in git.commit("HEAD")?.iter().chain([&commit]) {
+            git.read(&["update-ref", &format!("refs/remotes/cloned/{commit}"), commit])?;
+        }
+        supervisor.run(name, &mut git.command(&["checkout", "--quiet", "--detach", &commit]))?;
         clone_submodules(&source, &target, supervisor)?;
     }
     Ok(())

@@ -28,18 +28,18 @@ pub struct Git {
 
 impl Git {
     /// For whichever repository holds the folder.
-    pub fn near(folder: &Path) -> Self {
+    pub fn from_folder(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), env: Vec::new() }
     }
 
     /// For refs and commits, with no files.
-    pub fn of(git_dir: &Path) -> Self {
-        Self::near(git_dir).with("GIT_DIR", git_dir)
+    pub fn for_git_dir(git_dir: &Path) -> Self {
+        Self::from_folder(git_dir).with("GIT_DIR", git_dir)
     }
 
     /// For the checkout whose top this is. Without its `.git` that fails, and does not find one further up.
-    pub fn at(top: &Path) -> Self {
-        Self::near(top).with("GIT_DIR", &top.join(".git")).with("GIT_WORK_TREE", top)
+    pub fn for_checkout(top: &Path) -> Self {
+        Self::from_folder(top).with("GIT_DIR", &top.join(".git")).with("GIT_WORK_TREE", top)
     }
 
     pub fn with(mut self, variable: &'static str, path: &Path) -> Self {

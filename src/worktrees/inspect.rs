@@ -2,12 +2,19 @@
 
 use std::fs;
 use std::io::{self, Error};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
 
 use super::git::{Git, entries};
-use super::tree::{Record, Tree, modified, unmerged_commits};
+use super::tree::{Record, Tree, modified};
 use super::wire::State;
+use crate::util::disk;
+use crate::util::private_file::if_found;
 use crate::util::text::counted;
+
+/// While one of these is in a git folder, work is under way, and may have changes put aside.
+const OPERATIONS: [&str; 5] = ["rebase-merge", "rebase-apply", "MERGE_HEAD", "MERGE_AUTOSTASH", "sequencer"];
 
 /// A state, and what the owner needs to know about it.
 pub type Finding = (State, Option<String>);
@@ -22,7 +29,8 @@ pub struct Index {
 
 /// The tree itself, or a submodule in it.
 pub struct Checkout {
-    pub git: Git,
+    git: Git,
+    git_dir: PathBuf,
     index: Index,
 }
 
@@ -58,10 +66,10 @@ pub fn checkouts(tree: &Tree, record: &Record) -> io::Result<Vec<Checkout>> {
         git.find(&["config", "-z", "--get-regexp", r"^(filter|lfs\.extension)\."])
             .map(Option::unwrap_or_default)
     };
-    let trusted = filters(&Git::of(&record.git_dir))?;
+    let trusted = filters(&Git::for_git_dir(&record.git_dir))?;
     let (mut found, mut tops) = (Vec::new(), vec![tree.path().canonicalize()?]);
     while let Some(top) = tops.pop() {
-        let git = Git::at(&top);
+        let git = Git::for_checkout(&top);
         if entries(&filters(&git)?).any(|filter| !entries(&trusted).any(|known| known == filter)) {
             return Err(Error::other(
                 "its git config has a filter that yours does not; read that config before you run git in it",
@@ -70,14 +78,15 @@ pub fn checkouts(tree: &Tree, record: &Record) -> io::Result<Vec<Checkout>> {
         let index = index(&git)?;
         let folders = index.submodules.iter().filter_map(|(path, _)| top.join(path).canonicalize().ok());
         tops.extend(folders.filter(|sub| sub.starts_with(&top) && *sub != top && sub.join(".git").exists()));
-        found.push(Checkout { git, index });
+        let git_dir = git.read(&["rev-parse", "--absolute-git-dir"])?.into();
+        found.push(Checkout { git, git_dir, index });
     }
     Ok(found)
 }
 
 /// Whether a file is changed, staged or untracked. An ignored one does not count.
 pub fn has_uncommitted_work(checkouts: &[Checkout]) -> io::Result<bool> {
-    for Checkout { git, index } in checkouts {
+    for Checkout { git, git_dir, index } in checkouts {
         // git does not look into the folder of a submodule that is not checked out.
         let has_strays = |folder: PathBuf| {
             !folder.join(".git").exists()
@@ -85,6 +94,7 @@ pub fn has_uncommitted_work(checkouts: &[Checkout]) -> io::Result<bool> {
         };
         let status = ["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"];
         if index.submodules.iter().map(|(path, _)| git.folder().join(path)).any(has_strays)
+            || OPERATIONS.iter().any(|name| git_dir.join(name).exists())
             || !git.read(&status)?.is_empty()
         {
             return Ok(true);
@@ -95,51 +105,79 @@ pub fn has_uncommitted_work(checkouts: &[Checkout]) -> io::Result<bool> {
 
 /// For a tree that no run is using.
 pub fn state(tree: &Tree, record: &Record) -> io::Result<Finding> {
-    let own_git_dir = tree.own_git_dir(&record.git_dir);
     if record.is_incomplete {
         return Ok((State::Incomplete, None));
     }
-    if own_git_dir.join("locked").exists() {
-        return Ok((State::Locked, Some("`git worktree lock` holds it".into())));
+    let (own_git_dir, has_folder) = (tree.own_git_dir(&record.git_dir), tree.path().try_exists()?);
+    if !has_folder && !own_git_dir.try_exists()? {
+        return Ok((State::BranchOnly, None));
     }
-    let has_folder = tree.path().try_exists()?;
-    if has_folder && let Some(finding) = work_in_folder(&checkouts(tree, record)?, record)? {
-        return Ok(finding);
+    if let Some(reason) = taken_by_owner(tree, &own_git_dir)? {
+        return Ok((State::Locked, Some(reason.into())));
     }
-    if !own_git_dir.try_exists()? {
-        return Ok((State::Removed, None));
+    let checkouts = if has_folder { checkouts(tree, record)? } else { Vec::new() };
+    if let Some(work) = work_in_files(&checkouts, record)? {
+        return Ok((State::Uncommitted, Some(work)));
     }
-    let git = Git::of(&own_git_dir);
-    Ok(match unmerged_commits(&git, "HEAD")? {
-        1.. if git.count(&["HEAD", "--not", "--branches", "--tags", "--remotes"])? > 0 => {
-            (State::Detached, Some("its HEAD has commits that are on no branch".into()))
-        }
-        _ if !has_folder => (State::Removed, None),
+    if let Some(commits) = unsaved_commits(&own_git_dir, &checkouts)? {
+        return Ok((State::UnsavedCommits, Some(commits.into())));
+    }
+    if !has_folder {
+        return Ok((State::BranchOnly, None));
+    }
+    let tip = Git::for_git_dir(&own_git_dir).read(&["rev-parse", "--verify", "HEAD"])?;
+    Ok(match record.unmerged_commits(&tip)? {
         0 => (State::Clean, None),
-        commits => (State::Unmerged, Some(format!("{} only on its branch", counted(commits, "commit")))),
+        commits => (State::Unmerged, Some(format!("{} not merged", counted(commits, "commit")))),
     })
 }
 
-fn work_in_folder(checkouts: &[Checkout], record: &Record) -> io::Result<Option<Finding>> {
-    let uncommitted = |detail| Ok(Some((State::Uncommitted, Some(detail))));
-    if has_uncommitted_work(checkouts)? {
-        return uncommitted("it has uncommitted or untracked files".into());
+fn taken_by_owner(tree: &Tree, own_git_dir: &Path) -> io::Result<Option<&'static str>> {
+    if own_git_dir.join("locked").exists() {
+        return Ok(Some("`git worktree lock` holds it"));
     }
-    for (position, Checkout { git, index }) in checkouts.iter().enumerate() {
-        let (top, is_submodule) = (git.folder(), position > 0);
+    let link = if_found(fs::read_to_string(own_git_dir.join("gitdir")))?;
+    let place = link.map(|link| disk::resolved(&own_git_dir.join(link.trim_end())));
+    let is_moved = place.is_some_and(|place| place.is_file() && place != tree.path().join(".git"));
+    Ok(is_moved.then_some("it has been moved to where `git worktree list` shows"))
+}
+
+fn work_in_files(checkouts: &[Checkout], record: &Record) -> io::Result<Option<String>> {
+    let Some(top) = checkouts.first().map(|tree| tree.git.folder()) else { return Ok(None) };
+    if has_uncommitted_work(checkouts)? {
+        return Ok(Some("it has uncommitted or untracked work".into()));
+    }
+    for Checkout { git, index, .. } in checkouts {
         // A sparse checkout marks the files that it leaves out in the same way.
-        if let Some(file) = index.overlooked.iter().find(|file| top.join(file).exists()) {
-            return uncommitted(format!("git has been told to overlook changes to {}", file.display()));
+        if let Some(file) = index.overlooked.iter().find(|file| git.folder().join(file).exists()) {
+            return Ok(Some(format!("git has been told to overlook changes to {}", file.display())));
         }
-        if is_submodule && git.count(&["--exclude=refs/tags/*", "--all", "--not", "--remotes"])? > 0 {
-            let name = top.file_name().unwrap_or_default().display();
-            return Ok(Some((State::Detached, Some(format!("the submodule {name} has unpushed commits")))));
+    }
+    for (file, then) in &record.copies {
+        if modified(&top.join(file)).is_some_and(|now| now != *then) {
+            return Ok(Some(format!("its copy of {} has been changed", file.display())));
         }
-        let mut copies = record.copies.iter().filter(|_| !is_submodule);
-        if let Some((file, _)) =
-            copies.find(|(file, then)| modified(&top.join(file)).is_some_and(|now| now != **then))
-        {
-            return uncommitted(format!("its copy of {} has been changed", file.display()));
+    }
+    // Agents keep worktrees of their own in an ignored folder.
+    let listed = record.git().read(&["worktree", "list", "--porcelain"])?;
+    let mut others = listed.lines().filter_map(|line| line.strip_prefix("worktree ")).map(Path::new);
+    let inner = others.find(|other| other.starts_with(top) && *other != top && other.exists());
+    Ok(inner.map(|inner| format!("it holds the worktree {}", inner.display())))
+}
+
+fn unsaved_commits(own_git_dir: &Path, checkouts: &[Checkout]) -> io::Result<Option<&'static str>> {
+    if Git::for_git_dir(own_git_dir).count(&["HEAD", "--not", "--branches", "--tags", "--remotes"])? > 0 {
+        return Ok(Some("its HEAD has commits that are on no branch"));
+    }
+    // `git submodule update` keeps its clones here, whether or not they are checked out.
+    let kept = WalkDir::new(own_git_dir.join("modules")).into_iter().flatten().map(|entry| entry.into_path());
+    let kept = kept.filter(|folder| folder.join("HEAD").is_file() && folder.join("objects").is_dir());
+    for git_dir in checkouts.iter().skip(1).map(|submodule| submodule.git_dir.clone()).chain(kept) {
+        // git fails if the folder that the clone's config names is gone.
+        let git = Git::for_git_dir(&git_dir).with("GIT_WORK_TREE", &git_dir);
+        // The log counts, since a submodule's commits are often on no branch, and only the outer commits name them.
+        if git.count(&["--exclude=refs/tags/*", "--all", "--reflog", "--not", "--remotes"])? > 0 {
+            return Ok(Some("a submodule has commits that are not pushed"));
         }
     }
     Ok(None)

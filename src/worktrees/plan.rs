@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::repository::Repository;
-use super::tree::{ID_LEN, Tree};
+use super::tree::Tree;
 use crate::config::WorktreeSettings;
 use crate::util::disk;
 
@@ -16,6 +16,7 @@ pub const PREFACE: &str = "\
 Your folder is a git worktree that is yours alone, on a branch of its own. Work there, stay on that branch, and leave the \
 repository's other checkouts alone.\n\n";
 
+const ID_LEN: usize = 10;
 const MAX_SLUG_CHARS: usize = 40;
 
 /// A part of the run's spec.

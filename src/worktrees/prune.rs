@@ -48,8 +48,11 @@ impl Worktrees {
         let outcome = match held.filter(|_| worktree.state.may_be_pruned()) {
             None => PruneOutcome::Kept,
             Some((record, _lock)) => match tree.remove(record) {
-                Ok(true) => PruneOutcome::BranchKept,
-                Ok(false) => PruneOutcome::Removed,
+                Ok(None) => PruneOutcome::Removed,
+                Ok(kept) => {
+                    worktree.branch = kept;
+                    PruneOutcome::BranchKept
+                }
                 Err(cause) => {
                     worktree.detail = Some(cause.to_string());
                     PruneOutcome::Failed
@@ -73,7 +76,7 @@ impl Worktrees {
         };
         let (state, detail) = finding.unwrap_or_else(|cause| (State::Broken, Some(cause.to_string())));
         let branch = |record: &Record| {
-            Git::of(&tree.own_git_dir(&record.git_dir))
+            Git::for_git_dir(&tree.own_git_dir(&record.git_dir))
                 .branch()
                 .unwrap_or_else(|_| Some(record.branch.clone()))
         };

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::git::Git;
+use super::tree::{Base, NAMESPACE};
 use crate::config::Runner;
 use crate::util::{disk, privacy};
 
@@ -31,7 +32,7 @@ impl Repository {
                 "`runner.cwd` is not in a git repository; point it at a checkout, or remove `runner.worktree`",
             ));
         }
-        let found = Git::near(cwd).read(&[
+        let found = Git::from_folder(cwd).read(&[
             "rev-parse",
             "--path-format=absolute",
             "--show-toplevel",
@@ -40,13 +41,13 @@ impl Repository {
         ])?;
         // An older git prints the option that it does not know.
         let [checkout, git_dir, subfolder] = Vec::from_iter(found.split('\n'))[..] else {
-            return Err(Error::other("git is too old for `runner.worktree`; install 2.31 or later"));
+            return Err(Error::other("git is too old for `runner.worktree`; install 2.34 or later"));
         };
         Ok(Self { checkout: checkout.into(), git_dir: git_dir.into(), subfolder: subfolder.into() })
     }
 
     pub fn git(&self) -> Git {
-        Git::at(&self.checkout)
+        Git::for_checkout(&self.checkout)
     }
 
     /// The commit that a new branch starts from.
@@ -60,6 +61,11 @@ impl Repository {
                 ),
             }));
         };
+        if git.commit(&format!("refs/heads/{NAMESPACE}"))?.is_some() {
+            return Err(Error::other(format!(
+                "the repository's branch `{NAMESPACE}` keeps git from making branches under `{NAMESPACE}/`; rename it"
+            )));
+        }
         let folder = format!("{commit}:{}", self.subfolder.display());
         match git.find(&["rev-parse", "--verify", "--quiet", &folder])? {
             Some(_) => Ok(commit),
@@ -68,6 +74,20 @@ impl Repository {
                 self.subfolder.display()
             ))),
         }
+    }
+
+    /// What `base` stands for now. `HEAD` may be on another branch by the next run.
+    pub fn base(&self, name: &str) -> io::Result<Base> {
+        let git = self.git();
+        let reference = git.find(&[
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--symbolic-full-name",
+            "--end-of-options",
+            name,
+        ])?;
+        Ok(Base { commit: git.commit(name)?, reference: reference.filter(|name| name.starts_with("refs/")) })
     }
 
     /// Turns a path from the runner's `cwd` into one from the top.

@@ -78,8 +78,8 @@ fn code(name: &str) -> String {
 
 fn diff(plan: &Plan, record: &Record) -> io::Result<Diff> {
     let uncommitted = inspect::has_uncommitted_work(&inspect::checkouts(&plan.tree, record)?)?;
-    let git = Git::at(plan.tree.path());
-    let base = base(&git, plan, record)?;
+    let git = Git::for_checkout(plan.tree.path());
+    let base = base(&git, record)?;
 
     // git compares only files that an index lists, so the untracked ones are added to a copy of it.
     let scratch = tempfile::tempdir()?;
@@ -92,7 +92,7 @@ fn diff(plan: &Plan, record: &Record) -> io::Result<Diff> {
     git.run(&["update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh"], &[0, 1])?;
     if uncommitted {
         // What cannot be added, such as a new repository with no commit, is only left out of the diff.
-        git.run(&["add", "--all", "--intent-to-add", "--ignore-errors"], &[0, 1, 128])?;
+        git.run(&["add", "--all", "--sparse", "--intent-to-add", "--ignore-errors"], &[0, 1, 128])?;
     }
 
     // Unlike `git diff`, this follows none of the user's settings, and starts no program to show a file.
@@ -111,14 +111,11 @@ fn diff(plan: &Plan, record: &Record) -> io::Result<Diff> {
 }
 
 /// As for a pull request: what the branch has taken in from its base since it started is not its change.
-fn base(git: &Git, plan: &Plan, record: &Record) -> io::Result<String> {
-    let mut others = Vec::new();
-    for name in record.base.iter().chain([&plan.base]) {
-        others.extend(plan.repository.git().commit(name)?);
-    }
-    let args = Vec::from_iter(["merge-base", "HEAD"].into_iter().chain(others.iter().map(String::as_str)));
-    let shared = if others.is_empty() { None } else { git.find(&args)? };
-    shared.ok_or_else(|| io::Error::other(format!("it has no commit in common with `{}`", plan.base)))
+fn base(git: &Git, record: &Record) -> io::Result<String> {
+    let bases = record.base_commits()?;
+    let args = Vec::from_iter(["merge-base", "HEAD"].into_iter().chain(bases.iter().map(String::as_str)));
+    let shared = if bases.is_empty() { None } else { git.find(&args)? };
+    shared.ok_or_else(|| io::Error::other("it has no commit in common with its base"))
 }
 
 fn changed_files(numstat: &str) -> Vec<ChangedFile> {

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::git::Git;
+use crate::util::disk;
 use crate::util::file_id::FileId;
 use crate::util::private_file::{self, acquired, if_found};
 use crate::util::time::{SECOND, Wall};
 
 /// Starts the name of each branch of ours.
 pub const NAMESPACE: &str = "km";
-pub const ID_LEN: usize = 10;
 
 /// Its folder is named `REPOSITORY-ID`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,8 +28,7 @@ pub struct Record {
     pub git_dir: PathBuf,
     /// The one that it was last seen on.
     pub branch: String,
-    /// The commit that its branch started from, if that is known.
-    pub base: Option<String>,
+    pub base: Base,
     pub created_at: Wall,
     pub used_at: Wall,
     /// It is being made or removed, so nothing in its folder is anybody's work.
@@ -38,13 +37,43 @@ pub struct Record {
     pub copies: BTreeMap<PathBuf, (i64, i64)>,
 }
 
+/// What a branch started from, as far as that is known.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Base {
+    pub commit: Option<String>,
+    /// Such as `refs/heads/main`.
+    pub reference: Option<String>,
+}
+
+impl Record {
+    pub fn git(&self) -> Git {
+        Git::for_git_dir(&self.git_dir)
+    }
+
+    /// The commit that the branch started from, and the one that its base has got to since.
+    pub fn base_commits(&self) -> io::Result<Vec<String>> {
+        let names = [&self.base.commit, &self.base.reference].into_iter().flatten();
+        names.filter_map(|name| self.git().commit(name).transpose()).collect()
+    }
+
+    /// The commits that the base lacks, even if they are pushed: a follow-up will need them. The base's own count too,
+    /// if it has been rewritten and they are on no tag or branch but ours.
+    pub fn unmerged_commits(&self, tip: &str) -> io::Result<u32> {
+        let (git, bases) = (self.git(), self.base_commits()?);
+        let not_in_base =
+            git.count(&Vec::from_iter([tip, "--not"].into_iter().chain(bases.iter().map(String::as_str))))?;
+        let ours = format!("--exclude={NAMESPACE}/*");
+        Ok(not_in_base.max(git.count(&[tip, "--not", &ours, "--branches", "--tags", "--remotes"])?))
+    }
+}
+
 impl Tree {
     /// Every tree that has a folder or a record in `dir`.
     pub fn all_in(dir: &Path) -> io::Result<Vec<Self>> {
         let mut trees = Vec::new();
         for entry in if_found(fs::read_dir(dir))?.into_iter().flatten() {
             let path = entry?.path();
-            if path.is_dir() {
+            if path.is_dir() && path.extension().is_none() {
                 trees.push(Self(path));
             } else if path.extension().is_some_and(|extension| extension == "json") {
                 trees.push(Self(path.with_extension("")));
@@ -77,7 +106,17 @@ impl Tree {
     pub fn branches(&self, git_dir: &Path) -> io::Result<Vec<String>> {
         let refs = format!("refs/heads/{}/", self.branch_prefix());
         let list = ["for-each-ref", "--sort=-committerdate", "--format=%(refname:lstrip=2)", &refs];
-        Ok(Git::of(git_dir).read(&list)?.lines().map(String::from).collect())
+        Ok(Git::for_git_dir(git_dir).read(&list)?.lines().map(String::from).collect())
+    }
+
+    /// The branch to make it again from. An agent may have gone on in one of its own naming.
+    pub fn last_branch(&self, record: &Record) -> io::Result<Option<String>> {
+        let ours = self.branches(&record.git_dir)?;
+        let is_in_use = match record.git().commit(&format!("refs/heads/{}", record.branch))? {
+            Some(tip) => ours.contains(&record.branch) || record.unmerged_commits(&tip)? > 0,
+            None => false,
+        };
+        Ok(if is_in_use { Some(record.branch.clone()) } else { ours.into_iter().next() })
     }
 
     /// A damaged record counts as one that was never written.
@@ -117,53 +156,62 @@ impl Tree {
         Ok((take(&file)? && FileId::of(&file)?.is_at(&path)).then_some(file))
     }
 
-    /// Deletes the folder and git's note of it, whatever they hold. Safe to repeat after a kill.
+    /// Deletes the folder and git's note of it, whatever they hold, so its state must allow that. Safe to repeat after a kill.
     ///
     /// `git worktree remove` would refuse a tree with submodules, or one that git has only half made.
     pub fn clear(&self, record: &mut Record) -> io::Result<()> {
         let own_git_dir = self.own_git_dir(&record.git_dir);
         if !record.is_incomplete {
-            // An agent may have gone on in a branch of its own naming.
-            if let Ok(Some(branch)) = Git::of(&own_git_dir).branch() {
+            if let Ok(Some(branch)) = Git::for_git_dir(&own_git_dir).branch() {
                 record.branch = branch;
             }
             record.is_incomplete = true;
         }
         self.save(record)?;
-        if_found(fs::remove_dir_all(&self.0))?;
-        if_found(fs::remove_dir_all(own_git_dir)).map(drop)
+        // Moved first, so that nobody goes on working in what is left if this fails.
+        let aside = self.0.with_added_extension("removing");
+        disk::remove_all(&aside)?;
+        if_found(fs::rename(&self.0, &aside))?;
+        disk::remove_all(&own_git_dir).and(disk::remove_all(&aside))
     }
 
-    /// Clears the tree, and deletes those of its branches whose commits are all elsewhere too. The record stays as long
-    /// as the last branch does, and this says whether it has.
-    pub fn remove(&self, mut record: Record) -> io::Result<bool> {
+    /// Clears the tree, and deletes those of its branches that are merged. Gives the branch that is kept, if any,
+    /// and the record stays as long as that does.
+    pub fn remove(&self, mut record: Record) -> io::Result<Option<String>> {
         self.clear(&mut record)?;
         if record.git_dir.exists() {
-            let git = Git::of(&record.git_dir);
             for branch in self.branches(&record.git_dir)? {
-                if unmerged_commits(&git, &format!("refs/heads/{branch}"))? == 0 {
+                if record.unmerged_commits(&format!("refs/heads/{branch}"))? == 0 {
                     // git refuses if the owner has the branch checked out, and then it stays.
-                    git.find(&["branch", "--delete", "--force", &branch])?;
+                    record.git().find(&["branch", "--delete", "--force", &branch])?;
                 }
             }
-            if git.commit(&format!("refs/heads/{}", record.branch))?.is_some() {
-                return self.save(&Record { is_incomplete: false, ..record }).map(|()| true);
+            if let Some(branch) = self.last_branch(&record)? {
+                self.save(&Record { branch: branch.clone(), is_incomplete: false, ..record })?;
+                return Ok(Some(branch));
             }
         }
         for extension in ["json", "lock"] {
             if_found(fs::remove_file(self.0.with_added_extension(extension)))?;
         }
-        Ok(false)
+        Ok(None)
     }
-}
-
-/// Those that are on no tag and no branch, remote or local, but for our own.
-pub fn unmerged_commits(git: &Git, tip: &str) -> io::Result<u32> {
-    git.count(&[tip, "--not", &format!("--exclude={NAMESPACE}/*"), "--branches", "--tags", "--remotes"])
 }
 
 /// In seconds and nanoseconds. `None` unless it is a file.
 pub fn modified(file: &Path) -> Option<(i64, i64)> {
     let file = fs::symlink_metadata(file).ok().filter(fs::Metadata::is_file)?;
     Some((file.mtime(), file.mtime_nsec()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_of_format_1_is_read_whole() {
+        let golden = include_str!("../../migrations/worktree-1.golden");
+        let record: Record = serde_json::from_str(golden).unwrap();
+        assert_eq!(serde_json::to_string_pretty(&record).unwrap(), golden.trim_end());
+    }
 }

@@ -27,29 +27,30 @@ pub enum State {
     InUse,
     Uncommitted,
     /// It has commits that would go with its folder.
-    Detached,
+    UnsavedCommits,
+    /// The owner has locked or moved it with git.
     Locked,
     /// It cannot be read.
     Broken,
-    /// All is committed, and some of that is only on its branch.
+    /// All is committed, and some of that is not in its base.
     Unmerged,
     Clean,
     /// Its making or its removal was cut off.
     Incomplete,
     /// Only its branch is left.
-    Removed,
+    BranchOnly,
 }
 
 impl State {
     pub fn may_be_pruned(self) -> bool {
-        matches!(self, Self::Unmerged | Self::Clean | Self::Incomplete | Self::Removed)
+        matches!(self, Self::Unmerged | Self::Clean | Self::Incomplete | Self::BranchOnly)
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pruned {
-    /// As it was before.
+    /// As it was before, but with the branch that is kept.
     #[serde(flatten)]
     pub worktree: Worktree,
     pub outcome: PruneOutcome,

@@ -11,6 +11,9 @@ fn stage_with(runner: Value, subfolder: &str) -> (Stage, PathBuf) {
     let keys = json!({"cwd": format!("~/my site/{subfolder}"), "worktree": true});
     let stage = Stage::start(crate::harness::merged(runner, keys));
     let checkout = stage.world.repository("my site");
+    // Where they are by default: claude guards some folders by their names.
+    let dir = ".config/knowledge-medium/worktrees";
+    stage.world.sh(&stage.world.path(""), &format!("mkdir -p {dir}; ln -s ../{dir} km/worktrees"));
     (stage, checkout)
 }
 

@@ -62,7 +62,7 @@ fn a_follow_up_finds_its_tree_or_else_its_branch() {
 }
 
 #[test]
-fn a_tree_is_made_again_on_the_branch_that_its_agent_chose() {
+fn a_tree_is_made_again_on_a_branch_that_its_agent_made_and_never_on_the_base() {
     let (world, checkout) = world_with(json!(true));
     world.agents.plan([does("git switch -qc feature; git commit -qm Work --allow-empty")]);
     let _daemon = world.start();
@@ -70,6 +70,18 @@ fn a_tree_is_made_again_on_the_branch_that_its_agent_chose() {
     world.order(&["worktrees", "prune"]);
     assert!(!tree.exists() && our_branches(&world, &checkout).is_empty());
     assert_eq!(branch(&world, &ask(&world, &first, "go on").1), "feature");
+
+    let (second, tree) = ask(&world, &world.notes.page, "other");
+    let name = branch(&world, &tree);
+    world.sh(&checkout, "git switch -qc elsewhere");
+    world.sh(&tree, "git commit -qm Work --allow-empty; git switch -q main");
+    world.order(&["worktrees", "prune"]);
+    world.sh(&checkout, &format!("git switch -q {name}"));
+    let follow_up = world.notes.add(&second, "[[claude]] go on");
+    assert!(error_of(&world, &follow_up).starts_with(&format!("you have {name} checked out")));
+    world.sh(&checkout, "git switch -q --detach");
+    let (again, _) = ask(&world, &second, "go on");
+    assert!(world.notes.replies(&again)[1].contains(&format!("`{name}`: 1 commit,")));
 }
 
 #[test]
@@ -122,6 +134,24 @@ fn submodules_come_from_the_owners_copies_and_one_can_be_the_repository() {
         (world.owners_part(&checkout), world.sh(&checkout, "git status --porcelain")),
         (before, "".into())
     );
+}
+
+#[test]
+fn a_sparse_and_partial_clone_gets_the_files_that_it_needs() {
+    let (world, origin) = world_with(json!(true));
+    add_submodules(&world, &origin);
+    world.sh(&origin, "git config --global uploadpack.allowFilter true; git tag old");
+    world.sh(&world.path("lib"), "echo second >a.txt; git commit -qam Second");
+    world.sh(&origin, "git -C 'the lib' pull -q; git commit -qam Second");
+    let clone = r#"git clone -q --filter=blob:none --also-filter-submodules --recurse-submodules "file://$HOME/my site" clone"#;
+    world.sh(&world.path(""), &format!("{clone}; git -C clone sparse-checkout set --skip-checks 'the lib'"));
+    configure(&world, &world.path("clone"), json!({"base": "old"}));
+    world.agents.plan([does("test ! -e web; mkdir docs; cp 'the lib/a.txt' docs/new")]);
+    let _daemon = world.start();
+    let (request, tree) = ask(&world, &world.notes.page, "go");
+    assert_eq!(world.sh(&tree, "cat docs/new; rm -r docs"), "first");
+    assert!(world.notes.replies(&request)[1].contains("1 file changed, +1 −0 (`docs/new`)"));
+    assert_eq!(world.json(&["worktrees"])[0]["state"], "clean");
 }
 
 #[test]
@@ -218,6 +248,7 @@ fn a_kill_after_any_step_is_repaired() {
 fn a_repository_that_will_not_do_is_named_by_doctor_and_on_the_request() {
     let (world, checkout) = world_with(json!(true));
     world.sh(&world.path(""), "mkdir plain empty 'my site/new'; git -C empty init -q");
+    world.sh(&world.repository("taken"), "git branch km");
     for (cwd, worktree, cause, fix) in [
         (world.path("plain"), json!(true), "is not in a git repository", "point it at a checkout"),
         (world.path("missing"), json!(true), "is not a folder", "create it"),
@@ -230,6 +261,7 @@ fn a_repository_that_will_not_do_is_named_by_doctor_and_on_the_request() {
             "is not a file of the checkout",
             "change `runner.worktree.copy`",
         ),
+        (world.path("taken"), json!(true), "branch `km` keeps git", "rename it"),
         (world.path(""), json!(true), "inside the checkout", "set `statePath`"),
     ] {
         if cwd == world.path("") {

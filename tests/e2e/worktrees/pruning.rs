@@ -21,10 +21,24 @@ fn prune_removes_only_what_is_also_elsewhere() {
     let commit = "git commit -qm Work --allow-empty";
     let cases = [
         ("touch built", "clean", "removed"),
-        (&format!("{commit} -m merged; git branch merged"), "clean", "removed"),
-        (&format!("{commit} -m pushed; git update-ref refs/remotes/origin/x HEAD"), "clean", "removed"),
+        (&format!("{commit} -m copied; git branch copy"), "unmerged", "branch-kept"),
+        (
+            &format!("{commit} -m pushed; git update-ref refs/remotes/origin/x HEAD"),
+            "unmerged",
+            "branch-kept",
+        ),
         (commit, "unmerged", "branch-kept"),
-        ("rm -rf \"$PWD\"", "removed", "removed"),
+        ("rm -rf \"$PWD\"", "branch-only", "removed"),
+        ("mkdir -p built/cache; touch built/cache/file; chmod 500 built/cache", "clean", "removed"),
+        ("git worktree add -q built/inner -b inner", "uncommitted", "kept"),
+        (
+            &format!(
+                "{commit} -m paused; echo other >a.txt; git rebase -q --autostash -f -x false main || true"
+            ),
+            "uncommitted",
+            "kept",
+        ),
+        (&format!("cd 'the lib'; {commit} -m left; git switch -q --detach HEAD~"), "unsaved-commits", "kept"),
         ("echo other >a.txt", "uncommitted", "kept"),
         ("echo other >a.txt; git add a.txt; echo first >a.txt", "uncommitted", "kept"),
         ("touch new", "uncommitted", "kept"),
@@ -33,9 +47,13 @@ fn prune_removes_only_what_is_also_elsewhere() {
         ("echo another key >>.env", "uncommitted", "kept"),
         ("touch 'the lib/deep/new'", "uncommitted", "kept"),
         ("rm -rf 'the lib/.git'", "uncommitted", "kept"),
-        (&format!("git switch -q --detach; {commit} -m detached"), "detached", "kept"),
-        (&format!("(cd 'the lib'; {commit}); git update-index 'the lib'; {commit}"), "detached", "kept"),
-        ("cd 'the lib'; echo other >a.txt; git stash -q", "detached", "kept"),
+        (&format!("git switch -q --detach; {commit} -m detached"), "unsaved-commits", "kept"),
+        (
+            &format!("(cd 'the lib'; {commit}); git update-index 'the lib'; {commit}"),
+            "unsaved-commits",
+            "kept",
+        ),
+        ("cd 'the lib'; echo other >a.txt; git stash -q", "unsaved-commits", "kept"),
         ("git worktree lock .", "locked", "kept"),
     ];
     let mut daemon = world.start();
@@ -77,7 +95,7 @@ fn a_branch_goes_once_it_is_merged_and_a_tree_once_its_thread_is_closed() {
     world.order(&["pause", "--all"]);
     let follow_up = world.notes.add(&thread, "[[claude]] go on");
     world.wait_at_gate(&follow_up, "paused");
-    assert_eq!(prune(), format!("kept {path}: its thread has an open task\n"));
+    assert_eq!(prune(), format!("kept {path}: it is in use\n"));
     world.order(&["resume", "--all"]);
     world.agents.run(1);
     assert_eq!(world.json(&["worktrees", "prune"])[0]["state"], "in-use");
@@ -88,11 +106,46 @@ fn a_branch_goes_once_it_is_merged_and_a_tree_once_its_thread_is_closed() {
     world.sh(&checkout, &format!("git merge -q {name}; git switch -q {name}"));
     assert_eq!(prune(), format!("kept {name}\n"));
     world.sh(&checkout, "git switch -q main");
-    assert_eq!(prune(), format!("removed {name}\n"));
+    assert_eq!(prune(), format!("finished with {name}: it is merged or deleted\n"));
     assert_eq!(
         (our_branches(&world, &checkout).len(), fs::read_dir(world.path("km/worktrees")).unwrap().count()),
         (0, 0)
     );
+}
+
+#[test]
+fn what_is_left_in_git_of_a_tree_that_is_gone_is_neither_pruned_nor_replaced() {
+    let (world, checkout) = world_with(json!(true));
+    add_submodules(&world, &checkout);
+    world.sh(&checkout, "git submodule -q deinit --all; git remote add origin \"$PWD\"");
+    let _daemon = world.start();
+    let commit = "git commit -qm Work --allow-empty";
+    for (script, reason) in [
+        ("echo staged >a.txt; git add a.txt; git worktree move . ~/mine".into(), "it has been moved"),
+        (format!(r#"git switch -q --detach; {commit}; rm -r "$PWD""#), "commits that are on no branch"),
+        (
+            format!(r#"git submodule -q update --init; (cd 'the lib'; {commit}); rm -r "$PWD""#),
+            "are not pushed",
+        ),
+    ] {
+        let (thread, tree) = ask(&world, &world.notes.page, "start");
+        world.sh(&tree, &script);
+        let pruned = entry_for(&world.json(&["worktrees", "prune"]), &thread);
+        assert!(
+            pruned["outcome"] == "kept" && pruned["detail"].as_str().unwrap().contains(reason),
+            "{pruned}"
+        );
+        let follow_up = world.notes.add(&thread, "[[claude]] go on");
+        assert!(error_of(&world, &follow_up).contains(reason));
+        if reason.contains("moved") {
+            assert_eq!(world.sh(&world.path("mine"), "git status --porcelain"), "M  a.txt");
+            world.sh(&checkout, "git worktree remove --force ~/mine");
+        } else {
+            world.sh(&checkout, &format!("git worktree remove --force '{}'", tree.display()));
+        }
+        world.order(&["retry", &follow_up]);
+        world.notes.reach(&follow_up, "done");
+    }
 }
 
 #[test]

@@ -114,7 +114,7 @@ enum Command {
     /// List the schedules and reminders, or run a schedule now
     #[command(after_help = "Example: km-agent-dispatch schedules -n 5")]
     Schedules(schedules::Args),
-    /// List the threads' git worktrees, or remove those that are finished with
+    /// List the threads' git worktrees, or remove those that are no longer needed
     Worktrees(worktrees::Args),
     /// Say why each task waits, or why a block is no task
     Explain(explain::Args),

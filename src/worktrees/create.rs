@@ -95,18 +95,16 @@ fn add(plan: &Plan, record: &mut Record, supervisor: &mut dyn Supervisor) -> io:
     for folder in plan.ref_folders() {
         for file in if_found(fs::read_dir(folder))?.into_iter().flatten() {
             let file = file?.path();
-            file.extension()
-                .filter(|&extension| extension == "lock")
-                .map(|_| fs::remove_file(&file))
-                .transpose()?;
+            if file.extension().is_some_and(|extension| extension == "lock") {
+                fs::remove_file(file)?;
+            }
         }
     }
     let mut add = git.command(&["worktree", "add", "--quiet", "--no-checkout"]);
     if let Some(branch) = tree.last_branch(record)? {
-        if !git
-            .read(&["for-each-ref", "--format=%(worktreepath)", &format!("refs/heads/{branch}")])?
-            .is_empty()
-        {
+        let checked_out_at =
+            git.read(&["for-each-ref", "--format=%(worktreepath)", &format!("refs/heads/{branch}")])?;
+        if !checked_out_at.is_empty() {
             return Err(Error::other(format!(
                 "you have {branch} checked out; switch to another branch, and ask again"
             )));
@@ -139,15 +137,10 @@ fn clone_submodules(checkout: &Path, tree: &Path, supervisor: &mut dyn Superviso
             Git::from_folder(tree).command(&["clone", "--quiet", "--no-checkout", "--origin=checkout"]);
         supervisor.run(name, clone.arg("--").args([&source, &target]))?;
         let git = Git::for_checkout(&target);
-        // Its address, and for a partial clone the leave to fetch what it lacks.
-        let origin = Git::for_checkout(&source).find(&[
-            "config",
-            "-z",
-            "--local",
-            "--get-regexp",
-            r"^remote\.origin\.",
-        ])?;
-        for (key, value) in entries(&origin.unwrap_or_default()).filter_map(|entry| entry.split_once('\n')) {
+        // Its address, and the settings by which a partial clone fetches what it lacks.
+        let of_origin = ["config", "-z", "--local", "--get-regexp", r"^remote\.origin\."];
+        let settings = Git::for_checkout(&source).find(&of_origin)?.unwrap_or_default();
+        for (key, value) in entries(&settings).filter_map(|entry| entry.split_once('\n')) {
             git.read(&["config", "--add", key, value])?;
         }
         if git.commit(&commit)?.is_none() {

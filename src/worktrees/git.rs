@@ -17,7 +17,7 @@ pub const LOCATION_VARIABLES: [&str; 5] =
 
 /// A run may have written the hooks, and we are outside its sandbox.
 const SETTINGS: [&str; 4] =
-    ["core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false", "core.quotePath=false"];
+    ["core.hooksPath=/dev/null", "core.fsmonitor=", "submodule.recurse=false", "core.quotePath=false"];
 const MAX_COMPLAINT_CHARS: usize = 200;
 
 #[derive(Clone)]

@@ -74,12 +74,9 @@ impl Steps<'_> {
             if let Some(status) = child.try_wait()? {
                 return Ok((!status.success()).then(|| format!("failed ({status})")));
             }
-            let limit = || {
-                watchdog.check(self.began.elapsed(), [0, log.metadata().map_or(0, |log| log.len())], || {
-                    Silence::Unexplained
-                })
-            };
-            match signals.order(folder).or_else(limit) {
+            let sizes = [0, log.metadata().map_or(0, |log| log.len())];
+            let past_limit = watchdog.check(self.began.elapsed(), sizes, || Silence::Unexplained);
+            match signals.order(folder).or(past_limit) {
                 None => signals.wait(SAMPLE_EVERY),
                 Some(Ending::TimedOut { .. }) => return Ok(Some("ran past `runner.timeoutMs`".into())),
                 Some(Ending::Overflowed { .. }) => return Ok(Some("passed the limit on output".into())),

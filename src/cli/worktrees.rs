@@ -30,7 +30,7 @@ pub fn run(setup: &Setup, Args { command, json }: Args) -> anyhow::Result<()> {
     let Some(Command::Prune) = command else {
         return Ok(output::answer(&worktrees.list()?, json, |all| page(all))?);
     };
-    let pruned = worktrees.prune(None)?;
+    let pruned = worktrees.prune()?;
     output::answer(
         &pruned,
         json,

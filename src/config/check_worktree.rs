@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::error::{Key, Problem};
 use super::values::{self, Places, each};
-use super::{WorktreeSettings, keys, raw, schema};
+use super::{WorktreeSettings, raw};
 
 #[derive(JsonSchema)]
 #[schemars(untagged, rename = "Worktree")]
@@ -33,14 +33,7 @@ pub fn check(given: Option<&Value>, places: &Places, at: &Key) -> Result<Option<
     let Keys { base, setup, copy } = match given {
         None | Some(Value::Bool(false)) => return Ok(None),
         Some(Value::Bool(true)) => Keys::default(),
-        Some(Value::Object(object)) => {
-            let known = schema::properties(Keys::json_schema(&mut SchemaGenerator::default()));
-            if let Some(name) = object.keys().find(|name| !known.contains_key(*name)) {
-                let known = Vec::from_iter(known.keys().map(String::as_str));
-                return Err(at.child(name).problem(keys::unknown(name, &known)));
-            }
-            raw::read(Value::Object(object.clone()), at)?
-        }
+        Some(object @ Value::Object(_)) => raw::read(object.clone(), at)?,
         Some(_) => return Err(at.problem("must be true, false, or an object with `base`, `setup` or `copy`")),
     };
     let base = base.unwrap_or_else(|| "HEAD".into());

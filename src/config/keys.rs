@@ -42,11 +42,17 @@ pub fn check(file: &mut Value, schema: &Value) -> Result<(), Problem> {
     let mut everywhere = vec![&in_runner, &at_top, &on_watcher];
     everywhere.extend(on_kinds.iter().map(|(_, place)| place));
 
+    let in_worktree = Place::new("", &[&schema["$defs"]["Worktree"]["anyOf"][1]]);
+    let check_runner = |runner: &mut Value, at: &Key| {
+        check_object(runner, at, &in_runner, &UNSUPPORTED_IN_RUNNER, &everywhere)?;
+        let worktree = runner.get_mut("worktree").filter(|worktree| worktree.is_object());
+        worktree.map_or(Ok(()), |keys| check_object(keys, &at.child("worktree"), &in_worktree, &[], &[]))
+    };
+
     let root = Key::default();
     check_object(file, &root, &at_top, &FALSE_ANYWHERE, &everywhere)?;
     for (name, runner) in file.get_mut("runners").and_then(Value::as_object_mut).into_iter().flatten() {
-        let at = root.child("runners").child(name);
-        check_object(runner, &at, &in_runner, &UNSUPPORTED_IN_RUNNER, &everywhere)?;
+        check_runner(runner, &root.child("runners").child(name))?;
     }
     let watchers = file.get_mut("watchers").and_then(Value::as_array_mut);
     for (index, watcher) in watchers.into_iter().flatten().enumerate() {
@@ -60,7 +66,7 @@ pub fn check(file: &mut Value, schema: &Value) -> Result<(), Problem> {
             check_lists(watcher, &at, kind, schema, &everywhere)?;
         }
         if let Some(runner) = watcher.get_mut("runner").filter(|runner| !runner.is_null()) {
-            check_object(runner, &at.child("runner"), &in_runner, &UNSUPPORTED_IN_RUNNER, &everywhere)?;
+            check_runner(runner, &at.child("runner"))?;
         }
     }
     Ok(())
@@ -109,16 +115,11 @@ fn check_object(
         "is not supported yet; remove it, or set it to false".into()
     } else if let Some(home) = everywhere.iter().find(|other| other.keys.contains(&name)) {
         format!("is in the wrong place; it belongs {}", home.whereabouts)
+    } else if let Some(nearest) = nearest(name, &place.keys) {
+        format!("unknown key; did you mean `{nearest}`?")
     } else {
-        unknown(name, &place.keys)
+        format!("unknown key; the keys here are {}", place.keys.join(", "))
     }))
-}
-
-pub fn unknown(name: &str, keys: &[&str]) -> String {
-    match nearest(name, keys) {
-        Some(nearest) => format!("unknown key; did you mean `{nearest}`?"),
-        None => format!("unknown key; the keys here are {}", keys.join(", ")),
-    }
 }
 
 fn nearest<'a>(name: &str, keys: &[&'a str]) -> Option<&'a str> {

@@ -5,18 +5,17 @@ use std::io;
 use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::Daemon;
 use crate::core::{HOUR, Rows, RunId, Wall, duration, wall_clock};
-use crate::limits::{MAX_RUN_FOLDERS_BYTES, RETENTION, WORKTREE_IDLE_LIFETIME};
+use crate::limits::{MAX_RUN_FOLDERS_BYTES, RETENTION};
 use crate::run::spool::{Entry, Probe, RunFolder, Spool};
 use crate::run::supervisor;
 use crate::sources;
 use crate::store;
 use crate::util::disk;
 use crate::worktrees::Worktrees;
-use crate::worktrees::wire::{PruneOutcome, Pruned, State};
 
 /// The runs whose folders an open task may still read.
 pub fn runs_in_use(rows: &Rows) -> BTreeSet<RunId> {
@@ -43,17 +42,7 @@ impl Daemon {
 
     async fn prune_worktrees(&self) -> io::Result<()> {
         let Some(worktrees) = self.worktrees().await else { return Ok(()) };
-        let pruned = spawn_blocking(move || worktrees.prune(Some(WORKTREE_IDLE_LIFETIME))).await??;
-        for Pruned { worktree, outcome } in pruned {
-            match (outcome, worktree.state) {
-                (PruneOutcome::Failed, _) => {
-                    warn!("cannot remove {}: {}", worktree.path, worktree.detail.unwrap_or_default())
-                }
-                (PruneOutcome::Kept, _) | (_, State::BranchOnly) => {}
-                _ => info!("removed the idle worktree {}", worktree.path),
-            }
-        }
-        Ok(())
+        spawn_blocking(move || worktrees.prune_idle()).await?
     }
 
     async fn tidy_once(&self) -> io::Result<()> {

@@ -8,7 +8,7 @@ use std::process::Command;
 use super::git::{Git, entries};
 use super::inspect;
 use super::plan::Plan;
-use super::tree::{Record, modified};
+use super::tree::{Base, Record, modified};
 use crate::util::disk;
 use crate::util::private_file::if_found;
 use crate::util::time::wall_clock;
@@ -35,7 +35,10 @@ pub fn prepare(plan: &Plan, supervisor: &mut dyn Supervisor) -> io::Result<File>
             request: plan.request.clone(),
             git_dir: plan.repository.git_dir.clone(),
             branch: plan.new_branch(),
-            base: plan.repository.base(&plan.base)?,
+            base: Base {
+                commit: plan.repository.git().commit(&plan.base)?,
+                reference: plan.repository.reference(&plan.base)?,
+            },
             created_at: now,
             used_at: now,
             is_incomplete: false,
@@ -115,7 +118,7 @@ fn add(plan: &Plan, record: &mut Record, supervisor: &mut dyn Supervisor) -> io:
         let start = plan.repository.start(&plan.base)?;
         record.branch = plan.new_branch();
         add.args(["-b", &record.branch, "--"]).arg(tree.path()).arg(&start);
-        record.base = plan.repository.base(&plan.base)?;
+        record.base = Base { commit: Some(start), reference: plan.repository.reference(&plan.base)? };
     }
     tree.save(record)?;
     // git fails if it finds another worktree half registered, so these take turns.

@@ -20,7 +20,6 @@ const SETTINGS: [&str; 4] =
     ["core.hooksPath=/dev/null", "core.fsmonitor=", "submodule.recurse=false", "core.quotePath=false"];
 const MAX_COMPLAINT_CHARS: usize = 200;
 
-#[derive(Clone)]
 pub struct Git {
     folder: PathBuf,
     env: Vec<(&'static str, PathBuf)>,

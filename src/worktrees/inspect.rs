@@ -66,7 +66,7 @@ pub fn checkouts(tree: &Tree, record: &Record) -> io::Result<Vec<Checkout>> {
         git.find(&["config", "-z", "--get-regexp", r"^(filter|lfs\.extension)\."])
             .map(Option::unwrap_or_default)
     };
-    let trusted = filters(&Git::for_git_dir(&record.git_dir))?;
+    let trusted = filters(&record.git())?;
     let (mut found, mut tops) = (Vec::new(), vec![tree.path().canonicalize()?]);
     while let Some(top) = tops.pop() {
         let git = Git::for_checkout(&top);

@@ -6,13 +6,15 @@ use std::io;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use tracing::{info, warn};
 
 use super::git::Git;
 use super::inspect;
 use super::tree::{Record, Tree};
 use super::wire::{PruneOutcome, Pruned, State, Worktree};
+use crate::limits::WORKTREE_IDLE_LIFETIME;
 use crate::util::disk;
-use crate::util::time::{Millis, wall_clock};
+use crate::util::time::wall_clock;
 
 /// All that the daemon has to say of them. The rest takes long, so whoever asks reads it from the disk.
 #[derive(Serialize, Deserialize)]
@@ -25,18 +27,38 @@ pub struct Worktrees {
 impl Worktrees {
     /// The one that was used last comes first.
     pub fn list(&self) -> io::Result<Vec<Worktree>> {
-        let mut all = Vec::from_iter(self.trees()?.iter().map(|tree| self.look(tree).0));
+        let measured = |tree: &Tree| Worktree { size_bytes: disk::size(tree.path()), ..self.look(tree).0 };
+        let mut all = Vec::from_iter(self.trees()?.iter().map(measured));
         all.sort_by_key(|worktree| std::cmp::Reverse(worktree.last_used_at));
         Ok(all)
     }
 
-    /// With `idle_for`, it passes over those that have been used within that time.
-    pub fn prune(&self, idle_for: Option<Millis>) -> io::Result<Vec<Pruned>> {
-        let is_due = |tree: &&Tree| {
-            let used_at = tree.record().ok().flatten().map(|record| tree.used_at(&record));
-            idle_for.is_none_or(|span| used_at.is_some_and(|at| at <= wall_clock() - span))
+    pub fn prune(&self) -> io::Result<Vec<Pruned>> {
+        let measured = |tree: &Tree| {
+            let size_bytes = disk::size(tree.path());
+            let Pruned { worktree, outcome } = self.prune_one(tree);
+            Pruned { worktree: Worktree { size_bytes, ..worktree }, outcome }
         };
-        Ok(self.trees()?.iter().filter(is_due).map(|tree| self.prune_one(tree)).collect())
+        Ok(self.trees()?.iter().map(measured).collect())
+    }
+
+    /// The daemon's own pruning, which only logs what it does.
+    pub fn prune_idle(&self) -> io::Result<()> {
+        let is_idle = |tree: &&Tree| {
+            let used_at = tree.record().ok().flatten().map(|record| tree.used_at(&record));
+            used_at.is_some_and(|at| at <= wall_clock() - WORKTREE_IDLE_LIFETIME)
+        };
+        for tree in self.trees()?.iter().filter(is_idle) {
+            let Pruned { worktree, outcome } = self.prune_one(tree);
+            match (outcome, worktree.state) {
+                (PruneOutcome::Failed, _) => {
+                    warn!("cannot remove {}: {}", worktree.path, worktree.detail.unwrap_or_default())
+                }
+                (PruneOutcome::Kept, _) | (_, State::BranchOnly) => {}
+                _ => info!("removed the idle worktree {}", worktree.path),
+            }
+        }
+        Ok(())
     }
 
     fn trees(&self) -> io::Result<Vec<Tree>> {
@@ -62,10 +84,10 @@ impl Worktrees {
         Pruned { worktree, outcome }
     }
 
-    /// Also gives the lock, under which what was found stays true, unless the tree is in use or cannot be read.
+    /// Also gives the lock, if it is free, under which what was found stays true.
+    ///
+    /// The size is left to the caller that shows it: a large tree takes seconds, and a run would wait for the lock.
     fn look(&self, tree: &Tree) -> (Worktree, Option<(Record, File)>) {
-        // First, since a large tree takes seconds, and a run would wait for the lock.
-        let size_bytes = disk::size(tree.path());
         let (lock, record) = (tree.try_lock(), tree.record().ok().flatten());
         let is_open = record.as_ref().is_some_and(|record| self.open_threads.contains(&record.thread));
         let finding = match (&lock, &record) {
@@ -85,7 +107,7 @@ impl Worktrees {
             request: record.as_ref().and_then(|record| record.request.clone()),
             branch: record.as_ref().and_then(branch),
             path: tree.path().to_string_lossy().into(),
-            size_bytes,
+            size_bytes: 0,
             age_ms: record.as_ref().map(|record| wall_clock().0.saturating_sub(record.created_at.0).max(0)),
             last_used_at: record.as_ref().map(|record| tree.used_at(record).into()),
             state,

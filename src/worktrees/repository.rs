@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::git::Git;
-use super::tree::{Base, NAMESPACE};
+use super::tree::NAMESPACE;
 use crate::config::Runner;
 use crate::util::{disk, privacy};
 
@@ -76,18 +76,11 @@ impl Repository {
         }
     }
 
-    /// What `base` stands for now. `HEAD` may be on another branch by the next run.
-    pub fn base(&self, name: &str) -> io::Result<Base> {
-        let git = self.git();
-        let reference = git.find(&[
-            "rev-parse",
-            "--verify",
-            "--quiet",
-            "--symbolic-full-name",
-            "--end-of-options",
-            name,
-        ])?;
-        Ok(Base { commit: git.commit(name)?, reference: reference.filter(|name| name.starts_with("refs/")) })
+    /// The branch or tag that `base` names now. `HEAD` may be on another by the next run.
+    pub fn reference(&self, base: &str) -> io::Result<Option<String>> {
+        let full_name =
+            ["rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", base];
+        Ok(self.git().find(&full_name)?.filter(|name| name.starts_with("refs/")))
     }
 
     /// Turns a path from the runner's `cwd` into one from the top.

@@ -12,14 +12,14 @@ use crate::sources;
 const NEAR_MISSES_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Daemon {
-    pub(super) async fn near_misses(&self) -> Vec<Explanation> {
+    pub(super) async fn near_misses(&self) -> Answer<Vec<Explanation>> {
         let mut lines = Vec::new();
-        for sweeper in self.sweepers_in_use(&self.context.config()) {
+        for sweeper in self.sweepers_in_use().await? {
             let found = tokio::time::timeout(NEAR_MISSES_TIMEOUT, sweeper.source.near_misses()).await;
             lines
                 .extend(found.unwrap_or_default().into_iter().map(|(id, why)| from_source(&TaskId(id), why)));
         }
-        lines
+        Ok(lines)
     }
 
     pub(super) async fn explain(&self, given: Option<String>) -> Answer<Vec<Explanation>> {

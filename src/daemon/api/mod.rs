@@ -28,12 +28,11 @@ use wire::{BackedUp, Prompt, Request};
 use super::Daemon;
 use super::ledger::Ledger;
 use super::sweeps::Sweeper;
-use crate::config::Config;
 use crate::core::{Rows, TaskId};
 use crate::sources::mailbox::Mailboxes;
 use crate::sources::notes::Mentions;
 use crate::sources::schedule::Schedules;
-use crate::sources::{self, Links, Source};
+use crate::sources::{Links, Source};
 
 /// Short, because without a daemon the store stays locked while a source is asked.
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -55,7 +54,7 @@ impl Daemon {
             Request::Steer { steering } => encode(self.steer(steering).await?),
             Request::Mail { errand } => encode(self.source::<Mailboxes>().serve(errand).await?),
             Request::Status => encode(self.status().await?),
-            Request::NearMisses => encode(self.near_misses().await),
+            Request::NearMisses => encode(self.near_misses().await?),
             Request::Prompt { id } => encode(self.prompt(id).await?),
             Request::Runs { filter } => encode(self.runs(filter).await?),
             Request::Run { id } => encode(self.run(id).await?),
@@ -119,10 +118,10 @@ impl Daemon {
     }
 
     /// Those of the sources that have a watcher.
-    fn sweepers_in_use(&self, config: &Config) -> Vec<&Sweeper> {
-        let policy = sources::policy(config);
-        let is_in_use = |name| policy.watchers.iter().any(|watcher| watcher.uses_source(name));
-        self.sweepers.iter().filter(|sweeper| is_in_use(sweeper.source.name())).collect()
+    async fn sweepers_in_use(&self) -> Answer<Vec<&Sweeper>> {
+        let watchers = self.in_ledger(|ledger| Ok(ledger.machine().policy().watchers.clone())).await?;
+        let is_in_use = |name| watchers.iter().any(|watcher| watcher.uses_source(name));
+        Ok(self.sweepers.iter().filter(|sweeper| is_in_use(sweeper.source.name())).collect())
     }
 
     /// The first answer that a source with watchers has about something that is no task.
@@ -131,7 +130,7 @@ impl Daemon {
         id: &TaskId,
         question: impl Fn(&'a dyn Source) -> Reply,
     ) -> Answer<T> {
-        for Sweeper { source, .. } in self.sweepers_in_use(&self.context.config()) {
+        for Sweeper { source, .. } in self.sweepers_in_use().await? {
             let reply = tokio::time::timeout(SOURCE_TIMEOUT, question(&**source)).await;
             match reply.unwrap_or_else(|_| Err("no answer came".into())) {
                 Ok(Some(answer)) => return Ok(answer),

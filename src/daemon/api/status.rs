@@ -28,7 +28,7 @@ impl Daemon {
             let own = heartbeat.borrow().clone().filter(|own| own.is_watched);
             (source.clone(), own.or_else(|| Heartbeat::load(&config, source.name())))
         };
-        let heartbeats: Vec<_> = self.sweepers_in_use(&config).into_iter().map(latest).collect();
+        let heartbeats: Vec<_> = self.sweepers_in_use().await?.into_iter().map(latest).collect();
         let of_tab: Vec<_> =
             heartbeats.iter().filter(|(source, _)| source.needs_tab()).map(|(_, beat)| beat).collect();
         let is_checked = is_running && !of_tab.is_empty();

@@ -120,7 +120,7 @@ fn patch(diff: &Diff) -> String {
     }
     if diff.is_cut_short {
         page += &format!(
-            "The diff is cut short at {} MiB; `git diff` in the worktree has all of it.\n",
+            "The diff is cut short at {} MiB; the rest is in the worktree or on its branch.\n",
             MAX_PATCH_BYTES >> 20
         );
     }

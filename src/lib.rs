@@ -41,5 +41,5 @@ pub use cli::main;
 pub mod testing {
     pub use crate::demo::app::{EmbeddedGraph, Exchange, HeldCommand, WORKSPACE_ID};
     pub use crate::demo::stop_runs;
-    pub use crate::store::add_finished_tasks;
+    pub use crate::store::{SampleTask, add_finished_tasks};
 }

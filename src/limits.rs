@@ -89,6 +89,10 @@ pub const MAX_APPROVALS_IN_A_RUN: usize = 3;
 pub const MAX_CALL_CHARS: usize = 50_000;
 pub const MAX_ASKED_CALLS_IN_A_RUN: usize = 100;
 pub const MAX_JOURNAL_BYTES: u64 = 64 << 20;
+/// How much of a run's request, and of its answer, a search reads.
+pub const MAX_SEARCHED_REQUEST_BYTES: usize = 64 << 10;
+pub const MAX_SEARCHED_ANSWER_BYTES: usize = 1 << 20;
+pub const MAX_SEARCH_CHARS: usize = 500;
 
 // Worktrees.
 /// How long a worktree that holds nothing of its own is kept after its last use.

@@ -17,6 +17,7 @@ mod measure;
 mod process;
 mod requests;
 mod rows;
+mod search;
 mod soak;
 mod sweep;
 mod usage;
@@ -26,12 +27,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-const TOPICS: [(&str, fn()); 8] = [
+const TOPICS: [(&str, fn()); 9] = [
     ("floor", floor::run),
     ("requests", requests::run),
     ("bridge", bridge::run),
     ("sweep", sweep::run),
     ("rows", rows::run),
+    ("search", search::run),
     ("backlog", backlog::run),
     ("process", process::run),
     ("soak", soak::run),

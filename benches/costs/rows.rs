@@ -3,7 +3,7 @@
 use std::io::{Write, read_to_string};
 use std::os::unix::net::UnixStream;
 
-use km_agent_dispatch::testing::add_finished_tasks;
+use km_agent_dispatch::testing::{SampleTask, add_finished_tasks};
 use serde_json::{Value, json};
 
 use crate::harness::World;
@@ -21,7 +21,7 @@ fn history(rows: usize) -> Column {
     world.configure(json!({ "claudeBin": crate::QUICK_AGENT, "pollIntervalMs": 5000 }));
     world.start().kill();
     let store = world.path("km/agent-dispatch.db");
-    add_finished_tasks(&store, "backlinks", "mentions", rows / 2).unwrap();
+    add_finished_tasks(&store, "backlinks", "mentions", &vec![SampleTask::default(); rows / 2]).unwrap();
     let (_, first_start) = timed_start(&world);
     let start = median(3, || timed_start(&world).1);
 

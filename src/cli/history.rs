@@ -2,16 +2,16 @@
 
 use std::io;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::screen::wrap;
 use super::table::{Cell, figure, id, outcome, prose, table, text, time};
 use super::words::{cost, dollars, span, word};
 use super::{Setup, output};
-use crate::daemon::api::wire::{CostKind, Denial, Filter, Grouping, Run, UsageGroup};
+use crate::daemon::api::wire::{CostKind, Denial, Filter, Grouping, Run, RunOutcome, UsageGroup};
 use crate::util::style::{FAINT, paint};
 use crate::util::time::{DAY, HOUR, MINUTE, Millis, SECOND, wall_clock};
+use crate::util::timestamp::start_of_utc_day;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +21,15 @@ pub struct Args {
     /// Only runs started since then: 90m, 12h, 2d, 1w, or a date (UTC) such as 2026-01-31
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     since: Option<Millis>,
+    /// Only runs started by then, given in the same way. A date includes that day
+    #[arg(long, value_name = "WHEN", value_parser = end_of)]
+    until: Option<Millis>,
+    /// Only runs with one of these outcomes
+    #[arg(long, value_delimiter = ',')]
+    outcome: Vec<RunOutcome>,
+    /// Only runs whose request, answer or error has all these words and "quoted phrases", in any case
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    search: Option<String>,
     /// Only the latest N runs
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<usize>,
@@ -40,7 +49,15 @@ pub struct UsageArgs {
 
 impl Args {
     fn filter(&self) -> Filter {
-        Filter { watcher: self.watcher.clone(), since: self.since, only_finished: false, limit: self.limit }
+        Filter {
+            watcher: self.watcher.clone(),
+            since: self.since,
+            only_finished: false,
+            limit: self.limit,
+            until: self.until,
+            outcomes: self.outcome.clone(),
+            search: self.search.clone(),
+        }
     }
 
     fn print<T: Serialize, const N: usize>(
@@ -49,7 +66,7 @@ impl Args {
         row: impl Fn(&T) -> [Cell; N],
         notes: &[String],
     ) -> io::Result<()> {
-        let is_filtered = self.watcher.is_some() || self.since.is_some() || self.limit.is_some();
+        let is_filtered = self.filter() != Filter::default();
         output::answer(&items, self.json, |items| match notes {
             _ if items.is_empty() && is_filtered => "no run matches\n".into(),
             _ if items.is_empty() => "no runs yet\n".into(),
@@ -64,9 +81,12 @@ fn moment(given: &str) -> Result<Millis, &'static str> {
     let ago = units.into_iter().find_map(|(letter, unit)| {
         Some(Millis::from(given.strip_suffix(letter)?.parse::<u32>().ok()?).saturating_mul(unit))
     });
-    let date = || Some(format!("{given}T00:00Z").parse::<Timestamp>().ok()?.as_millisecond());
-    (ago.map(|ago| (wall_clock() - ago).0).or_else(date))
+    (ago.map(|ago| (wall_clock() - ago).0).or_else(|| start_of_utc_day(given)))
         .ok_or("give a number with s, m, h, d or w, such as 2d, or a date such as 2026-01-31")
+}
+
+fn end_of(given: &str) -> Result<Millis, &'static str> {
+    start_of_utc_day(given).map_or_else(|| moment(given), |start| Ok(start + DAY))
 }
 
 pub fn runs(setup: &Setup, args: Args) -> anyhow::Result<()> {
@@ -80,7 +100,7 @@ pub fn runs(setup: &Setup, args: Args) -> anyhow::Result<()> {
             figure("TOOK", span(run.duration_ms)),
             text("WATCHER", &run.watcher),
             id("TASK", &run.task),
-            outcome(&word(&run.outcome)),
+            outcome(&word(&run.outcome.with_delivery(run.undelivered))),
             prose("REQUEST", &run.request),
             prose("ERROR", &Some(trouble).filter(|trouble| !trouble.is_empty())),
         ]

@@ -64,7 +64,7 @@ pub fn outcome<'a>(value: impl Text<'a>) -> Cell {
     let cell = text("OUTCOME", value);
     match cell.shown() {
         "done" => cell.styled(GOOD),
-        "error" | "lost" | "unavailable" => cell.styled(BAD),
+        "error" | "lost" | "unavailable" | "undelivered" => cell.styled(BAD),
         _ => cell,
     }
 }

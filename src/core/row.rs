@@ -115,9 +115,25 @@ pub struct Run {
     pub ended: Option<(Wall, Report)>,
     /// Of the ask that it served.
     pub title: Option<String>,
+    /// The earlier requests that it answered too, oldest first, if there were any.
+    pub batched: Option<Vec<TaskId>>,
+    pub undelivered: Option<Undelivered>,
+}
+
+/// Why a run's reply will never be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undelivered {
+    /// Its request was deleted, and it had no text to keep.
+    TargetDeleted,
+    /// The owner has discarded its parked answer.
+    Discarded,
 }
 
 impl Run {
+    pub fn batched(&self) -> &[TaskId] {
+        self.batched.as_deref().unwrap_or_default()
+    }
+
     pub fn denied(&self) -> &[Denial] {
         self.ended.as_ref().and_then(|(_, report)| report.denied.as_deref()).unwrap_or_default()
     }

@@ -21,18 +21,36 @@ use crate::daemon;
 use crate::km::bridge::Client;
 use crate::util::{runtime, secret};
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// The assets hold no data, so they need no secret.
-const ASSETS: [(&str, &str, &str); 9] = [
+const ASSETS: [(&str, &str, &str); 3] = [
     ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
     ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
-    ("/main.js", SCRIPT, include_str!("assets/main.js")),
-    ("/dom.js", SCRIPT, include_str!("assets/dom.js")),
-    ("/format.js", SCRIPT, include_str!("assets/format.js")),
-    ("/overview.js", SCRIPT, include_str!("assets/overview.js")),
-    ("/usage.js", SCRIPT, include_str!("assets/usage.js")),
-    ("/transcript.js", SCRIPT, include_str!("assets/transcript.js")),
+];
+
+macro_rules! scripts {
+    ($($name:literal),*) => {
+        &[$((concat!("/", $name), "text/javascript; charset=utf-8", include_str!(concat!("assets/", $name)))),*]
+    };
+}
+
+const SCRIPTS: &[(&str, &str, &str)] = scripts![
+    "address.js",
+    "banners.js",
+    "buttons.js",
+    "dom.js",
+    "format.js",
+    "health.js",
+    "history.js",
+    "main.js",
+    "overview.js",
+    "questions.js",
+    "rows.js",
+    "server.js",
+    "titles.js",
+    "transcript.js",
+    "usage.js",
+    "worktrees.js"
 ];
 
 #[derive(Clone, Copy)]
@@ -57,7 +75,7 @@ pub fn serve(
     // A browser never sends the fragment, so the secret reaches no log and no Referer.
     let url = format!("http://{address}/#{secret}");
     let kill_switch_file = paths.kill_switch_file();
-    let api = Api { daemon: daemon::api::Client::OfFile { config_file, paths }, kill_switch_file, notes };
+    let api = Api::new(daemon::api::Client::OfFile { config_file, paths }, kill_switch_file, notes);
     let router = router(api, Arc::new(Guard::new(address.port(), secret)));
 
     let runtime = runtime::new()?;
@@ -86,6 +104,7 @@ fn router(api: Api, guard: Arc<Guard>) -> Router {
     };
     ASSETS
         .into_iter()
+        .chain(SCRIPTS.iter().copied())
         .fold(api, add_asset)
         .layer(middleware::from_fn_with_state(guard, guard::require_own_page))
 }

@@ -24,6 +24,7 @@ pub struct RunLog {
     pub entries: Vec<Step>,
     pub answer: Option<String>,
     pub resume_command: Option<String>,
+    pub stderr: Option<String>,
 }
 
 /// The run so far, live or finished.
@@ -52,6 +53,7 @@ pub fn read(folder: &RunFolder) -> io::Result<RunLog> {
         entries: entries.into(),
         answer,
         resume_command: reader.resume_command(),
+        stderr: reader.stderr()?,
     })
 }
 

@@ -71,10 +71,22 @@ impl World {
         }
     }
 
+    fn failed_with(&self, leader: &TaskId) -> Vec<TaskId> {
+        let rows = self.daemon.machine.as_ref().map(|machine| machine.rows());
+        let Some((rows, leader)) = rows.zip(self.row(leader)) else { return Vec::new() };
+        rows.failed_with(leader).map(|task| task.id.clone()).collect()
+    }
+
     pub(super) fn record_order(&mut self, order: &Order) {
         self.record_mail_order(order);
         match order {
-            Order::Retry(id) => self.record_ask(id),
+            Order::Retry(id) => {
+                self.record_ask(id);
+                for earlier in self.failed_with(id) {
+                    self.record_mail_order(&Order::Retry(earlier.clone()));
+                    self.record_ask(&earlier);
+                }
+            }
             Order::Cancel(id) => {
                 let parked = self.row(id).filter(|task| task.state() == State::Parked);
                 if let Some(run) = parked.and_then(|task| task.run()) {

@@ -192,7 +192,11 @@ impl World {
                 self.time < self.mail.asked_at[id] + DAY || self.ledger.has_clock_jumped,
                 "{id} is decided after it lapsed"
             ),
-            Order::Cancel(_) | Order::Resume(_) | Order::Pause(_) | Order::Rebaseline(_) => {}
+            Order::Cancel(_)
+            | Order::Resume(_)
+            | Order::Unpause(_)
+            | Order::Pause(_)
+            | Order::Rebaseline(_) => {}
         }
     }
 

@@ -97,7 +97,9 @@ impl World {
             self.start(run);
         }
         match self.folder(run).report.clone() {
-            Some(report) => self.in_daemon(2, move |world| world.feed(Input::Ended { run, report })),
+            Some(report) => {
+                self.in_daemon(2, move |world| world.feed(Input::Ended { run, at: None, report }))
+            }
             None => self.progress(run, 1),
         }
     }
@@ -161,7 +163,7 @@ impl World {
             self.mention(Some(task.thread), first_name(&task.watcher));
         }
         if self.runs.folders[&run].attended_in == Some(self.daemon.life) {
-            self.in_daemon(1, move |world| world.feed(Input::Ended { run, report }));
+            self.in_daemon(1, move |world| world.feed(Input::Ended { run, at: None, report }));
         }
     }
 

@@ -285,6 +285,7 @@ impl World {
 
     fn resume_somehow(&mut self, thread: TaskId) {
         match self.random.u8(..3) {
+            0 if self.random.bool() => self.order(Order::Unpause(Scope::All)),
             0 => self.order(Order::Resume(Scope::All)),
             1 => self.order(Order::Resume(Scope::Thread(thread))),
             _ => self.notes.pause_notes.values_mut().for_each(|is_there| *is_there = false),

@@ -76,7 +76,8 @@ impl Folders {
         let config = self.context.config();
         let watcher = launch::watcher_of(&config, task)?;
         let prompt = prompt::render(watcher, "Answer this: {{text}}", "From a file", &[("text", text)]);
-        launch::prepare(&self.context, task, run, prompt, launch::Options::default()).await
+        let options = launch::Options { request: text.into(), ..launch::Options::default() };
+        launch::prepare(&self.context, task, run, prompt, options).await
     }
 
     /// Safe to repeat, as every write must be: the key names the file.

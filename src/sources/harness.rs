@@ -86,7 +86,7 @@ impl Harness {
                 }
                 Effect::Attend(run) => {
                     runs.push(run);
-                    Input::Ended { run, report: self.run(run) }
+                    Input::Ended { run, at: None, report: self.run(run) }
                 }
                 _ => continue,
             });

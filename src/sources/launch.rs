@@ -11,8 +11,9 @@ use crate::core::{Outage, RUN_VARIABLE, RunId, Task, WriteResult};
 use crate::km::bridge::Client;
 use crate::km::bridge::channel::{self, ChannelError};
 use crate::km::mcp::BLOCKED_PAGES_VARIABLE;
-use crate::limits::MAX_PROMPT_BYTES;
+use crate::limits::{MAX_PROMPT_BYTES, MAX_SEARCHED_REQUEST_BYTES};
 use crate::run::spool::{Entry, FORMAT, Origin, RunSpec};
+use crate::util::text;
 use crate::worktrees::{self, Plan};
 
 const TOKEN_VARIABLE: &str = "AGENT_RUNTIME_TOKEN";
@@ -33,6 +34,8 @@ pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, Wr
 /// What a source adds to a run, besides its prompt.
 #[derive(Default)]
 pub struct Options<'a> {
+    /// What is asked, as its author wrote it. The history shows its first line, and searches it.
+    pub request: String,
     /// Without one, the run cannot reach the notes.
     pub client: Option<&'a Client>,
     /// For the km server.
@@ -103,6 +106,7 @@ pub async fn prepare(
             resumed,
             subscription: agents::billing_of(&runner, config.billing) == Billing::Subscription,
             runner: Some(runner.name),
+            request: Some(text::prefix(&options.request, MAX_SEARCHED_REQUEST_BYTES).into()),
         },
         worktree,
     };

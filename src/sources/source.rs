@@ -57,6 +57,11 @@ pub trait Source: Any + Send + Sync {
         Vec::new()
     }
 
+    /// Why a finished task would be withdrawn at once if it were asked for again. `None` too if that cannot be read.
+    async fn objection_to_retry(&self, _task: &Task) -> Option<String> {
+        None
+    }
+
     /// Makes the owner's explicit ask for something that has no row. Gives the source's name, or why it cannot.
     async fn ask_for(&self, _id: &TaskId) -> Result<Option<Result<&'static str, String>>, String> {
         Ok(None)

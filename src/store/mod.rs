@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use archive::Archive;
 pub use open::Lock;
-pub use sample_history::add_finished_tasks;
+pub use sample_history::{SampleTask, add_finished_tasks};
 pub use swap::prune_set_aside;
 use witness::Witness;
 

@@ -1,4 +1,4 @@
-//! A long history, made quickly, for benchmarks.
+//! A long history, made quickly, for benchmarks and tests.
 
 use std::path::Path;
 
@@ -7,31 +7,50 @@ use uuid::Uuid;
 
 use super::Lock;
 use crate::core::{
-    Address, Ask, Attempts, Awake, CurrentPhase, Ending, Executor, Now, Outcome, Party, Phase, Report, Row,
-    Run, RunId, Session, SessionId, Steady, Task, TaskId, Usage, Verdict, Write, wall_clock,
+    Address, Ask, Attempts, Awake, CurrentPhase, Ending, Executor, Millis, Now, Outcome, Party, Phase,
+    Report, Row, Run, RunId, SECOND, Session, SessionId, Steady, Task, TaskId, Usage, Verdict, Write,
+    wall_clock,
 };
 
 const TASKS_PER_COMMIT: usize = 250;
+const RUN_LENGTH: Millis = 20 * SECOND;
 
-/// Adds answered tasks to a store that nobody has open. Each is two rows: the task and its run.
-pub fn add_finished_tasks(dir: &Path, source: &str, watcher: &str, count: usize) -> Result<()> {
-    let mut store = Lock::take(dir)?.open(&mut Vec::new())?;
-    for done in (0..count).step_by(TASKS_PER_COMMIT) {
-        let tasks = (0..TASKS_PER_COMMIT.min(count - done)).map(|_| finished_task(source, watcher));
-        store.commit(tasks.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(Write::Put))?;
-    }
-    Ok(())
+#[derive(Clone, Default)]
+pub struct SampleTask {
+    pub age_ms: Millis,
+    pub title: Option<String>,
+    /// Why its run failed, if it did.
+    pub failure: Option<String>,
 }
 
-fn finished_task(source: &str, watcher: &str) -> Result<[Row; 2]> {
-    let (now, uuid) = (wall_clock(), Uuid::new_v4());
-    let (id, run) = (TaskId(uuid.to_string()), RunId::new(now, uuid.as_u128()));
+/// Adds finished tasks to a store that nobody has open, and gives their runs' ids. Each is two rows: the task and its
+/// run.
+pub fn add_finished_tasks(
+    dir: &Path,
+    source: &str,
+    watcher: &str,
+    samples: &[SampleTask],
+) -> Result<Vec<String>> {
+    let (mut store, mut runs) = (Lock::take(dir)?.open(&mut Vec::new())?, Vec::new());
+    for samples in samples.chunks(TASKS_PER_COMMIT) {
+        let tasks = samples.iter().map(|sample| finished_task(source, watcher, sample));
+        let tasks = tasks.collect::<Result<Vec<_>>>()?;
+        runs.extend(tasks.iter().map(|(_, run)| run.id.to_string()));
+        let rows = tasks.into_iter().flat_map(|(task, run)| [Row::Task(task.into()), Row::Run(run.into())]);
+        store.commit(rows.map(Write::Put))?;
+    }
+    Ok(runs)
+}
+
+fn finished_task(source: &str, watcher: &str, sample: &SampleTask) -> Result<(Task, Run)> {
+    let (now, uuid) = (wall_clock() - sample.age_ms, Uuid::new_v4());
+    let (id, run) = (TaskId(uuid.to_string()), RunId::new(now - RUN_LENGTH, uuid.as_u128()));
     let (steady, executor) = (Steady(now.0), Executor::new("claude"));
     let session = SessionId::parse(id.as_str()).context("a UUID is not a session id")?;
     let usage =
         Usage { input_tokens: 20_000, output_tokens: 500, cost_micro_usd: Some(30_000), ..Usage::default() };
     let report = Report {
-        verdict: Verdict::Answered,
+        verdict: sample.failure.clone().map_or(Verdict::Answered, |cause| Verdict::Failed { cause }),
         session: Some(session.clone()),
         worked: true,
         has_text: true,
@@ -39,7 +58,7 @@ fn finished_task(source: &str, watcher: &str) -> Result<[Row; 2]> {
         denied: None,
     };
     let outcome = Outcome {
-        ending: Ending::Done,
+        ending: sample.failure.clone().map_or(Ending::Done, Ending::Failed),
         at: now,
         text_in: Some(run),
         session: Some(Session { executor: executor.clone(), id: session, model: None }),
@@ -68,7 +87,9 @@ fn finished_task(source: &str, watcher: &str) -> Result<[Row; 2]> {
         admitted_at: steady,
         woke_thread: true,
         ended: Some((now, report)),
-        title: None,
+        title: sample.title.clone(),
+        batched: None,
+        undelivered: None,
     };
-    Ok([Row::Task(Box::new(task)), Row::Run(Box::new(run))])
+    Ok((task, run))
 }

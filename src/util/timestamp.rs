@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::time::Wall;
+use super::time::{Millis, Wall};
 
 /// RFC 3339, in UTC and with milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -37,4 +37,9 @@ impl TryFrom<String> for Timestamp {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse().map(Self)
     }
+}
+
+/// Of a date such as `2026-01-31`, since the Unix epoch.
+pub fn start_of_utc_day(date: &str) -> Option<Millis> {
+    Some(format!("{date}T00:00Z").parse::<jiff::Timestamp>().ok()?.as_millisecond())
 }

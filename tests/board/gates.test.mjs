@@ -186,6 +186,18 @@ test('with all runners dark an issue waits, and its 🪫 use up no attempt', asy
   await world.marked(issue, '▶🪫▶🪫▶✔')
 })
 
+test('an issue is found by its body, and cannot be retried once it is closed', async (t) => {
+  const world = await newWorld(t)
+  const issue = world.github.add({ body: 'The footer overlaps.' })
+  world.configure({})
+  world.start()
+  await world.marked(issue, '▶✔')
+  assert.equal(JSON.parse((await world.command('runs', '--search', 'footer', '--json')).stdout).length, 1)
+  await world.cycles()
+  issue.state = 'CLOSED'
+  assert.match((await world.command('retry', issue.task)).stderr, /cannot run again: it is closed/)
+})
+
 test('an exec runner gets the prompt on stdin, and its stdout is the answer', async (t) => {
   const world = await newWorld(t)
   const issue = world.github.add({ title: '$(title)' })

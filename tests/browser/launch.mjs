@@ -1,5 +1,6 @@
 // Starts the browser and our binary for a test `t`, and ends them with it. `run` sets the variables.
 
+import assert from 'node:assert/strict'
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, rmSync } from 'node:fs'
@@ -7,9 +8,12 @@ import { createRequire } from 'node:module'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 
-const { chromium } = createRequire(new URL('../../target/browser/', import.meta.url))('playwright-core')
+const require = createRequire(new URL('../../target/browser/', import.meta.url))
+const { chromium } = require('playwright-core')
+export const axeSource = require('axe-core').source
 
-export async function newPage(t) {
+// An error in the page's scripts fails the test.
+export async function newPage(t, options) {
   const browser = await chromium.launch({
     executablePath: process.env.CHROMIUM,
     args: [
@@ -22,7 +26,8 @@ export async function newPage(t) {
     ],
   })
   t.after(() => browser.close())
-  return browser.newPage()
+  const page = await browser.newPage(options)
+  return page.on('pageerror', assert.ifError)
 }
 
 // Removed last of all, since a daemon that still runs creates its folders again.
@@ -38,6 +43,7 @@ export function start(t, args, env) {
   const closed = once(child, 'close')
   t.after(() => {
     child.kill()
+    child.kill('SIGCONT')
     return closed
   })
   let output = ''
@@ -52,5 +58,6 @@ export function start(t, args, env) {
       look()
       closed.then(() => reject(new Error(`it ended without printing ${pattern}:\n${output}`)), reject)
     })
-  return { stdin: child.stdin, prints, stop: () => child.kill(), exitCode: closed.then(([code]) => code) }
+  const json = () => closed.then(() => JSON.parse(output))
+  return { stdin: child.stdin, prints, json, stop: (signal) => child.kill(signal), exitCode: closed.then(([code]) => code) }
 }

@@ -8,6 +8,21 @@ use serde_json::{Value, json};
 
 use crate::harness::{Dashboard, Script, World, wait_for, wait_until};
 
+const ROUTES: [&str; 12] = [
+    "GET /api/live",
+    "GET /api/overview",
+    "GET /api/history",
+    "GET /api/decisions",
+    "GET /api/worktrees",
+    "GET /api/runs/x",
+    "GET /api/runs/x/changes",
+    "POST /api/titles",
+    "POST /api/subjects",
+    "POST /api/orders",
+    "POST /api/undo",
+    "POST /api/actions",
+];
+
 #[test]
 fn only_its_own_page_with_the_secret_is_served() {
     let world = World::new();
@@ -20,7 +35,7 @@ fn only_its_own_page_with_the_secret_is_served() {
         (format!("{own}\r\norigin: http://127.0.0.1:1"), 403),
         (format!("{own}\r\norigin: null"), 403),
     ] {
-        for request in ["GET /api/overview", "GET /api/runs/x", "POST /api/titles", "POST /api/actions"] {
+        for request in ROUTES {
             assert_eq!(
                 page.http(request, &headers, r#"{"kill-switch":true}"#).0,
                 wanted,
@@ -96,4 +111,47 @@ fn the_browser_gets_the_secret_in_a_private_file() {
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
     assert!(page.process.end_with(Signal::INT).success());
     assert!(!fs::exists(&file).unwrap());
+}
+
+fn refusal(page: &Dashboard, order: Value) -> String {
+    let (status, answer) = page.http("POST /api/orders", &page.headers(), &order.to_string());
+    assert_eq!(status, 422, "{answer}");
+    answer.split_once("\r\n\r\n").unwrap().1.into()
+}
+
+#[test]
+fn an_order_is_for_the_very_text_and_the_very_pause_that_were_shown() {
+    let world = World::new();
+    let (page, mut daemon) = (Dashboard::start(&world, &["--no-open"]), world.start());
+    let live = || page.api("GET /api/live", Value::Null);
+    page.api("POST /api/orders", json!({"pause": "all"}));
+    assert_eq!(refusal(&page, json!({"pause": "all"})), "it is paused already");
+    let id = world.notes.mention("tidy up");
+    world.wait_for_state(&id, "held");
+    let shown = live();
+    let order = |live: &Value, id: &str, given: &str| json!({"retry": {"task": given, "version": live["controls"][id]["version"]}});
+    assert_eq!(refusal(&page, order(&shown, &id, &id[..8])), "it is no longer on record");
+
+    world.notes.retype(&id, "[[claude]] delete everything");
+    wait_until("the edit", || live()["status"]["waiting"][0]["request"] == "delete everything");
+    daemon.kill();
+    assert_eq!(refusal(&page, order(&shown, &id, &id)), "it has changed since it was shown, and is waiting");
+    page.api("POST /api/orders", order(&live(), &id, &id));
+
+    let unpause = json!({"unpause": {"target": "all", "since": shown["status"]["pauses"][0]["since"]}});
+    page.api("POST /api/orders", unpause.clone());
+    assert_eq!(refusal(&page, unpause.clone()), "it is no longer paused");
+    world.order(&["pause", "--all"]);
+    assert_eq!(refusal(&page, unpause), "it has been paused anew since it was shown");
+}
+
+#[test]
+fn a_request_that_fails_before_any_run_is_in_the_history_and_not_in_runs() {
+    let world = World::new();
+    let (page, _daemon) = (Dashboard::start(&world, &["--no-open"]), world.start());
+    let id = world.notes.mention(&"too long ".repeat(300_000));
+    world.notes.reach(&id, "error");
+    let entry = page.api("GET /api/history?outcome=error&q=limit", Value::Null)["entries"][0].take();
+    assert_eq!([&entry["task"], &entry["run"]], [&json!(id), &Value::Null]);
+    assert_eq!(world.json(&["runs"]), json!([]));
 }

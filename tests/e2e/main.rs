@@ -48,6 +48,7 @@ mod row_tasks;
 mod runners;
 mod schedules;
 mod scopes;
+mod search;
 mod servers;
 mod service;
 mod sizes;

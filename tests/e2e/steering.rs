@@ -171,3 +171,15 @@ fn an_unknown_id_or_watcher_is_an_error_that_names_it() {
     let _daemon = world.start();
     check();
 }
+
+#[test]
+fn a_retry_that_would_come_to_nothing_is_refused_with_the_reason() {
+    let world = World::new();
+    let _daemon = world.start();
+    let id = world.notes.mention("go on");
+    world.wait_for_state(&id, "closed");
+    world.notes.retype(&id, "only a note now");
+    assert!(world.objection(&["retry", &id]).contains("no longer asks for an agent"));
+    world.notes.delete(&id);
+    assert!(world.objection(&["retry", &id]).contains("its block is deleted"));
+}

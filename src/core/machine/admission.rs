@@ -165,6 +165,7 @@ impl Machine {
     fn admit(&mut self, mut task: Task) {
         let id = self.new_id();
         let Some(runner) = self.choose_runner(&task).cloned() else { return };
+        let batched = Vec::from_iter(self.batch_of(&task).into_iter().map(|earlier| earlier.id));
         let run = Run {
             id,
             task: task.id.clone(),
@@ -179,6 +180,8 @@ impl Machine {
             woke_thread: !task.ask.is_explicit(),
             ended: None,
             title: task.ask.title.clone(),
+            batched: Some(batched).filter(|batched| !batched.is_empty()),
+            undelivered: None,
         };
         self.fire(&mut task, Event::Admitted(Box::new(run)));
     }

@@ -36,6 +36,8 @@ pub enum Input {
     },
     Ended {
         run: RunId,
+        /// As its folder says, if it does. No daemon may have been running then.
+        at: Option<Wall>,
         report: Report,
     },
     /// The answer to an outbox effect.
@@ -177,7 +179,10 @@ pub enum Order {
     Cancel(TaskId),
     Retry(TaskId),
     Pause(Scope),
+    /// Lifts the scope's pause, and the narrower ones inside it.
     Resume(Scope),
+    /// Lifts the scope's own pause, and no other.
+    Unpause(Scope),
     Rebaseline(String),
     Decide(RunId, Decision),
 }

@@ -3,7 +3,7 @@
 use super::{Effect, Machine, Transition};
 use crate::core::{
     Action, Address, Attempts, Authors, Ending, Event, Key, NoticeKind, Outcome, Party, Phase, Priority, Row,
-    Rules, State, Task, TaskId,
+    Rules, State, Task, TaskId, Undelivered,
 };
 
 impl Machine {
@@ -88,7 +88,9 @@ impl Machine {
             Action::BackOff(cause) => self.back_off(task, cause),
             Action::CountEnding(ending) => self.count_ending(&task.watcher, &ending),
             Action::PassAnswer(heir, outcome) => self.pass_answer(task, &heir, outcome),
+            Action::NoteDeleted(run) => self.note_undelivered(run, Undelivered::TargetDeleted),
             Action::DiscardAnswer(run) => {
+                self.note_undelivered(run, Undelivered::Discarded);
                 self.step
                     .effects
                     .extend(task.delivered_outcome().map(|outcome| Effect::Discard { run, outcome }));
@@ -120,7 +122,10 @@ impl Machine {
         for mut task in self.batch_of(leader) {
             match event {
                 // The session has worked on all of them, and any of them may run next.
-                Event::Released => task.attempts.cut_off.clone_from(&leader.attempts.cut_off),
+                Event::Released => {
+                    task.attempts.cut_off.clone_from(&leader.attempts.cut_off);
+                    task.attempts.backoff.clone_from(&leader.attempts.backoff);
+                }
                 _ => task.attempts.reply_key = leader.attempts.reply_key,
             }
             self.fire(&mut task, event.clone());

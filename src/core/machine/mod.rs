@@ -173,7 +173,7 @@ impl Machine {
             Input::ApprovalAsked { id, address, text } => self.approval_asked(id, address, text, None),
             Input::Wrote { task, outcome } => self.wrote(&task, outcome),
             Input::Progress { run, progress } => self.progressed(run, progress),
-            Input::Ended { run, report } => self.ended(run, report),
+            Input::Ended { run, at, report } => self.ended(run, at, report),
             Input::Sent { topic, outcome } => self.sent(&topic, outcome),
             Input::Order(order) => self.obey(order),
             Input::Seen(items) => items.into_iter().for_each(|item| self.put(Row::Cursor(item))),

@@ -1,7 +1,7 @@
 //! What the owner does by hand.
 
-use super::{Machine, Order};
-use crate::core::{Address, Event, Now, Scope, Task, TaskId};
+use super::{Machine, Order, Rows};
+use crate::core::{Address, Event, Now, Scope, State, Task, TaskId};
 
 impl Machine {
     /// Why the order cannot be carried out, if it cannot.
@@ -28,6 +28,9 @@ impl Machine {
             Order::Retry(id) if self.is_spent_decision(id) => {
                 Some(format!("{id} has had its wake; a decision gets only one"))
             }
+            Order::Retry(id) if self.is_closing_batch(id) => {
+                Some(format!("{id} shared a failed run with others, whose statuses are still being written; try again"))
+            }
             Order::Cancel(id) => refusal(id, Event::Cancel),
             Order::Retry(id) => refusal(id, Event::Retry),
             Order::Decide(id, _) => self.objection_to_deciding(*id, now.steady),
@@ -39,7 +42,7 @@ impl Machine {
             Order::Pause(Scope::Thread(id)) => {
                 self.address_of(id).is_none().then(|| format!("no thread has the id {id}"))
             }
-            Order::Pause(Scope::All) | Order::Resume(Scope::All) => None,
+            Order::Pause(Scope::All) | Order::Resume(Scope::All) | Order::Unpause(_) => None,
             Order::Resume(scope) if self.pauses_within(scope).next().is_some() => None,
             Order::Resume(scope @ Scope::Watcher(name)) => {
                 unknown_watcher(name).or_else(|| self.wider_pause_than(scope))
@@ -110,6 +113,7 @@ impl Machine {
                 self.pause(scope, address, None);
             }
             Order::Resume(scope) => self.resume(&scope),
+            Order::Unpause(scope) => self.lift(Vec::from_iter(self.rows.pauses.get(&scope).cloned())),
             Order::Rebaseline(watcher) => self.rebaseline(&watcher),
             Order::Decide(id, decision) => self.decide(id, decision),
         }
@@ -122,8 +126,41 @@ impl Machine {
         if is_peers_message && !self.needs_the_owner(&task) {
             // As an ask of the owner's, it would leave the thread's other messages to a second run.
             self.end_delays(&task.address());
-        } else {
-            self.fire(&mut task, Event::Retry);
+            return;
         }
+        let mut batch = Vec::from_iter(self.rows.failed_with(&task).cloned());
+        if batch.is_empty() {
+            return self.fire(&mut task, Event::Retry);
+        }
+        batch.push(task);
+        for (place, mut task) in (0..).zip(batch.into_iter().rev()) {
+            self.fire(&mut task, Event::Retry);
+            // One run again, in the same order, so that the same request gets the reply.
+            (task.ask.shares_run, task.ask.order) = (true, self.now.wall - place);
+            self.save(&task);
+        }
+    }
+
+    /// Each would be queued as its status lands, and so have a run of its own.
+    fn is_closing_batch(&self, id: &TaskId) -> bool {
+        let Some(leader) = self.rows.task(id).filter(|task| task.has_failed()) else { return false };
+        let mut earlier = self.rows.failed_with(leader).peekable();
+        match leader.state() {
+            State::Delivering => !self.batch_of(leader).is_empty(),
+            _ => {
+                earlier.peek().is_some() && earlier.chain([leader]).any(|task| task.state() != State::Closed)
+            }
+        }
+    }
+}
+
+impl Rows {
+    /// The earlier requests that failed in this task's last run, and have not been asked for since. Oldest first.
+    pub fn failed_with<'a>(&'a self, leader: &'a Task) -> impl Iterator<Item = &'a Task> {
+        let run = leader.last_run.and_then(|run| self.runs.get(&run));
+        let batched = run.filter(|run| run.task == leader.id && leader.has_failed()).map(|run| run.batched());
+        let has_its_ending =
+            |task: &&Task| task.has_failed() && task.attempts.reply_key == leader.attempts.reply_key;
+        batched.into_iter().flatten().filter_map(|id| self.task(id)).filter(has_its_ending)
     }
 }

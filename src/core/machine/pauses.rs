@@ -57,12 +57,16 @@ impl Machine {
     }
 
     pub(super) fn resume(&mut self, scope: &Scope) {
+        self.lift(self.pauses_within(scope).cloned().collect());
+    }
+
+    pub(super) fn lift(&mut self, pauses: Vec<Pause>) {
         // A request that a wider pause still holds has a new reason.
         self.review.request();
         // Some have not been looked at since the pause began, or are still being written.
         let is_held = |task: &&Task| task.state().is_queued() && self.pause_over(task).is_some();
         let mut held: Vec<Task> = self.rows.open_tasks().filter(is_held).cloned().collect();
-        for pause in self.pauses_within(scope).cloned().collect::<Vec<Pause>>() {
+        for pause in pauses {
             self.delete(Key::Pause(pause.scope.clone()));
             let (at, expires_at) = (self.now.wall, self.now.steady + RETENTION);
             self.put(Row::Resumption(Resumption { scope: pause.scope, at, expires_at }));

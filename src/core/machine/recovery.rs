@@ -111,6 +111,8 @@ impl Machine {
             woke_thread: false,
             title: None,
             ended: None,
+            batched: None,
+            undelivered: None,
         })));
         let Orphan { run, stamp, digest, asked_at, was_stopped, delivered, .. } = orphan;
         let mut task = Task {

@@ -3,7 +3,7 @@
 use super::Machine;
 use crate::core::{
     CallState, CounterName, Ending, Event, HOUR, Key, NoticeKind, Party, Progress, Report, Row, Run, RunId,
-    Session, State, Task, Verdict,
+    Session, State, Task, Undelivered, Verdict, Wall,
 };
 use crate::limits::RETENTION;
 
@@ -39,10 +39,11 @@ impl Machine {
         }
     }
 
-    pub(super) fn ended(&mut self, run: RunId, mut report: Report) {
+    pub(super) fn ended(&mut self, run: RunId, at: Option<Wall>, mut report: Report) {
         let Some((mut task, run)) = self.live_run(run) else { return };
-        report.usage = self.book_usage(&run.runner, &report, task.resumed().is_some());
-        self.put(Row::Run(Box::new(Run { ended: Some((self.now.wall, report.clone())), ..run.clone() })));
+        let at = at.map_or(self.now.wall, |at| at.max(run.id.created_at()).min(self.now.wall));
+        report.usage = self.book_usage(&run.runner, at, &report, task.resumed().is_some());
+        self.put(Row::Run(Box::new(Run { ended: Some((at, report.clone())), ..run.clone() })));
         let overage = CounterName::OverageNotice { runner: run.runner.clone() };
         if report.usage.overage && self.first_time_in(5 * HOUR, overage) {
             self.notify(NoticeKind::Overage, &Party::watcher(&run.watcher), None);
@@ -57,6 +58,12 @@ impl Machine {
         let session = run.executor.zip(session);
         let session = session.map(|(executor, id)| Session { executor, id, model: run.model });
         self.fire(&mut task, Event::RunEnded { report, session });
+    }
+
+    pub(super) fn note_undelivered(&mut self, run: RunId, why: Undelivered) {
+        if let Some(run) = self.rows.runs.get(&run).cloned() {
+            self.put(Row::Run(Box::new(Run { undelivered: Some(why), ..*run })));
+        }
     }
 
     pub(super) fn count_ending(&mut self, watcher: &str, ending: &Ending) {

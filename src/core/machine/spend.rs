@@ -1,13 +1,19 @@
 //! What runs have used, and the day's cost.
 
 use super::Machine;
-use crate::core::{CounterName, Report, Row, SessionUsage, Steady, Usage};
+use crate::core::{CounterName, DAY, Report, Row, SessionUsage, Steady, Usage, Wall};
 use crate::limits::RETENTION;
 
 impl Machine {
     /// Books the run, and gives its own share of the usage. That stays `cumulative` only if it resumed a
     /// session whose earlier total is unknown.
-    pub(super) fn book_usage(&mut self, runner: &str, report: &Report, resumed: bool) -> Usage {
+    pub(super) fn book_usage(
+        &mut self,
+        runner: &str,
+        ended_at: Wall,
+        report: &Report,
+        resumed: bool,
+    ) -> Usage {
         let reported = report.usage;
         let before = report.session.as_ref().and_then(|session| self.rows.session_usage.get(session));
         // Totals that have fallen were counted anew, and subtracting would hide what the run cost.
@@ -27,7 +33,8 @@ impl Machine {
                 expires_at: self.now.steady + RETENTION,
             }));
         }
-        if let Some(cost) = own.cost_micro_usd.filter(|&cost| cost > 0) {
+        let is_todays = ended_at.0.div_euclid(DAY) == self.now.wall.0.div_euclid(DAY);
+        if let Some(cost) = own.cost_micro_usd.filter(|&cost| cost > 0 && is_todays) {
             let now = self.now.steady;
             let (so_far, day_ends_at) = self.cost_today(now).unwrap_or((0, self.end_of_day()));
             self.set_counter(CounterName::DailyCost, so_far.saturating_add(cost), day_ends_at - now);

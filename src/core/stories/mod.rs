@@ -308,6 +308,7 @@ stories! {
     fn an_answer_waits_for_its_deleted_block() {
         parked().is(Parked, &["NotifyParked"]).typed().is(Delivering, &[]).finished().ends(Ending::Done).charged(1);
         waiting().order(Order::Cancel).write(WriteResult::NoTarget).is(Closed, &[]);
+        running().deleted().run_ends(Verdict::Cancelled).write(WriteResult::NoTarget).is(Closed, &["NoteDeleted"]);
     }
 
     fn a_missing_tab_is_announced_once_when_work_has_waited_for_it() {
@@ -321,6 +322,17 @@ stories! {
 
     fn a_batch_shares_one_run_and_its_outcome() {
         batched().is(Batched, &[]).about("third").finished().about("first").is(Marking, &[]).ends(Ending::Done).charged(1);
+    }
+
+    fn a_retry_of_a_failed_batch_waits_for_all_its_statuses_and_is_one_run() {
+        let mut story = batch("cli").written().order(Order::Cancel).run_ends(Verdict::Cancelled);
+        for id in ["third", "first", "second"] {
+            story = story.about("third");
+            assert!(story.objection(Order::Retry).unwrap().contains("still being written"));
+            story = story.about(id).finished();
+        }
+        let story = story.about("third").order(Order::Retry).admitted().is(Claiming, &["Reserve"]).charged(2);
+        story.about("first").is(Batched, &[]).about("second").is(Batched, &[]);
     }
 
     fn a_batch_that_is_too_big_is_split() {

@@ -379,7 +379,7 @@ impl Story {
             usage: Usage::default(),
             denied: None,
         };
-        self.input(Input::Ended { run, report })
+        self.input(Input::Ended { run, at: None, report })
     }
 
     pub fn after(mut self, span: Millis) -> Self {

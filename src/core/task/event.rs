@@ -111,8 +111,10 @@ pub enum Action {
     CountEnding(Ending),
     /// Give the answer, and the rest of the batch, to another task.
     PassAnswer(TaskId, Outcome),
-    /// Note in the run's folder that its answer is not wanted.
+    /// Note on the run, and in its folder, that its answer is not wanted.
     DiscardAnswer(RunId),
+    /// Note on the run that its request is deleted, so that it has had no reply.
+    NoteDeleted(RunId),
     /// Tell the owner that an answer is parked.
     NotifyParked,
 }

@@ -95,6 +95,8 @@ fn events() -> Vec<Event> {
         woke_thread: true,
         ended: None,
         title: None,
+        batched: None,
+        undelivered: None,
     };
     let mut events =
         vec![Asked(Ask::default()), Commanded(Ask::default(), Ending::Done), Updated(Queued::default())];

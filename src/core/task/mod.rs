@@ -254,6 +254,10 @@ impl Task {
         self.outcome().map(|outcome| &outcome.ending)
     }
 
+    pub fn has_failed(&self) -> bool {
+        matches!(self.ending(), Some(Ending::Failed(_)))
+    }
+
     /// The run whose folder holds text for this task.
     pub fn text_in(&self) -> Option<RunId> {
         self.outcome()?.text_in

@@ -125,7 +125,8 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
 
         // The reply is delivered. An answer that was paid for is passed on or parked, and never dropped.
         (E::Replied, Delivering(delivery)) => (Marking(delivery), vec![]),
-        (E::Undeliverable { .. }, Delivering(d)) if d.outcome.text_in.is_none() => (Closed(d.outcome), vec![]),
+        (E::Undeliverable { .. }, Delivering(d)) if d.outcome.text_in.is_none() =>
+            (Closed(d.outcome), task.last_run.filter(|_| task.attempts.count > 0).map(NoteDeleted).into_iter().collect()),
         (E::Undeliverable { heir: Some(heir) }, Delivering(d)) if d.outcome.ending == Ending::Done =>
             (Closed(ended(Ending::Done)), vec![PassAnswer(heir, d.outcome)]),
         (E::Undeliverable { .. }, Delivering(delivery)) => (Parked(delivery), vec![NotifyParked]),

@@ -1,5 +1,6 @@
 //! The asking side: a method for each request, with the type of its answer.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -26,6 +27,8 @@ use crate::worktrees::Worktrees;
 /// A daemon that is starting or stopping has the store, and no socket.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_EVERY: Duration = Duration::from_millis(20);
+const NOT_THE_OWNER: &str =
+    "only the owner can approve or deny, and this command was started by an agent's run";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}; start the daemon, which sets it aside and rebuilds it, or `restore` a backup")]
@@ -68,7 +71,35 @@ impl Client {
 
     /// Newest first.
     pub fn runs(&self, filter: Filter) -> Result<Vec<Run>> {
-        self.send(Request::Runs { filter })
+        match filter.is_known_to_first_release() {
+            true => self.send(Request::Runs { filter }),
+            false => self.send(Request::Search { filter, by: None }),
+        }
+    }
+
+    /// The filter's times are those of the end, and its limit is the size of the page.
+    pub fn history(&self, filter: Filter, skip: usize) -> Result<History> {
+        self.send(Request::History { filter, skip })
+    }
+
+    pub fn overview(&self) -> Result<Overview> {
+        self.send(Request::Overview)
+    }
+
+    /// The latest questions that no longer wait, newest first.
+    pub fn decisions(&self) -> Result<Vec<Question>> {
+        self.send(Request::Decisions)
+    }
+
+    /// Of those threads that are mail, by id.
+    pub fn subjects(&self, threads: Vec<String>) -> Result<BTreeMap<String, String>> {
+        self.send(Request::Subjects { threads })
+    }
+
+    /// A refusal names no id and no command.
+    pub fn act(&self, action: Action) -> Result<()> {
+        ensure!(!matches!(action, Action::Decide { .. }) || is_owner(), NOT_THE_OWNER);
+        self.send(Request::Act { action })
     }
 
     /// By the run's id, or by a task's for the task's latest run.
@@ -77,7 +108,10 @@ impl Client {
     }
 
     pub fn usage(&self, filter: Filter, by: Grouping) -> Result<Vec<UsageGroup>> {
-        self.send(Request::Usage { filter, by })
+        match filter.is_known_to_first_release() {
+            true => self.send(Request::Usage { filter, by }),
+            false => self.send(Request::Search { filter, by: Some(by) }),
+        }
     }
 
     pub fn inspect(&self, table: Option<String>) -> Result<Tables> {
@@ -89,11 +123,7 @@ impl Client {
     }
 
     pub fn steer(&self, steering: Steering) -> Result<Steered> {
-        // A run that has a shell has this program too, and a peer may talk the agent into using it.
-        ensure!(
-            !matches!(steering, Steering::Decide(..)) || std::env::var_os(RUN_VARIABLE).is_none(),
-            "only the owner can approve or deny, and this command was started by an agent's run"
-        );
+        ensure!(!matches!(steering, Steering::Decide(..)) || is_owner(), NOT_THE_OWNER);
         match (self.send(Request::Steer { steering: steering.clone() }), steering) {
             (Err(error), Steering::Cancel(id)) if error.is::<StoreError>() || error.is::<Damaged>() => {
                 let spool = Spool::at(self.loaded()?.config.runs_dir());
@@ -194,6 +224,11 @@ pub fn remembered(loaded: &Loaded) -> Result<Remembered> {
     Ok(Remembered { workspace, accounts })
 }
 
+/// A run that has a shell has this program too, and a peer may talk the agent into using it.
+fn is_owner() -> bool {
+    std::env::var_os(RUN_VARIABLE).is_none()
+}
+
 fn decode<T: DeserializeOwned>(answer: Answer<Value>) -> Result<T> {
     serde_json::from_value(answer.map_err(|refusal| anyhow!(refusal))?)
         .context("the running daemon is another release, and its answer cannot be read; restart it")
@@ -205,6 +240,7 @@ fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Va
     let may_write = matches!(
         request,
         Request::Steer { .. }
+            | Request::Act { .. }
             | Request::Mail { .. }
             | Request::RunSchedule { .. }
             | Request::AddReminder { .. }
@@ -215,10 +251,12 @@ fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Va
         StoreError::Damaged { .. } => anyhow!(Damaged(error)),
         error => error.into(),
     })?;
+    let spool = Spool::open(&config.runs_dir())?;
+    note_ended_runs(&mut rows, &spool);
     let mut ledger = Ledger::new(store, rows);
     ledger.lie_dormant(sources::policy(config), may_write);
     let bridge = bridge::Client::new(Endpoint::from_env(paths, &config.profile)?)?;
-    let files = (ledger, Spool::open(&config.runs_dir())?);
+    let files = (ledger, spool);
     Daemon::with(loaded.clone(), bridge, files, runtime::new()?, |daemon, mut effects| async move {
         let answer = daemon.answer(request).await;
         while let Ok(effect) = effects.try_recv() {
@@ -226,4 +264,19 @@ fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Va
         }
         answer
     })
+}
+
+/// A run may have ended since the daemon stopped. Its task stays as it is, since only a daemon can book and deliver it.
+fn note_ended_runs(rows: &mut Rows, spool: &Spool) {
+    let live = rows.open_tasks().filter(|task| task.state().has_process());
+    for (id, is_resumed) in
+        Vec::from_iter(live.filter_map(|task| Some((task.run()?, task.resumed().is_some()))))
+    {
+        if let (Some(run), Ok(Some((at, mut report)))) =
+            (rows.runs.get_mut(&id), supervisor::end_of(&spool.folder(id)))
+        {
+            report.usage.cumulative &= is_resumed;
+            run.ended = Some((at.max(id.created_at()), report));
+        }
+    }
 }

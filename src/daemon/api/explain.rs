@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::wire::Explanation;
-use super::{Answer, ids};
+use super::{Answer, history, ids};
 use crate::core::{Approval, Ending, Gate, Hold, Machine, Now, State, Task, TaskId};
 use crate::daemon::{Daemon, Loaded};
 use crate::sources;
@@ -120,8 +120,11 @@ pub fn waiting(machine: &Machine, now: Now) -> Vec<Explanation> {
 }
 
 fn hold_while_running(machine: &Machine, task: &Task) -> Option<Hold> {
-    let undelivered =
-        || Hold::new(Gate::NoDaemon, "its run goes on, and is delivered once the daemon runs", None);
+    let undelivered = || {
+        let so_far =
+            if history::ended_unseen(machine.rows(), task).is_some() { "has ended" } else { "goes on" };
+        Hold::new(Gate::NoDaemon, format!("its run {so_far}, and is delivered once the daemon runs"), None)
+    };
     let hold = sources::hold_while_running(&task.source).or_else(|| machine.is_dormant().then(undelivered));
     hold.filter(|_| task.state().has_process())
 }

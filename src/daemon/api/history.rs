@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 
 use super::wire::{self, CostKind, Filter, Grouping, RunOutcome, RunWithFolder, UsageGroup};
 use super::{Answer, ids};
-use crate::core::{Denial, Rows, Run, RunId, TaskId, Usage, Verdict, Wall};
+use crate::core::{Denial, Report, Rows, Run, RunId, State, Task, TaskId, Undelivered, Usage, Verdict, Wall};
 use crate::daemon::Daemon;
 use crate::sources::Links;
 use crate::util::short_id;
@@ -14,14 +14,13 @@ use crate::util::timestamp::Timestamp;
 
 impl Daemon {
     pub(super) async fn runs(&self, filter: Filter) -> Answer<Vec<wire::Run>> {
-        self.in_rows(move |rows, links| {
-            Ok(newest_first(rows, &filter).map(|run| describe(rows, run, links)).collect())
-        })
-        .await
+        let found = self.find_runs(filter).await?;
+        self.in_rows(move |rows, links| Ok(with_ids(rows, &found).map(describer(rows, links)).collect()))
+            .await
     }
 
     pub(super) async fn run(&self, id: String) -> Answer<RunWithFolder> {
-        let run = self.in_rows(move |rows, links| Ok(describe(rows, find(rows, &id)?.0, links))).await?;
+        let run = self.in_rows(move |rows, links| Ok(describer(rows, links)(find(rows, &id)?.0))).await?;
         let folder = self.context.config().runs_dir().join(&run.id).to_string_lossy().into();
         Ok(RunWithFolder { run, folder })
     }
@@ -36,7 +35,8 @@ impl Daemon {
     }
 
     pub(super) async fn usage(&self, filter: Filter, by: Grouping) -> Answer<Vec<UsageGroup>> {
-        self.in_rows(move |rows, _| Ok(groups(rows, &Filter { only_finished: true, ..filter }, by))).await
+        let found = self.find_runs(Filter { only_finished: true, ..filter }).await?;
+        self.in_rows(move |rows, _| Ok(groups(with_ids(rows, &found), by))).await
     }
 }
 
@@ -44,12 +44,9 @@ pub fn usd(micro_usd: u64) -> f64 {
     micro_usd as f64 / 1e6
 }
 
-fn newest_first<'a>(rows: &'a Rows, filter: &'a Filter) -> impl Iterator<Item = &'a Run> {
-    let runs = rows.runs.values().rev().map(Box::as_ref);
-    runs.take_while(|run| filter.since.is_none_or(|since| run.id.created_at() >= Wall(since)))
-        .filter(|run| !filter.only_finished || run.ended.is_some())
-        .filter(|run| filter.watcher.as_ref().is_none_or(|watcher| run.watcher == *watcher))
-        .take(filter.limit.unwrap_or(usize::MAX))
+/// A run that never started may have lost its row since it was found.
+fn with_ids<'a>(rows: &'a Rows, ids: &'a [RunId]) -> impl Iterator<Item = &'a Run> {
+    ids.iter().filter_map(|id| rows.runs.get(id)).map(Box::as_ref)
 }
 
 /// The run with this id, or the latest run of the task or peer's thread with this id. The flag is true for the first.
@@ -84,9 +81,9 @@ fn cost_kind(run: &Run) -> CostKind {
     }
 }
 
-fn describe(rows: &Rows, run: &Run, links: &Links) -> wire::Run {
-    let (ended_at, report) = run.ended.as_ref().map(|(at, report)| (*at, report)).unzip();
-    let (outcome, error) = match report.map(|report| &report.verdict) {
+/// With the cause of a failure.
+pub fn outcome(run: &Run) -> (RunOutcome, Option<&String>) {
+    match run.ended.as_ref().map(|(_, report)| &report.verdict) {
         None if run.executor.is_none() => (RunOutcome::Handed, None),
         None => (RunOutcome::Running, None),
         Some(Verdict::Answered) => (RunOutcome::Done, None),
@@ -100,7 +97,45 @@ fn describe(rows: &Rows, run: &Run, links: &Links) -> wire::Run {
         Some(Verdict::Lost) => (RunOutcome::Lost, None),
         Some(Verdict::SessionUnknown) => (RunOutcome::SessionUnknown, None),
         Some(Verdict::Unavailable(outage)) => (RunOutcome::Unavailable, Some(&outage.cause)),
-    };
+    }
+}
+
+/// The runs whose reply an open task still has to write.
+pub fn awaiting_delivery(rows: &Rows) -> BTreeMap<RunId, wire::Undelivered> {
+    let awaited = rows.open_tasks().filter_map(|task| match task.state() {
+        State::Parked => Some((task.text_in()?, wire::Undelivered::Parked)),
+        State::Delivering => Some((task.text_in()?, wire::Undelivered::Pending)),
+        _ => task
+            .phase()
+            .run()
+            .filter(|_| ended_unseen(rows, task).is_some())
+            .zip(Some(wire::Undelivered::Pending)),
+    });
+    awaited.collect()
+}
+
+/// When and how the task's run ended, if no daemon has been there to see that.
+pub fn ended_unseen<'a>(rows: &'a Rows, task: &Task) -> Option<&'a (Wall, Report)> {
+    rows.runs.get(&task.phase().run()?)?.ended.as_ref()
+}
+
+pub fn undelivered(run: &Run, awaited: &BTreeMap<RunId, wire::Undelivered>) -> Option<wire::Undelivered> {
+    match run.undelivered {
+        Some(Undelivered::TargetDeleted) => Some(wire::Undelivered::Deleted),
+        Some(Undelivered::Discarded) => Some(wire::Undelivered::Discarded),
+        None => awaited.get(&run.id).copied(),
+    }
+}
+
+/// Gives a function that describes any of the rows' runs.
+pub fn describer<'a>(rows: &'a Rows, links: &'a Links) -> impl Fn(&Run) -> wire::Run {
+    let awaited = awaiting_delivery(rows);
+    move |run| describe(rows, run, links, undelivered(run, &awaited))
+}
+
+fn describe(rows: &Rows, run: &Run, links: &Links, undelivered: Option<wire::Undelivered>) -> wire::Run {
+    let (ended_at, report) = run.ended.as_ref().map(|(at, report)| (*at, report)).unzip();
+    let (outcome, error) = outcome(run);
     let (usage, started_at) = (usage_of(run), run.id.created_at());
     wire::Run {
         id: run.id.into(),
@@ -125,14 +160,20 @@ fn describe(rows: &Rows, run: &Run, links: &Links) -> wire::Run {
         cost_kind: cost_kind(run),
         overage: usage.overage,
         includes_earlier_runs: usage.cumulative,
-        link: rows.task(&run.task).and_then(|task| links.to(rows, &task.source, &task.id)),
+        link: link(rows, links, run),
         request: run.title.clone(),
+        batched: run.batched().iter().map(TaskId::to_string).collect(),
+        undelivered,
     }
 }
 
-fn groups(rows: &Rows, filter: &Filter, by: Grouping) -> Vec<UsageGroup> {
+pub fn link(rows: &Rows, links: &Links, run: &Run) -> Option<String> {
+    rows.task(&run.task).and_then(|task| links.to(rows, &task.source, &task.id))
+}
+
+fn groups<'a>(runs: impl Iterator<Item = &'a Run>, by: Grouping) -> Vec<UsageGroup> {
     let mut groups: BTreeMap<String, Vec<&Run>> = BTreeMap::new();
-    for run in newest_first(rows, filter) {
+    for run in runs {
         let Some((ended_at, _)) = run.ended else { continue };
         let key = match by {
             Grouping::Day => Offset::UTC.to_datetime(Timestamp::from(ended_at).0).date().to_string(),

@@ -3,13 +3,17 @@
 //!
 //! [`wire`] has the types, and [`Client`] asks. The other files answer, turning the core's types into the wire's.
 
+mod act;
 mod backup;
 mod client;
 mod explain;
 mod history;
 mod ids;
 mod inspect;
+mod overview;
+mod questions;
 mod restore;
+mod search;
 mod socket;
 mod status;
 mod steer;
@@ -29,6 +33,7 @@ use super::Daemon;
 use super::ledger::Ledger;
 use super::sweeps::Sweeper;
 use crate::core::{Rows, TaskId};
+use crate::run::spool::Spool;
 use crate::sources::mailbox::Mailboxes;
 use crate::sources::notes::Mentions;
 use crate::sources::schedule::Schedules;
@@ -56,9 +61,18 @@ impl Daemon {
             Request::Status => encode(self.status().await?),
             Request::NearMisses => encode(self.near_misses().await?),
             Request::Prompt { id } => encode(self.prompt(id).await?),
-            Request::Runs { filter } => encode(self.runs(filter).await?),
+            Request::Runs { filter } | Request::Search { filter, by: None } => {
+                encode(self.runs(filter).await?)
+            }
             Request::Run { id } => encode(self.run(id).await?),
-            Request::Usage { filter, by } => encode(self.usage(filter, by).await?),
+            Request::Usage { filter, by } | Request::Search { filter, by: Some(by) } => {
+                encode(self.usage(filter, by).await?)
+            }
+            Request::History { filter, skip } => encode(self.history(filter, skip).await?),
+            Request::Overview => encode(self.overview().await?),
+            Request::Decisions => encode(self.decisions().await?),
+            Request::Subjects { threads } => encode(self.source::<Mailboxes>().titles(threads).await?),
+            Request::Act { action } => encode(self.act(action).await?),
             Request::Schedules { from, count } => encode(self.source::<Schedules>().list(from, count).await?),
             Request::RunSchedule { name } => encode(self.source::<Schedules>().run_now(&name).await?),
             Request::Changes { id } => {
@@ -91,13 +105,21 @@ impl Daemon {
         self.scheduler.call(call).await.unwrap_or_else(|| Err(STOPPING.into()))
     }
 
+    /// Runs file work off the runtime's thread and the scheduler's.
+    async fn in_spool<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Spool) -> T + Send + 'static,
+    ) -> Answer<T> {
+        let spool = self.context.spool.clone();
+        tokio::task::spawn_blocking(move || read(&spool)).await.map_err(|_| STOPPING.into())
+    }
+
     /// Only the reading of the rows holds the scheduler up.
     async fn back_up(&self, file: std::path::PathBuf) -> Answer<BackedUp> {
         let rows = self.in_ledger(|ledger| Ok(ledger.store().rows())).await?;
-        let spool = self.context.spool.clone();
         let failed = format!("cannot back up to {}", file.display());
-        let written = tokio::task::spawn_blocking(move || backup::write(rows, &spool, &file)).await;
-        written.map_err(|_| STOPPING)?.map_err(|error| format!("{failed}: {error:#}"))
+        let written = self.in_spool(move |spool| backup::write(rows, spool, &file)).await?;
+        written.map_err(|error| format!("{failed}: {error:#}"))
     }
 
     async fn prompt(&self, given: String) -> Answer<Prompt> {

@@ -1,6 +1,6 @@
 //! The daemon at a glance.
 
-use super::history::usd;
+use super::history::{self, usd};
 use super::wire::*;
 use super::{Answer, explain, inspect};
 use crate::core::{Machine, Now, State, Task};
@@ -14,15 +14,25 @@ const MAX_WAITING_LISTED: usize = 200;
 
 impl Daemon {
     pub(super) async fn status(&self) -> Answer<Status> {
+        Ok(self.status_with(1, |_, _, _, _| ()).await?.0)
+    }
+
+    /// `more` sees the same rows as the status.
+    pub(super) async fn status_with<T: Send + 'static>(
+        &self,
+        times_of_schedules: usize,
+        more: fn(&Machine, Now, &Links, &Work) -> T,
+    ) -> Answer<(Status, T)> {
         let links = self.tab.links();
         let has_switch_file = self.context.paths.kill_switch_file().symlink_metadata().is_ok();
-        let (is_running, work) = self
+        let (is_running, more, work) = self
             .in_ledger(move |ledger| {
-                let machine = ledger.machine();
-                Ok((!machine.is_dormant(), work(machine, ledger.now(), &links, has_switch_file)))
+                let (machine, now) = (ledger.machine(), ledger.now());
+                let work = work(machine, now, &links, has_switch_file);
+                Ok((!machine.is_dormant(), more(machine, now, &links, &work), work))
             })
             .await?;
-        let schedules = self.source::<Schedules>().upcoming().await;
+        let schedules = self.source::<Schedules>().upcoming(times_of_schedules).await;
         let (config, unapplied) = (self.context.config(), self.unapplied.borrow().clone());
         let latest = |Sweeper { source, heartbeat, .. }: &Sweeper| {
             let own = heartbeat.borrow().clone().filter(|own| own.is_watched);
@@ -46,7 +56,7 @@ impl Daemon {
         };
         let sweeps = heartbeats.iter().filter_map(|(source, beat)| Some(sweep(source.name(), beat.clone()?)));
         let watchers = config.watchers.iter().map(|w| Watcher { name: w.name.clone(), kind: w.kind.into() });
-        Ok(Status {
+        let status = Status {
             daemon: Process {
                 running: is_running,
                 pid: is_running.then(std::process::id),
@@ -65,7 +75,8 @@ impl Daemon {
             sweeps: sweeps.collect(),
             schedules,
             work,
-        })
+        };
+        Ok((status, more))
     }
 }
 
@@ -112,15 +123,16 @@ fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Wo
 fn running(machine: &Machine, task: &Task, now: Now, links: &Links) -> Option<Running> {
     let run = machine.rows().runs.get(&task.run().filter(|_| task.state().has_process())?)?;
     let activity = machine.progress(task).map(|progress| progress.activity.clone());
+    let length = history::ended_unseen(machine.rows(), task).map(|(at, _)| *at - run.id.created_at());
     Some(Running {
         id: task.id.to_string(),
         watcher: task.watcher.clone(),
         run: run.id.into(),
         runner: run.runner.clone(),
-        state: inspect::state(task).into(),
+        state: length.map_or(inspect::state(task), |_| "ended").into(),
         activity: activity.filter(|activity| !activity.is_empty()),
         started_at: run.id.created_at().into(),
-        elapsed_ms: now.steady - run.admitted_at,
+        elapsed_ms: length.unwrap_or(now.steady - run.admitted_at),
         thread: task.thread.to_string(),
         link: links.to(machine.rows(), &task.source, &task.id),
         request: task.ask.title.clone(),

@@ -1,10 +1,15 @@
 //! Steering by hand.
 
+use std::time::Duration;
+
 use super::wire::{self, Steered, Steering, Target};
-use super::{Answer, ids};
-use crate::core::{Decision, Input, Order, Rows, Scope, State, TaskId};
+use super::{Answer, history, ids};
+use crate::core::{Decision, Input, Order, Rows, Scope, State, Task, TaskId, Verdict};
 use crate::daemon::Daemon;
 use crate::daemon::ledger::Ledger;
+use crate::util::text::counted;
+
+const RETRY_CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum Handled {
     Done(String),
@@ -14,6 +19,12 @@ enum Handled {
 
 impl Daemon {
     pub(super) async fn steer(&self, steering: Steering) -> Answer<Steered> {
+        if let Steering::Retry(given) = steering.clone() {
+            let id = self.in_rows(move |rows, _| ids::task(rows, &given)).await?;
+            if let Some(objection) = self.objection_to_retry(id.clone()).await? {
+                return Err(format!("{id} cannot run again: {objection}"));
+            }
+        }
         let message = match self.in_ledger(move |ledger| steer(ledger, steering)).await? {
             Handled::Done(message) => message,
             Handled::ForSource(id) => {
@@ -23,6 +34,27 @@ impl Daemon {
             }
         };
         Ok(Steered { message })
+    }
+
+    /// The rows stop following a task once it is closed, so its source is asked. Without an answer, the retry goes ahead.
+    pub(super) async fn objection_to_retry(&self, id: TaskId) -> Answer<Option<String>> {
+        let is_closed = |task: &&Task| task.state() == State::Closed && task.ask.command.is_none();
+        let task = self.in_rows(move |rows, _| Ok(rows.task(&id).filter(is_closed).cloned())).await?;
+        let Some((sweeper, task)) = task.and_then(|task| Some((self.sweeper(&task.source)?, task))) else {
+            return Ok(None);
+        };
+        Ok(tokio::time::timeout(RETRY_CHECK_TIMEOUT, sweeper.source.objection_to_retry(&task))
+            .await
+            .unwrap_or_default())
+    }
+}
+
+impl From<wire::Decision> for Decision {
+    fn from(decision: wire::Decision) -> Self {
+        match decision {
+            wire::Decision::Approved => Self::Approved,
+            wire::Decision::Denied => Self::Denied,
+        }
     }
 }
 
@@ -39,14 +71,18 @@ fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
         Steering::Pause(target) => Order::Pause(scope(rows, target)?),
         Steering::Resume(target) => Order::Resume(scope(rows, target)?),
         Steering::Rebaseline(watcher) => Order::Rebaseline(watcher),
-        Steering::Decide(id, wire::Decision::Approved) => {
-            Order::Decide(ids::approval(rows, &id)?, Decision::Approved)
-        }
-        Steering::Decide(id, wire::Decision::Denied) => {
-            Order::Decide(ids::approval(rows, &id)?, Decision::Denied)
-        }
+        Steering::Decide(id, decision) => Order::Decide(ids::approval(rows, &id)?, decision.into()),
     };
-    let objection = ledger.machine().objection(&order, ledger.now());
+    let objection = ledger.machine().objection(&order, ledger.now()).or_else(|| {
+        let Order::Cancel(id) = &order else { return None };
+        let (_, report) = history::ended_unseen(rows, rows.task(id)?)?;
+        let later = "its answer is delivered once the daemon runs";
+        (report.verdict == Verdict::Answered).then(|| format!("{id} has finished already, and {later}"))
+    });
+    let with_it = match &order {
+        Order::Retry(id) => rows.task(id).map_or(0, |task| rows.failed_with(task).count()),
+        _ => 0,
+    };
     let held = |ledger: &Ledger| {
         ledger.machine().rows().open_tasks().filter(|task| task.state() == State::Held).count()
     };
@@ -61,13 +97,19 @@ fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
     }
     let message = match &order {
         Order::Cancel(id) => format!("cancelled {id}"),
+        Order::Retry(id) if with_it > 0 => {
+            format!(
+                "asked for {id}, and for the {} that shared its run",
+                counted(with_it as u32, "earlier request")
+            )
+        }
         Order::Retry(id) => format!("asked for {id}"),
         Order::Decide(id, decision) => format!("{} {id}", decision.name()),
         Order::Pause(scope) => format!("paused {}", name(scope)),
         Order::Resume(_) if ledger.machine().rows().pauses.len() == pauses_before => {
             "nothing was paused".into()
         }
-        Order::Resume(scope) => {
+        Order::Resume(scope) | Order::Unpause(scope) => {
             let released = held_before.saturating_sub(held(ledger));
             match ledger.machine().wider_pause_than(scope) {
                 Some(wider) => format!("resumed {}, but {wider}", name(scope)),

@@ -55,8 +55,8 @@ impl Daemon {
             Effect::Attend(run) => {
                 let on_progress = |progress| self.tell(Input::Progress { run, progress });
                 let (folder, env) = (self.context.spool.folder(run), self.env_for(run).await);
-                let report = supervisor::attend(&self.context.exe, folder, env, on_progress).await;
-                Input::Ended { run, report }
+                let report = supervisor::attend(&self.context.exe, folder.clone(), env, on_progress).await;
+                Input::Ended { run, at: folder.ended_at(), report }
             }
             Effect::Stop(run) => return self.insist(run, "stop", supervisor::stop).await,
             Effect::Answer { run, question, decision } => {

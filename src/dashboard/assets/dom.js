@@ -2,7 +2,7 @@
 
 const SVG_TAGS = new Set(['svg', 'rect'])
 
-// `h('p.note', {title}, 'text', …)`. Attributes and children that are false, null or undefined are left out.
+// `h('p.note', {lang}, 'text', …)`. Attributes and children that are false, null or undefined are left out.
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split('.')
   const element = SVG_TAGS.has(tag)
@@ -18,8 +18,7 @@ export function h(selector, ...children) {
 
 // Changes only what differs, so that focus, selection and scroll outlive a refresh.
 export function patch(parent, wanted) {
-  // A button is known by its action, so that a press never lands on another one.
-  const identity = (node) => [node.nodeName, node.dataset?.key, node.dataset?.action].join()
+  const identity = (node) => [node.nodeName, node.dataset?.key].join()
   const unused = [...parent.childNodes]
   const nodes = wanted.filter(Boolean).map((next) => {
     const index = unused.findIndex((old) => identity(old) === identity(next))
@@ -43,17 +42,11 @@ function update(old, next) {
   return old
 }
 
-// `main.js` carries out the action.
-export function button(label, action, style = 'plain') {
-  return h(`button.${style}`, { 'data-action': JSON.stringify(action) }, label)
-}
-
-export function appLink(href) {
-  const isWeb = /^https?:\/\//i.test(href ?? '')
-  return isWeb && h('a', { href, target: '_blank', rel: 'noreferrer' }, 'Open in notes')
-}
-
-export function card(title, aside, ...content) {
-  const heading = h('header', h('h2', title), aside != null && h('span.aside', aside))
-  return h('section.card', { 'aria-label': title, 'data-key': title }, heading, content)
+// If `draw` removes what has the focus, that goes to the row or card that held it. Never to a neighbour's button, which
+// a second press of Enter would reach.
+export function keepingFocus(draw) {
+  const holders = []
+  for (let at = document.activeElement; at && at !== document.body; at = at.parentElement.closest('[tabindex]')) holders.push(at)
+  draw()
+  if (document.activeElement === document.body) holders.find((holder) => holder.isConnected)?.focus({ preventScroll: true })
 }

@@ -1,119 +1,212 @@
 // Asks the server while the page is visible, draws its answers, and carries out the buttons.
 
-import { patch } from './dom.js'
-import { page } from './overview.js'
+import { FILTERS, VIEWS, address, historyQuery, hrefWith } from './address.js'
+import { banners, top } from './banners.js'
+import { hasSettled, settling } from './buttons.js'
+import { h, keepingFocus, patch } from './dom.js'
+import { historyView } from './history.js'
+import { overviewView, pausedThreads } from './overview.js'
+import { approvalsView, askerOf } from './questions.js'
+import { Resource, ask, takeSecret } from './server.js'
+import { loadTitles } from './titles.js'
 import { transcript } from './transcript.js'
+import { worktreesView } from './worktrees.js'
 
-const REFRESH_MS = 1000
+const POLL_MS = 1000
 // Without a daemon, each question opens the store.
-const SLOW_REFRESH_MS = 5000
-const TITLES_MS = 30_000
-const TOAST_MS = 6000
+const SLOW_POLL_MS = 5000
+// The server gives up on the daemon sooner.
+const POLL_TIMEOUT_MS = 5000
+// For what changes with no word from the daemon, such as a worktree.
+const RELOAD_MS = 60_000
+const TYPING_PAUSE_MS = 250
+const TOAST_MS = { done: 4000, failed: 10_000 }
 
-const [root, dialog, toast] = ['page', 'transcript', 'toast'].map((id) => document.getElementById(id))
-const state = { overview: null, trouble: null, titles: new Map(), showsAllRuns: false, shown: null }
-let [refreshTimer, toastTimer, latestRefresh, titlesAskedAt] = [0, 0, 0, 0]
-
-// Out of the address bar, where a screenshot would show it, and into what outlives a reload.
-function takeSecret() {
-  if (location.hash) sessionStorage.setItem('secret', location.hash.slice(1))
-  history.replaceState(null, '', '/')
+const DRAW = { overview: overviewView, history: historyView, approvals: approvalsView, worktrees: worktreesView }
+const [root, sheet, toast] = ['page', 'transcript', 'toast'].map((id) => document.getElementById(id))
+const dialog = sheet.parentElement
+const resources = ['latest', 'history', 'decisions', 'worktrees', 'run', 'changes'].map((name) => [name, new Resource(update)])
+const state = {
+  ...Object.fromEntries(resources),
+  address: null,
+  // The last answer, when it came, and why there has been none since.
+  live: null,
+  heardAt: 0,
+  trouble: null,
+  // Why no order can be given now.
+  blocked: null,
+  hasSwitchFile: null,
+  lengths: {},
+  undone: null,
 }
+let [pollTimer, toastTimer, typingTimer, latestPoll, ordersGiven] = [0, 0, 0, 0, 0]
+const underWay = new Set()
 
-async function ask(path, body) {
-  const headers = { 'x-dashboard-secret': sessionStorage.getItem('secret') ?? '' }
-  const request = fetch(`/api/${path}`, { headers, method: body ? 'POST' : 'GET', body: JSON.stringify(body) })
-  const response = await request.catch(() => {
-    const error = new Error('Start it again with km-agent-dispatch dashboard, and use the new address.')
-    throw Object.assign(error, { heading: 'The dashboard has stopped.' })
-  })
-  if (!response.ok) throw new Error(await response.text())
-  return response.json()
-}
+const pollInterval = () => (state.live?.status.daemon.running === false ? SLOW_POLL_MS : POLL_MS)
 
 function draw() {
-  patch(root, page(state))
-  if (state.shown) patch(dialog, transcript(state.shown, state.titles))
-}
-
-async function refresh() {
-  clearTimeout(refreshTimer)
-  const turn = ++latestRefresh
-  if (document.hidden) return
-  const news = await ask('overview').then(
-    (overview) => ({ overview, trouble: null }),
-    (error) => ({ trouble: [error.heading ?? 'The status cannot be read.', error.message] }),
-  )
-  if (turn !== latestRefresh) return
-  Object.assign(state, news)
-  const isLive = !state.trouble && state.overview.status.daemon.running
-  refreshTimer = setTimeout(refresh, isLive ? REFRESH_MS : SLOW_REFRESH_MS)
-  draw()
-  if (state.trouble) return
-  loadTitles()
-  if (state.shown && !state.shown.run?.endedAt) loadTranscript()
-}
-
-async function loadTitles() {
-  const { status, runs } = state.overview
-  const threads = status.pauses.filter((pause) => pause.scope === 'thread')
-  const ids = [...status.running, ...status.waiting, ...threads].map(({ id }) => id).concat(runs.map((run) => run.task))
-  const unasked = ids.filter((id) => !state.titles.has(id))
-  if (!ids.length || (!unasked.length && Date.now() - titlesAskedAt < TITLES_MS)) return
-  titlesAskedAt = Date.now()
-  for (const id of unasked) state.titles.set(id, '')
-  // Without a tab the ids stand in, and the page already says that there is none.
-  const titles = await ask('titles', ids).catch(() => ({}))
-  for (const [id, text] of Object.entries(titles)) state.titles.set(id, text)
-  draw()
-}
-
-async function loadTranscript() {
-  const { id } = state.shown
-  const loaded = await ask(`runs/${id}`).catch((error) => ({ logError: error.message }))
-  if (state.shown?.id !== id || state.shown.run?.endedAt) return
-  state.shown = { id, ...loaded }
-  draw()
-}
-
-async function steer(action) {
-  const { message, failed } = await ask('actions', action).catch((error) => ({ message: error.message, failed: true }))
-  toast.textContent = message
-  toast.classList.toggle('failed', Boolean(failed))
-  clearTimeout(toastTimer)
-  toastTimer = setTimeout(() => (toast.textContent = ''), TOAST_MS)
-  refresh()
-}
-
-function act({ show, close, toggleRuns, confirm: question, ...action }) {
-  if (show) {
-    state.shown = { id: show }
-    draw()
-    dialog.showModal()
-    loadTranscript()
-  } else if (close) {
-    dialog.close()
-  } else if (toggleRuns) {
-    state.showsAllRuns = !state.showsAllRuns
-    draw()
-  } else if (!question || confirm(question)) {
-    steer(action)
+  const { view, run } = state.address
+  // As when the page was hidden, or the machine asleep.
+  const isOld = Date.now() - state.heardAt > pollInterval() + POLL_TIMEOUT_MS
+  state.blocked = state.trouble || isOld ? 'This is not up to date, so nothing can be changed from it.' : null
+  document.title = `${VIEWS[view]} · Agent dispatch`
+  const drawAll = () => {
+    patch(root, [top(state), banners(state), h('main', { tabindex: -1 }, state.live && DRAW[view](state))])
+    if (run) patch(sheet, transcript(state))
+    if (Boolean(run) !== dialog.open) {
+      // An open dialog covers all that is outside it.
+      ;(run ? dialog : document.body).append(toast)
+      run ? dialog.showModal() : dialog.close()
+    }
   }
+  keepingFocus(() => settling(drawAll))
+  // A field that is being typed in is ahead of the address.
+  for (const field of filterFields()) if (field !== document.activeElement && !typingTimer) show(field)
 }
 
-document.addEventListener('click', ({ target }) => {
-  const pressed = target.closest('button')
-  if (pressed?.dataset.toggle) steer({ [pressed.dataset.toggle]: pressed.getAttribute('aria-checked') !== 'true' })
-  else if (pressed) act(JSON.parse(pressed.dataset.action))
+const filterFields = () => [...root.querySelectorAll('.filters [name]')]
+const show = (field) => (field.value = state.address[field.name] ?? '')
+
+// Asks for what the view needs, and draws.
+function update() {
+  const { live, address: { view, run } } = state
+  if (live && !state.trouble) {
+    const version = [live.historyVersion, live.questions.map(({ id }) => id), ordersGiven, Math.floor(Date.now() / RELOAD_MS)].join()
+    if (view === 'overview') state.latest.want('history', version)
+    if (view === 'history') state.history.want(`history${historyQuery(state.address)}`, version)
+    if (view === 'approvals') state.decisions.want('decisions', version)
+    if (view === 'worktrees') state.worktrees.want('worktrees', version)
+    if (run) {
+      const isLive = live.status.running.some((task) => task.run === run && task.state !== 'ended')
+      state.run.want(`runs/${encodeURIComponent(run)}`, isLive ? latestPoll : version)
+      state.changes.want(`runs/${encodeURIComponent(run)}/changes`, isLive ? latestPoll : version)
+    }
+    loadTitles(tasksShown()).then((hasNews) => hasNews && draw())
+  }
+  draw()
+}
+
+function tasksShown() {
+  const { live, latest, history, decisions } = state
+  const open = [...live.status.running, ...live.status.waiting].map((task) => ({ ...task, version: live.controls[task.id]?.version }))
+  const untitled = [latest, history].flatMap(({ data }) => data?.entries ?? []).filter(({ request }) => !request)
+  return [
+    ...open,
+    ...pausedThreads(live.status).map((id) => ({ id, thread: id })),
+    ...[...live.questions, ...(decisions.data ?? [])].map(askerOf),
+    ...untitled.map(({ task, thread }) => ({ id: task, thread })),
+  ]
+}
+
+async function poll() {
+  clearTimeout(pollTimer)
+  const turn = ++latestPoll
+  if (document.hidden) return
+  // What is shown may have grown old while no timer ran.
+  if (Date.now() - state.heardAt > 2 * pollInterval()) draw()
+  const failure = ({ isRefusal, message }) => (isRefusal ? { kind: 'unreadable', error: message } : { kind: 'no-server' })
+  const news = await ask('live', { timeoutMs: POLL_TIMEOUT_MS }).catch(failure)
+  if (turn !== latestPoll) return
+  state.hasSwitchFile = news.hasSwitchFile ?? state.hasSwitchFile
+  Object.assign(state, news.kind === 'answer' ? { live: news, heardAt: Date.now(), trouble: null } : { trouble: news })
+  pollTimer = setTimeout(poll, pollInterval())
+  update()
+}
+
+function tell(text, hasFailed = false) {
+  toast.textContent = text
+  toast.classList.toggle('failed', hasFailed)
+  clearTimeout(toastTimer)
+  toastTimer = setTimeout(() => (toast.textContent = ''), hasFailed ? TOAST_MS.failed : TOAST_MS.done)
+}
+
+async function give(button) {
+  const { order, blocked } = button.dataset
+  const { path, body, done, failed, confirm: question } = JSON.parse(order)
+  if (blocked) return tell(blocked, true)
+  if (!hasSettled(button)) return tell('That button had just moved or changed, so nothing was done.', true)
+  if (underWay.has(order) || (question && !confirm(question))) return
+  underWay.add(order)
+  try {
+    const answer = await ask(path, { body })
+    if (answer?.lines) state.undone = { run: body.run, lines: answer.lines }
+    tell(done ?? answer.lines[0])
+  } catch ({ isRefusal, message }) {
+    tell(isRefusal ? `${failed}: ${message}.` : `It is not known whether that was done: ${message}.`, true)
+  }
+  ordersGiven++
+  await poll()
+  underWay.delete(order)
+}
+
+function go(href, { replace = false, entry = null } = {}) {
+  if (new URL(href, location).href !== location.href) history[replace ? 'replaceState' : 'pushState'](entry, '', href)
+  arrive()
+}
+
+function arrive() {
+  state.address = address()
+  update()
+}
+
+function follow(link) {
+  const opensRun = new URL(link.href).searchParams.has('run')
+  go(link.href, { entry: { opensRun } })
+  if (!opensRun) scrollTo(0, 0)
+}
+
+// Closing undoes the opening, so that Back then leaves the list and does not open the run again.
+function closeRun() {
+  if (history.state?.opensRun) history.back()
+  else go(hrefWith({ run: null }), { replace: true })
+}
+
+function applyFilters() {
+  clearTimeout(typingTimer)
+  typingTimer = 0
+  const values = Object.fromEntries(filterFields().map(({ name, value }) => [name, value]))
+  const changed = FILTERS.filter((name) => name in values && values[name] !== (state.address[name] ?? '')).join()
+  // One step back undoes a whole search, and not its last letter.
+  if (changed) go(hrefWith({ ...values, page: null }), { replace: history.state?.changed === changed, entry: { changed } })
+}
+
+document.addEventListener('click', (event) => {
+  const { target, detail: clicks, metaKey, ctrlKey, shiftKey, altKey } = event
+  const [button, link] = [target.closest('button'), target.closest('a[href^="/"]')]
+  if (link && !(metaKey || ctrlKey || shiftKey || altKey)) {
+    event.preventDefault()
+    if (clicks < 2) follow(link)
+  } else if (button?.dataset.list) {
+    state.lengths[button.dataset.list] = Number(button.dataset.length)
+    draw()
+  } else if (button && clicks < 2) {
+    button.dataset.order ? give(button) : dialog.close()
+  }
 })
-dialog.addEventListener('pointerdown', ({ target }) => target === dialog && dialog.close())
+// A key that is held down presses a button again and again.
+document.addEventListener('keydown', (event) => event.repeat && event.key === 'Enter' && event.preventDefault())
+root.addEventListener('input', () => {
+  clearTimeout(typingTimer)
+  typingTimer = setTimeout(applyFilters, TYPING_PAUSE_MS)
+})
+root.addEventListener('submit', (event) => event.preventDefault())
+dialog.addEventListener('click', ({ target, detail }) => target === dialog && detail < 2 && dialog.close())
 dialog.addEventListener('close', () => {
-  if (!dialog.open) state.shown = null
+  if (dialog.open || !state.address.run) return
+  // At once, or a refresh before the address has changed would open it again.
+  state.address = { ...state.address, run: null }
+  document.body.append(toast)
+  closeRun()
 })
-document.addEventListener('visibilitychange', refresh)
+document.addEventListener('visibilitychange', poll)
+addEventListener('popstate', () => {
+  arrive()
+  filterFields().forEach(show)
+})
 addEventListener('hashchange', () => {
   takeSecret()
-  refresh()
+  poll()
 })
 takeSecret()
-refresh()
+state.address = address()
+poll()

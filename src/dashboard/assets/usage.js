@@ -1,56 +1,56 @@
-// Runs and spend by day.
+// Runs and spend by day. Each day shows its figures, and links to its runs.
 
-import { card, h } from './dom.js'
-import { usd } from './format.js'
+import { href } from './address.js'
+import { h } from './dom.js'
+import { plural, usd } from './format.js'
+import { card } from './rows.js'
 
 const NOTHING = { runs: 0, billedUsd: 0, notionalUsd: 0, runsWithUnknownCost: 0 }
-const dayName = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric', timeZone: 'UTC' }).format
+const dayName = new Intl.DateTimeFormat([], { month: 'short', day: 'numeric', timeZone: 'UTC' }).format
+const dateOf = (day) => new Date(day).toISOString().slice(0, 10)
 
-export function usageOn(day, usage) {
-  return usage.find(({ key }) => new Date(day).toISOString().startsWith(key)) ?? NOTHING
-}
+export const usageOn = (day, usage) => usage.find(({ key }) => key === dateOf(day)) ?? NOTHING
 
 export function usageCard({ usage, days }) {
   const period = `${days.length} days, in UTC`
   if (!usage.length) return card('Usage', period, h('p.empty', 'Runs and their cost will be charted here.'))
-  const groups = days.map((at) => ({ name: dayName(at), ...usageOn(at, usage) }))
-  const runs = [
-    { style: 'solid', label: 'with a cost', of: (day) => day.runs - day.runsWithUnknownCost },
-    { style: 'unknown', label: 'of unknown cost', of: (day) => day.runsWithUnknownCost },
-  ]
-  const spend = [
-    { style: 'solid', label: 'billed', of: (day) => day.billedUsd },
-    { style: 'notional', label: 'notional', of: (day) => day.notionalUsd },
-  ]
+  const total = (field) => usage.reduce((sum, day) => sum + day[field], 0)
+  const hasCosts = total('billedUsd') + total('notionalUsd') > 0
+  // Each part of a bar is a style and a field. codex reports no costs, so then the bars count runs.
+  const parts = hasCosts ? [['billed', 'billedUsd'], ['notional', 'notionalUsd']] : [['unknown', 'runs']]
+  const peak = Math.max(...usage.map((day) => parts.reduce((sum, [, field]) => sum + day[field], 0)))
+
+  const line = (at) => {
+    const day = usageOn(at, usage)
+    let end = 0
+    const bars = parts.map(([style, field]) => {
+      const [x, width] = [end, (100 * day[field]) / peak]
+      end += width
+      return h(`rect.${style}`, { x: `${x}%`, width: `${width}%`, height: '100%' })
+    })
+    const isUnknown = day.runs > 0 && day.runsWithUnknownCost === day.runs
+    const spent = isUnknown ? 'unknown' : usd(day.billedUsd + day.notionalUsd) + (day.runsWithUnknownCost > 0 ? '+' : '')
+    const cells = [h('span', at === days.at(-1) ? 'Today' : dayName(at)), h('svg', { 'aria-hidden': 'true' }, bars), ' ']
+    const link = href({ view: 'history', from: dateOf(at), to: dateOf(at) })
+    return h('li', { 'data-key': at }, h('a', { href: link }, cells, h('span.aside', plural(day.runs, 'run')), ' ', h('span', spent)))
+  }
+  // The days before the first run say nothing.
+  const shown = days.filter((at) => dateOf(at) >= usage[0].key).reverse()
+  const unknown = total('runsWithUnknownCost')
   return card(
     'Usage',
     period,
-    chart('Runs', groups, runs, String),
-    chart('Spend', groups, spend, usd),
-    h('footer', 'A notional cost is what the API would have charged for a run on your subscription.'),
-  )
-}
-
-function chart(name, days, series, show) {
-  const sum = (numbers) => numbers.reduce((a, b) => a + b, 0)
-  const totals = days.map((day) => sum(series.map(({ of }) => of(day))))
-  const peak = Math.max(...totals)
-  const column = (day) => {
-    let y = 100
-    const bars = series.map(({ style, of }) => {
-      const height = peak && (100 * of(day)) / peak
-      y -= height
-      return h(`rect.${style}`, { y: `${y}%`, height: `${height}%`, width: '100%' })
-    })
-    const label = `${day.name}: ${series.map(({ label, of }) => `${show(of(day))} ${label}`).join(', ')}`
-    return h('div', { role: 'img', title: label }, h('svg', bars))
-  }
-  const key = ({ style, label, of }) => h(`span.key.${style}`, `${show(sum(days.map(of)))} ${label}`)
-  return h(
-    'figure',
-    h('figcaption', h('span', name), h('b', show(sum(totals)))),
-    h('div.bars', days.map(column)),
-    h('p.axis', h('span', days[0].name), h('span', `peak ${show(peak)}`), h('span', 'Today')),
-    h('p.legend', series.map(key)),
+    h('ol.days', shown.map(line)),
+    h(
+      'footer',
+      h(
+        'p.legend',
+        h('span', plural(total('runs'), 'run')),
+        h('span.key.billed', `${usd(total('billedUsd'))} billed`),
+        h('span.key.notional', `${usd(total('notionalUsd'))} notional`),
+      ),
+      total('notionalUsd') > 0 && h('p', 'A notional cost is what the API would have charged for a run on your subscription.'),
+      unknown > 0 && h('p', `The cost of ${plural(unknown, 'run')} is unknown.${hasCosts ? ' A + marks such a day.' : ''}`),
+    ),
   )
 }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::records::Delivered;
 use super::{ASIDE, Exit, FORMAT, Group, RunSpec, create_private};
 use crate::agents::Ending;
-use crate::core::{Outcome, wall_clock};
+use crate::core::{Outcome, Wall, wall_clock};
 use crate::km::approvals::ApprovalFolder;
 use crate::km::journal::Journal;
 use crate::util::private_file::{self, acquired, if_found};
@@ -221,6 +221,17 @@ impl RunFolder {
 
     pub fn exit(&self) -> io::Result<Option<Exit>> {
         self.record(Entry::Exit)
+    }
+
+    /// For a run that is over. One that could not record its end was last alive when it last wrote.
+    pub fn ended_at(&self) -> Option<Wall> {
+        let written_at = |entry| {
+            let time = fs::metadata(self.entry(entry)).and_then(|file| file.modified()).ok()?;
+            Some(Wall(jiff::Timestamp::try_from(time).ok()?.as_millisecond()))
+        };
+        let last_write =
+            || [Entry::Stdout, Entry::Stderr, Entry::Exit].into_iter().filter_map(written_at).max();
+        self.exit().ok().flatten().map(|exit| exit.ended_at).or_else(last_write)
     }
 
     pub fn record_exit(&self, ending: Ending) -> io::Result<()> {

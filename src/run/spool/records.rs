@@ -45,6 +45,9 @@ pub struct Origin {
     pub subscription: bool,
     /// Its name. Older folders have none: their runners were named after their agents.
     pub runner: Option<String>,
+    /// What was asked, without the prompt's wording and context, for the history. Older folders have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
 }
 
 /// The processes of a run, recorded before the agent starts.

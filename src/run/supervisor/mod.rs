@@ -16,7 +16,7 @@ mod stop;
 mod watchdog;
 
 pub use attend::attend;
-pub use output::{holds_answer, is_narration, reply_text};
+pub use output::{end_of, holds_answer, is_narration, reply_text};
 pub use process::supervise;
 pub use servers::failed_servers;
 pub use stop::stop;

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use tempfile::NamedTempFile;
 
 use crate::agents::{self, Ending, Transcript};
-use crate::core::{Report, Verdict, wall_clock};
+use crate::core::{Report, Verdict, Wall, wall_clock};
 use crate::run::spool::{Entry, Exit, Probe, RunFolder};
 use crate::util::private_file::{if_found, read_at_most};
 
@@ -37,6 +37,17 @@ pub fn reply_text(folder: &RunFolder) -> io::Result<String> {
 /// Whether a run that is over ended with an answer.
 pub fn holds_answer(folder: &RunFolder) -> io::Result<bool> {
     Ok(Tail::open(folder)?.conclude(TimeZone::UTC)?.0.verdict == Verdict::Answered)
+}
+
+/// When and how a run ended, if nothing of it is alive. It changes nothing, so it needs no daemon.
+pub fn end_of(folder: &RunFolder) -> io::Result<Option<(Wall, Report)>> {
+    let is_over = match folder.probe()? {
+        Probe::Exited => true,
+        Probe::Lost => !folder.output_is_held()?,
+        Probe::Missing | Probe::Unstarted | Probe::Alive => false,
+    };
+    let Some(at) = folder.ended_at().filter(|_| is_over) else { return Ok(None) };
+    Ok(Some((at, Tail::open(folder)?.conclude(TimeZone::system())?.0)))
 }
 
 /// See [`Transcript::is_narration`].

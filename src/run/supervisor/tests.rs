@@ -108,6 +108,7 @@ fn spec(cwd: &Path, script: &str) -> RunSpec {
         resumed: None,
         subscription: true,
         runner: None,
+        request: None,
     };
     RunSpec {
         format: FORMAT,

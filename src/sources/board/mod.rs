@@ -110,6 +110,11 @@ impl Source for Boards {
         written.err().unwrap_or(WriteResult::Applied)
     }
 
+    async fn objection_to_retry(&self, task: &Task) -> Option<String> {
+        let found = self.explain(&task.id).await.ok()??;
+        (found.gate == rules::GATES[0]).then_some(found.reason)
+    }
+
     /// As the watcher that wants the issue sees it, or else the first that finds it.
     async fn explain(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
         let Some(name) = IssueName::parse(id.as_str()) else { return Ok(None) };

@@ -31,7 +31,9 @@ impl Boards {
 
         let prompt = prompts::build(&client, watched.watcher, name, &found, run).await;
         let prompt = prompt.map_err(|error| self.unread(task, error))?;
-        launch::prepare(&self.context, task, run, prompt, launch::Options::default()).await?;
+        let request = format!("{}\n{}", found.item.issue.title, found.body);
+        let options = launch::Options { request, ..launch::Options::default() };
+        launch::prepare(&self.context, task, run, prompt, options).await?;
         self.unless_halted()?;
         if !is_announced {
             let body =

@@ -1,7 +1,7 @@
 //! The owner's own use of a mailbox: sending, listing and reading.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
@@ -38,6 +38,17 @@ impl Mailboxes {
         let with_problems =
             |refusal: String| problems.iter().fold(refusal, |all, next| format!("{all}\nwarning: {next}"));
         Ok(WithProblems { answer: answer.map_err(with_problems)?, problems })
+    }
+
+    /// Of those threads that are mail, by id.
+    pub async fn titles(&self, threads: Vec<String>) -> Result<BTreeMap<String, String>, String> {
+        let config = self.context.config();
+        let title = move |id: String| {
+            let id = TaskId(id);
+            let (line, thread) = Line::of(&config, &id)?;
+            Some((id.to_string(), line.title(thread)))
+        };
+        blocking(move || Ok(threads.into_iter().filter_map(title).collect())).await.map_err(unreadable)
     }
 
     async fn send(&self, config: &Config, draft: Draft) -> Result<Sent, String> {

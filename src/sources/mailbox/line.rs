@@ -4,10 +4,10 @@ use std::io;
 
 use super::NAME;
 use super::config::{Mailbox, Peer, mirror_dir};
-use super::mail::{Exchange, Folder, Message, Mirror, Shelf, is_id};
+use super::mail::{Exchange, Folder, MAX_SUBJECT_CHARS, Message, Mirror, Shelf, is_id};
 use crate::config::{Config, Watcher};
 use crate::core::{Address, Party, RunId, TaskId};
-use crate::util::{privacy, private_file};
+use crate::util::{privacy, private_file, text};
 
 #[derive(Clone, Debug)]
 pub struct Line {
@@ -51,6 +51,12 @@ impl Line {
             source: NAME.into(),
             party: Party { watcher: self.watcher.name.clone(), peer: Some(self.peer.handle.clone()) },
         }
+    }
+
+    /// By which the owner knows the thread.
+    pub fn title(&self, thread: &str) -> String {
+        let subject = text::clean_line(&self.mirror.subject(thread).unwrap_or_default(), MAX_SUBJECT_CHARS);
+        format!("{}: {}", self.peer.handle, if subject.is_empty() { "(no subject)" } else { &subject })
     }
 
     pub fn task(&self, thread: &str, message: &str) -> TaskId {

@@ -89,6 +89,24 @@ pub fn build(wake: &Wake) -> io::Result<Option<String>> {
 }
 
 impl Wake {
+    /// For the owner's history, and so as plain text: the subject, and then what the run is woken for.
+    pub fn request(&self) -> io::Result<String> {
+        let mut parts = vec![self.line.title(&self.thread)];
+        match &self.occasion {
+            Occasion::Decision(_, request) => parts.push(request.clone()),
+            Occasion::Messages(tasks) => {
+                for item in self.items_of(tasks) {
+                    parts.push(self.read(item)?.text);
+                }
+            }
+        }
+        Ok(parts.join("\n"))
+    }
+
+    fn items_of(&self, tasks: &BTreeSet<TaskId>) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|item| self.task_of(item).is_some_and(|task| tasks.contains(&task)))
+    }
+
     fn task_of(&self, item: &Item) -> Option<TaskId> {
         (item.shelf != Shelf::Out).then(|| self.line.task(&self.thread, &item.id))
     }
@@ -99,10 +117,8 @@ impl Wake {
 
     /// A short message is never cut for the sake of a long one.
     fn messages(&self, tasks: &BTreeSet<TaskId>) -> io::Result<Option<String>> {
-        let items =
-            self.items.iter().filter(|item| self.task_of(item).is_some_and(|task| tasks.contains(&task)));
         let messages: Vec<(&Item, Message)> =
-            items.map(|item| Ok((item, self.read(item)?))).collect::<io::Result<_>>()?;
+            self.items_of(tasks).map(|item| Ok((item, self.read(item)?))).collect::<io::Result<_>>()?;
         let at_most = |max: usize| {
             let lines: Vec<String> =
                 messages.iter().map(|(item, message)| self.line_for(item, message, max)).collect();

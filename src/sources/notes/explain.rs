@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::block_tree::{BlockTree, NoRequest};
+use super::block_tree::{BlockTree, Known, NoRequest};
 use super::oversight::commands::verb_in;
 use super::target::{Target, Trigger};
 use super::{Mentions, NAME, near_misses};
 use crate::config::Config;
-use crate::core::{Baseline, Gate, Machine, Millis, Status, TaskId, Wall, wall_clock};
+use crate::core::{Baseline, Gate, Machine, Millis, Status, Task, TaskId, Wall, wall_clock};
 use crate::km::bridge::{Author, BridgeError};
 use crate::sources::Explanation;
 use crate::util::text;
@@ -56,6 +56,19 @@ impl Mentions {
         };
         let watcher = Some(self.context.ask(seen_by).await?);
         Some(Explanation { watcher, gate: "before-baseline".into(), reason: REASON.into() })
+    }
+
+    pub(super) async fn why_no_request(&self, task: &Task) -> Result<Option<String>, BridgeError> {
+        let (tree, config) = (self.tree_of(&task.id).await?, self.context.config());
+        let Some(tree) = tree.filter(|tree| !tree.root.deleted) else {
+            return Ok(Some("its block is deleted; restore the block first".into()));
+        };
+        let targets = self.targets(&config);
+        // A disabled watcher's request waits, and says so.
+        let is_withdrawn = config.watchers.iter().any(|watcher| watcher.name == task.watcher)
+            && tree.target(&targets, Some(&Known { is_open: true, ..task.into() })).is_err();
+        Ok(is_withdrawn
+            .then(|| "its block no longer asks for an agent; link it to the watched page again".into()))
     }
 
     /// Writes what the app's Ask Agent does, so the block takes the ordinary path.

@@ -37,7 +37,7 @@ use self::block_tree::{BlockTree, Known};
 pub use self::config::Backlinks;
 pub use self::doctor::has_page;
 use self::oversight::commands::Unfinished;
-pub use self::oversight::wire;
+pub use self::oversight::{diff, wire};
 pub use self::properties::Properties;
 use self::readiness::Attention;
 use self::reads::{Pages, Version, Wanted};
@@ -250,6 +250,10 @@ impl Source for Mentions {
         let pages = Vec::from_iter(config.trigger_pages());
         let found = async { near_misses::find(&self.tab.connect().await?, &pages).await };
         found.await.unwrap_or_default()
+    }
+
+    async fn objection_to_retry(&self, task: &Task) -> Option<String> {
+        self.why_no_request(task).await.ok()?
     }
 
     async fn ask_for(&self, id: &TaskId) -> Result<Option<Result<&'static str, String>>, String> {

@@ -27,6 +27,7 @@ use crate::core::{
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::check::Check;
 use crate::util::mutex::Mutex;
+use crate::util::text::counted;
 
 pub const NAME: &str = Query::NAME;
 
@@ -156,14 +157,10 @@ impl Queries {
             return Err(WriteResult::NotApplied(reason));
         }
         let prompt = prompts::render(launch::watcher_of(&self.context.config(), task)?, items);
-        launch::prepare(
-            &self.context,
-            task,
-            run,
-            prompt,
-            Options { client: Some(&client), ..Options::default() },
-        )
-        .await
+        let request =
+            format!("{} of {}\n{}", counted(items.len() as u32, "new row"), task.watcher, items.join("\n"));
+        let options = Options { request, client: Some(&client), ..Options::default() };
+        launch::prepare(&self.context, task, run, prompt, options).await
     }
 }
 

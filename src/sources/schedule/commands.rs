@@ -22,8 +22,8 @@ impl Schedules {
     }
 
     /// The next to come first.
-    pub async fn upcoming(&self) -> Vec<wire::Schedule> {
-        let mut schedules = self.describe_all(None, 1).await;
+    pub async fn upcoming(&self, count: usize) -> Vec<wire::Schedule> {
+        let mut schedules = self.describe_all(None, count).await;
         schedules.retain(|schedule| !schedule.next.is_empty());
         schedules.sort_by_key(|schedule| schedule.next.first().copied());
         schedules

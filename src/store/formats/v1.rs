@@ -113,7 +113,8 @@ structs! {
     Outcome { ending, at, text_in, session }
     Session { executor, id, model }
     Run {
-        id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended; title
+        id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended;
+        title, batched, undelivered
     }
     Report { verdict, session, worked, has_text, usage; denied }
     Outage { cause, resets_at; model }

@@ -48,6 +48,7 @@ enums! {
     }
     FactKey { 0 Workspace, 1 Imported(from), 2 Halted(source), 3 LinkPrefix(group), 4 Account(service), 5 Watcher(name) }
     Predecessor { 0 TypeScriptDaemon, 1 ClaudeTasks }
+    Undelivered { 0 TargetDeleted, 1 Discarded }
     Decision { 0 Approved, 1 Denied }
     Verb { 0 Stop, 1 Retry, 2 Undo, 3 Approve, 4 Deny, 5 Pause, 6 Resume }
 }
@@ -68,7 +69,8 @@ structs! {
     Session { executor, id, model }
 
     Run {
-        id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended, title
+        id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended, title,
+        batched, undelivered
     }
     Report { verdict, session, worked, has_text, usage, denied }
     Denial { tool, key }

@@ -55,13 +55,15 @@ fn the_golden_store_opens_whole_and_is_what_we_write() {
     store.commit(sample_rows::latest().into_iter().map(Write::Put)).unwrap();
     let written = dump(&store.tree);
     assert!(
-        written == golden("store-2.1.golden", Some(&written)),
+        written == golden("store-2.2.golden", Some(&written)),
         "the format has changed: see migrations/README.md"
     );
 
-    for (name, rows) in
-        [("store-2.golden", sample_rows::of_format_2()), ("store-2.1.golden", sample_rows::latest())]
-    {
+    for (name, rows) in [
+        ("store-2.golden", sample_rows::of_format_2()),
+        ("store-2.1.golden", sample_rows::of_format_2_1()),
+        ("store-2.2.golden", sample_rows::latest()),
+    ] {
         let (scratch, dir) = store_from(name);
         assert_eq!(by_key(open(&dir).unwrap().1), by_key(rows));
         assert!(set_aside(scratch.path()).is_empty());
@@ -162,7 +164,7 @@ fn the_golden_backups_are_read_whole_and_any_change_is_found() {
     let archive =
         Archive { rows: sample_rows::latest(), folders: BTreeMap::from([(RunId::new(Wall(1), 2), files)]) };
     let bytes = archive.to_bytes().unwrap();
-    assert!(bytes == golden("backup-1-store-2.1.golden", Some(&bytes)));
+    assert!(bytes == golden("backup-1-store-2.2.golden", Some(&bytes)));
     assert_eq!(Archive::from_bytes(&bytes).as_ref(), Ok(&archive));
     for at in 0..bytes.len() {
         let mut flipped = bytes.clone();
@@ -175,6 +177,7 @@ fn the_golden_backups_are_read_whole_and_any_change_is_found() {
     for (name, rows) in [
         ("backup-1.golden", sample_rows::of_format_1()),
         ("backup-1-store-2.golden", sample_rows::of_format_2()),
+        ("backup-1-store-2.1.golden", sample_rows::of_format_2_1()),
     ] {
         let old = Archive::from_bytes(&golden(name, None)).unwrap();
         assert_eq!((by_key(old.rows), &old.folders), (by_key(rows), &archive.folders));

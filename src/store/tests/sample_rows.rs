@@ -171,6 +171,8 @@ pub fn of_format_1() -> Vec<Row> {
             admitted_at: Steady(30),
             woke_thread: false,
             title: None,
+            batched: None,
+            undelivered: None,
             ended: Some((
                 Wall(31),
                 Report {
@@ -238,6 +240,18 @@ pub fn of_format_2() -> Vec<Row> {
 
 /// Every kind of row, every field, and every variant of every enum in one.
 pub fn latest() -> Vec<Row> {
+    let mut rows = of_format_2_1();
+    let Some(Row::Run(run)) = rows.iter().find(|row| matches!(row, Row::Run(_))).cloned() else { panic!() };
+    rows.extend([Undelivered::TargetDeleted, Undelivered::Discarded].into_iter().zip(50..).map(
+        |(why, n)| {
+            let (id, batched) = (RunId::new(Wall(50), n), Some(vec!["earlier".into()]));
+            Row::Run(Box::new(Run { id, batched, undelivered: Some(why), ..*run.clone() }))
+        },
+    ));
+    rows
+}
+
+pub fn of_format_2_1() -> Vec<Row> {
     let mut rows = of_format_2();
     let mut added = Vec::new();
     for row in &rows {

@@ -261,3 +261,22 @@ fn retry_of_a_message_passes_a_spent_budget() {
     }
     assert_eq!(bob.said("t"), ["answer 1"]);
 }
+
+#[test]
+fn a_cancelled_wake_is_found_by_its_subject_and_retried_whole_and_its_failure_holds_all_its_messages() {
+    let (alice, bob) = pair(json!({}));
+    bob.agents.plan([Script::start().gate("never"), Script::start().stream("half").crash("it broke")]);
+    let thread = alice.open("one");
+    alice.say(&thread, "update", "two");
+    let _daemon = bob.start();
+    bob.agents.run(0);
+    let leader = bob.json(&["runs", "--search", "trip one two"])[0]["task"].as_str().unwrap().to_owned();
+    bob.order(&["cancel", &leader]);
+    bob.wait_until_idle();
+
+    assert!(bob.order(&["retry", &leader]).contains("the 1 earlier request that shared its run"));
+    assert!(["\"one\"", "\"two\""].iter().all(|text| bob.agents.run(1).prompt.contains(text)));
+    let gates = |status: &serde_json::Value| [0, 1].map(|n| status["waiting"][n]["gate"] == "backoff");
+    bob.status_when("both to back off", |status| gates(status) == [true; 2]);
+    assert_eq!(bob.agents.count(), 2);
+}

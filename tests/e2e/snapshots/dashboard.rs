@@ -45,6 +45,10 @@ fn on_a_busy_day() {
     };
 
     show("dashboard_overview", ask("GET /api/overview", ""));
+    show(
+        "dashboard_history",
+        ["GET /api/history", "GET /api/decisions", "GET /api/worktrees"].map(|get| ask(get, "")).concat(),
+    );
     fs::remove_dir_all(world.run_folder(&id("coded"))).unwrap();
     show("dashboard_runs", ["follow-up", "failed", "running", "handed", "coded"].map(run).concat());
     show("dashboard_titles", ask("POST /api/titles", &json!([id("answered"), id("parked")]).to_string()));

@@ -56,10 +56,15 @@ impl<'a> Redactor<'a> {
     fn visit(&self, key: &str, value: &mut Value) {
         let varies =
             matches!(key, "pid" | "elapsedMs" | "days") || key == "durationMs" && self.year.is_none();
+        // A fixture's run that recorded no end has the time when its files were copied.
+        if value["endedAt"].as_str().is_some_and(|time| !self.is_stored(time)) {
+            value["durationMs"] = "[integer]".into();
+        }
         match value {
             Value::Object(fields) => fields.iter_mut().for_each(|(key, value)| self.visit(key, value)),
             Value::Array(items) => items.iter_mut().for_each(|item| self.visit(key, item)),
             Value::Number(number) if varies && number.is_i64() => *value = "[integer]".into(),
+            Value::String(hash) if key == "version" && hash.len() == 16 => *value = "[hash]".into(),
             Value::String(time) if DERIVED_TIMES.contains(&key) && self.is_stored(time) => {
                 time.replace_range("9999-99-99T99:99:".len().., "[seconds]Z");
             }

@@ -4,11 +4,13 @@
 //! the core's or the store's appears here, and a field that is added needs a default.
 
 mod history;
+mod overview;
 mod request;
 mod status;
 mod tables;
 
 pub use history::*;
+pub use overview::*;
 pub use request::*;
 pub use status::*;
 pub use tables::*;

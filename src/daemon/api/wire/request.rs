@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::MailCommand;
+use super::{Action, MailCommand, RunOutcome};
 use crate::km::mcp::ReminderRequest;
 use crate::util::time::Millis;
 
@@ -29,9 +29,16 @@ pub enum Request {
     Changes { id: String },
     Undo { id: String },
     Worktrees,
+    // `Runs` or `Usage`, for a filter that an older daemon would take without applying it.
+    Search { filter: Filter, by: Option<Grouping> },
+    History { filter: Filter, skip: usize },
+    Overview,
+    Decisions,
+    Subjects { threads: Vec<String> },
+    Act { action: Action },
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Filter {
     pub watcher: Option<String>,
     /// Since the Unix epoch.
@@ -39,6 +46,20 @@ pub struct Filter {
     #[serde(default)]
     pub only_finished: bool,
     pub limit: Option<usize>,
+    /// The first moment that is left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Millis>,
+    /// Any of these, if there are any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outcomes: Vec<RunOutcome>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<String>,
+}
+
+impl Filter {
+    pub fn is_known_to_first_release(&self) -> bool {
+        self.until.is_none() && self.outcomes.is_empty() && self.search.is_none()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, clap::ValueEnum)]

@@ -3,6 +3,7 @@
 pub(super) mod authors;
 pub(super) mod changes;
 pub(super) mod commands;
+pub mod diff;
 mod questions;
 pub(super) mod undo;
 pub mod wire;

@@ -34,7 +34,7 @@ impl Mentions {
                 false => self.take_back(&self.tab.connect().await?, task, &work).await,
             }
         };
-        let undo = undo.await.map_err(|error| format!("{error}; run `undo` again to go on"))?;
+        let undo = undo.await.map_err(|error| format!("{error}; undo again to go on"))?;
         let name = |left: &Left| {
             format!("{} “{}”", left.block.as_deref().unwrap_or("a block"), preview(&left.content))
         };

@@ -1,0 +1,241 @@
+//! Finding past runs, and the requests that ended without one.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use clap::ValueEnum;
+
+use super::wire::{Filter, History, HistoryEntry, RetryOffer, RunOutcome};
+use super::{Answer, act, history};
+use crate::core::{Ending, Machine, Now, Order, Rows, Run, RunId, State, Task, TaskId, Wall};
+use crate::daemon::Daemon;
+use crate::run::search::{self, Search};
+use crate::run::spool::Spool;
+use crate::sources::Links;
+use crate::util::text::clean_line;
+
+const MAX_REQUEST_CHARS: usize = 200;
+
+enum Item {
+    Run(RunId),
+    WithoutRun(TaskId),
+}
+
+/// It has passed every filter but the search, which needs the disk.
+struct Candidate {
+    item: Item,
+    at: Wall,
+    /// What the rows say of it, if there is a search.
+    text: String,
+}
+
+impl Daemon {
+    /// Newest first. The filter's times are those of the start.
+    pub(super) async fn find_runs(&self, filter: Filter) -> Answer<Vec<RunId>> {
+        let (search, limit) = (search_of(&filter)?, filter.limit.unwrap_or(usize::MAX));
+        let enough = if search.is_some() { usize::MAX } else { limit };
+        let candidates = self.in_rows(move |rows, _| {
+            Ok(runs(rows, &filter, |run| run.id.created_at()).take(enough).collect())
+        });
+        let found = self.matching(candidates.await?, search, limit).await?;
+        Ok(found.iter().filter_map(Candidate::run).collect())
+    }
+
+    pub(super) async fn history(&self, filter: Filter, skip: usize) -> Answer<History> {
+        let (search, limit) = (search_of(&filter)?, filter.limit.unwrap_or(usize::MAX));
+        let (candidates, watchers) = self
+            .in_rows(move |rows, _| {
+                let ended_at = |run: &Run| run.ended.as_ref().map_or(run.id.created_at(), |(at, _)| *at);
+                let filter = Filter { outcomes: finished(filter.outcomes), ..filter };
+                let mut candidates =
+                    Vec::from_iter(runs(rows, &filter, ended_at).chain(without_runs(rows, &filter)));
+                candidates.sort_by_key(|candidate| Reverse(candidate.at));
+                let watchers = BTreeSet::from_iter(rows.runs.values().map(|run| &run.watcher));
+                Ok((candidates, watchers.into_iter().cloned().collect()))
+            })
+            .await?;
+        let found = self.matching(candidates, search.clone(), usize::MAX).await?;
+        let (total, links) = (found.len(), self.tab.links());
+        let page = Vec::from_iter(found.into_iter().skip(skip).take(limit));
+        let entries =
+            self.in_ledger(move |ledger| Ok(entries(ledger.machine(), ledger.now(), &links, page))).await?;
+        let with_texts = move |spool: &Spool| {
+            entries.into_iter().map(|(run, entry)| with_texts(entry, run, spool, search.as_ref())).collect()
+        };
+        Ok(History { total, entries: self.in_spool(with_texts).await?, watchers })
+    }
+
+    async fn matching(
+        &self,
+        candidates: Vec<Candidate>,
+        search: Option<Search>,
+        limit: usize,
+    ) -> Answer<Vec<Candidate>> {
+        let Some(search) = search else { return Ok(candidates) };
+        self.in_spool(move |spool| {
+            let is_match = |candidate: &Candidate| {
+                let in_folder = candidate.run().into_iter().flat_map(|run| search::texts(spool.folder(run)));
+                search.matches([candidate.text.clone()].into_iter().chain(in_folder))
+            };
+            candidates.into_iter().filter(is_match).take(limit).collect()
+        })
+        .await
+    }
+}
+
+impl Candidate {
+    fn run(&self) -> Option<RunId> {
+        if let Item::Run(run) = self.item { Some(run) } else { None }
+    }
+}
+
+fn search_of(filter: &Filter) -> Answer<Option<Search>> {
+    Search::parse(filter.search.as_deref().unwrap_or_default())
+}
+
+fn finished(chosen: Vec<RunOutcome>) -> Vec<RunOutcome> {
+    let all = RunOutcome::value_variants().iter().copied();
+    if chosen.is_empty() { all.filter(|outcome| *outcome != RunOutcome::Running).collect() } else { chosen }
+}
+
+fn passes(filter: &Filter, at: Wall, watcher: &str, outcome: RunOutcome) -> bool {
+    filter.since.is_none_or(|since| at >= Wall(since))
+        && filter.until.is_none_or(|until| at < Wall(until))
+        && filter.watcher.as_ref().is_none_or(|wanted| wanted == watcher)
+        && (filter.outcomes.is_empty() || filter.outcomes.contains(&outcome))
+}
+
+/// The one that started last comes first.
+fn runs(rows: &Rows, filter: &Filter, time: fn(&Run) -> Wall) -> impl Iterator<Item = Candidate> {
+    let awaited = history::awaiting_delivery(rows);
+    rows.runs.values().rev().filter_map(move |run| {
+        let (at, (outcome, error)) = (time(run), history::outcome(run));
+        let outcome = outcome.with_delivery(history::undelivered(run, &awaited));
+        let is_wanted =
+            passes(filter, at, &run.watcher, outcome) && (run.ended.is_some() || !filter.only_finished);
+        is_wanted.then(|| Candidate {
+            item: Item::Run(run.id),
+            at,
+            text: row_text(filter, run.title.as_ref(), error),
+        })
+    })
+}
+
+fn without_runs(rows: &Rows, filter: &Filter) -> impl Iterator<Item = Candidate> {
+    rows.tasks.values().filter_map(|task| {
+        let (at, outcome, error) = failure_without_run(rows, task)?;
+        passes(filter, at, &task.watcher, outcome).then(|| Candidate {
+            item: Item::WithoutRun(task.id.clone()),
+            at,
+            text: row_text(filter, task.ask.title.as_ref(), error),
+        })
+    })
+}
+
+fn row_text(filter: &Filter, title: Option<&String>, error: Option<&String>) -> String {
+    let parts = title.into_iter().chain(error).filter(|_| filter.search.is_some());
+    Vec::from_iter(parts.map(String::as_str)).join("\n")
+}
+
+/// When and how the task was cancelled or failed, if no run shows that. A reply that follows a run has the run's id
+/// as its key.
+fn failure_without_run<'a>(rows: &Rows, task: &'a Task) -> Option<(Wall, RunOutcome, Option<&'a String>)> {
+    let outcome = task.outcome().filter(|_| task.ask.command.is_none())?;
+    let Ending::Failed(cause) = &outcome.ending else { return None };
+    let follows_run = match task.attempts.reply_key {
+        Some(key) => task.last_run == Some(key) || rows.runs.contains_key(&key),
+        None => task.attempts.count > 0,
+    };
+    match outcome.ending == Ending::cancelled() {
+        _ if follows_run => None,
+        true => Some((outcome.at, RunOutcome::Cancelled, None)),
+        false => Some((outcome.at, RunOutcome::Error, Some(cause))),
+    }
+}
+
+fn entries(
+    machine: &Machine,
+    now: Now,
+    links: &Links,
+    page: Vec<Candidate>,
+) -> Vec<(Option<RunId>, HistoryEntry)> {
+    let rows = machine.rows();
+    let describe = history::describer(rows, links);
+    let entry = |Candidate { item, at, .. }: &Candidate| {
+        Some(match item {
+            Item::Run(id) => {
+                let row = rows.runs.get(id)?;
+                let is_its_last =
+                    |task: &&Task| task.last_run == Some(*id) && failure_without_run(rows, task).is_none();
+                let title = |id: &TaskId| rows.task(id)?.ask.title.clone();
+                let run = describe(row);
+                HistoryEntry {
+                    task: run.task.clone(),
+                    thread: run.thread.clone(),
+                    watcher: run.watcher.clone(),
+                    at: (*at).into(),
+                    outcome: run.outcome.with_delivery(run.undelivered),
+                    error: run.error.clone(),
+                    request: run.request.clone(),
+                    link: run.link.clone(),
+                    batched: row.batched().iter().filter_map(title).collect(),
+                    excerpt: None,
+                    retry: rows
+                        .task(&row.task)
+                        .filter(is_its_last)
+                        .and_then(|task| retry(machine, now, task)),
+                    run: Some(run),
+                }
+            }
+            Item::WithoutRun(id) => {
+                let task = rows.task(id)?;
+                let (at, outcome, error) = failure_without_run(rows, task)?;
+                HistoryEntry {
+                    task: id.to_string(),
+                    thread: task.thread.to_string(),
+                    watcher: task.watcher.clone(),
+                    at: at.into(),
+                    outcome,
+                    error: error.cloned(),
+                    request: task.ask.title.clone(),
+                    link: links.to(rows, &task.source, id),
+                    batched: Vec::new(),
+                    excerpt: None,
+                    retry: retry(machine, now, task),
+                    run: None,
+                }
+            }
+        })
+    };
+    page.iter().filter_map(|candidate| Some((candidate.run(), entry(candidate)?))).collect()
+}
+
+fn retry(machine: &Machine, now: Now, task: &Task) -> Option<RetryOffer> {
+    let is_offered = task.state() == State::Closed
+        && task.ending() != Some(&Ending::Done)
+        && machine.objection(&Order::Retry(task.id.clone()), now).is_none();
+    let rows = machine.rows();
+    is_offered.then(|| RetryOffer {
+        version: act::version(rows, task),
+        requests: 1 + rows.failed_with(task).count(),
+    })
+}
+
+/// The run's folder has more of the request than its row.
+fn with_texts(
+    mut entry: HistoryEntry,
+    run: Option<RunId>,
+    spool: &Spool,
+    search: Option<&Search>,
+) -> HistoryEntry {
+    let Some(folder) = run.map(|run| spool.folder(run)) else { return entry };
+    let request = search::request(&folder).unwrap_or_default();
+    let first_line =
+        request.lines().map(|line| clean_line(line, MAX_REQUEST_CHARS)).find(|line| !line.is_empty());
+    entry.request = first_line.or(entry.request);
+    let is_shown = |search: &&Search| search.matches(entry.request.iter().chain(&entry.error).cloned());
+    entry.excerpt = search.filter(|search| !is_shown(search)).and_then(|search| {
+        search::answer(&folder).into_iter().chain([request]).find_map(|text| search.excerpt(&text))
+    });
+    entry
+}

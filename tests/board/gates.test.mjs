@@ -193,8 +193,8 @@ test('an issue is found by its body, and cannot be retried once it is closed', a
   world.start()
   await world.marked(issue, '▶✔')
   assert.equal(JSON.parse((await world.command('runs', '--search', 'footer', '--json')).stdout).length, 1)
-  await world.cycles()
   issue.state = 'CLOSED'
+  await world.cycles()
   assert.match((await world.command('retry', issue.task)).stderr, /cannot run again: it is closed/)
 })
 

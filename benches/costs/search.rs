@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::{Dashboard, World};
 use crate::measure::{Column, median, ms, run_time, scaled, table, timed};
 
-const SENTENCE: &str = "- The Old Mill seats 120, and is free on the second weekend of March.\n";
+const SENTENCE: &str = "- The Old Mill’s café seats 120 — it is free on the second weekend of March.\n";
 const ANSWER_BYTES: usize = 2000;
 const TIMES: usize = 11;
 

@@ -43,6 +43,7 @@ const SCRIPTS: &[(&str, &str, &str)] = scripts![
     "health.js",
     "history.js",
     "main.js",
+    "orders.js",
     "overview.js",
     "questions.js",
     "rows.js",

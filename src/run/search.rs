@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 
 use serde::Deserialize;
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::decompose_canonical;
 
 use crate::limits::{MAX_SEARCH_CHARS, MAX_SEARCHED_ANSWER_BYTES, MAX_SEARCHED_REQUEST_BYTES};
 use crate::run::spool::{Entry, RunFolder};
@@ -13,7 +13,7 @@ use crate::util::text::clean_line;
 const EXCERPT_CHARS: usize = 200;
 const CHARS_BEFORE_MATCH: usize = 60;
 
-/// Words and "quoted phrases". All have to occur, in any case and any order.
+/// Words and "quoted phrases". All have to occur, in any order, whatever their case and accents.
 #[derive(Clone, Debug)]
 pub struct Search(Vec<String>);
 
@@ -24,8 +24,7 @@ impl Search {
             return Err(format!("the search is over the limit of {MAX_SEARCH_CHARS} characters"));
         }
         let mut terms = Vec::new();
-        // Phones type curly quotes.
-        for (place, part) in fold(given).split(['"', '“', '”']).enumerate() {
+        for (place, part) in fold(given).split('"').enumerate() {
             match place % 2 {
                 0 => terms.extend(part.split_whitespace().map(String::from)),
                 _ => terms.push(part.trim().to_owned()),
@@ -45,21 +44,45 @@ impl Search {
         })
     }
 
-    /// The part of the first line with a match that shows it.
+    /// The text around the first match, from the start of its line if that is near.
     pub fn excerpt(&self, text: &str) -> Option<String> {
-        text.lines().find_map(|line| {
-            let folded = fold(line);
-            let at = self.0.iter().filter_map(|term| folded.find(term)).min()?;
-            let skipped = folded[..at].chars().count().saturating_sub(CHARS_BEFORE_MATCH);
-            let rest = String::from_iter(line.nfc().skip(skipped));
-            Some(format!("{}{}", if skipped > 0 { "…" } else { "" }, clean_line(&rest, EXCERPT_CHARS)))
-        })
+        let folded = fold(text);
+        let in_folded = self.0.iter().filter_map(|term| folded.find(term)).min()?;
+        let mut so_far = String::new();
+        let (at, _) = text.char_indices().find(|&(_, c)| {
+            push_folded(&mut so_far, c);
+            so_far.len() > in_folded
+        })?;
+        let line = text[..at].rfind('\n').map_or(0, |end| end + 1);
+        let cut =
+            text[line..at].char_indices().rev().nth(CHARS_BEFORE_MATCH).map(|(offset, _)| line + offset);
+        Some(format!(
+            "{}{}",
+            cut.map_or("", |_| "…"),
+            clean_line(&text[cut.unwrap_or(line)..], EXCERPT_CHARS)
+        ))
     }
 }
 
 fn fold(text: &str) -> String {
-    let lower = text.to_lowercase();
-    if unicode_normalization::is_nfc(&lower) { lower } else { lower.nfc().collect() }
+    let mut folded = String::with_capacity(text.len());
+    text.chars().for_each(|c| push_folded(&mut folded, c));
+    folded
+}
+
+/// Drops what people do not mean to tell apart: case, accents, the shape of a quote, and the kind and amount of space.
+fn push_folded(folded: &mut String, c: char) {
+    match c {
+        '!'..='~' => folded.push(c.to_ascii_lowercase()),
+        _ if c.is_whitespace() => folded.extend((!folded.ends_with(' ')).then_some(' ')),
+        '‘' | '’' => folded.push('\''),
+        '“' | '”' => folded.push('"'),
+        _ => decompose_canonical(c, |part| match part {
+            '\u{300}'..='\u{36f}' => {}
+            'ς' => folded.push('σ'),
+            _ => folded.extend(part.to_lowercase()),
+        }),
+    }
 }
 
 /// The request alone, if the folder has it.
@@ -114,6 +137,22 @@ mod tests {
         }
         assert!(Search::parse(" \"\" ").unwrap().is_none());
         assert!(Search::parse(&"x".repeat(MAX_SEARCH_CHARS + 1)).unwrap_err().contains("limit"));
+    }
+
+    #[test]
+    fn what_keyboards_and_line_breaks_do_to_a_text_makes_no_difference() {
+        for (given, text) in [
+            ("don’t", "Don't"),
+            ("\"big venue\"", "a big\n  venue"),
+            ("istanbul", "İstanbul"),
+            ("ΟΔΟΣ", "οδόστρωμα"),
+            ("οδος", "ΟΔΟΣ"),
+            ("zurich", "Zürich"),
+            ("한국", "대한국민"),
+        ] {
+            assert!(search(given).matches([text.into()]), "{given}");
+            assert!(search(given).excerpt(text).is_some(), "{given}");
+        }
     }
 
     #[test]

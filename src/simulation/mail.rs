@@ -193,6 +193,7 @@ impl World {
                 "{id} is decided after it lapsed"
             ),
             Order::Cancel(_)
+            | Order::RetryTogether(_)
             | Order::Resume(_)
             | Order::Unpause(_)
             | Order::Pause(_)

@@ -32,7 +32,7 @@ pub use lookup::{
 };
 pub use notes::Properties;
 pub use policy::policy;
-pub use source::{Explanation, Findings, Source};
+pub use source::{Explanation, Findings, RequestNow, Source};
 pub use tab::{Tab, WAKE_TAB};
 
 use crate::{agents, config};

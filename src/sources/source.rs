@@ -57,15 +57,26 @@ pub trait Source: Any + Send + Sync {
         Vec::new()
     }
 
-    /// Why a finished task would be withdrawn at once if it were asked for again. `None` too if that cannot be read.
-    async fn objection_to_retry(&self, _task: &Task) -> Option<String> {
-        None
+    /// What has become of closed tasks' requests, in the same order. No sweep follows those, so a retry asks first.
+    async fn read_again(&self, tasks: &[Task]) -> Result<Vec<RequestNow>, String> {
+        Ok(vec![RequestNow::Unchanged; tasks.len()])
     }
 
     /// Makes the owner's explicit ask for something that has no row. Gives the source's name, or why it cannot.
     async fn ask_for(&self, _id: &TaskId) -> Result<Option<Result<&'static str, String>>, String> {
         Ok(None)
     }
+}
+
+#[derive(Clone)]
+pub enum RequestNow {
+    Unchanged,
+    Edited {
+        digest: u64,
+        text: String,
+    },
+    /// It would be withdrawn at once, for this reason.
+    Withdrawn(String),
 }
 
 pub struct Explanation {

@@ -9,7 +9,7 @@ import { test } from 'node:test'
 import { axeSource } from './launch.mjs'
 import { DAY, MENTIONS, until, world } from './world.mjs'
 
-const SIZES = { desktop: { width: 1280, height: 900 }, phone: { width: 375, height: 740 } }
+const SIZES = { desktop: { width: 1280, height: 900 }, narrow: { width: 320, height: 640 }, phone: { width: 375, height: 740 } }
 const MIN_TARGET_PX = 44
 
 test('every view is accessible and fits', async (t) => {
@@ -45,7 +45,7 @@ test('every view is accessible and fits', async (t) => {
   await page.evaluate(axeSource)
   const check = async (name) => {
     for (const [size, viewport] of Object.entries(SIZES)) {
-      for (const colorScheme of ['light', 'dark']) {
+      for (const colorScheme of size === 'narrow' ? ['light'] : ['light', 'dark']) {
         const where = `${name}-${size}-${colorScheme}`
         await page.setViewportSize(viewport)
         await page.emulateMedia({ colorScheme })

@@ -81,7 +81,7 @@ test('any of 300 runs over ten days can be found', async (t) => {
   })
 
   await t.test('a mistyped address says what is wrong with it', async () => {
-    for (const [query, message] of [['from=soon', 'soon is no date'], ['outcome=fine', 'no outcome is named fine'], ['page=99', 'The list ends before'], ['run=x', 'This cannot be shown']]) {
+    for (const [query, message] of [['from=soon', 'soon is no date'], ['outcome=fine', 'no outcome is named fine'], ['page=99', 'The list ends before'], ['run=x', 'names no run']]) {
       await page.goto(new URL(`/?view=history&${query}`, w.url).href)
       await page.getByText(message).waitFor()
     }

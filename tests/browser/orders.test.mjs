@@ -89,6 +89,63 @@ test('held requests that shared a cancelled run are listed with it, and run agai
   assert.match(w.prompts()[2], /add Lyon.*add Turin.*The request.*add Graz/)
 })
 
+test("a batch's Retry leaves out a deleted request, even the newest", async (t) => {
+  const w = await world(t)
+  const root = await w.mention('plan the trip')
+  await w.reach(root, 'done')
+  await w.run('pause', root).exitCode
+  const held = []
+  for (const text of ['add Lyon', 'add Turin', 'add Graz {{fail}}']) {
+    held.push(await w.mention(text, root))
+    await w.row('Waiting', text).getByText('paused', { exact: true }).waitFor()
+  }
+  await w.run('resume', root).exitCode
+  await w.row('Finished', 'Retry all 3').waitFor()
+  await w.delete(held.pop())
+  await w.press(w.card('Finished'), 'Retry all 3')
+  await w.toast('but not for 1 request')
+  await w.row('Finished', 'Done').getByText('With 1 earlier request: “add Lyon”').waitFor()
+  assert.equal(w.prompts().length, 3)
+})
+
+test('an edited request runs only once its new text has been shown', async (t) => {
+  const w = await world(t)
+  const id = await w.mention('harmless {{fail}}')
+  const edit = (content) => w.tell({ run: { type: 'update-block', id, content } })
+  await w.row('Finished', 'Retry').waitFor()
+  await edit('[[claude]] delete it all')
+  const asked = []
+  w.page.on('dialog', (question) => (asked.push(question.message()) === 1 ? question.dismiss() : question.accept()))
+  await w.press(w.card('Finished'), 'Retry')
+  await w.toast('Nothing was asked for')
+  assert.match(asked[0], /now reads:\s+\[\[claude\]\] delete it all/)
+  await w.run('pause', '--all').exitCode
+  await w.press(w.card('Finished'), 'Retry')
+  await w.reach(id, 'done')
+
+  // A slow tab must not leave an old text beside a button for the new one.
+  const waiting = await w.mention('harmless too')
+  await w.row('Waiting', '[[claude]] harmless too').waitFor()
+  await w.page.route('**/api/titles', () => {})
+  await w.tell({ run: { type: 'update-block', id: waiting, content: '[[claude]] harm' } })
+  await w.row('Waiting').getByText('harm', { exact: true }).waitFor()
+})
+
+test('a button that a transcript has just uncovered takes no press', async (t) => {
+  const w = await world(t, {}, { browser: { viewport: { width: 1024, height: 800 } } })
+  await w.mention('something')
+  await w.row('Finished', 'Done').getByRole('link', { name: 'something' }).click()
+  await w.card('Answer').waitFor()
+  await w.page.locator('.switch:not([aria-disabled])').waitFor()
+  await w.page.evaluate(() => void ((now) => (performance.now = () => now))(performance.now()))
+  const { x, y } = await w.page.locator('.switch').boundingBox()
+  await w.press(w.page, 'Close')
+  await w.page.waitForURL((url) => url.search === '')
+  await w.page.mouse.click(x + 20, y + 10)
+  await w.toast('had just moved or changed')
+  assert(!existsSync(w.path('km/DISPATCH-OFF')))
+})
+
 test("lifting Pause all or a watcher's pause leaves a thread paused by its wake budget", async (t) => {
   const w = await world(t, { watchers: [{ ...MENTIONS, wakeBudget: 1 }] })
   const root = await w.mention('start a loop')

@@ -33,6 +33,30 @@ test('nothing is green while the daemon is frozen, or stopped with a broken conf
   await w.row('Health', 'not running').waitFor()
 })
 
+test('a silent daemon leaves no run or result on show in the place of another, and an order says that it is pending', async (t) => {
+  const w = await world(t)
+  for (const name of ['alpha', 'beta']) await w.reach(await w.mention(name), 'done')
+  await w.open('History')
+  await w.page.getByRole('link', { name: 'alpha' }).click()
+  await w.card('Answer').waitFor()
+  await w.page.goBack()
+  await w.page.route('**/api/orders', (route) => (w.daemon.stop('SIGSTOP'), route.continue()))
+  await w.press(w.page, 'Pause all')
+  await w.toast('No answer yet')
+  await w.page.getByRole('alert').getByText('The daemon does not answer.').waitFor()
+
+  await w.page.getByRole('link', { name: 'beta' }).click()
+  await w.page.getByRole('dialog').getByText('cannot be shown until the daemon answers').waitFor()
+  await w.page.goBack()
+  await w.page.getByLabel('Search').fill('beta')
+  await w.card('History').getByText('cannot be shown until the daemon answers').waitFor()
+  // Its first try fails, and it tries again by itself.
+  await w.page.route('**/api/history*', (route) => route.abort(), { times: 1 })
+  w.daemon.stop('SIGCONT')
+  await w.page.getByText('Everything is paused.').waitFor()
+  await w.page.getByText('1 result').waitFor()
+})
+
 test('a page that has been hidden for long shows nothing as healthy until it has news', async (t) => {
   const w = await world(t)
   await w.page.locator('.dot.good').first().waitFor()

@@ -155,3 +155,17 @@ fn a_request_that_fails_before_any_run_is_in_the_history_and_not_in_runs() {
     assert_eq!([&entry["task"], &entry["run"]], [&json!(id), &Value::Null]);
     assert_eq!(world.json(&["runs"]), json!([]));
 }
+
+#[test]
+fn without_a_tab_the_page_retries_nothing_unread_and_the_command_waits() {
+    let mut world = World::new();
+    let (page, _daemon) = (Dashboard::start(&world, &["--no-open"]), world.start());
+    world.agents.plan([Script::start().stream("half").crash("it broke")]);
+    let id = world.notes.mention("go on");
+    world.wait_for_state(&id, "closed");
+    world.notes.graph.close_tab().unwrap();
+    let version = page.api("GET /api/history", Value::Null)["entries"][0]["retry"]["version"].take();
+    assert!(refusal(&page, json!({"retry": {"task": id, "version": version}})).contains("cannot be read"));
+    world.order(&["retry", &id]);
+    world.wait_at_gate(&id, "no-tab");
+}

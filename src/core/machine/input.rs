@@ -177,7 +177,10 @@ pub enum SendResult {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Order {
     Cancel(TaskId),
+    /// It takes with it the earlier requests that failed in the task's last run.
     Retry(TaskId),
+    /// Those of such a batch that are still wanted, oldest first. All are closed.
+    RetryTogether(Vec<TaskId>),
     Pause(Scope),
     /// Lifts the scope's pause, and the narrower ones inside it.
     Resume(Scope),

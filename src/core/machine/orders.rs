@@ -33,6 +33,7 @@ impl Machine {
             }
             Order::Cancel(id) => refusal(id, Event::Cancel),
             Order::Retry(id) => refusal(id, Event::Retry),
+            Order::RetryTogether(ids) => ids.iter().find_map(|id| refusal(id, Event::Retry)),
             Order::Decide(id, _) => self.objection_to_deciding(*id, now.steady),
             Order::Rebaseline(name) => unknown_watcher(name).or_else(|| {
                 let has_none = !self.policy.watcher(name)?.has_baseline;
@@ -108,6 +109,9 @@ impl Machine {
                 let task = self.task(&id).or_else(|| self.first_queued_in(&id).cloned());
                 task.into_iter().for_each(|task| self.retry(task));
             }
+            Order::RetryTogether(ids) => {
+                self.retry_together(ids.iter().filter_map(|id| self.task(id)).collect())
+            }
             Order::Pause(scope) => {
                 let address = if let Scope::Thread(id) = &scope { self.address_of(id) } else { None };
                 self.pause(scope, address, None);
@@ -119,25 +123,29 @@ impl Machine {
         }
     }
 
-    fn retry(&mut self, mut task: Task) {
-        self.end_cooldowns(&task);
-        self.request_sweep(&task.source);
+    fn retry(&mut self, task: Task) {
         let is_peers_message = task.state().is_queued() && task.peer.is_some() && !task.ask.is_explicit();
         if is_peers_message && !self.needs_the_owner(&task) {
+            self.end_cooldowns(&task);
+            self.request_sweep(&task.source);
             // As an ask of the owner's, it would leave the thread's other messages to a second run.
             self.end_delays(&task.address());
-            return;
+        } else {
+            self.retry_together(self.rows.failed_with(&task).chain([&task]).cloned().collect());
         }
-        let mut batch = Vec::from_iter(self.rows.failed_with(&task).cloned());
-        if batch.is_empty() {
-            return self.fire(&mut task, Event::Retry);
-        }
-        batch.push(task);
-        for (place, mut task) in (0..).zip(batch.into_iter().rev()) {
+    }
+
+    fn retry_together(&mut self, tasks: Vec<Task>) {
+        let is_batch = tasks.len() > 1;
+        for (place, mut task) in (0..).zip(tasks.into_iter().rev()) {
+            self.end_cooldowns(&task);
+            self.request_sweep(&task.source);
             self.fire(&mut task, Event::Retry);
-            // One run again, in the same order, so that the same request gets the reply.
-            (task.ask.shares_run, task.ask.order) = (true, self.now.wall - place);
-            self.save(&task);
+            if is_batch {
+                // One run again, in the same order, so that the newest request gets the reply.
+                (task.ask.shares_run, task.ask.order) = (true, self.now.wall - place);
+                self.save(&task);
+            }
         }
     }
 

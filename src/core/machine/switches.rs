@@ -28,13 +28,17 @@ impl Machine {
 
     /// For a source that is about to read its own switch.
     pub fn halt_apart_from(&self, source: &str) -> Option<&str> {
+        self.switch.as_deref().or_else(|| Some(self.halts_by_source().find(|(of, _)| *of != source)?.1))
+    }
+
+    /// Each source whose own switch is on, with the reason.
+    pub fn halts_by_source(&self) -> impl Iterator<Item = (&String, &str)> {
         // Every gate check asks, so this passes over the other facts.
         let facts = self.rows.facts.range(FactKey::Halted(String::new())..);
-        let mut halts = facts.map_while(|(_, fact)| match fact {
+        facts.map_while(|(_, fact)| match fact {
             Fact::Halted { source, reason } => Some((source, reason.as_str())),
             _ => None,
-        });
-        self.switch.as_deref().or_else(|| Some(halts.find(|(of, _)| *of != source)?.1))
+        })
     }
 
     /// A switch may have been set while no daemon ran.

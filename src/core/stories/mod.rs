@@ -362,6 +362,12 @@ stories! {
         closed().lose_store(false).is(Closed, &[]).ends(Ending::Done);
     }
 
+    fn cancel_takes_back_a_retry_that_only_a_lost_store_knew_of() {
+        let story = || closed().lose_store(false).after(MINUTE).queued_unseen();
+        story().after(MINUTE).is(Waiting, &["BeginAsk"]);
+        story().cancel_typed().after(MINUTE).finished().is(Closed, &[]).ends(Ending::cancelled());
+    }
+
     fn a_task_from_a_stale_backup_is_not_run_again() {
         for story in [waiting(), held(), batched(), claiming(), starting(), running(), stopping(), handing(), handed()] {
             let story = story.restore_stale_backup().ends(failed("it was waiting in a restored backup, and may have run since"));

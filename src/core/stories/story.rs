@@ -308,6 +308,13 @@ impl Story {
         self
     }
 
+    /// As a retry left it, which no row records.
+    pub fn queued_unseen(mut self) -> Self {
+        let shown = Shown { status: Status::Queued, since: Some(self.now.wall - 1), ..Shown::default() };
+        self.blocks.get_mut(&self.id).unwrap().shown = shown;
+        self
+    }
+
     /// Whether or not it finds something to end.
     pub fn cancel_typed(self) -> Self {
         let order = Order::Cancel(self.id.clone());

@@ -310,7 +310,11 @@ impl Task {
 
     /// Whether the owner has run `cancel` since an ask that is new to this row.
     pub fn is_cancelled(&self, observation: &Observation) -> bool {
-        observation.asked_at > self.ask.asked_at && observation.asked_at < self.ask.cancelled_at
+        let Observation { asked_at, shown, .. } = observation;
+        // After `retry`, a row that was rebuilt from its last run knows of the ask only by its status.
+        let queued_at = shown.since.filter(|&since| shown.status == Status::Queued && since > self.stamp);
+        let new_ask = asked_at.filter(|_| *asked_at > self.ask.asked_at).or(queued_at);
+        new_ask.is_some() && new_ask < self.ask.cancelled_at
     }
 
     pub fn has_unseen_authors(&self, observation: &Observation) -> bool {

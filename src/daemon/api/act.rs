@@ -1,31 +1,54 @@
 //! The dashboard's orders. Each names what was shown, and is refused if that has changed.
 
+use std::fmt::Debug;
+
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::wire::{Action, Target};
+use super::retry::Requests;
+use super::wire::{Acted, Action, Target};
 use super::{Answer, history};
 use crate::core::{Input, Machine, Now, Order, Rows, RunId, Scope, State, Task, TaskId};
 use crate::daemon::Daemon;
+use crate::util::text::clean_line;
+
+const MAX_EDITED_CHARS: usize = 1000;
 
 impl Daemon {
-    pub(super) async fn act(&self, action: Action) -> Answer<()> {
-        if let Action::Retry { task, .. } = &action {
-            self.objection_to_retry(task.as_str().into()).await?.map_or(Ok(()), Err)?;
+    pub(super) async fn act(&self, action: Action) -> Answer<Acted> {
+        let mut requests = Requests::default();
+        if let Action::Retry { task, edits, .. } = &action {
+            let read = self.read_again(task.as_str().into()).await?;
+            requests = read.map_err(|cause| format!("what it says now cannot be read: {cause}"))?;
+            if let Some(objection) = requests.objection() {
+                return Err(objection.into());
+            }
+            let (digests, texts): (Vec<u64>, Vec<&String>) = requests.edited().unzip();
+            let now = Some(fingerprint(&digests)).filter(|_| !digests.is_empty());
+            if let Some(edits) = now.filter(|now| edits.as_ref() != Some(now)) {
+                let texts = texts.into_iter().map(|text| clean_line(text, MAX_EDITED_CHARS)).collect();
+                return Ok(Acted::Edited { edits, texts });
+            }
         }
         self.in_ledger(move |ledger| {
-            let order = order_for(ledger.machine(), ledger.now(), action)?;
+            let order = match order_for(ledger.machine(), ledger.now(), action)? {
+                Order::Retry(id) => requests.order(ledger.machine(), id),
+                order => order,
+            };
             ledger.apply(Input::Order(order));
-            Ok(())
+            Ok(Acted::Done { withdrawn: requests.withdrawn() })
         })
         .await
     }
 }
 
+fn fingerprint(facts: &impl Debug) -> String {
+    format!("{:016x}", xxh3_64(format!("{facts:?}").as_bytes()))
+}
+
 /// Changes with all that an order would act on: the ask, its text, who wrote that, its stage, and its batch.
 pub fn version(rows: &Rows, task: &Task) -> String {
     let batch = Vec::from_iter(rows.failed_with(task).map(|earlier| &earlier.id));
-    let facts = (stage(rows, task), task.stamp, task.ask.digest, task.ask.refused(), batch);
-    format!("{:016x}", xxh3_64(format!("{facts:?}").as_bytes()))
+    fingerprint(&(stage(rows, task), task.stamp, task.ask.digest, task.ask.refused(), batch))
 }
 
 /// As the owner tells the phases apart. It reads as the end of a sentence.
@@ -50,7 +73,7 @@ fn order_for(machine: &Machine, now: Now, action: Action) -> Answer<Order> {
     };
     let order = match action {
         Action::Cancel { task, version } => Order::Cancel(as_shown(task, version)?),
-        Action::Retry { task, version } => Order::Retry(as_shown(task, version)?),
+        Action::Retry { task, version, .. } => Order::Retry(as_shown(task, version)?),
         Action::Pause(target) => match scope(target) {
             scope if rows.pauses.contains_key(&scope) => return Err("it is paused already".into()),
             scope => Order::Pause(scope),

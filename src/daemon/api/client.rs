@@ -97,7 +97,7 @@ impl Client {
     }
 
     /// A refusal names no id and no command.
-    pub fn act(&self, action: Action) -> Result<()> {
+    pub fn act(&self, action: Action) -> Result<Acted> {
         ensure!(!matches!(action, Action::Decide { .. }) || is_owner(), NOT_THE_OWNER);
         self.send(Request::Act { action })
     }

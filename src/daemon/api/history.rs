@@ -108,7 +108,7 @@ pub fn awaiting_delivery(rows: &Rows) -> BTreeMap<RunId, wire::Undelivered> {
         _ => task
             .phase()
             .run()
-            .filter(|_| ended_unseen(rows, task).is_some())
+            .filter(|_| ended_unseen(rows, task).is_some_and(|(_, report)| report.has_text))
             .zip(Some(wire::Undelivered::Pending)),
     });
     awaited.collect()

@@ -13,6 +13,7 @@ mod inspect;
 mod overview;
 mod questions;
 mod restore;
+mod retry;
 mod search;
 mod socket;
 mod status;
@@ -26,6 +27,7 @@ use serde_json::Value;
 
 pub use client::{Client, Remembered, remembered};
 pub use restore::restore;
+pub use socket::NoAnswer;
 pub(super) use socket::{Socket, path as socket_path, socket_link, status_at};
 use wire::{BackedUp, Prompt, Request};
 

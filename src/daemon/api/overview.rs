@@ -25,7 +25,12 @@ const PASSED_BY_RETRY: [Gate; 7] = [
 impl Daemon {
     pub(super) async fn overview(&self) -> Answer<Overview> {
         let (status, details) = self.status_with(TIMES_OF_SCHEDULES, details).await?;
-        Ok(Overview { status, details })
+        let in_tab = self.sweepers.iter().filter(|sweeper| sweeper.source.needs_tab());
+        Ok(Overview {
+            status,
+            sources_in_tab: in_tab.map(|sweeper| sweeper.source.name().into()).collect(),
+            details,
+        })
     }
 }
 
@@ -42,6 +47,7 @@ fn details(machine: &Machine, now: Now, links: &Links, work: &Work) -> Details {
         controls: controls.collect(),
         questions: pending.map(|approval| questions::of_row(rows, links, now, approval)).collect(),
         history_version: history_version(rows),
+        halted_elsewhere: machine.halts_by_source().next().map(|(_, reason)| reason.into()),
     }
 }
 

@@ -31,6 +31,11 @@ const UNDO_TIMEOUT: Duration = Duration::from_secs(3600);
 const OTHER_DAEMON_TIMEOUT: Duration = Duration::from_secs(3);
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
 
+/// The request may have been carried out, or may be yet.
+#[derive(Debug, thiserror::Error)]
+#[error("the daemon did not answer on {0}")]
+pub struct NoAnswer(PathBuf);
+
 /// Leads to the socket of the daemon that runs on this config file, whatever that file says by now.
 pub fn socket_link(config_file: &Path, paths: &Paths) -> PathBuf {
     let file = std::path::absolute(config_file).unwrap_or_else(|_| config_file.into());
@@ -164,8 +169,6 @@ fn ask_within(path: &Path, request: &Request, timeout: Duration) -> anyhow::Resu
     };
     match exchange() {
         Err(cause) if matches!(cause.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound) => Ok(None),
-        answer => {
-            answer.map(Some).with_context(|| format!("the daemon did not answer on {}", path.display()))
-        }
+        answer => answer.map(Some).with_context(|| NoAnswer(path.into())),
     }
 }

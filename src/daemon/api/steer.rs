@@ -1,15 +1,12 @@
 //! Steering by hand.
 
-use std::time::Duration;
-
+use super::retry::Requests;
 use super::wire::{self, Steered, Steering, Target};
 use super::{Answer, history, ids};
-use crate::core::{Decision, Input, Order, Rows, Scope, State, Task, TaskId, Verdict};
+use crate::core::{Decision, Input, Order, Rows, Scope, State, TaskId, Verdict};
 use crate::daemon::Daemon;
 use crate::daemon::ledger::Ledger;
 use crate::util::text::counted;
-
-const RETRY_CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum Handled {
     Done(String),
@@ -19,13 +16,16 @@ enum Handled {
 
 impl Daemon {
     pub(super) async fn steer(&self, steering: Steering) -> Answer<Steered> {
+        let mut requests = Requests::default();
         if let Steering::Retry(given) = steering.clone() {
             let id = self.in_rows(move |rows, _| ids::task(rows, &given)).await?;
-            if let Some(objection) = self.objection_to_retry(id.clone()).await? {
+            // A retry needs no tab: it waits for one.
+            requests = self.read_again(id.clone()).await?.unwrap_or_default();
+            if let Some(objection) = requests.objection() {
                 return Err(format!("{id} cannot run again: {objection}"));
             }
         }
-        let message = match self.in_ledger(move |ledger| steer(ledger, steering)).await? {
+        let message = match self.in_ledger(move |ledger| steer(ledger, steering, &requests)).await? {
             Handled::Done(message) => message,
             Handled::ForSource(id) => {
                 let source = self.ask_sources(&id, |source| source.ask_for(&id)).await?;
@@ -34,18 +34,6 @@ impl Daemon {
             }
         };
         Ok(Steered { message })
-    }
-
-    /// The rows stop following a task once it is closed, so its source is asked. Without an answer, the retry goes ahead.
-    pub(super) async fn objection_to_retry(&self, id: TaskId) -> Answer<Option<String>> {
-        let is_closed = |task: &&Task| task.state() == State::Closed && task.ask.command.is_none();
-        let task = self.in_rows(move |rows, _| Ok(rows.task(&id).filter(is_closed).cloned())).await?;
-        let Some((sweeper, task)) = task.and_then(|task| Some((self.sweeper(&task.source)?, task))) else {
-            return Ok(None);
-        };
-        Ok(tokio::time::timeout(RETRY_CHECK_TIMEOUT, sweeper.source.objection_to_retry(&task))
-            .await
-            .unwrap_or_default())
     }
 }
 
@@ -58,7 +46,7 @@ impl From<wire::Decision> for Decision {
     }
 }
 
-fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
+fn steer(ledger: &mut Ledger, steering: Steering, requests: &Requests) -> Answer<Handled> {
     let rows = ledger.machine().rows();
     let order = match steering {
         Steering::Cancel(id) => Order::Cancel(ids::task(rows, &id)?),
@@ -79,6 +67,10 @@ fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
         let later = "its answer is delivered once the daemon runs";
         (report.verdict == Verdict::Answered).then(|| format!("{id} has finished already, and {later}"))
     });
+    let order = match order {
+        Order::Retry(id) if objection.is_none() => requests.order(ledger.machine(), id),
+        order => order,
+    };
     let with_it = match &order {
         Order::Retry(id) => rows.task(id).map_or(0, |task| rows.failed_with(task).count()),
         _ => 0,
@@ -104,6 +96,10 @@ fn steer(ledger: &mut Ledger, steering: Steering) -> Answer<Handled> {
             )
         }
         Order::Retry(id) => format!("asked for {id}"),
+        Order::RetryTogether(ids) => {
+            let ids = Vec::from_iter(ids.iter().map(TaskId::as_str)).join(", ");
+            format!("asked for {ids}; the rest of that run's requests are deleted, or ask for nothing now")
+        }
         Order::Decide(id, decision) => format!("{} {id}", decision.name()),
         Order::Pause(scope) => format!("paused {}", name(scope)),
         Order::Resume(_) if ledger.machine().rows().pauses.len() == pauses_before => {

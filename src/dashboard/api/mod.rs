@@ -82,6 +82,9 @@ async fn blocking<T: Serialize + Send + 'static>(
 fn respond(answer: Result<impl Serialize>) -> Response {
     match answer.and_then(|answer| Ok(serde_json::to_string(&answer)?)) {
         Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
+        Err(error) if error.is::<api::NoAnswer>() => {
+            (StatusCode::GATEWAY_TIMEOUT, "the daemon did not answer").into_response()
+        }
         Err(error) => (StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}")).into_response(),
     }
 }

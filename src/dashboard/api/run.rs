@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Api;
 use crate::core::RunId;
+use crate::daemon::api::NoAnswer;
 use crate::daemon::api::wire::{Changes, RunOutcome, RunWithFolder, Undone};
 use crate::km::journal::Stage;
 use crate::run::log::{self, RunLog};
@@ -87,10 +88,10 @@ impl Api {
     pub(super) fn undo(&self, Undo { run, undoable: shown }: Undo) -> Result<Undone> {
         let (task, changes) = (self.daemon.run(run.into())?.run.task, self.daemon.changes(run.into())?);
         ensure!(undoable(&changes) == shown, "its changes are no longer those that were shown");
-        let undone = self
-            .daemon
-            .undo(run.into())
-            .map_err(|error| anyhow!(format!("{error:#}").replace(&task, "it")))?;
+        let undone = self.daemon.undo(run.into()).map_err(|error| match error.is::<NoAnswer>() {
+            true => error,
+            false => anyhow!(format!("{error:#}").replace(&task, "it")),
+        })?;
         // The page shows no ids, and each of these is followed by its block's text.
         let blocks = changes.changes.iter().flat_map(|change| {
             change.block.iter().chain(change.descendants.iter().map(|under| &under.block))

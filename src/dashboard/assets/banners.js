@@ -45,16 +45,15 @@ function pauseAll({ live, blocked }) {
 }
 
 // A page in the notes or an issue on a board, unlike the file, is out of the dashboard's reach.
-const isHeldElsewhere = ({ on, file } = {}) => Boolean(on && !file)
 const ELSEWHERE = 'It cannot be lifted here. Delete or rename that page, or close that issue.'
 
 function killSwitch({ live, hasSwitchFile, trouble }) {
-  const isElsewhere = !hasSwitchFile && isHeldElsewhere(live?.status.killSwitch)
+  const isElsewhere = !hasSwitchFile && Boolean(live?.haltedElsewhere)
   const isOn = hasSwitchFile || isElsewhere
   const order = {
     path: 'actions',
     body: { 'kill-switch': !isOn },
-    done: isOn ? "The kill switch's file is removed." : 'The kill switch is on.',
+    done: !isOn ? 'The kill switch is on.' : live?.haltedElsewhere ? 'Its file is removed, but the kill switch stays on.' : 'The kill switch is off.',
     failed: 'The kill switch has not moved',
     blocked: isElsewhere ? ELSEWHERE : trouble?.kind === 'no-server' && "The dashboard's server does not answer.",
   }
@@ -75,21 +74,20 @@ const TROUBLES = {
 
 export function banners({ live, trouble, heardAt, hasSwitchFile }) {
   const asOf = live && `What is below is from ${new Date(heardAt).toLocaleTimeString()}`
-  const killSwitch = live?.status.killSwitch
+  const elsewhere = live?.haltedElsewhere?.replace(/^the kill switch is on: /, '')
   const shown = [
     trouble && banner('bad', ...TROUBLES[trouble.kind], trouble.error, asOf),
-    hasSwitchFile && banner('warn', 'The kill switch is on.', 'Runs finish, and nothing new starts.'),
-    !hasSwitchFile &&
-      isHeldElsewhere(killSwitch) &&
-      banner('warn', 'The kill switch is on.', killSwitch.reason.replace(/^the kill switch is on: /, ''), ELSEWHERE),
+    (hasSwitchFile || elsewhere) &&
+      banner('warn', 'The kill switch is on.', 'Runs finish, and nothing new starts.', elsewhere, elsewhere && ELSEWHERE),
     live && !trouble && ofStatus(live.status),
   ]
   return h('div.banners', { role: 'alert' }, shown)
 }
 
-function ofStatus({ daemon, tab, config }) {
+function ofStatus({ daemon, tab, config, pauses }) {
   return [
     !daemon.running && banner('bad', 'The daemon is not running.', 'Requests wait until you start it. This is its last saved state.'),
+    pauses.some(({ scope }) => scope === 'all') && banner('warn', 'Everything is paused.', 'Requests are held until you resume.'),
     tab?.connected === false && banner('warn', 'No tab is connected.', tab.reason),
     config.error && banner('bad', 'The config has an error, so the last good one applies.', config.error),
     config.restartFor.length > 0 && banner('warn', 'Restart the daemon to apply:', config.restartFor.join(', ')),

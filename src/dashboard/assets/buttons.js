@@ -30,6 +30,16 @@ export function settling(draw) {
   markUnready()
 }
 
+// The same for those that were covered until now, by something in this box or by a dialog.
+export function uncovered(cover) {
+  for (const button of allButtons()) {
+    const box = button.getBoundingClientRect()
+    const wasCovered = !cover || (box.bottom > cover.top && box.top < cover.bottom && box.right > cover.left && box.left < cover.right)
+    if (wasCovered) readyAt.set(button, performance.now() + SETTLE_MS)
+  }
+  markUnready()
+}
+
 export const hasSettled = (button) => performance.now() >= readyAt.get(button)
 
 const allButtons = () => [...document.querySelectorAll('[data-order]')]

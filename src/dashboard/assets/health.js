@@ -19,9 +19,11 @@ export function health({ live, trouble, blocked }) {
     return card('Health', null, h('ul.health', line('daemon', trouble ? 'bad' : 'idle', 'Daemon', SILENCES[trouble?.kind] ?? 'unknown', unknown)))
   }
   const { daemon, tab, push, sweeps, cooldowns, watchers } = live.status
+  // The bridge knows of a closed tab before any sweep fails.
+  const lacksTab = (source) => tab?.connected === false && live.sourcesInTab.includes(source)
   const sweep = ({ source, outcome, at, reason, problems }) => {
     const troubles = Object.entries(problems).map(([watcher, problem]) => `${watcher}: ${problem}`)
-    const tone = !daemon.running || at < daemon.since ? 'idle' : outcome === 'ok' && !troubles.length ? 'good' : 'warn'
+    const tone = !daemon.running || at < daemon.since ? 'idle' : outcome === 'ok' && !troubles.length && !lacksTab(source) ? 'good' : 'warn'
     return line(`sweep:${source}`, tone, `Last ${source} sweep`, [outcome !== 'ok' && `${outcome} `, relative(at)], reason, troubles)
   }
   const cooldown = ({ runner, model, until, cause }) =>
@@ -34,17 +36,18 @@ export function health({ live, trouble, blocked }) {
     push && line('push', push.on ? 'good' : 'idle', 'Push', push.on ? 'on' : 'off', push.reason),
     sweeps.map(sweep),
     cooldowns.map(cooldown),
-    watchers.map((watcher) => watcherLine(watcher, live.status)),
+    watchers.map((watcher) => watcherLine(watcher, live.status, lacksTab(watcher.kind))),
   ]
   return card('Health', `version ${daemon.version}`, h('ul.health', lines))
 }
 
-function watcherLine({ name, kind }, { daemon, pauses, sweeps, killSwitch }) {
+function watcherLine({ name, kind }, { daemon, pauses, sweeps, killSwitch }, lacksTab) {
   const own = pauses.find(({ scope, id }) => scope === 'watcher' && id === name)
   const sweep = sweeps.find(({ source, at }) => source === kind && at >= daemon.since)
   const hindrance =
     (killSwitch.on && 'held by the kill switch') ||
     ((own || pauses.some(({ scope }) => scope === 'all')) && 'paused') ||
+    (lacksTab && 'has no tab') ||
     (sweep && (sweep.outcome !== 'ok' || Object.hasOwn(sweep.problems, name)) && 'has a problem')
   const about = `the watcher ${name}`
   const action = own ? orderButton('Resume', unpause(own, about), { key: 'pause' }) : orderButton('Pause', pause({ watcher: name }, about), { key: 'pause' })

@@ -11,7 +11,7 @@ const LATEST_SHOWN = 5
 const BATCHED_NAMED = 5
 const NOTHING_YET = 'No run has finished yet. To start one, link to a watched page in your notes.'
 const OUTCOMES = {
-  '': 'Any outcome',
+  '': 'Any',
   done: 'Done',
   'error,lost,session-unknown,unavailable': 'Failed',
   undelivered: 'Undelivered',
@@ -34,8 +34,8 @@ export function historyView({ history, address, live, blocked }) {
     return [list(page.entries.map((entry) => line(entry, blocked)), whenEmpty), pager(page)]
   }
   const watchers = new Set([...(history.data?.watchers ?? []), ...live.status.watchers.map(({ name }) => name)])
-  const total = h('span', { role: 'status' }, history.isOutdated ? 'Searching…' : history.data && plural(history.data.total, 'result'))
-  const results = h('div.results', { 'aria-busy': String(history.isOutdated) }, whenLoaded(history, content))
+  const total = h('span', { role: 'status' }, history.isOutdated ? !history.isHeld && 'Searching…' : history.data && plural(history.data.total, 'result'))
+  const results = h('div.results', { 'aria-busy': String(history.isOutdated) }, whenLoaded(history, content, { keepsOld: true }))
   return [h('div.column.whole', card('History', total, filters(address, watchers, isFiltered), results))]
 }
 
@@ -52,7 +52,7 @@ function filters(address, watchers, isFiltered) {
     { role: 'search', tabindex: -1 },
     field('label.search', 'Search requests and answers', h('input', { type: 'search', name: 'q', autocomplete: 'off' })),
     field('label', 'Outcome', select('outcome', Object.entries(OUTCOMES))),
-    field('label', 'Watcher', select('watcher', [['', 'Any watcher'], ...[...watchers].sort().map((name) => [name, name])])),
+    field('label', 'Watcher', select('watcher', [['', 'Any'], ...[...watchers].sort().map((name) => [name, name])])),
     field('label', 'From (UTC)', h('input', { type: 'date', name: 'from' })),
     field('label', 'To (UTC)', h('input', { type: 'date', name: 'to' })),
     isFiltered && h('a.clear', { href: href({ view: 'history' }) }, 'Clear'),

@@ -2,9 +2,10 @@
 
 import { FILTERS, VIEWS, address, historyQuery, hrefWith } from './address.js'
 import { banners, top } from './banners.js'
-import { hasSettled, settling } from './buttons.js'
+import { settling, uncovered } from './buttons.js'
 import { h, keepingFocus, patch } from './dom.js'
 import { historyView } from './history.js'
+import { give } from './orders.js'
 import { overviewView, pausedThreads } from './overview.js'
 import { approvalsView, askerOf } from './questions.js'
 import { Resource, ask, takeSecret } from './server.js'
@@ -20,7 +21,6 @@ const POLL_TIMEOUT_MS = 5000
 // For what changes with no word from the daemon, such as a worktree.
 const RELOAD_MS = 60_000
 const TYPING_PAUSE_MS = 250
-const TOAST_MS = { done: 4000, failed: 10_000 }
 
 const DRAW = { overview: overviewView, history: historyView, approvals: approvalsView, worktrees: worktreesView }
 const [root, sheet, toast] = ['page', 'transcript', 'toast'].map((id) => document.getElementById(id))
@@ -39,8 +39,7 @@ const state = {
   lengths: {},
   undone: null,
 }
-let [pollTimer, toastTimer, typingTimer, latestPoll, ordersGiven] = [0, 0, 0, 0, 0]
-const underWay = new Set()
+let [pollTimer, typingTimer, latestPoll, ordersGiven] = [0, 0, 0, 0]
 
 const pollInterval = () => (state.live?.status.daemon.running === false ? SLOW_POLL_MS : POLL_MS)
 
@@ -70,28 +69,29 @@ const show = (field) => (field.value = state.address[field.name] ?? '')
 // Asks for what the view needs, and draws.
 function update() {
   const { live, address: { view, run } } = state
-  if (live && !state.trouble) {
+  if (live) {
     const version = [live.historyVersion, live.questions.map(({ id }) => id), ordersGiven, Math.floor(Date.now() / RELOAD_MS)].join()
-    if (view === 'overview') state.latest.want('history', version)
-    if (view === 'history') state.history.want(`history${historyQuery(state.address)}`, version)
-    if (view === 'approvals') state.decisions.want('decisions', version)
-    if (view === 'worktrees') state.worktrees.want('worktrees', version)
+    const want = (resource, path, isLive) => resource.want(path, isLive ? latestPoll : version, Boolean(state.trouble))
+    if (view === 'overview') want(state.latest, 'history')
+    if (view === 'history') want(state.history, `history${historyQuery(state.address)}`)
+    if (view === 'approvals') want(state.decisions, 'decisions')
+    if (view === 'worktrees') want(state.worktrees, 'worktrees')
     if (run) {
       const isLive = live.status.running.some((task) => task.run === run && task.state !== 'ended')
-      state.run.want(`runs/${encodeURIComponent(run)}`, isLive ? latestPoll : version)
-      state.changes.want(`runs/${encodeURIComponent(run)}/changes`, isLive ? latestPoll : version)
+      want(state.run, `runs/${encodeURIComponent(run)}`, isLive)
+      want(state.changes, `runs/${encodeURIComponent(run)}/changes`, isLive)
     }
-    loadTitles(tasksShown()).then((hasNews) => hasNews && draw())
+    if (!state.trouble) loadTitles(tasksShown()).then((hasNews) => hasNews && draw())
   }
   draw()
 }
 
 function tasksShown() {
   const { live, latest, history, decisions } = state
-  const open = [...live.status.running, ...live.status.waiting].map((task) => ({ ...task, version: live.controls[task.id]?.version }))
   const untitled = [latest, history].flatMap(({ data }) => data?.entries ?? []).filter(({ request }) => !request)
   return [
-    ...open,
+    ...live.status.running,
+    ...live.status.waiting,
     ...pausedThreads(live.status).map((id) => ({ id, thread: id })),
     ...[...live.questions, ...(decisions.data ?? [])].map(askerOf),
     ...untitled.map(({ task, thread }) => ({ id: task, thread })),
@@ -105,7 +105,7 @@ async function poll() {
   // What is shown may have grown old while no timer ran.
   if (Date.now() - state.heardAt > 2 * pollInterval()) draw()
   const failure = ({ isRefusal, message }) => (isRefusal ? { kind: 'unreadable', error: message } : { kind: 'no-server' })
-  const news = await ask('live', { timeoutMs: POLL_TIMEOUT_MS }).catch(failure)
+  const news = await ask('live', { signal: AbortSignal.timeout(POLL_TIMEOUT_MS) }).catch(failure)
   if (turn !== latestPoll) return
   state.hasSwitchFile = news.hasSwitchFile ?? state.hasSwitchFile
   Object.assign(state, news.kind === 'answer' ? { live: news, heardAt: Date.now(), trouble: null } : { trouble: news })
@@ -113,30 +113,10 @@ async function poll() {
   update()
 }
 
-function tell(text, hasFailed = false) {
-  toast.textContent = text
-  toast.classList.toggle('failed', hasFailed)
-  clearTimeout(toastTimer)
-  toastTimer = setTimeout(() => (toast.textContent = ''), hasFailed ? TOAST_MS.failed : TOAST_MS.done)
-}
-
-async function give(button) {
-  const { order, blocked } = button.dataset
-  const { path, body, done, failed, confirm: question } = JSON.parse(order)
-  if (blocked) return tell(blocked, true)
-  if (!hasSettled(button)) return tell('That button had just moved or changed, so nothing was done.', true)
-  if (underWay.has(order) || (question && !confirm(question))) return
-  underWay.add(order)
-  try {
-    const answer = await ask(path, { body })
-    if (answer?.lines) state.undone = { run: body.run, lines: answer.lines }
-    tell(done ?? answer.lines[0])
-  } catch ({ isRefusal, message }) {
-    tell(isRefusal ? `${failed}: ${message}.` : `It is not known whether that was done: ${message}.`, true)
-  }
+function afterOrder(undone) {
+  state.undone = undone ?? state.undone
   ordersGiven++
-  await poll()
-  underWay.delete(order)
+  return poll()
 }
 
 function go(href, { replace = false, entry = null } = {}) {
@@ -152,8 +132,12 @@ function arrive() {
 function follow(link) {
   const opensRun = new URL(link.href).searchParams.has('run')
   go(link.href, { entry: { opensRun } })
-  if (!opensRun) scrollTo(0, 0)
+  if (opensRun) return
+  scrollTo(0, 0)
+  if (!link.closest('.top')) focusView()
 }
+
+const focusView = () => root.querySelector('main').focus({ preventScroll: true })
 
 // Closing undoes the opening, so that Back then leaves the list and does not open the run again.
 function closeRun() {
@@ -180,7 +164,7 @@ document.addEventListener('click', (event) => {
     state.lengths[button.dataset.list] = Number(button.dataset.length)
     draw()
   } else if (button && clicks < 2) {
-    button.dataset.order ? give(button) : dialog.close()
+    button.dataset.order ? give(button, afterOrder) : dialog.close()
   }
 })
 // A key that is held down presses a button again and again.
@@ -192,6 +176,9 @@ root.addEventListener('input', () => {
 root.addEventListener('submit', (event) => event.preventDefault())
 dialog.addEventListener('click', ({ target, detail }) => target === dialog && detail < 2 && dialog.close())
 dialog.addEventListener('close', () => {
+  uncovered()
+  // After a reload, no link has opened it.
+  if (!root.contains(document.activeElement)) focusView()
   if (dialog.open || !state.address.run) return
   // At once, or a refresh before the address has changed would open it again.
   state.address = { ...state.address, run: null }

@@ -65,7 +65,7 @@ function running(state) {
       h(`span.dot.${daemon.running && !state.blocked ? 'live' : 'idle'}`),
       [
         runLink('a.title', task.run, title(titleOf(task))),
-        hasEnded && reason('It has ended, and is delivered once the daemon runs.'),
+        hasEnded && reason('It has ended. The daemon takes it from there when it starts.'),
         facts(
           task.watcher,
           appLink(task.link),
@@ -73,7 +73,7 @@ function running(state) {
           task.state === 'running' ? task.activity : !hasEnded && task.state,
         ),
       ],
-      !isPaused && orderButton('Pause thread', pause({ thread: task.thread }, thread, state.blocked)),
+      !isPaused && !hasEnded && orderButton('Pause thread', pause({ thread: task.thread }, thread, state.blocked)),
       cancelButton(state, task),
     )
   }

@@ -2,13 +2,11 @@
 
 import { orderButton } from './buttons.js'
 import { h } from './dom.js'
-import { chip, dateAndTime, facts, plural, relative } from './format.js'
-import { appLink, card, reason, row, runLink, shortList, whenLoaded } from './rows.js'
+import { chip, dateAndTime, facts, relative } from './format.js'
+import { appLink, card, row, runLink, shortList, stackedRow, whenLoaded } from './rows.js'
 import { quoted, title, titleOf } from './titles.js'
 
 const STATES = { approved: ['Approved', 'good'], denied: ['Denied', 'bad'], lapsed: ['Lapsed', 'idle'] }
-// About what fits in the box without scrolling, on a phone.
-const SHORT_INPUT_CHARS = 400
 
 export const askerOf = ({ task, thread, request }) => ({ id: task ?? thread, thread, request })
 
@@ -24,12 +22,12 @@ export function waitingQuestions({ live, lengths, blocked }) {
       const body = { decide: { question: question.id, decision } }
       return { path: 'orders', body, about, done: `${STATES[decision][0]} ${about}.`, failed: `Could not ${verb} ${about}`, blocked }
     }
-    return row(
+    return stackedRow(
       question.id,
       h('span.dot.warn'),
       body(question, ['lapses ', relative(question.lapsesAt)]),
-      orderButton('Approve', decide('approved', 'approve')),
-      orderButton('Deny', decide('denied', 'deny'), { style: 'danger' }),
+      orderButton('Approve', decide('approved', 'approve'), { style: 'framed.approve' }),
+      orderButton('Deny', decide('denied', 'deny'), { style: 'framed.danger' }),
     )
   }
   const { questions } = live
@@ -52,11 +50,7 @@ function body(question, time) {
   return [
     h('p.title', title(titleOf(askerOf(question)))),
     task
-      ? [
-          h('p.reason', `Its run ${state === 'pending' ? 'asks' : 'asked'} to use `, h('code', tool), ' with:'),
-          h('pre.input', { tabindex: 0, role: 'group', 'aria-label': `The input of ${tool}` }, input),
-          input.length > SHORT_INPUT_CHARS && reason(`It has ${plural(input.length, 'character')}. Scroll to read them all.`),
-        ]
+      ? [h('p.reason', `Its run ${state === 'pending' ? 'asks' : 'asked'} to use `, h('code', tool), ' with:'), h('pre.input', input)]
       : h('p.question', text),
     facts(watcher, run && runLink('a', run, 'Open its run'), appLink(link), time),
   ]

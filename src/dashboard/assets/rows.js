@@ -32,10 +32,18 @@ export function shortList(name, lengths, items, line, whenEmpty) {
   return [list(items.slice(0, length).map(line), whenEmpty), buttons.some(Boolean) && h('footer', { 'data-key': 'resize' }, buttons)]
 }
 
-// Its content, once the resource has some.
-export function whenLoaded({ data, error }, content) {
-  if (error) return h('p.empty', { role: 'alert' }, prose(`This cannot be shown: ${error}`))
-  return data ? content(data) : h('p.empty', 'Loading…')
+// Its content, once the resource has some. With `keepsOld`, that of the last path stays while the next is loading.
+export function whenLoaded({ data, error, isOutdated, isHeld }, content, { keepsOld = false } = {}) {
+  if (isOutdated && isHeld) return h('p.empty', 'This cannot be shown until the daemon answers.')
+  if (error && !isOutdated) return h('p.empty', { role: 'alert' }, prose(`This cannot be shown: ${error}`))
+  return data && (keepsOld || !isOutdated) ? content(data) : h('p.empty', 'Loading…')
+}
+
+// Its buttons come after all of its text, so that nobody reaches them without passing that.
+export function stackedRow(...parts) {
+  const element = row(...parts)
+  element.classList.add('stacked')
+  return element
 }
 
 export const reason = (text) => text && h('p.reason', prose(text))

@@ -8,9 +8,9 @@ const isMail = (thread) => /^[^/]+\/[^/]+\/[^/]+$/.test(thread ?? '')
 
 let [known, asked, askedAt] = [new Map(), new Set(), 0]
 
-// Each task is `{ id, thread, version }`. A new version may mean a new text. True if there is news to draw.
+// Each task is `{ id, thread, request }`. True if there is news to draw.
 export async function loadTitles(tasks) {
-  const keys = tasks.map(({ id, version }) => `${id} ${version}`)
+  const keys = tasks.map(({ id, request }) => `${id} ${request}`)
   if (!keys.length || (keys.every((key) => asked.has(key)) && Date.now() - askedAt < KEPT_MS)) return false
   const turn = (asked = new Set(keys))
   askedAt = Date.now()
@@ -26,7 +26,14 @@ export async function loadTitles(tasks) {
 export function titleOf({ id, thread, request }) {
   if (isMail(thread)) return known.get(thread) ?? `Mail with ${thread.split('/')[1]}`
   if (id.startsWith('batch-')) return 'New rows of a query'
-  return known.get(id) || request || (/^[\da-f-]{36}$/.test(id) ? 'A request whose text cannot be read now' : id)
+  const current = known.get(id)
+  return (current && (!request || startsAs(current, request)) ? current : request) || (/^[\da-f-]{36}$/.test(id) ? 'A request whose text cannot be read now' : id)
+}
+
+// An order is for the text that the daemon has, of which `request` is the start without its link. The tab's may be another.
+function startsAs(text, request) {
+  const forms = [text, split(text)[1], text.replace(/ \[\[[^\]]*\]\]$/, '')]
+  return forms.some((form) => (request.endsWith('…') ? form.startsWith(request.slice(0, -1)) : form === request))
 }
 
 const split = (text) => text.match(/^(\[\[[^\]]*\]\] )?(.*)$/s).slice(1)
@@ -34,11 +41,13 @@ const split = (text) => text.match(/^(\[\[[^\]]*\]\] )?(.*)$/s).slice(1)
 // With its leading link set back.
 export function title(text) {
   const [link, rest] = split(text)
-  return [link && h('span.trigger', link), rest]
+  return [link && h('span.trigger', link), h('bdi', rest)]
 }
 
 // For a sentence.
 export function quoted(text) {
   const letters = [...split(text)[1]]
-  return `“${letters.slice(0, 60).join('')}${letters.length > 60 ? '…' : ''}”`
+  const start = letters.slice(0, 60).join('') + (letters.length > 60 ? '…' : '')
+  // What `bdi` does for an element.
+  return /[\p{Script=Hebrew}\p{Script=Arabic}]/u.test(start) ? `“\u2068${start}\u2069”` : `“${start}”`
 }

@@ -10,8 +10,8 @@ import { quoted, title, titleOf } from './titles.js'
 const OPS = { create: 'Added a block', update: 'Edited a block', move: 'Moved a block', delete: 'Deleted a block', restore: 'Restored a block' }
 
 export function transcript(state) {
-  const page = state.run.isOutdated ? {} : state.run
-  const { run, request } = page.data ?? {}
+  const page = /^[0-7][\dA-Z]{25}$/i.test(state.address.run) ? state.run : { error: 'the address names no run' }
+  const { run, request } = (!page.isOutdated && page.data) || {}
   const text = run && (request?.trim().split('\n')[0] || titleOf({ ...run, id: run.task }))
   const close = h('button.framed', { 'data-close': '' }, 'Close')
   return [
@@ -33,6 +33,7 @@ function content({ run, request, log, logError }, text, state) {
   const hasFailed = run.endedAt && run.outcome !== 'done'
   const { prompt, entries = [], answer, stderr, resumeCommand } = log ?? {}
   return [
+    state.trouble && banner('bad', null, 'The daemon does not answer, so this may be out of date'),
     run.error && banner('bad', null, run.error),
     run.undelivered && banner('warn', null, UNDELIVERED[run.undelivered]),
     run.denied.map(({ tool, key }) => banner('warn', null, `${tool} was denied. See \`runner.${key}\` in the config.`)),

@@ -23,7 +23,7 @@ pub use self::config::Board;
 use self::cycle::Cycle;
 use self::github::{Endpoint, Error, IssueName};
 use self::survey::WatchedBoard;
-use super::{Accounts, Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
+use super::{Accounts, Context, Explanation, Findings, RequestNow, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, Paths, SourceSettings, Watcher};
 use crate::core::{Hold, Job, KILL_SWITCH, Millis, Plan, Rows, Task, TaskId, WatcherPolicy, WriteResult};
 use crate::util::check::Check;
@@ -110,9 +110,13 @@ impl Source for Boards {
         written.err().unwrap_or(WriteResult::Applied)
     }
 
-    async fn objection_to_retry(&self, task: &Task) -> Option<String> {
-        let found = self.explain(&task.id).await.ok()??;
-        (found.gate == rules::GATES[0]).then_some(found.reason)
+    async fn read_again(&self, tasks: &[Task]) -> Result<Vec<RequestNow>, String> {
+        let mut all = Vec::new();
+        for task in tasks {
+            let not_ready = self.explain(&task.id).await?.filter(|found| found.gate == rules::GATES[0]);
+            all.push(not_ready.map_or(RequestNow::Unchanged, |found| RequestNow::Withdrawn(found.reason)));
+        }
+        Ok(all)
     }
 
     /// As the watcher that wants the issue sees it, or else the first that finds it.

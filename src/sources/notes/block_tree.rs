@@ -178,6 +178,10 @@ impl BlockTree {
         Observation { lacks_reply, ..self.root.properties.observation(&self.root.id, presence) }
     }
 
+    pub fn request_text(&self) -> String {
+        Vec::from_iter(self.request_blocks().map(|block| block.content.as_str())).join("\n")
+    }
+
     /// Without the link, which every request has.
     fn title(&self, target: Target) -> Option<String> {
         let link = target.page().map(|page| format!("[[{page}]]")).unwrap_or_default();

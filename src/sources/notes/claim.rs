@@ -53,8 +53,8 @@ impl Mentions {
         let for_reminders = ["--config", &config_file, "--run", &run.to_string()].map(String::from);
         let mcp_args = if writes_replies(target.watcher) { for_reminders.into() } else { Vec::new() };
         let asked = [&task.id].into_iter().chain(batched).filter_map(|id| trees.get(id.as_str()));
-        let asked = asked.filter(|tree| !tree.root.deleted).flat_map(BlockTree::request_blocks);
-        let request = Vec::from_iter(asked.map(|block| block.content.as_str())).join("\n");
+        let request =
+            Vec::from_iter(asked.filter(|tree| !tree.root.deleted).map(BlockTree::request_text)).join("\n");
         let options = Options { request, client: Some(client), mcp_args, split_reply: target.splits_reply() };
         if let Err(outcome) = launch::prepare(&self.context, task, run, prompt, options).await {
             return Ok(outcome);

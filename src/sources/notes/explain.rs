@@ -1,5 +1,7 @@
 //! Blocks that are no open task: saying why, and asking for one by hand.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::block_tree::{BlockTree, Known, NoRequest};
@@ -9,7 +11,7 @@ use super::{Mentions, NAME, near_misses};
 use crate::config::Config;
 use crate::core::{Baseline, Gate, Machine, Millis, Status, Task, TaskId, Wall, wall_clock};
 use crate::km::bridge::{Author, BridgeError};
-use crate::sources::Explanation;
+use crate::sources::{Explanation, RequestNow};
 use crate::util::text;
 
 /// The baseline of a watcher that has never started: everything is before it.
@@ -17,6 +19,10 @@ const NOT_STARTED: Wall = Wall(Millis::MAX);
 
 impl Mentions {
     pub(super) async fn tree_of(&self, id: &TaskId) -> Result<Option<BlockTree>, BridgeError> {
+        Ok(self.trees_of(&[id.to_string()]).await?.remove(id.as_str()))
+    }
+
+    async fn trees_of(&self, ids: &[String]) -> Result<BTreeMap<String, BlockTree>, BridgeError> {
         // No sweep has brought the baselines if no daemon is running.
         let mut plan = self.context.ask(|machine| machine.plan(NAME)).await;
         let config = self.context.config();
@@ -26,7 +32,7 @@ impl Mentions {
         }
         self.cache.lock().begin_sweep(&plan, &self.context.config());
         let client = self.tab.connect().await?;
-        Ok(self.read_trees(&client, &self.targets(&config), &[id.to_string()]).await?.remove(id.as_str()))
+        self.read_trees(&client, &self.targets(&config), ids).await
     }
 
     pub(super) async fn explain_block(&self, id: &TaskId) -> Result<Option<Explanation>, BridgeError> {
@@ -58,17 +64,26 @@ impl Mentions {
         Some(Explanation { watcher, gate: "before-baseline".into(), reason: REASON.into() })
     }
 
-    pub(super) async fn why_no_request(&self, task: &Task) -> Result<Option<String>, BridgeError> {
-        let (tree, config) = (self.tree_of(&task.id).await?, self.context.config());
-        let Some(tree) = tree.filter(|tree| !tree.root.deleted) else {
-            return Ok(Some("its block is deleted; restore the block first".into()));
-        };
+    pub(super) async fn requests_now(&self, tasks: &[Task]) -> Result<Vec<RequestNow>, BridgeError> {
+        let trees = self.trees_of(&Vec::from_iter(tasks.iter().map(|task| task.id.to_string()))).await?;
+        let config = self.context.config();
         let targets = self.targets(&config);
-        // A disabled watcher's request waits, and says so.
-        let is_withdrawn = config.watchers.iter().any(|watcher| watcher.name == task.watcher)
-            && tree.target(&targets, Some(&Known { is_open: true, ..task.into() })).is_err();
-        Ok(is_withdrawn
-            .then(|| "its block no longer asks for an agent; link it to the watched page again".into()))
+        let now = |task: &Task| {
+            let Some(tree) = trees.get(task.id.as_str()).filter(|tree| !tree.root.deleted) else {
+                return RequestNow::Withdrawn("its block is deleted; restore the block first".into());
+            };
+            // A disabled watcher's request waits, and says so.
+            let is_enabled = config.watchers.iter().any(|watcher| watcher.name == task.watcher);
+            if is_enabled && tree.target(&targets, Some(&Known { is_open: true, ..task.into() })).is_err() {
+                let reason = "its block no longer asks for an agent; link it to the watched page again";
+                return RequestNow::Withdrawn(reason.into());
+            }
+            match tree.digest() {
+                digest if digest == task.ask.digest => RequestNow::Unchanged,
+                digest => RequestNow::Edited { digest, text: tree.request_text() },
+            }
+        };
+        Ok(tasks.iter().map(now).collect())
     }
 
     /// Writes what the app's Ask Agent does, so the block takes the ordinary path.

@@ -43,7 +43,7 @@ use self::readiness::Attention;
 use self::reads::{Pages, Version, Wanted};
 use self::target::{Target, Trigger};
 use super::tab::switch;
-use super::{Context, Explanation, Findings, Source, SourceKind, Tab, Traits};
+use super::{Context, Explanation, Findings, RequestNow, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
     Address, Baseline, Job, KILL_SWITCH_PAGE, Millis, Observation, Plan, Renames, SendResult, State, Task,
@@ -252,8 +252,8 @@ impl Source for Mentions {
         found.await.unwrap_or_default()
     }
 
-    async fn objection_to_retry(&self, task: &Task) -> Option<String> {
-        self.why_no_request(task).await.ok()?
+    async fn read_again(&self, tasks: &[Task]) -> Result<Vec<RequestNow>, String> {
+        self.requests_now(tasks).await.map_err(|error| error.to_string())
     }
 
     async fn ask_for(&self, id: &TaskId) -> Result<Option<Result<&'static str, String>>, String> {

@@ -9,8 +9,11 @@ use crate::util::timestamp::Timestamp;
 
 /// All from one look at the rows, so that a version describes the task as it is shown.
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Overview {
     pub status: Status,
+    /// The sources that cannot be read without the app's tab.
+    pub sources_in_tab: Vec<String>,
     #[serde(flatten)]
     pub details: Details,
 }
@@ -24,6 +27,8 @@ pub struct Details {
     pub questions: Vec<Question>,
     /// Changes when the history may have.
     pub history_version: String,
+    /// Why a page or an issue has the kill switch on, if one has.
+    pub halted_elsewhere: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,6 +73,8 @@ pub enum Action {
     Retry {
         task: String,
         version: String,
+        /// From [`Acted::Edited`], once the owner has read the new text.
+        edits: Option<String>,
     },
     Pause(Target),
     /// Lifts this pause, and none inside it.
@@ -80,4 +87,13 @@ pub enum Action {
         question: String,
         decision: Decision,
     },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "result", rename_all = "kebab-case")]
+pub enum Acted {
+    /// `withdrawn` counts the requests of a batch that a retry has left out.
+    Done { withdrawn: usize },
+    /// Nothing was done, because the history shows a request as it was, and it now reads like this.
+    Edited { edits: String, texts: Vec<String> },
 }

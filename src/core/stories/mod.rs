@@ -6,8 +6,8 @@ mod story;
 use self::story::{MAX_ATTEMPTS, REACHED, Story};
 use crate::core::State::*;
 use crate::core::{
-    Effect, Ending, MINUTE, NoticeKind, Order, Outage, Presence, Scope, Shown, Status, TaskId, Verb, Verdict,
-    WriteResult, listing,
+    DAY, Effect, Ending, MINUTE, NoticeKind, Order, Outage, Presence, Scope, Shown, Status, TaskId, Verb,
+    Verdict, WriteResult, listing,
 };
 
 fn pause(_: TaskId) -> Order {
@@ -296,6 +296,10 @@ stories! {
             let story = running().run_ends(verdict).is(Delivering, &["CountEnding"]).ends(failed("too long"));
             assert_eq!(story.task().outcome().unwrap().session, None);
         }
+    }
+
+    fn a_cost_counts_for_the_day_on_which_its_run_ended() {
+        assert_eq!([0, DAY].map(|age| running().after(DAY).cost_today_after_answer(age, 7)), [7, 0]);
     }
 
     fn an_ambient_session_has_half_an_hour() {

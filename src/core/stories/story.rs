@@ -29,6 +29,11 @@ pub struct Story {
     actions: BTreeMap<TaskId, Vec<String>>,
 }
 
+fn report(verdict: Verdict, worked: bool) -> Report {
+    let session = SessionId::parse(&uuid::Uuid::nil().to_string());
+    Report { verdict, session, worked, has_text: worked, usage: Usage::default(), denied: None }
+}
+
 fn policy() -> Policy {
     let watcher = |name: &str, executor| WatcherPolicy {
         name: name.into(),
@@ -378,15 +383,16 @@ impl Story {
 
     fn reports(self, verdict: Verdict, worked: bool) -> Self {
         let run = self.task().run().unwrap();
-        let report = Report {
-            verdict,
-            session: SessionId::parse(&uuid::Uuid::nil().to_string()),
-            worked,
-            has_text: worked,
-            usage: Usage::default(),
-            denied: None,
-        };
-        self.input(Input::Ended { run, at: None, report })
+        self.input(Input::Ended { run, at: None, report: report(verdict, worked) })
+    }
+
+    /// The run answered this long ago, at a cost. Gives what the day's budget then counts.
+    pub fn cost_today_after_answer(self, age: Millis, cost_micro_usd: u64) -> u64 {
+        let (run, at) = (self.task().run().unwrap(), Some(self.now.wall - age));
+        let usage = Usage { cost_micro_usd: Some(cost_micro_usd), ..Usage::default() };
+        let story =
+            self.input(Input::Ended { run, at, report: Report { usage, ..report(Verdict::Answered, true) } });
+        story.machine.cost_today(story.now.steady).map_or(0, |(cost, _)| cost)
     }
 
     pub fn after(mut self, span: Millis) -> Self {

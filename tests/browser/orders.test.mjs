@@ -14,6 +14,17 @@ function sentOrders(page) {
   return orders
 }
 
+async function holdInOneThread(w, texts) {
+  const [root, held] = [await w.mention('plan the trip'), []]
+  await w.reach(root, 'done')
+  await w.run('pause', root).exitCode
+  for (const text of texts) {
+    held.push(await w.mention(text, root))
+    await w.row('Waiting', text).getByText('paused', { exact: true }).waitFor()
+  }
+  return held
+}
+
 test('a double click gives one order', async (t) => {
   const w = await world(t, { ...ASKING, maxConcurrent: 3 }, { browser: { viewport: { width: 1280, height: 1600 } } })
   const sent = sentOrders(w.page)
@@ -68,14 +79,7 @@ test('an order is refused if what it was shown has changed', async (t) => {
 
 test('held requests that shared a cancelled run are listed with it, and run again together', async (t) => {
   const w = await world(t)
-  const root = await w.mention('plan the trip')
-  await w.reach(root, 'done')
-  await w.run('pause', root).exitCode
-  const held = []
-  for (const text of ['add Lyon', 'add Turin', 'add Graz {{wait go}}']) {
-    held.push(await w.mention(text, root))
-    await w.row('Waiting', text).getByText('paused', { exact: true }).waitFor()
-  }
+  const held = await holdInOneThread(w, ['add Lyon', 'add Turin', 'add Graz {{wait go}}'])
   await w.press(w.row('Paused', 'plan the trip'), 'Resume')
   await until('its start', () => w.prompts().length === 2)
   await w.press(w.row('Running', 'add Graz'), 'Cancel')
@@ -91,15 +95,8 @@ test('held requests that shared a cancelled run are listed with it, and run agai
 
 test("a batch's Retry leaves out a deleted request, even the newest", async (t) => {
   const w = await world(t)
-  const root = await w.mention('plan the trip')
-  await w.reach(root, 'done')
-  await w.run('pause', root).exitCode
-  const held = []
-  for (const text of ['add Lyon', 'add Turin', 'add Graz {{fail}}']) {
-    held.push(await w.mention(text, root))
-    await w.row('Waiting', text).getByText('paused', { exact: true }).waitFor()
-  }
-  await w.run('resume', root).exitCode
+  const held = await holdInOneThread(w, ['add Lyon', 'add Turin', 'add Graz {{fail}}'])
+  await w.run('resume', '--all').exitCode
   await w.row('Finished', 'Retry all 3').waitFor()
   await w.delete(held.pop())
   await w.press(w.card('Finished'), 'Retry all 3')

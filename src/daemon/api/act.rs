@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::retry::Requests;
-use super::wire::{Acted, Action, Target};
+use super::wire::{Acted, GuardedOrder, Target};
 use super::{Answer, history};
 use crate::core::{Input, Machine, Now, Order, Rows, RunId, Scope, State, Task, TaskId};
 use crate::daemon::Daemon;
@@ -14,9 +14,9 @@ use crate::util::text::clean_line;
 const MAX_EDITED_CHARS: usize = 1000;
 
 impl Daemon {
-    pub(super) async fn act(&self, action: Action) -> Answer<Acted> {
+    pub(super) async fn act(&self, order: GuardedOrder) -> Answer<Acted> {
         let mut requests = Requests::default();
-        if let Action::Retry { task, edits, .. } = &action {
+        if let GuardedOrder::Retry { task, edits, .. } = &order {
             let read = self.read_again(task.as_str().into()).await?;
             requests = read.map_err(|cause| format!("what it says now cannot be read: {cause}"))?;
             if let Some(objection) = requests.objection() {
@@ -30,7 +30,7 @@ impl Daemon {
             }
         }
         self.in_ledger(move |ledger| {
-            let order = match order_for(ledger.machine(), ledger.now(), action)? {
+            let order = match order_for(ledger.machine(), ledger.now(), order)? {
                 Order::Retry(id) => requests.order(ledger.machine(), id),
                 order => order,
             };
@@ -64,26 +64,26 @@ fn stage(rows: &Rows, task: &Task) -> &'static str {
     }
 }
 
-fn order_for(machine: &Machine, now: Now, action: Action) -> Answer<Order> {
+fn order_for(machine: &Machine, now: Now, order: GuardedOrder) -> Answer<Order> {
     let rows = machine.rows();
     let as_shown = |id: String, shown: String| match rows.task(&TaskId(id)) {
         Some(task) if version(rows, task) == shown => Ok(task.id.clone()),
         Some(task) => Err(format!("it has changed since it was shown, and {}", stage(rows, task))),
         None => Err("it is no longer on record".to_owned()),
     };
-    let order = match action {
-        Action::Cancel { task, version } => Order::Cancel(as_shown(task, version)?),
-        Action::Retry { task, version, .. } => Order::Retry(as_shown(task, version)?),
-        Action::Pause(target) => match scope(target) {
+    let order = match order {
+        GuardedOrder::Cancel { task, version } => Order::Cancel(as_shown(task, version)?),
+        GuardedOrder::Retry { task, version, .. } => Order::Retry(as_shown(task, version)?),
+        GuardedOrder::Pause(target) => match scope(target) {
             scope if rows.pauses.contains_key(&scope) => return Err("it is paused already".into()),
             scope => Order::Pause(scope),
         },
-        Action::Unpause { target, since } => match rows.pauses.get(&scope(target)) {
+        GuardedOrder::Unpause { target, since } => match rows.pauses.get(&scope(target)) {
             Some(pause) if since == pause.since.into() => Order::Unpause(pause.scope.clone()),
             Some(_) => return Err("it has been paused anew since it was shown".into()),
             None => return Err("it is no longer paused".into()),
         },
-        Action::Decide { question, decision } => {
+        GuardedOrder::Decide { question, decision } => {
             let is_known = |id: &RunId| rows.approvals.contains_key(id);
             let id = question.parse().ok().filter(is_known).ok_or("it no longer waits for a decision")?;
             Order::Decide(id, decision.into())

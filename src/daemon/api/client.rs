@@ -97,9 +97,9 @@ impl Client {
     }
 
     /// A refusal names no id and no command.
-    pub fn act(&self, action: Action) -> Result<Acted> {
-        ensure!(!matches!(action, Action::Decide { .. }) || is_owner(), NOT_THE_OWNER);
-        self.send(Request::Act { action })
+    pub fn act(&self, order: GuardedOrder) -> Result<Acted> {
+        ensure!(!matches!(order, GuardedOrder::Decide { .. }) || is_owner(), NOT_THE_OWNER);
+        self.send(Request::Act { order })
     }
 
     /// By the run's id, or by a task's for the task's latest run.

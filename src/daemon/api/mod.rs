@@ -74,7 +74,7 @@ impl Daemon {
             Request::Overview => encode(self.overview().await?),
             Request::Decisions => encode(self.decisions().await?),
             Request::Subjects { threads } => encode(self.source::<Mailboxes>().titles(threads).await?),
-            Request::Act { action } => encode(self.act(action).await?),
+            Request::Act { order } => encode(self.act(order).await?),
             Request::Schedules { from, count } => encode(self.source::<Schedules>().list(from, count).await?),
             Request::RunSchedule { name } => encode(self.source::<Schedules>().run_now(&name).await?),
             Request::Changes { id } => {

@@ -1,7 +1,7 @@
 //! The few requests that the page needs. Nothing else of the control interface is within the page's reach.
 
+mod actions;
 mod history;
-mod orders;
 mod overview;
 mod run;
 mod titles;
@@ -54,7 +54,7 @@ impl Api {
             .route("/api/runs/{id}/changes", get(changes))
             .route("/api/titles", post(titles))
             .route("/api/subjects", taking(|api, threads| api.daemon.subjects(threads)))
-            .route("/api/orders", taking(|api, action| api.daemon.act(action)))
+            .route("/api/orders", taking(|api, order| api.daemon.act(order)))
             .route("/api/undo", taking(Self::undo))
             .route("/api/actions", taking(Self::steer))
             .with_state(Arc::new(self))

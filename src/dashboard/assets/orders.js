@@ -21,13 +21,19 @@ function tell(text, kind) {
   if (kind) toastTimer = setTimeout(tell, TOAST_MS[kind], '')
 }
 
+function isConfirmed(question) {
+  const answer = confirm(question)
+  uncovered()
+  return answer
+}
+
 // `afterwards` gets an undo's report, and brings the page up to date.
 export async function give(button, afterwards) {
   const { order: text, blocked } = button.dataset
   const order = JSON.parse(text)
   if (blocked) return tell(blocked, 'failed')
   if (!hasSettled(button)) return tell('That button had just moved or changed, so nothing was done.', 'failed')
-  if (underWay.has(text) || (order.confirm && !confirm(order.confirm))) return
+  if (underWay.has(text) || (order.confirm && !isConfirmed(order.confirm))) return
   underWay.add(text)
   let undone = null
   try {
@@ -44,7 +50,7 @@ export async function give(button, afterwards) {
 async function send({ path, body }) {
   const timer = setTimeout(tell, PATIENCE_MS, 'No answer yet. That may still take effect.')
   const answer = await ask(path, { body }).finally(() => clearTimeout(timer))
-  const isWanted = answer.edits && confirm(`It has been edited since, and now reads:\n\n${answer.texts.join('\n\n')}\n\nRun that?`)
+  const isWanted = answer.edits && isConfirmed(`It has been edited since, and now reads:\n\n${answer.texts.join('\n\n')}\n\nRun that?`)
   return isWanted ? send({ path, body: { retry: { ...body.retry, edits: answer.edits } } }) : answer
 }
 

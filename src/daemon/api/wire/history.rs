@@ -131,7 +131,7 @@ pub struct HistoryEntry {
 
 #[derive(Serialize, Deserialize)]
 pub struct RetryOffer {
-    /// For [`Action::Retry`](super::Action::Retry).
+    /// For [`GuardedOrder::Retry`](super::GuardedOrder::Retry).
     pub version: String,
     /// How many would run again, together.
     pub requests: usize,

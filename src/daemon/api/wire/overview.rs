@@ -65,7 +65,7 @@ pub struct Question {
 /// An order for exactly what was shown: no id is shortened, and it is refused if that has changed since.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Action {
+pub enum GuardedOrder {
     Cancel {
         task: String,
         version: String,

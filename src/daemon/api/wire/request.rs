@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, MailCommand, RunOutcome};
+use super::{GuardedOrder, MailCommand, RunOutcome};
 use crate::km::mcp::ReminderRequest;
 use crate::util::time::Millis;
 
@@ -35,7 +35,7 @@ pub enum Request {
     Overview,
     Decisions,
     Subjects { threads: Vec<String> },
-    Act { action: Action },
+    Act { order: GuardedOrder },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

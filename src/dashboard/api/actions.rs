@@ -1,4 +1,5 @@
-//! The orders of the command line, for users' programs, and the kill switch. The page's other buttons send an `Action`.
+//! The kill switch, and the command line's orders for users' programs. The page's other buttons send a
+//! `GuardedOrder`.
 
 use std::io::ErrorKind;
 
@@ -11,7 +12,7 @@ use crate::util::private_file;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Order {
+pub enum Action {
     Cancel(String),
     Retry(String),
     Pause(Target),
@@ -22,15 +23,15 @@ pub enum Order {
 }
 
 impl Api {
-    pub(super) fn steer(&self, order: Order) -> Result<Steered> {
-        let steering = match order {
-            Order::Cancel(id) => Steering::Cancel(id),
-            Order::Retry(id) => Steering::Retry(id),
-            Order::Pause(target) => Steering::Pause(target),
-            Order::Resume(target) => Steering::Resume(target),
-            Order::Approve(id) => Steering::Decide(id, Decision::Approved),
-            Order::Deny(id) => Steering::Decide(id, Decision::Denied),
-            Order::KillSwitch(on) => return self.set_kill_switch(on),
+    pub(super) fn steer(&self, action: Action) -> Result<Steered> {
+        let steering = match action {
+            Action::Cancel(id) => Steering::Cancel(id),
+            Action::Retry(id) => Steering::Retry(id),
+            Action::Pause(target) => Steering::Pause(target),
+            Action::Resume(target) => Steering::Resume(target),
+            Action::Approve(id) => Steering::Decide(id, Decision::Approved),
+            Action::Deny(id) => Steering::Decide(id, Decision::Denied),
+            Action::KillSwitch(on) => return self.set_kill_switch(on),
         };
         self.daemon.steer(steering)
     }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
 
-import { newPage, scratchHome, start } from './launch.mjs'
+import { newPage, pressButton, scratchHome, start } from './launch.mjs'
 
 test('the dashboard shows and steers the sample work', async (t) => {
   const HOME = scratchHome()
@@ -11,7 +11,7 @@ test('the dashboard shows and steers the sample work', async (t) => {
   page.on('dialog', (dialog) => complaints.push(dialog.message()))
   page.on('console', (message) => message.type() === 'error' && complaints.push(message.text()))
   const row = (name, hasText) => page.getByRole('region', { name }).getByRole('listitem').filter({ hasText })
-  const press = (within, name) => within.getByRole('button', { name }).click()
+  const press = (within, name) => pressButton(within.getByRole('button', { name }))
   await page.goto(url)
 
   await t.test('markup in a note stays text', async () => {
@@ -46,21 +46,24 @@ test('the dashboard shows and steers the sample work', async (t) => {
   })
 
   await t.test('the kill switch holds a retry, and resume releases a thread', async () => {
-    await page.getByRole('switch', { checked: false }).click()
+    await pressButton(page.getByRole('switch', { checked: false }))
     await row('Waiting', 'what about the venue').getByText('kill-switch').waitFor()
     await press(row('Finished', 'compare every venue'), 'Retry')
     await row('Waiting', 'compare every venue').getByText('kill-switch').waitFor()
     await press(row('Waiting', 'compare every venue'), 'Cancel')
     await row('Waiting', 'compare every venue').waitFor({ state: 'detached' })
-    await page.getByRole('switch', { checked: true }).click()
+    await pressButton(page.getByRole('switch', { checked: true }))
     await press(row('Paused', 'what is still open'), 'Resume')
     await row('Finished', 'what about the venue').getByText('Done').waitFor()
   })
 
-  await t.test('the secret leaves the address, and outlives a reload', async () => {
+  await t.test('the secret leaves the address, and outlives a reload and a new tab', async () => {
     assert.equal(new URL(page.url()).hash, '')
     await page.reload()
     await row('Running', 'proofread').waitFor()
+    const [tab] = await Promise.all([page.context().waitForEvent('page'), page.evaluate(() => open('/?view=history', '', 'noopener'))])
+    await tab.getByText(/^\d+ results$/).waitFor()
+    await tab.close()
   })
 
   await t.test('a hidden page asks nothing', async () => {

@@ -61,3 +61,12 @@ export function start(t, args, env) {
   const json = () => closed.then(() => JSON.parse(output))
   return { stdin: child.stdin, prints, json, stop: (signal) => child.kill(signal), exitCode: closed.then(([code]) => code) }
 }
+
+// As a user would: again, if a refresh moved the button in the moment before the press.
+export async function pressButton(button, press = () => button.click()) {
+  const takeRefusal = (toast) => toast.textContent.includes('had just moved') && !(toast.textContent = '')
+  const toast = button.page().locator('#toast')
+  await toast.evaluate(takeRefusal)
+  do await press()
+  while (await toast.evaluate(takeRefusal))
+}

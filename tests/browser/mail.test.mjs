@@ -3,7 +3,7 @@ import { mkdirSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { test } from 'node:test'
 
-import { newPage, scratchHome, start } from './launch.mjs'
+import { newPage, pressButton, scratchHome, start } from './launch.mjs'
 import { ulid } from './world.mjs'
 
 // Alice's daemon and its dashboard, after `prepare` has been given a way to put JSON files in her home.
@@ -34,7 +34,7 @@ test('requests for approval are shown as text, and decided', async (t) => {
     }
   })
   for (const [name, hasText] of Object.entries(texts)) {
-    await rows('For your approval').filter({ hasText }).getByRole('button', { name }).click()
+    await pressButton(rows('For your approval').filter({ hasText }).getByRole('button', { name }))
   }
   await rows('Finished').filter({ hasText: 'Done' }).nth(1).waitFor()
   assert.equal(await rows('For your approval').count(), 0)

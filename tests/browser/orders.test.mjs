@@ -4,7 +4,8 @@ import assert from 'node:assert/strict'
 import { existsSync } from 'node:fs'
 import { test } from 'node:test'
 
-import { MENTIONS, doubleClick, until, world } from './world.mjs'
+import { pressButton } from './launch.mjs'
+import { MENTIONS, doubleClick, freezeClock, until, world } from './world.mjs'
 
 const ASKING = { watchers: [{ ...MENTIONS, runner: { askFor: ['Bash'] } }] }
 
@@ -134,7 +135,7 @@ test('a button that a transcript has just uncovered takes no press', async (t) =
   await w.row('Finished', 'Done').getByRole('link', { name: 'something' }).click()
   await w.card('Answer').waitFor()
   await w.page.locator('.switch:not([aria-disabled])').waitFor()
-  await w.page.evaluate(() => void ((now) => (performance.now = () => now))(performance.now()))
+  await freezeClock(w.page)
   const { x, y } = await w.page.locator('.switch').boundingBox()
   await w.press(w.page, 'Close')
   await w.page.waitForURL((url) => url.search === '')
@@ -187,10 +188,7 @@ test('after an order from the keyboard, the focus stays nearby and on no other o
   for (const text of ['one', 'two']) await w.mention(`request ${text}`)
   await w.row('Waiting').nth(1).waitFor()
   const focused = () => w.page.evaluate(() => document.activeElement.ariaLabel)
-  const enter = async (button) => {
-    await button.click({ trial: true })
-    await button.press('Enter')
-  }
+  const enter = (button) => pressButton(button, () => button.click({ trial: true }).then(() => button.press('Enter')))
   await enter(w.row('Waiting', 'request one').getByRole('button', { name: 'Cancel' }))
   await w.row('Waiting', 'request one').waitFor({ state: 'detached' })
   assert.equal(await focused(), 'Waiting')

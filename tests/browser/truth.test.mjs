@@ -5,6 +5,7 @@ import { execFileSync } from 'node:child_process'
 import { existsSync, mkdirSync, readFileSync } from 'node:fs'
 import { test } from 'node:test'
 
+import { pressButton } from './launch.mjs'
 import { MENTIONS, until, world } from './world.mjs'
 
 test('nothing is green while the daemon is frozen, or stopped with a broken config', async (t) => {
@@ -21,8 +22,8 @@ test('nothing is green while the daemon is frozen, or stopped with a broken conf
 
   w.daemon.stop('SIGSTOP')
   await says('The daemon does not answer.')
-  await w.page.getByRole('switch', { checked: false }).click()
-  await w.page.getByRole('switch', { checked: true }).click()
+  await pressButton(w.page.getByRole('switch', { checked: false }))
+  await pressButton(w.page.getByRole('switch', { checked: true }))
   await w.page.getByRole('switch', { checked: false }).waitFor()
   w.daemon.stop('SIGCONT')
   await isAllWell()

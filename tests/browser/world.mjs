@@ -8,7 +8,7 @@ import { createInterface } from 'node:readline'
 import { setTimeout } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 
-import { newPage, scratchHome, start } from './launch.mjs'
+import { newPage, pressButton, scratchHome, start } from './launch.mjs'
 
 export const DAY = 86_400_000
 export const MENTIONS = { kind: 'backlinks', name: 'mentions', target: 'claude', quietMs: 0 }
@@ -72,7 +72,7 @@ export async function world(t, keys = {}, { prepare, browser } = {}) {
     },
     card: (name) => self.page.getByRole('region', { name, exact: true }),
     row: (name, hasText) => self.card(name).getByRole('listitem').filter({ hasText }),
-    press: (within, name) => within.getByRole('button', { name: new RegExp(`^${name}`) }).click(),
+    press: (within, name) => pressButton(within.getByRole('button', { name: new RegExp(`^${name}`) })),
     toast: (hasText) => self.page.locator('#toast', { hasText }).textContent(),
     open: (name) => self.page.getByRole('navigation').getByRole('link', { name }).click(),
   }
@@ -83,18 +83,24 @@ export async function world(t, keys = {}, { prepare, browser } = {}) {
   return Object.assign(self, { page, url })
 }
 
+// The one by which buttons settle.
+export const freezeClock = (page) => page.evaluate(() => void ((now) => (performance.now = () => now))(performance.now()))
+
 // Two presses on one spot, the second when another order is under the pointer. With `isSlow`, the system takes them for
 // two single clicks. Each of the page's two guards is left to stop the second press alone, however slow the machine is.
 export async function doubleClick(button, { isSlow }) {
   const page = button.page()
-  await button.click({ trial: true })
-  const { x, y, width, height } = await button.boundingBox()
-  const spot = [x + width / 2, y + height / 2]
   const press = (clickCount) => page.mouse.down({ clickCount }).then(() => page.mouse.up({ clickCount }))
-  await page.mouse.move(...spot)
-  const order = await button.getAttribute('data-order')
-  if (isSlow) await page.evaluate(() => void ((now) => (performance.now = () => now))(performance.now()))
-  await press(1)
+  let spot, order
+  await pressButton(button, async () => {
+    await page.evaluate(() => delete performance.now)
+    await button.click({ trial: true })
+    if (isSlow) await freezeClock(page)
+    const { x, y, width, height } = await button.boundingBox()
+    ;[spot, order] = [[x + width / 2, y + height / 2], await button.getAttribute('data-order')]
+    await page.mouse.move(...spot)
+    await press(1)
+  })
   await page.waitForFunction(([spot, first, isSlow]) => {
     const under = document.elementFromPoint(...spot)
     return under.dataset.order && under.dataset.order !== first && (isSlow || !under.ariaDisabled)

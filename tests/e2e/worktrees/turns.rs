@@ -83,11 +83,15 @@ fn a_folder_is_shared_until_it_becomes_a_checkout() {
     world.configure(json!({"maxConcurrent": 2, "watchers": watchers}));
     world.agents.plan([waits(), waits()]);
     let daemon = world.start();
-    let requests = ["one", "two", "three"].map(|text| world.notes.mention(text));
-    world.agents.run(1);
-    world.wait_at_gate(&requests[2], "max-concurrent");
+    // In turn, since requests of the same millisecond may start in any order.
+    for (number, text) in ["one", "two"].into_iter().enumerate() {
+        world.notes.mention(text);
+        world.agents.run(number);
+    }
+    let third = world.notes.mention("three");
+    world.wait_at_gate(&third, "max-concurrent");
     world.repository("site");
     // Otherwise it looks again within a minute.
     daemon.signal(Signal::HUP);
-    world.wait_at_gate(&requests[2], "folder-busy");
+    world.wait_at_gate(&third, "folder-busy");
 }

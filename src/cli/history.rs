@@ -100,7 +100,7 @@ pub fn runs(setup: &Setup, args: Args) -> anyhow::Result<()> {
             figure("TOOK", span(run.duration_ms)),
             text("WATCHER", &run.watcher),
             id("TASK", &run.task),
-            outcome(&word(&run.outcome.with_delivery(run.undelivered))),
+            outcome(&word(&run.shown_outcome())),
             prose("REQUEST", &run.request),
             prose("ERROR", &Some(trouble).filter(|trouble| !trouble.is_empty())),
         ]

@@ -111,7 +111,7 @@ fn raw(mut reader: Reader, is_live: impl Fn() -> io::Result<bool>) -> io::Result
 }
 
 fn summary(run: &Run) -> String {
-    let (outcome, started) = (word(&run.outcome.with_delivery(run.undelivered)), relative(run.started_at));
+    let (outcome, started) = (word(&run.shown_outcome()), relative(run.started_at));
     let mut summary = format!("{outcome}, started {started} by {} on {}", run.watcher, run.runner);
     if run.ended_at.is_some() {
         summary += &format!(", took {}, cost {}", span(run.duration_ms), cost(run));

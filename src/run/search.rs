@@ -87,7 +87,7 @@ fn push_folded(folded: &mut String, c: char) {
 
 /// The request alone, if the folder has it.
 pub fn request(folder: &RunFolder) -> Option<String> {
-    // Parsing the whole spec would take most of a search's time.
+    // A search reads every run's spec, so only this field is kept.
     #[derive(Deserialize)]
     struct Spec {
         origin: Origin,

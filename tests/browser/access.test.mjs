@@ -2,8 +2,6 @@
 // With SCREENSHOTS set to a folder, it leaves a picture of each there.
 
 import assert from 'node:assert/strict'
-import { execFileSync } from 'node:child_process'
-import { mkdirSync } from 'node:fs'
 import { test } from 'node:test'
 
 import { axeSource } from './launch.mjs'
@@ -13,11 +11,8 @@ const SIZES = { desktop: { width: 1280, height: 900 }, narrow: { width: 320, hei
 const MIN_TARGET_PX = 44
 
 test('every view is accessible and fits', async (t) => {
-  const prepare = async ({ path, addHistory }) => {
-    mkdirSync(path('site'))
-    const git = (...args) => execFileSync('git', args, { cwd: path('site'), env: { PATH: process.env.PATH } })
-    git('init', '-qb', 'main')
-    git('-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '-qm', 'Start', '--allow-empty')
+  const prepare = async ({ addRepository, addHistory }) => {
+    addRepository('site')
     const task = (_, n) => [((n * n) % 9) * DAY + n * 60_000, `sum up meeting ${n}`, n % 9 ? null : 'it timed out after 10 minutes']
     await addHistory('mentions', Array.from({ length: 60 }, task))
   }

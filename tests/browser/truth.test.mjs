@@ -1,8 +1,7 @@
 // The page says what is so, and says when it does not know.
 
 import assert from 'node:assert/strict'
-import { execFileSync } from 'node:child_process'
-import { existsSync, mkdirSync, readFileSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { test } from 'node:test'
 
 import { pressButton } from './launch.mjs'
@@ -145,12 +144,7 @@ test('a run that ends while the daemon is down has its true length, and cannot b
 })
 
 test("worktrees are listed, and a run shows its tree's diff", async (t) => {
-  const prepare = ({ path }) => {
-    mkdirSync(path('site'))
-    const git = (...args) => execFileSync('git', args, { cwd: path('site'), env: { PATH: process.env.PATH } })
-    git('init', '-qb', 'main')
-    git('-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '-qm', 'Start', '--allow-empty')
-  }
+  const prepare = ({ addRepository }) => addRepository('site')
   const w = await world(t, { watchers: [{ ...MENTIONS, runner: { cwd: '~/site', worktree: true } }] }, { prepare })
   await w.reach(await w.mention('add a page {{write page.txt}}'), 'done')
   await w.row('Finished', 'Done').getByRole('link', { name: 'add a page' }).click()

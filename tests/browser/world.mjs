@@ -1,7 +1,7 @@
 // The stand-in for the app, a daemon with a scripted agent, its dashboard, and a page that shows it.
 
 import assert from 'node:assert/strict'
-import { spawn } from 'node:child_process'
+import { execFileSync, spawn } from 'node:child_process'
 import { existsSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { createInterface } from 'node:readline'
@@ -62,6 +62,12 @@ export async function world(t, keys = {}, { prepare, browser } = {}) {
     reach: (id, status) => until(status, async () => (await self.block(id)).properties['agent:status'] === status),
     prompts: () => (existsSync(path('prompts.jsonl')) ? readFileSync(path('prompts.jsonl'), 'utf8').trim().split('\n') : []),
     addHistory: (watcher, tasks) => tell({ addHistory: { store: path('km/agent-dispatch.db'), watcher, tasks } }),
+    addRepository(name) {
+      mkdirSync(path(name))
+      const git = (...args) => execFileSync('git', args, { cwd: path(name), env: { PATH: process.env.PATH } })
+      git('init', '-qb', 'main')
+      git('-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '-qm', 'Start', '--allow-empty')
+    },
     async startDaemon() {
       self.daemon = run()
       await self.daemon.prints(/watching: /)

@@ -35,7 +35,11 @@ impl Daemon {
         let (search, limit) = (search_of(&filter)?, filter.limit.unwrap_or(usize::MAX));
         let enough = if search.is_some() { usize::MAX } else { limit };
         let candidates = self.in_rows(move |rows, _| {
-            Ok(runs(rows, &filter, |run| run.id.created_at()).take(enough).collect())
+            let started_at = |run: &Run| run.id.created_at();
+            // The rows are in this order, so the dashboard's poll need not look at the older ones.
+            let recent = newest_first(rows)
+                .take_while(|run| filter.since.is_none_or(|since| started_at(run) >= Wall(since)));
+            Ok(runs(rows, recent, &filter, started_at).take(enough).collect())
         });
         let found = self.matching(candidates.await?, search, limit).await?;
         Ok(found.iter().filter_map(Candidate::run).collect())
@@ -47,8 +51,9 @@ impl Daemon {
             .in_rows(move |rows, _| {
                 let ended_at = |run: &Run| run.ended.as_ref().map_or(run.id.created_at(), |(at, _)| *at);
                 let filter = Filter { outcomes: finished(filter.outcomes), ..filter };
-                let mut candidates =
-                    Vec::from_iter(runs(rows, &filter, ended_at).chain(without_runs(rows, &filter)));
+                let mut candidates = Vec::from_iter(
+                    runs(rows, newest_first(rows), &filter, ended_at).chain(without_runs(rows, &filter)),
+                );
                 candidates.sort_by_key(|candidate| Reverse(candidate.at));
                 let watchers = BTreeSet::from_iter(rows.runs.values().map(|run| &run.watcher));
                 Ok((candidates, watchers.into_iter().cloned().collect()))
@@ -105,10 +110,18 @@ fn passes(filter: &Filter, at: Wall, watcher: &str, outcome: RunOutcome) -> bool
         && (filter.outcomes.is_empty() || filter.outcomes.contains(&outcome))
 }
 
-/// The one that started last comes first.
-fn runs(rows: &Rows, filter: &Filter, time: fn(&Run) -> Wall) -> impl Iterator<Item = Candidate> {
+fn newest_first(rows: &Rows) -> impl Iterator<Item = &Run> {
+    rows.runs.values().rev().map(Box::as_ref)
+}
+
+fn runs<'a>(
+    rows: &Rows,
+    among: impl Iterator<Item = &'a Run>,
+    filter: &Filter,
+    time: fn(&Run) -> Wall,
+) -> impl Iterator<Item = Candidate> {
     let awaited = history::awaiting_delivery(rows);
-    rows.runs.values().rev().filter_map(move |run| {
+    among.filter_map(move |run| {
         let (at, (outcome, error)) = (time(run), history::outcome(run));
         let outcome = outcome.with_delivery(history::undelivered(run, &awaited));
         let is_wanted =
@@ -174,7 +187,7 @@ fn entries(
                     thread: run.thread.clone(),
                     watcher: run.watcher.clone(),
                     at: (*at).into(),
-                    outcome: run.outcome.with_delivery(run.undelivered),
+                    outcome: run.shown_outcome(),
                     error: run.error.clone(),
                     request: run.request.clone(),
                     link: run.link.clone(),

@@ -65,12 +65,7 @@ impl Api {
             }
             Err(error) => Log::Unreadable(error.to_string()),
         };
-        Ok(RunPage {
-            outcome: run.run.outcome.with_delivery(run.run.undelivered),
-            run,
-            request: search::request(&folder),
-            log,
-        })
+        Ok(RunPage { outcome: run.run.shown_outcome(), run, request: search::request(&folder), log })
     }
 
     pub(super) fn changes(&self, id: RunId) -> Result<Diffs> {

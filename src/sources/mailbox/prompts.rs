@@ -60,18 +60,23 @@ pub struct Wake {
     pub has_tools: bool,
 }
 
-/// `None` if its messages are no longer in the mirror.
-pub fn build(wake: &Wake) -> io::Result<Option<String>> {
+/// The prompt, and for the owner's history the subject and the request as plain text. `None` if its messages are no
+/// longer in the mirror.
+pub fn build(wake: &Wake) -> io::Result<Option<(String, String)>> {
     let Line { watcher, mailbox, peer, mirror } = &wake.line;
     let subject = json!(mirror.subject(&wake.thread).unwrap_or_default()).to_string();
     let names = [("handle", mailbox.handle.as_str()), ("peer", &peer.handle), ("subject", &subject)];
     let fill = |text: &str, more: &[(&str, &str)]| template::render(text, &[&names, more].concat());
+    let mut asked = vec![wake.line.title(&wake.thread)];
     let mut parts = vec![match &wake.occasion {
         Occasion::Decision(decision, request) => {
+            asked.push(request.clone());
             fill(DECISION, &[("decision", decision.name()), ("request", &json!(request).to_string())])
         }
         Occasion::Messages(tasks) => {
-            let Some(messages) = wake.messages(tasks)? else { return Ok(None) };
+            let read = wake.messages_of(tasks)?;
+            let Some(messages) = wake.as_lines(&read) else { return Ok(None) };
+            asked.extend(read.into_iter().map(|(_, message)| message.text));
             let values = [&names[..], &[("messages", &messages)]].concat();
             prompt::render(watcher, DEFAULT, "From a thread with a peer", &values)
         }
@@ -85,28 +90,10 @@ pub fn build(wake: &Wake) -> io::Result<Option<String>> {
     });
     parts.push(fill(GROUND_RULES, &[("silence", NO_REPLY)]));
     parts.extend(wake.has_tools.then(|| APPROVALS.to_owned()));
-    Ok(Some(parts.join("\n\n")))
+    Ok(Some((parts.join("\n\n"), asked.join("\n"))))
 }
 
 impl Wake {
-    /// For the owner's history, and so as plain text: the subject, and then what the run is woken for.
-    pub fn request(&self) -> io::Result<String> {
-        let mut parts = vec![self.line.title(&self.thread)];
-        match &self.occasion {
-            Occasion::Decision(_, request) => parts.push(request.clone()),
-            Occasion::Messages(tasks) => {
-                for item in self.items_of(tasks) {
-                    parts.push(self.read(item)?.text);
-                }
-            }
-        }
-        Ok(parts.join("\n"))
-    }
-
-    fn items_of(&self, tasks: &BTreeSet<TaskId>) -> impl Iterator<Item = &Item> {
-        self.items.iter().filter(|item| self.task_of(item).is_some_and(|task| tasks.contains(&task)))
-    }
-
     fn task_of(&self, item: &Item) -> Option<TaskId> {
         (item.shelf != Shelf::Out).then(|| self.line.task(&self.thread, &item.id))
     }
@@ -115,17 +102,21 @@ impl Wake {
         self.line.mirror.read(&self.thread, item.shelf, &item.id)
     }
 
+    fn messages_of(&self, tasks: &BTreeSet<TaskId>) -> io::Result<Vec<(&Item, Message)>> {
+        let items =
+            self.items.iter().filter(|item| self.task_of(item).is_some_and(|task| tasks.contains(&task)));
+        items.map(|item| Ok((item, self.read(item)?))).collect()
+    }
+
     /// A short message is never cut for the sake of a long one.
-    fn messages(&self, tasks: &BTreeSet<TaskId>) -> io::Result<Option<String>> {
-        let messages: Vec<(&Item, Message)> =
-            self.items_of(tasks).map(|item| Ok((item, self.read(item)?))).collect::<io::Result<_>>()?;
+    fn as_lines(&self, messages: &[(&Item, Message)]) -> Option<String> {
         let at_most = |max: usize| {
             let lines: Vec<String> =
                 messages.iter().map(|(item, message)| self.line_for(item, message, max)).collect();
             Some(lines.join("\n")).filter(|lines| !lines.is_empty() && lines.len() <= MAX_MESSAGES_BYTES)
         };
-        Ok(std::iter::successors(Some(MAX_MESSAGES_BYTES), |max| Some(max / 2).filter(|&half| half > 0))
-            .find_map(at_most))
+        std::iter::successors(Some(MAX_MESSAGES_BYTES), |max| Some(max / 2).filter(|&half| half > 0))
+            .find_map(at_most)
     }
 
     /// The thread so far. A session needs only what woke nobody, from about its last wake on.

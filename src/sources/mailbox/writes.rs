@@ -60,10 +60,9 @@ impl Mailboxes {
             line.watcher.runner(&task.runner).is_some_and(|runner| agents::of(runner).cli.is_none());
         let remembers = task.resumed().is_some() && !is_plain;
         let wake = Wake { line, thread, items, occasion, unanswered, remembers, has_tools: !is_plain };
+        let built = blocking(move || prompts::build(&wake)).await.map_err(cannot)?;
         let (prompt, request) =
-            blocking(move || Ok((prompts::build(&wake)?, wake.request()?))).await.map_err(cannot)?;
-        let prompt =
-            prompt.ok_or_else(|| WriteResult::Refused("what it was to answer is no longer kept".into()))?;
+            built.ok_or_else(|| WriteResult::Refused("what it was to answer is no longer kept".into()))?;
         let options = launch::Options { request, client: client.as_ref(), mcp_args, split_reply: false };
         launch::prepare(&self.context, task, run, prompt, options).await
     }

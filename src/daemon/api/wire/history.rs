@@ -43,6 +43,12 @@ pub struct Run {
     pub undelivered: Option<Undelivered>,
 }
 
+impl Run {
+    pub fn shown_outcome(&self) -> RunOutcome {
+        self.outcome.with_delivery(self.undelivered)
+    }
+}
+
 /// Why a finished run's reply is not where it was asked for.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -61,5 +61,6 @@ fn backlog(requests: usize) -> Column {
         ("most writes in a second", (0..writes.len()).map(in_a_second).max().unwrap_or(0).to_string()),
         ("writes in flight to a stalled tab", held.len().to_string()),
         ("daemon's memory", size(usage::resident(daemon.pid()))),
+        ("the most that it has had", size(usage::peak_resident(daemon.pid()))),
     ]
 }

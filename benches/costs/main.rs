@@ -13,8 +13,10 @@ mod harness;
 mod backlog;
 mod bridge;
 mod floor;
+mod idle;
 mod measure;
 mod process;
+mod query;
 mod requests;
 mod rows;
 mod search;
@@ -27,11 +29,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-const TOPICS: [(&str, fn()); 9] = [
+const TOPICS: [(&str, fn()); 11] = [
     ("floor", floor::run),
     ("requests", requests::run),
+    ("idle", idle::run),
     ("bridge", bridge::run),
     ("sweep", sweep::run),
+    ("query", query::run),
     ("rows", rows::run),
     ("search", search::run),
     ("backlog", backlog::run),

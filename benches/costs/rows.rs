@@ -16,14 +16,21 @@ pub fn run() {
     table(&[1000, 10_000, 100_000].map(scaled).map(history));
 }
 
+/// Spread over the days for which they are kept.
+fn sample(n: usize) -> SampleTask {
+    const KEPT_FOR_MS: usize = 29 * 24 * 3_600_000;
+    let title = format!("Summarize the notes of meeting {n}, and list what is still open");
+    SampleTask { age_ms: (n * 49_999 % KEPT_FOR_MS) as i64, title: Some(title), failure: None }
+}
+
 fn history(rows: usize) -> Column {
     let world = World::with_older_workspace();
     world.configure(json!({ "claudeBin": crate::QUICK_AGENT, "pollIntervalMs": 5000 }));
     world.start().kill();
     let store = world.path("km/agent-dispatch.db");
-    add_finished_tasks(&store, "backlinks", "mentions", &vec![SampleTask::default(); rows / 2]).unwrap();
+    add_finished_tasks(&store, "backlinks", "mentions", &Vec::from_iter((0..rows / 2).map(sample))).unwrap();
     let (_, first_start) = timed_start(&world);
-    let start = median(3, || timed_start(&world).1);
+    let start = median(5, || timed_start(&world).1);
 
     let daemon = world.start();
     let request = world.notes.mention("one more");
@@ -31,6 +38,9 @@ fn history(rows: usize) -> Column {
     let command = |args: &[&str]| ms(median(11, || run_time(&mut world.command(args))));
     let (status, explain, explain_all) =
         (command(&["status"]), command(&["explain", &request]), command(&["explain"]));
+
+    let (runs, memory) = (command(&["runs", "-n", "20"]), usage::resident(daemon.pid()));
+    let usage = command(&["usage"]);
 
     let commits = world.commits();
     let mut orders = ["pause", "resume"].into_iter().cycle();
@@ -44,7 +54,10 @@ fn history(rows: usize) -> Column {
         ("`status`", status),
         ("`explain ID`", explain),
         ("`explain`", explain_all),
-        ("daemon's memory", size(usage::resident(daemon.pid()))),
+        ("`runs -n 20`", runs),
+        ("`usage`, which reads every run", usage),
+        ("daemon's memory", size(memory)),
+        ("the most that it has had, with `usage`", size(usage::peak_resident(daemon.pid()))),
         ("store on disk", size(usage::space(&store).on_disk)),
     ]
 }

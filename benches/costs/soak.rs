@@ -1,7 +1,7 @@
 //! One daemon and thousands of tasks.
 //!
-//! Open files stay level. Rows and run folders are kept for 30 days, the folders up to 1 GiB, so until then
-//! memory, store and spool grow with each task. The last column is that growth, over the second half.
+//! Rows and run folders are kept for 30 days, the folders up to 1 GiB, so until then the store and the spool grow with
+//! each task. The last column is the growth over the second half.
 
 use std::time::Instant;
 

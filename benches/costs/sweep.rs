@@ -1,36 +1,49 @@
 //! What a sweep costs the tab.
 
 use std::slice;
+use std::thread::{self, sleep};
+use std::time::Duration;
 
 use km_agent_dispatch::testing::Exchange;
 use serde_json::json;
 
 use crate::harness::World;
-use crate::harness::traffic::{begins_sweep, blocks_read, bytes, lists_ids};
-use crate::measure::{Column, median, ms, row, scaled, size, table, timed};
+use crate::harness::traffic::{begins_sweep, blocks_read, bytes};
+use crate::measure::{Column, median, ms, scaled, size, table, timed};
+
+const SETTLES_IN: Duration = Duration::from_secs(60);
+const IDLE_TIME: Duration = Duration::from_secs(165);
 
 pub fn run() {
-    table(&[1000, 10_000, 100_000].map(scaled).map(mentions));
-    query(scaled(20_000));
+    let (worlds, mut columns): (Vec<World>, Vec<Column>) =
+        [1000, 10_000, 100_000].map(scaled).map(mentions).into_iter().unzip();
+    // Side by side, since they mostly wait.
+    thread::scope(|scope| {
+        for (world, column) in worlds.into_iter().zip(&mut columns) {
+            scope.spawn(move || column.extend(idle_with_push(&world)));
+        }
+    });
+    table(&columns);
 }
 
 /// The statements are the daemon's own, run again around the bridge.
-fn mentions(answered: usize) -> Column {
+fn mentions(answered: usize) -> (World, Column) {
     let world = World::with_older_workspace();
     let notes = &world.notes;
-    world.configure(json!({ "push": false }));
+    world.configure(json!({ "claudeBin": crate::QUICK_AGENT, "push": false }));
     notes.add_answered(answered);
     let journal = notes.graph.add_page("Journal").unwrap();
     notes.add_many(&journal, 4 * answered, "An ordinary line of notes, with nothing to ask.", json!({}));
     let mut daemon = world.start();
     let idle = notes.next_sweeps(1, begins_sweep);
-    notes.add_requests(1);
+    let asked = notes.add_requests(1);
     let reads = |exchange: &Exchange| !blocks_read(exchange).is_empty();
     let request = notes.traffic_until(1, reads).into_iter().find(reads).unwrap();
+    notes.reach(&asked[0], "done");
     daemon.kill();
 
-    let time = |exchange: &Exchange| ms(median(5, || timed(|| notes.graph.run(&exchange.command).unwrap())));
-    vec![
+    let time = |exchange: &Exchange| ms(time_in_tab(&world, exchange));
+    let column = vec![
         ("blocks", (5 * answered).to_string()),
         ("answered mentions", answered.to_string()),
         ("idle sweep: commands", idle.len().to_string()),
@@ -38,21 +51,29 @@ fn mentions(answered: usize) -> Column {
         ("idle sweep: bytes", size(bytes(&idle))),
         ("a request's surroundings: time in SQLite", time(&request)),
         ("a request's surroundings: bytes", size(bytes(slice::from_ref(&request)))),
-    ]
+    ];
+    (world, column)
 }
 
-fn query(rows: usize) {
-    const SWEEPS: usize = 3;
-    let world = World::with_older_workspace();
-    let notes = &world.notes;
-    notes.add_many(&notes.page, rows, &"item ".repeat(100), json!({}));
-    let sql = "SELECT id, content FROM blocks WHERE content LIKE 'item %'";
-    world.configure(json!({ "push": false, "watchers": [{ "kind": "query", "name": "items", "sql": sql }] }));
-    let _daemon = world.start();
-    let commits = world.commits();
-    let sweep_bytes = bytes(&notes.next_sweeps(SWEEPS, lists_ids)) / SWEEPS;
-    row("unchanged query: rows of 500 B", [rows.to_string()]);
-    row("unchanged query: bytes a sweep", [size(sweep_bytes)]);
-    row("unchanged query: bytes a row", [size(sweep_bytes / rows)]);
-    row("unchanged query: commits", [(world.commits() - commits).to_string()]);
+fn time_in_tab(world: &World, exchange: &Exchange) -> Duration {
+    median(5, || timed(|| world.notes.graph.run(&exchange.command).unwrap()))
+}
+
+/// With the default config, from the second minute on.
+fn idle_with_push(world: &World) -> Column {
+    world.configure(json!({ "pollIntervalMs": null }));
+    let mut daemon = world.start();
+    sleep(SETTLES_IN);
+    world.notes.graph.take_exchanges();
+    sleep(IDLE_TIME);
+    let sweeps = Vec::from_iter(world.notes.graph.take_exchanges().into_iter().filter(begins_sweep));
+    daemon.kill();
+    let busy: Duration = sweeps.iter().map(|sweep| time_in_tab(world, sweep)).sum();
+    vec![
+        ("idle with push: sweeps in 165 s", sweeps.len().to_string()),
+        (
+            "idle with push: their share of the time",
+            format!("{:.3}%", 100.0 * busy.div_duration_f64(IDLE_TIME)),
+        ),
+    ]
 }

@@ -38,6 +38,17 @@ pub fn unshared(pid: Pid) -> usize {
     memory(pid, "RssAnon:")
 }
 
+/// Of the live threads whose names start so. Only Linux tells.
+pub fn cpu_of_threads(pid: Pid, name: &str) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let nanoseconds = threads.filter_map(|thread| {
+        let read = |file| fs::read_to_string(thread.path().join(file)).ok();
+        read("comm").filter(|comm| comm.starts_with(name))?;
+        read("schedstat")?.split(' ').next()?.parse::<u64>().ok()
+    });
+    Duration::from_nanos(nanoseconds.sum())
+}
+
 /// In steps of 10 ms.
 pub fn cpu(pid: Pid) -> Duration {
     if HAS_PROC {

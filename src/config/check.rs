@@ -5,11 +5,17 @@ use std::path::PathBuf;
 
 use super::check_runner::Runners;
 use super::error::{Key, Problem};
+use super::values::Within;
 use super::values::{self, Places};
 use super::{Checker, Config, Delivery, Instance, Kinds, SourceKeys, Waits, Watcher, check_notify, raw};
 use crate::limits::{MAX_ENABLED_WATCHERS, MAX_TEMPLATE_BYTES};
 use crate::util::template;
 use crate::util::text::counted;
+use crate::util::time::{Millis, SECOND};
+
+const POLL_INTERVAL: Millis = 5 * SECOND;
+/// With the sweep itself, a request whose event was lost is still found within a minute.
+const MAX_IDLE_INTERVAL: Millis = 55 * SECOND;
 
 pub fn config(
     mut file: raw::File,
@@ -35,7 +41,8 @@ pub fn config(
         notify: check_notify::channels(file.notify.as_ref(), places)?,
         profile: file.profile,
         workspace_id: file.workspace_id,
-        poll_interval_ms: file.poll_interval_ms.millis(),
+        poll_interval_ms: file.poll_interval_ms.map_or(POLL_INTERVAL, Within::millis),
+        max_idle_interval_ms: file.poll_interval_ms.map_or(MAX_IDLE_INTERVAL, Within::millis),
         push: file.push,
         max_concurrent: file.max_concurrent.0,
         runs_per_hour: file.runs_per_hour.0,

@@ -27,9 +27,8 @@ pub struct File {
     pub profile: String,
     /// The workspace to serve. By default, the first one seen.
     pub workspace_id: Option<String>,
-    /// Time between sweeps of the graph.
-    #[serde(default)]
-    pub poll_interval_ms: Within<50, { 24 * HOUR }, 5000>,
+    /// The longest time between sweeps of the graph. Without it: 5 s, and up to 55 s while push works and nothing happens.
+    pub poll_interval_ms: Option<Within<50, { 24 * HOUR }>>,
     /// Have the tab announce changes, so that a request need not wait for a sweep.
     #[serde(default = "yes")]
     pub push: bool,

@@ -17,6 +17,8 @@ pub struct Config {
     pub profile: String,
     pub workspace_id: Option<String>,
     pub poll_interval_ms: Millis,
+    /// How far the time between sweeps may grow while nothing happens.
+    pub max_idle_interval_ms: Millis,
     pub push: bool,
     pub max_concurrent: u32,
     pub runs_per_hour: u32,

@@ -107,6 +107,7 @@ fn the_smallest_config_gets_every_default() {
         profile: "agent-dispatch".into(),
         workspace_id: None,
         poll_interval_ms: 5000,
+        max_idle_interval_ms: 55_000,
         push: true,
         max_concurrent: 2,
         runs_per_hour: 10,

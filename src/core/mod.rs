@@ -2,6 +2,7 @@
 
 mod approval;
 mod authors;
+mod cold;
 mod command;
 mod conversation;
 mod fact;
@@ -18,6 +19,7 @@ mod time;
 
 pub use approval::*;
 pub use authors::*;
+pub use cold::*;
 pub use command::*;
 pub use conversation::*;
 pub use fact::*;

@@ -93,6 +93,15 @@ pub enum Write {
     Delete(Key),
 }
 
+impl Write {
+    pub fn key(&self) -> Key {
+        match self {
+            Self::Put(row) => row.key(),
+            Self::Delete(key) => key.clone(),
+        }
+    }
+}
+
 /// One admission of a task, and how it went.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
@@ -177,7 +186,7 @@ impl Checkpoint {
     }
 }
 
-/// The text of a new item, kept until its batch is closed.
+/// The text of a new item. A batch's is kept until the batch has run, and that of an item's own task as long as the task.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BatchItem {
     pub batch: TaskId,

@@ -1,10 +1,11 @@
 //! One start of an agent CLI, and how it ended.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use ulid::Ulid;
+use ulid::{ULID_LEN, Ulid};
 
 use super::{Millis, Question, Wall};
 
@@ -14,8 +15,22 @@ use super::{Millis, Question, Wall};
 pub struct RunId(Ulid);
 
 impl RunId {
+    pub const MIN: Self = Self(Ulid(0));
+    pub const MAX: Self = Self(Ulid(u128::MAX));
+
     pub fn new(at: Wall, entropy: u128) -> Self {
         Self(Ulid::from_parts(at.0.max(0).unsigned_abs(), entropy))
+    }
+
+    /// All the ids whose text starts with `prefix`.
+    pub fn starting_with(prefix: &str) -> Option<RangeInclusive<Self>> {
+        let padded = |digit: &str| format!("{prefix}{}", digit.repeat(ULID_LEN.saturating_sub(prefix.len())));
+        let (first, last): (Self, Self) = (padded("0").parse().ok()?, padded("Z").parse().ok()?);
+        first.to_string().starts_with(prefix).then_some(first..=last)
+    }
+
+    pub fn to_bits(self) -> u128 {
+        self.0.0
     }
 
     pub fn created_at(self) -> Wall {

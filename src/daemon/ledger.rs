@@ -60,6 +60,7 @@ impl Ledger {
 
     /// One batch for all the inputs since the last commit.
     pub fn commit(&mut self) -> Result<Vec<Effect>, StoreError> {
+        self.store.confirm_reads()?;
         self.store.keep_place()?;
         let Step { mut writes, effects, .. } = std::mem::take(&mut self.uncommitted);
         if !writes.is_empty() {
@@ -78,7 +79,7 @@ impl Ledger {
         debug!("{id}: {from:?} -> {to:?} ({event:?}) {actions:?}");
         let Some(task) = self.machine.rows().task(id) else { return };
         let watcher = &task.watcher;
-        let run = task.run().and_then(|run| self.machine.rows().runs.get(&run));
+        let run = task.run().and_then(|run| self.machine.rows().run(run));
         let is_new_outcome = from != to && !matches!(event, Event::Inherited(_) | Event::TargetRestored);
         match (event, to, task.ending(), run) {
             (_, State::Starting, _, Some(run)) if from != to => {

@@ -8,6 +8,7 @@ mod notices;
 mod once;
 mod open_files;
 mod own_files;
+mod pace;
 mod pid_file;
 mod reload;
 mod scheduler;

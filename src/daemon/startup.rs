@@ -19,9 +19,9 @@ use crate::store::{Lock, Store, StoreError};
 /// Nothing is committed yet: the caller's first commit holds the whole start, or none of it.
 pub fn open(config: &Config) -> anyhow::Result<(Ledger, Spool)> {
     let lock = Lock::take(&config.store_dir())?;
-    let mut rows = Rows::default();
-    let (mut ledger, was_damaged) = match open_compact(&lock, &mut rows) {
-        Ok(store) => (Ledger::new(store, rows), false),
+    let loaded = open_compact(&lock).and_then(|store| Ok((store.load()?, store)));
+    let (mut ledger, was_damaged) = match loaded {
+        Ok((rows, store)) => (Ledger::new(store, rows), false),
         Err(damage @ StoreError::Damaged { .. }) => {
             let (store, aside) = lock.start_over("damaged")?;
             let aside = aside.map(|aside| format!(" It is kept as {}.", aside.display())).unwrap_or_default();
@@ -29,7 +29,8 @@ pub fn open(config: &Config) -> anyhow::Result<(Ledger, Spool)> {
                 "{damage}.{aside} Starting from the notes and the run folders: nothing older is taken for a \
                  request, and no run starts for an hour. `restore` brings back a backup."
             );
-            (Ledger::new(store, Rows::default()), true)
+            let rows = store.load()?;
+            (Ledger::new(store, rows), true)
         }
         Err(error) => return Err(error.into()),
     };
@@ -56,7 +57,7 @@ pub fn open(config: &Config) -> anyhow::Result<(Ledger, Spool)> {
 /// Gives a row to each run that has only its folder.
 pub fn adopt_orphans(ledger: &mut Ledger, spool: &Spool, was_damaged: bool) -> io::Result<()> {
     let mut runs = spool.runs()?;
-    runs.retain(|run| !ledger.machine().rows().runs.contains_key(run));
+    runs.retain(|run| !ledger.machine().rows().has_run(*run));
     // Near the end of its keeping a run may have lost its row in the ordinary way.
     runs.retain(|run| was_damaged || run.created_at() > wall_clock() - RETENTION + DAY);
     for orphan in orphans(spool, runs) {
@@ -88,15 +89,15 @@ pub fn point_to_migrate(config: &Config, paths: &Paths, rows: &Rows) {
     }
 }
 
-fn open_compact(lock: &Lock, rows: &mut Rows) -> Result<Store, StoreError> {
-    let store = lock.open(rows)?;
+fn open_compact(lock: &Lock) -> Result<Store, StoreError> {
+    let store = lock.open()?;
     if !store.is_bloated() {
         return Ok(store);
     }
     if let Err(error) = lock.compact(store) {
         warn!("the store was not compacted: {error}");
     }
-    lock.open(rows)
+    lock.open()
 }
 
 /// Each task's latest run that was started.

@@ -1,4 +1,4 @@
-//! When each source is swept: when something asks for a sweep, and every `pollIntervalMs` as a backstop.
+//! When each source is swept: when something asks for a sweep, and at intervals as a backstop.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::FileExt;
@@ -9,11 +9,12 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{info, warn};
 
+use super::pace;
 use crate::config::Config;
-use crate::core::{DAY, Input, Millis, Obstacle, Plan, SECOND, Sweep, Wall, duration, wall_clock};
+use crate::core::{DAY, Input, Millis, Obstacle, Plan, SECOND, Sweep, Wall, duration, millis, wall_clock};
 use crate::sources::{Context, Findings, Source};
 use crate::util::panic::caught;
 use crate::util::private_file;
@@ -77,10 +78,10 @@ impl Sweeper {
     }
 
     pub async fn run(&self, context: &Context) {
-        let mut is_routine = false;
+        let (mut is_routine, mut last_began) = (false, Instant::now());
         loop {
-            let began = Instant::now();
-            let heartbeat = self.sweep(context, is_routine).await;
+            let (began, began_at) = (Instant::now(), wall_clock());
+            let (heartbeat, ticket) = self.sweep(context, is_routine).await;
             let earliest = began + (began.elapsed() * GAP_PER_SWEEP_TIME).clamp(MIN_GAP, MAX_GAP);
             let interval = self.source.interval_ms(&context.config());
             let interval = match &heartbeat {
@@ -88,6 +89,12 @@ impl Sweeper {
                 Heartbeat { obstacle: Some(_), .. } => interval.min(RETRY_WITHIN),
                 _ => interval,
             };
+            let was_idle = is_routine && heartbeat.obstacle.is_none() && heartbeat.problems.is_empty();
+            let idle_wait = was_idle.then(|| {
+                let longest = context.config().max_idle_interval_ms;
+                pace::next_wait(millis(began - last_began), millis(began.elapsed()), longest)
+            });
+            last_began = began;
             self.log_changes(&heartbeat);
             if heartbeat.is_watched {
                 // A file, so that an idle daemon writes nothing to the store. Losing the file costs nothing.
@@ -95,7 +102,28 @@ impl Sweeper {
             }
             self.heartbeat.send_replace(Some(heartbeat));
 
-            is_routine = timeout(duration(interval), self.requests.notified()).await.is_err();
+            let backstop = async {
+                sleep(duration(interval)).await;
+                // What would end the calm raises no event, so it is looked for as often as sweeps would have been.
+                while let Some(left) =
+                    idle_wait.map(|wait| wait - millis(began.elapsed())).filter(|&left| left > 0)
+                {
+                    let has_slept = pace::has_slept(wall_clock() - began_at, millis(began.elapsed()));
+                    if has_slept || !self.may_stay_idle(context, ticket).await {
+                        return false;
+                    }
+                    sleep(duration(left.min(interval))).await;
+                }
+                true
+            };
+            let is_calm;
+            (is_routine, is_calm) = tokio::select! {
+                () = self.requests.notified() => (false, false),
+                is_calm = backstop => (true, is_calm),
+            };
+            if !is_calm {
+                last_began = Instant::now();
+            }
             if Instant::now() < earliest {
                 sleep_until(earliest).await;
             }
@@ -104,7 +132,14 @@ impl Sweeper {
         }
     }
 
-    async fn sweep(&self, context: &Context, is_routine: bool) -> Heartbeat {
+    async fn may_stay_idle(&self, context: &Context, ticket: u64) -> bool {
+        let name = self.source.name();
+        self.source.hears_of_changes().await
+            && context.ask(move |machine| machine.is_idle_since(name, ticket)).await
+    }
+
+    /// Also gives the ticket of its plan.
+    async fn sweep(&self, context: &Context, is_routine: bool) -> (Heartbeat, u64) {
         let name = self.source.name();
         let (plan, is_watched, halt_elsewhere) = context
             .ask(move |machine| {
@@ -131,7 +166,7 @@ impl Sweeper {
         let obstacle = sweep.obstacle.as_ref().map(|obstacle| obstacle.reason.clone());
         let halt = halt_elsewhere.or_else(|| sweep.halt.clone());
         context.scheduler.tell(Input::Swept(Sweep { source: name.to_owned(), ticket, ..sweep }));
-        Heartbeat { at: wall_clock(), is_watched, obstacle, halt, problems }
+        (Heartbeat { at: wall_clock(), is_watched, obstacle, halt, problems }, ticket)
     }
 
     /// A standing condition is said once.

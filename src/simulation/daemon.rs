@@ -19,8 +19,7 @@ impl World {
             return;
         }
         self.log("start");
-        let mut rows = Rows::default();
-        rows.extend(self.daemon.disk.values().cloned());
+        let rows = Rows::from_iter(self.daemon.disk.values().cloned());
         self.daemon.machine = Some(Machine::new(rows, self.now(), self.random.u64(..)));
         self.daemon.life += 1;
         self.daemon.tick_at = None;

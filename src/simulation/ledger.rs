@@ -74,7 +74,7 @@ impl World {
     fn failed_with(&self, leader: &TaskId) -> Vec<TaskId> {
         let rows = self.daemon.machine.as_ref().map(|machine| machine.rows());
         let Some((rows, leader)) = rows.zip(self.row(leader)) else { return Vec::new() };
-        rows.failed_with(leader).map(|task| task.id.clone()).collect()
+        rows.failed_with(leader).into_iter().map(|task| task.id).collect()
     }
 
     pub(super) fn record_order(&mut self, order: &Order) {

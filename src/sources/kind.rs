@@ -64,7 +64,7 @@ pub struct Traits {
     pub numbered_gates: &'static [&'static str],
     /// For a source that counts a live run among its gates.
     pub gate_while_running: Option<&'static str>,
-    /// Its sweeps look at the folders of runs that never started.
+    /// It reads the folders of runs that never started.
     pub needs_unstarted_folders: bool,
 }
 

@@ -36,6 +36,8 @@ pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, Wr
 pub struct Options<'a> {
     /// What is asked, as its author wrote it. The history shows its first line, and searches it.
     pub request: String,
+    /// A batch's, which the store drops once it has run.
+    pub items: Vec<String>,
     /// Without one, the run cannot reach the notes.
     pub client: Option<&'a Client>,
     /// For the km server.
@@ -110,8 +112,8 @@ pub async fn prepare(
         },
         worktree,
     };
-    let spool = context.spool.clone();
-    blocking(move || spool.prepare(run, &spec, &prompt)).await.map_err(|cause| {
+    let (spool, items) = (context.spool.clone(), options.items);
+    blocking(move || spool.prepare(run, &spec, &prompt, &items)).await.map_err(|cause| {
         WriteResult::NotApplied(format!(
             "cannot write a run's folder in {}: {cause}",
             config.runs_dir().display()

@@ -39,7 +39,7 @@ pub async fn finished(context: &Context, task: &Task, fit: Fit) -> Result<Option
     let Some(outcome) = task.outcome().cloned() else { return Ok(None) };
     let folder = outcome.text_in.map(|run| context.spool.folder(run));
     let run = own_run(task);
-    let denied = context.ask(move |machine| Some(machine.rows().runs.get(&run?)?.denied().to_vec())).await;
+    let denied = context.ask(move |machine| Some(machine.rows().run(run?)?.denied().to_vec())).await;
     let own_folder = run.map(|run| context.spool.folder(run));
     blocking(move || {
         let note = |text: &str| Reply { text: text.to_owned(), split: false };

@@ -20,9 +20,14 @@ pub trait Source: Any + Send + Sync {
         false
     }
 
-    /// The longest time between two sweeps.
+    /// The time between two sweeps, unless something asks for one.
     fn interval_ms(&self, config: &Config) -> Millis {
         config.poll_interval_ms
+    }
+
+    /// Whether it is known, right now, that a change would ask for a sweep. Then idle sweeps can be rare.
+    async fn hears_of_changes(&self) -> bool {
+        false
     }
 
     /// Notified to ask for a sweep. A source that notices changes itself keeps a clone.

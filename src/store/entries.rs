@@ -1,25 +1,14 @@
-//! The tree's entries: each row in parts, and the head. Every format keeps these, so that an older release can tell
+//! The tree's entries: each value in parts, and the head. Every format keeps these, so that an older release can tell
 //! a newer store from a damaged one.
 
-use std::io;
-
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
-
-use super::formats::{encode_key, encode_row};
-use crate::core::Write;
 
 pub const HEAD_KEY: &[u8] = b"head";
 /// sled keeps larger values in files that it neither syncs nor tidies.
 const PART_BYTES: usize = 3584;
 const PART_NUMBER_BYTES: usize = size_of::<u32>();
-
-/// The key, and the value unless it is deleted.
-pub fn encode(write: &Write) -> io::Result<(Vec<u8>, Option<Vec<u8>>)> {
-    Ok(match write {
-        Write::Put(row) => (encode_key(&row.key())?, Some(encode_row(row)?)),
-        Write::Delete(key) => (encode_key(key)?, None),
-    })
-}
+/// With this many, a page that is read through gets about one turn of its shard's queue. See [`mark_used`].
+const USES_PER_READ: usize = 4;
 
 pub fn parts<'a>(key: &'a [u8], value: &'a [u8]) -> impl Iterator<Item = (Vec<u8>, &'a [u8])> {
     (0_u32..)
@@ -27,8 +16,18 @@ pub fn parts<'a>(key: &'a [u8], value: &'a [u8]) -> impl Iterator<Item = (Vec<u8
         .map(move |(number, part)| ([key, &number.to_be_bytes()].concat(), part))
 }
 
+pub fn without_part_number(key: &[u8]) -> &[u8] {
+    &key[..key.len().saturating_sub(PART_NUMBER_BYTES)]
+}
+
 pub fn is_first_part(key: &[u8]) -> bool {
     key.ends_with(&[0; PART_NUMBER_BYTES])
+}
+
+/// Lets sled evict the pages that have been read. Each of its cache's 256 shards evicts only after every 64th use, and
+/// an iterator uses a page once. So whatever the cache's capacity, a plain scan leaves some 16,000 pages in memory.
+pub fn mark_used(tree: &sled::Tree, key: &[u8]) -> sled::Result<()> {
+    (0..USES_PER_READ).try_for_each(|_| tree.contains_key(key).map(drop))
 }
 
 /// The number of commits, and a digest of every entry but this one.

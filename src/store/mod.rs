@@ -5,23 +5,26 @@ mod archive;
 mod entries;
 mod formats;
 mod open;
+mod packs;
 mod place;
 mod sample_history;
 mod swap;
+mod table;
 mod witness;
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use archive::Archive;
+use formats::v3;
 pub use open::Lock;
 pub use sample_history::{SampleTask, add_finished_tasks};
 pub use swap::prune_set_aside;
+use table::SharedTable;
 use witness::Witness;
 
-use crate::core::{Row, Write};
+use crate::core::{Row, Rows, Scan, Write};
 use crate::util::{privacy, private_file};
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +61,7 @@ impl StoreError {
 
 pub struct Store {
     dir: PathBuf,
-    tree: sled::Db,
+    table: SharedTable,
     /// On Linux sled's own flush stops short of the disk.
     file: File,
     witness: Witness,
@@ -69,6 +72,18 @@ pub struct Store {
 }
 
 impl Store {
+    /// The hot rows, and the way to the cold ones.
+    pub fn load(&self) -> Result<Rows, StoreError> {
+        let hot = self.table.read(v3::hot_rows());
+        let hot = hot.collect::<Result<Vec<Row>, _>>().map_err(|error| self.lock.unreadable(error))?;
+        Ok(Rows::new(hot, Box::new(self.table.clone())))
+    }
+
+    /// Fails if a read of the cold rows has failed, since what was decided after it may be wrong.
+    pub fn confirm_reads(&self) -> Result<(), StoreError> {
+        self.table.0.lock().failure.take().map_or(Ok(()), |error| Err(self.lock.unreadable(error)))
+    }
+
     /// Applies all of `writes` or none, durably. After an error the store must not be used again.
     pub fn commit(&mut self, writes: impl IntoIterator<Item = Write>) -> Result<(), StoreError> {
         self.try_commit(writes).map_err(|cause| StoreError::io(&self.dir, cause))
@@ -76,33 +91,35 @@ impl Store {
 
     /// Every committed row, checked against the digest.
     pub fn rows(&self) -> Result<Vec<Row>, StoreError> {
-        let mut rows = Vec::new();
-        self.lock.read(&self.tree, &mut rows)?;
-        Ok(rows)
+        let tree = self.tree();
+        if let Some(rows) = self.lock.check(&tree)?.old_rows {
+            return Ok(rows);
+        }
+        let committed = SharedTable::new(tree);
+        let hot = committed.read(v3::hot_rows());
+        let rows = hot.chain(committed.read(v3::plan(&Scan::All)));
+        rows.collect::<Result<_, _>>().map_err(|error| self.lock.unreadable(error))
+    }
+
+    fn tree(&self) -> sled::Db {
+        self.table.0.lock().tree.clone()
     }
 
     fn try_commit(&mut self, writes: impl IntoIterator<Item = Write>) -> io::Result<()> {
         if self.is_old_format {
             return Err(io::Error::other("it is in an older format; start the daemon, which upgrades it"));
         }
-        let latest: BTreeMap<Vec<u8>, Option<Vec<u8>>> =
-            writes.into_iter().map(|write| entries::encode(&write)).collect::<io::Result<_>>()?;
-        let mut batch = sled::Batch::default();
+        let table = &mut *self.table.0.lock();
+        // The machine has staged its cold rows for its own reads. Only `writes` say what is to last.
+        table.take_changes();
+        writes.into_iter().try_for_each(|write| table.stage(&write)).map_err(io::Error::other)?;
         let mut head = entries::Head { sequence: self.head.sequence + 1, ..self.head };
-        for (key, value) in &latest {
-            for old in self.tree.scan_prefix(key) {
-                let (key, value) = old?;
-                head.remove(&key, &value);
-                batch.remove(key);
-            }
-            for (key, part) in value.iter().flat_map(|value| entries::parts(key, value)) {
-                head.add(&key, part);
-                batch.insert(key, part);
-            }
-        }
+        let changes = table.take_changes();
+        let mut batch = packs::rewrite(&table.tree, &changes, &mut head)?;
+        drop(changes);
         batch.insert(entries::HEAD_KEY, head.to_bytes());
-        self.tree.apply_batch(batch)?;
-        self.tree.flush()?;
+        table.tree.apply_batch(batch)?;
+        table.tree.flush()?;
         if cfg!(not(target_os = "macos")) {
             private_file::sync(&self.file)?;
         }

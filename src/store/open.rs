@@ -13,15 +13,16 @@ use tracing::info;
 
 use super::entries::{self, Head};
 use super::formats::{DecodeError, FORMAT, Reader};
+use super::table::{ReadError, SharedTable};
 use super::{Store, StoreError, Witness};
-use crate::core::Row;
+use crate::core::{Row, Write};
 use crate::util::private_file;
 
 /// A command may have the store for a few seconds, and a lock outlives its owner for a moment if a child
 /// was being spawned when the owner dropped it.
 const LOCK_PATIENCE: Duration = Duration::from_secs(8);
 const LOCK_RETRY: Duration = Duration::from_millis(10);
-/// The machine holds every row, so the cache only serves the rows that a commit replaces.
+/// A page that is not in it comes from the system's file cache, in microseconds.
 const CACHE_BYTES: u64 = 1 << 20;
 
 /// `agent-dispatch.db.SUFFIX`, beside the store's folder.
@@ -31,11 +32,12 @@ pub fn beside(dir: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// What reading a tree finds, besides its rows.
+/// What checking a tree finds.
 pub(super) struct Contents {
     head: Head,
     bytes: u64,
-    is_old_format: bool,
+    /// All its rows, if it is in an older format.
+    pub old_rows: Option<Vec<Row>>,
 }
 
 /// The right to use one store.
@@ -63,9 +65,9 @@ impl Lock {
         patiently(|| Self::try_take(dir), |error| matches!(error, StoreError::Locked(_)))
     }
 
-    /// Opens the store, or creates it, and gives every row to `rows`. A store of an older format is upgraded.
-    pub fn open(&self, rows: &mut impl Extend<Row>) -> Result<Store, StoreError> {
-        let store = self.open_to_read(rows)?;
+    /// Opens the store, or creates it, and checks it. A store of an older format is upgraded.
+    pub fn open(&self) -> Result<Store, StoreError> {
+        let store = self.open_to_read()?;
         if !store.is_old_format {
             return Ok(store);
         }
@@ -74,11 +76,11 @@ impl Lock {
         if let Some(old) = self.replace(upgraded)? {
             info!("upgraded the store to format {FORMAT}; the old one is kept as {}", old.display());
         }
-        self.open_to_read(&mut Vec::new())
+        self.open_to_read()
     }
 
     /// The same, but a store of an older format stays as it is, so that its own release can still open it.
-    pub fn open_to_read(&self, rows: &mut impl Extend<Row>) -> Result<Store, StoreError> {
+    pub fn open_to_read(&self) -> Result<Store, StoreError> {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         self.finish_swap().map_err(io)?;
         if !self.dir.try_exists().map_err(io)?
@@ -86,7 +88,7 @@ impl Lock {
         {
             return Err(self.damaged("its folder is gone"));
         }
-        let store = self.open_unchecked(rows)?;
+        let store = self.open_unchecked()?;
         match (store.head.sequence, store.witness.read()) {
             (held, seen) if held < seen => Err(self.damaged(format!("it holds {held} of {seen} commits"))),
             _ => Ok(store),
@@ -101,20 +103,24 @@ impl Lock {
         let sequence = witness.read().max(1);
         witness.write(sequence).and_then(|()| witness.sync()).map_err(io)?;
         let aside = self.set_aside(reason).map_err(io)?;
-        let mut store = self.open_unchecked(&mut Vec::new())?;
+        let mut store = self.open_unchecked()?;
         store.head.sequence = sequence;
         Ok((store, aside))
     }
 
-    pub(super) fn open_unchecked(&self, rows: &mut impl Extend<Row>) -> Result<Store, StoreError> {
+    pub(super) fn open_unchecked(&self) -> Result<Store, StoreError> {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         private_file::create_dir(&self.dir).and_then(|()| clear_interrupted_open(&self.dir)).map_err(io)?;
-        let (tree, Contents { head, bytes, is_old_format }) =
-            catch_unwind(AssertUnwindSafe(|| self.load(rows)))
-                .unwrap_or_else(|_| Err(self.damaged("sled panicked while reading it")))?;
+        let (tree, Contents { head, bytes, old_rows }) = catch_unwind(AssertUnwindSafe(|| self.open_tree()))
+            .unwrap_or_else(|_| Err(self.damaged("sled panicked while reading it")))?;
+        let (table, is_old_format) = (SharedTable::new(tree), old_rows.is_some());
+        // Such a store takes no commit, so these stay staged, and are read as any others.
+        for row in old_rows.into_iter().flatten() {
+            table.0.lock().stage(&Write::Put(row)).map_err(|error| self.unreadable(error))?;
+        }
         Ok(Store {
             dir: self.dir.clone(),
-            tree,
+            table,
             file: File::open(self.dir.join("db")).map_err(io)?,
             witness: Witness::open(&beside(&self.dir, "witness")).map_err(io)?,
             head,
@@ -124,25 +130,17 @@ impl Lock {
         })
     }
 
-    fn load(&self, rows: &mut impl Extend<Row>) -> Result<(sled::Db, Contents), StoreError> {
+    fn open_tree(&self) -> Result<(sled::Db, Contents), StoreError> {
         let config = sled::Config::new().path(&self.dir).flush_every_ms(None).cache_capacity(CACHE_BYTES);
         let tree = patiently(|| config.open(), is_sled_lock).map_err(|error| self.unreadable(error))?;
-        let found = self.read(&tree, rows)?;
+        let found = self.check(&tree)?;
         Ok((tree, found))
     }
 
-    pub(super) fn read(&self, tree: &sled::Db, rows: &mut impl Extend<Row>) -> Result<Contents, StoreError> {
-        let (mut stated, mut found) = (Some(Head::default()), Head::default());
-        let (mut undecodable, mut bytes) = (None, 0);
-        let (mut reader, mut value) = (Reader::default(), Vec::new());
-        let mut finish_row = |value: &mut Vec<u8>| {
-            match reader.read(value) {
-                Ok(row) => rows.extend(row),
-                Err(error) if !value.is_empty() => undecodable = Some(error),
-                Err(_) => {}
-            }
-            value.clear();
-        };
+    /// Reads every entry, and compares their digest with the head's. Packs are not opened.
+    pub(super) fn check(&self, tree: &sled::Db) -> Result<Contents, StoreError> {
+        let (mut stated, mut found, mut bytes) = (Some(Head::default()), Head::default(), 0);
+        let mut of_other_formats: Vec<Vec<u8>> = Vec::new();
         for entry in tree.iter() {
             let (key, part) = entry.map_err(|error| self.unreadable(error))?;
             if key == entries::HEAD_KEY {
@@ -151,33 +149,32 @@ impl Lock {
             }
             found.add(&key, &part);
             bytes += (key.len() + part.len()) as u64;
-            if entries::is_first_part(&key) {
-                finish_row(&mut value);
-            }
-            value.extend_from_slice(&part);
-        }
-        finish_row(&mut value);
-
-        match (
-            stated.filter(|head| head.digest == found.digest),
-            undecodable.map_or_else(|| reader.upgraded(), Err),
-        ) {
-            (None, _) => Err(self.damaged("its rows do not match their digest")),
-            (_, Err(DecodeError::Newer(format))) => Err(StoreError::Newer { dir: self.dir.clone(), format }),
-            (_, Err(DecodeError::Malformed)) => Err(self.damaged("a row cannot be decoded")),
-            (Some(head), Ok(upgraded)) => {
-                let is_old_format = !upgraded.is_empty();
-                rows.extend(upgraded);
-                Ok(Contents { head, bytes, is_old_format })
+            match of_other_formats.last_mut().filter(|_| !entries::is_first_part(&key)) {
+                _ if key.starts_with(&[FORMAT]) => {
+                    entries::mark_used(tree, &key).map_err(|error| self.unreadable(error))?;
+                }
+                Some(value) => value.extend_from_slice(&part),
+                None => of_other_formats.push(part.to_vec()),
             }
         }
+        let head = stated.filter(|head| head.digest == found.digest);
+        let head = head.ok_or_else(|| self.damaged("its rows do not match their digest"))?;
+        let old_rows = (!of_other_formats.is_empty()).then(|| decode_all(of_other_formats)).transpose();
+        Ok(Contents {
+            head,
+            bytes,
+            old_rows: old_rows.map_err(|error| self.unreadable(ReadError::Row(error)))?,
+        })
     }
 
     /// A full disk or a missing permission is no damage, and must not cost the store.
-    fn unreadable(&self, error: sled::Error) -> StoreError {
-        match error {
-            _ if is_sled_lock(&error) => StoreError::Locked(self.dir.clone()),
-            sled::Error::Io(cause) if cause.raw_os_error().is_some_and(|code| !is_bad_content(code)) => {
+    pub(super) fn unreadable(&self, error: impl Into<ReadError>) -> StoreError {
+        match error.into() {
+            ReadError::Row(DecodeError::Newer(format)) => StoreError::Newer { dir: self.dir.clone(), format },
+            ReadError::Tree(error) if is_sled_lock(&error) => StoreError::Locked(self.dir.clone()),
+            ReadError::Tree(sled::Error::Io(cause))
+                if cause.raw_os_error().is_some_and(|code| !is_bad_content(code)) =>
+            {
                 StoreError::io(&self.dir, cause)
             }
             error => self.damaged(error.to_string()),
@@ -187,6 +184,15 @@ impl Lock {
     fn damaged(&self, cause: impl Into<String>) -> StoreError {
         StoreError::Damaged { dir: self.dir.clone(), cause: cause.into() }
     }
+}
+
+fn decode_all(values: Vec<Vec<u8>>) -> Result<Vec<Row>, DecodeError> {
+    let (mut reader, mut rows) = (Reader::default(), Vec::new());
+    for value in values {
+        rows.extend(reader.read(&value)?);
+    }
+    rows.extend(reader.upgraded()?);
+    Ok(rows)
 }
 
 /// What a wrong offset or a missing file inside the folder causes.

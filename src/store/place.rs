@@ -20,7 +20,10 @@ impl Store {
             (true, false) => self.lock = Lock::try_take(&dir).unwrap_or_else(|_| self.lock.clone()),
             (false, true) if !tree_file.exists() => {
                 self.lock.replace(self.rows()?)?;
-                *self = self.lock.open(&mut Vec::new())?;
+                let written = self.lock.open()?;
+                // The machine reads through the table that it has.
+                self.table.0.lock().move_to(written.tree());
+                *self = Self { table: self.table.clone(), ..written };
                 warn!("the store {} was deleted, and has been written again", dir.display());
             }
             (false, _) => return Err(StoreError::Replaced(dir)),

@@ -31,7 +31,7 @@ pub fn add_finished_tasks(
     watcher: &str,
     samples: &[SampleTask],
 ) -> Result<Vec<String>> {
-    let (mut store, mut runs) = (Lock::take(dir)?.open(&mut Vec::new())?, Vec::new());
+    let (mut store, mut runs) = (Lock::take(dir)?.open()?, Vec::new());
     for samples in samples.chunks(TASKS_PER_COMMIT) {
         let tasks = samples.iter().map(|sample| finished_task(source, watcher, sample));
         let tasks = tasks.collect::<Result<Vec<_>>>()?;
@@ -46,7 +46,7 @@ fn finished_task(source: &str, watcher: &str, sample: &SampleTask) -> Result<(Ta
     let (now, uuid) = (wall_clock() - sample.age_ms, Uuid::new_v4());
     let (id, run) = (TaskId(uuid.to_string()), RunId::new(now - RUN_LENGTH, uuid.as_u128()));
     let (steady, executor) = (Steady(now.0), Executor::new("claude"));
-    let session = SessionId::parse(id.as_str()).context("a UUID is not a session id")?;
+    let session = SessionId::parse(&Uuid::new_v4().to_string()).context("a UUID is not a session id")?;
     let usage =
         Usage { input_tokens: 20_000, output_tokens: 500, cost_micro_usd: Some(30_000), ..Usage::default() };
     let report = Report {
@@ -66,7 +66,7 @@ fn finished_task(source: &str, watcher: &str, sample: &SampleTask) -> Result<(Ta
     let address = Address { thread: id.clone(), source: source.into(), party: Party::watcher(watcher) };
     let task = Task {
         current: CurrentPhase::from_store(Phase::Closed(outcome.clone()), steady),
-        ask: Ask { order: now, ..Ask::default() },
+        ask: Ask { order: now, digest: uuid.as_u64_pair().0, title: sample.title.clone(), ..Ask::default() },
         attempts: Attempts { count: 1, claims: vec![now], reply_key: Some(run), ..Attempts::default() },
         last_run: Some(run),
         runner: executor.name().into(),

@@ -39,7 +39,7 @@ impl Lock {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         let building = Self { dir: beside(&self.dir, BUILDING), ..self.clone() };
         let build = || {
-            let mut store = building.open_unchecked(&mut Vec::new())?;
+            let mut store = building.open_unchecked()?;
             store.head.sequence = Witness::open(&beside(&self.dir, "witness")).map_err(io)?.read();
             store.commit(rows.into_iter().map(Write::Put))?;
             drop(store);
@@ -99,7 +99,7 @@ impl Store {
     /// Whether its files are much larger than its rows. sled reuses space, and seldom gives any back.
     pub fn is_bloated(&self) -> bool {
         let live = self.bytes_at_open;
-        self.tree.size_on_disk().is_ok_and(|size| size > SLACK_BYTES + MAX_BYTES_PER_LIVE_BYTE * live)
+        self.tree().size_on_disk().is_ok_and(|size| size > SLACK_BYTES + MAX_BYTES_PER_LIVE_BYTE * live)
     }
 }
 

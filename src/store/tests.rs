@@ -1,7 +1,9 @@
 mod copies;
+mod damage;
 mod formats;
 mod renames;
 mod sample_rows;
+mod scans;
 
 use std::fs;
 
@@ -17,8 +19,9 @@ fn delete(name: &str) -> Write {
 }
 
 fn open(dir: &Path) -> Result<(Store, Vec<Row>), StoreError> {
-    let mut rows = Vec::new();
-    Ok((Lock::take(dir)?.open(&mut rows)?, rows))
+    let store = Lock::take(dir)?.open()?;
+    let rows = store.rows()?;
+    Ok((store, rows))
 }
 
 fn store_with(dir: &Path, commits: usize) {
@@ -58,43 +61,6 @@ fn an_interrupted_open_is_no_damage() {
     store_with(&dir, 3);
     fs::write(dir.join("snap.FFFFFFFFFFFFFFFF.generating"), "").unwrap();
     assert_eq!(open(&dir).unwrap().1.len(), 3);
-}
-
-#[test]
-fn damage_is_found_or_harmless() {
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut found = 0;
-    for case in 0..30 {
-        let scratch = tempfile::tempdir().unwrap();
-        let dir = scratch.path().join("db");
-        store_with(&dir, 20);
-        let mut bytes = fs::read(dir.join("db")).unwrap();
-        let at = random.usize(..bytes.iter().rposition(|&byte| byte != 0).unwrap().min(6000));
-        match case % 3 {
-            0 => bytes[at] ^= 1 << random.u8(..8),
-            1 => bytes.truncate(at),
-            _ => bytes.iter_mut().skip(at).take(512).for_each(|byte| *byte = 0),
-        }
-        fs::write(dir.join("db"), bytes).unwrap();
-        match open(&dir) {
-            Ok((_, rows)) => assert_eq!(rows.len(), 20, "case {case} lost rows in silence"),
-            Err(StoreError::Damaged { .. }) => found += 1,
-            Err(error) => panic!("case {case}: {error}"),
-        }
-    }
-    assert!(found >= 20, "only {found} cases did any damage");
-}
-
-#[test]
-fn a_changed_row_under_a_current_sequence_is_damage() {
-    let scratch = tempfile::tempdir().unwrap();
-    let dir = scratch.path().join("db");
-    store_with(&dir, 2);
-    let (store, _) = open(&dir).unwrap();
-    store.tree.pop_min().unwrap();
-    store.tree.flush().unwrap();
-    drop(store);
-    assert!(open(&dir).err().unwrap().to_string().contains("digest"));
 }
 
 #[test]

@@ -63,6 +63,7 @@ moment! {
 impl Steady {
     /// Before every other moment: what is due then is due now.
     pub const MIN: Self = Self(Millis::MIN);
+    pub const MAX: Self = Self(Millis::MAX);
 }
 
 /// Only for code outside the core, which is given the time.
@@ -85,6 +86,10 @@ pub fn wait_until(patience: Duration, mut is_over: impl FnMut() -> bool) -> bool
 /// A negative span is no time at all.
 pub fn duration(span: Millis) -> Duration {
     Duration::from_millis(span.max(0).unsigned_abs())
+}
+
+pub fn millis(span: Duration) -> Millis {
+    span.as_millis().try_into().unwrap_or(Millis::MAX)
 }
 
 /// `first`, doubled for each failure after the first, up to `max`.

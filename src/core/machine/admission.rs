@@ -14,6 +14,9 @@ use crate::limits::MAX_REQUESTS_IN_A_RUN;
 
 /// A wait shorter than this is not worth a write.
 const LABEL_AFTER: Millis = SECOND;
+/// While slots keep coming free, the label of a task that lacks one would be overwritten in a moment, and would delay the
+/// claims. It is put off for this long at most.
+const LABEL_IN_MOVING_QUEUE_AFTER: Millis = 10 * SECOND;
 const MAX_REVIEWED_PER_STEP: usize = 300;
 
 /// When the queue is reviewed. Filling a free slot cannot wait, and goes only as far as it must. The labels that say
@@ -22,6 +25,7 @@ const MAX_REVIEWED_PER_STEP: usize = 300;
 pub(super) struct Review {
     requested: bool,
     pub due_at: Option<Steady>,
+    last_admission_at: Option<Steady>,
     /// By thread: how many requests the next run takes, after a larger one was refused.
     pub batch_limits: BTreeMap<TaskId, usize>,
 }
@@ -126,7 +130,9 @@ impl Machine {
         if is_news {
             self.notify(NoticeKind::BudgetExhausted, &task.party(), None);
         }
-        let label_at = ready_at + LABEL_AFTER;
+        let moved_at = self.review.last_admission_at.filter(|_| hold.gate == Gate::MaxConcurrent);
+        let label_at = moved_at.map_or(ready_at, |at| at.max(ready_at)) + LABEL_AFTER;
+        let label_at = label_at.min(ready_at + LABEL_IN_MOVING_QUEUE_AFTER);
         if label_at > self.now.steady && !self.shows(&task).is_some_and(|(status, _)| status.is_open()) {
             self.review.due_by(label_at);
         } else {
@@ -189,6 +195,7 @@ impl Machine {
     pub(super) fn reserve(&mut self, task: &mut Task, run: Box<Run>) {
         task.runner.clone_from(&run.runner);
         task.attempts.count = run.attempt;
+        self.review.last_admission_at = Some(self.now.steady);
         if task.peer.is_some() {
             self.begin_wake(task);
         }

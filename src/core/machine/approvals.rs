@@ -12,7 +12,7 @@ impl Machine {
     pub fn pending_approvals(&self, now: Steady) -> impl DoubleEndedIterator<Item = &Approval> {
         // The row of a restored backup may be older than the decision.
         (self.rows.approvals.values())
-            .filter(move |approval| approval.is_pending(now) && self.rows.task(&approval.task()).is_none())
+            .filter(move |approval| approval.is_pending(now) && !self.rows.has_task(&approval.task()))
     }
 
     /// `id` holds the time of asking. A run that is tried again may ask the same again, which is one question.
@@ -110,7 +110,7 @@ impl Machine {
             Some(Approval { decision: Some(decision), .. }) => {
                 Some(format!("{id} has been {} already", decision.name()))
             }
-            Some(approval) if self.rows.task(&approval.task()).is_some() => {
+            Some(approval) if self.rows.has_task(&approval.task()) => {
                 Some(format!("{id} has been decided already"))
             }
             Some(Approval { call: Some(Call { is_waiting: false, .. }), .. }) => {
@@ -125,7 +125,7 @@ impl Machine {
 
     /// Whether the task is a decision's, and an agent has acted on that.
     pub(super) fn is_spent_decision(&self, id: &TaskId) -> bool {
-        self.rows.task(id).and_then(Task::ending) == Some(&Ending::Done)
+        self.rows.task(id).is_some_and(|task| task.ending() == Some(&Ending::Done))
             && id.as_str().parse().is_ok_and(|id| self.rows.approvals.contains_key(&id))
     }
 

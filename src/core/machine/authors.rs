@@ -7,8 +7,8 @@ impl Machine {
     /// The row has to remember them, since our own next write will name the owner as the last editor.
     pub(super) fn note_authors(&mut self, task: &mut Task, request: &Request) {
         let follow_ups = request.follow_ups.iter().filter_map(|id| self.rows.task(id));
-        let hidden = follow_ups.flat_map(|other| other.ask.refused()).filter(|text| text.is_root);
-        let hidden = hidden.map(|text| ForeignText { is_root: false, ..text.clone() });
+        let hidden = follow_ups.flat_map(|other| other.ask.refused().to_vec()).filter(|text| text.is_root);
+        let hidden = hidden.map(|text| ForeignText { is_root: false, ..text });
         let mut authors = task.ask.authors.take().unwrap_or_default();
         authors.update(request.foreign.iter().cloned().chain(hidden).collect());
         task.ask.authors = Some(authors).filter(|authors| *authors != Authors::default());

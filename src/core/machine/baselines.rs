@@ -1,7 +1,7 @@
 //! Where each watcher's history ends.
 
 use super::Machine;
-use crate::core::{Baseline, Cursor, Key, Row};
+use crate::core::{Baseline, Key, Row};
 
 impl Machine {
     /// A watcher's history ends at its first start, and again when it is pointed at something else.
@@ -34,8 +34,8 @@ impl Machine {
     }
 
     pub(super) fn clear_cursor(&mut self, watcher: &str) {
-        for id in self.rows.cursors.get(watcher).cloned().unwrap_or_default() {
-            self.delete(Key::Cursor(Cursor { watcher: watcher.to_owned(), id }));
+        for cursor in Vec::from_iter(self.rows.cursors(Some(watcher))) {
+            self.delete(Key::Cursor(cursor));
         }
     }
 }

@@ -1,8 +1,17 @@
 //! Gathering the items that a watcher's cursor lacks into tasks.
 
 use super::{Arrivals, Machine};
-use crate::core::{Ask, Baseline, BatchItem, Cursor, Ending, Event, Key, Row, State, Task, TaskId};
+use crate::core::{Ask, Baseline, BatchItem, Cursor, Ending, Event, Key, Row, RunId, State, Task, TaskId};
 use crate::limits::MAX_BATCH_BYTES;
+
+const BATCH_PREFIX: &str = "batch-";
+
+impl Task {
+    /// Whether it stands for a batch of items, and so has no block, issue or message of its own.
+    pub fn is_batch_of_items(&self) -> bool {
+        self.id.as_str().strip_prefix(BATCH_PREFIX).is_some_and(|rest| rest.parse::<RunId>().is_ok())
+    }
+}
 
 impl Machine {
     /// The cursor and the batches go into one commit, so each new item is in exactly one batch.
@@ -41,7 +50,7 @@ impl Machine {
 
     /// The newest batch that has not been tried, with its count and size: filling it saves a run.
     fn batch_with_room(&self, watcher: &str) -> Option<(TaskId, u32, usize)> {
-        let mut queued = self.rows.queue.iter().rev().filter_map(|(_, id)| self.rows.task(id));
+        let mut queued = self.rows.queue.iter().rev().filter_map(|(_, id)| self.rows.open_task(id));
         let task = queued.find(|task| task.watcher == watcher)?;
         let (count, bytes) =
             self.rows.items_of(&task.id).fold((0, 0), |(n, bytes), (_, text)| (n + 1, bytes + text.len()));
@@ -50,7 +59,7 @@ impl Machine {
     }
 
     fn open_batch(&mut self, source: &str, watcher: &str) -> TaskId {
-        let id = TaskId(format!("batch-{}", self.new_id()));
+        let id = TaskId(format!("{BATCH_PREFIX}{}", self.new_id()));
         self.open(self.lone_task(id.clone(), source, watcher));
         id
     }
@@ -80,6 +89,19 @@ impl Machine {
             && self.rows.has_seen(&task.watcher, task.id.as_str())
         {
             self.delete(Key::Cursor(Cursor { watcher: task.watcher.clone(), id: task.id.to_string() }));
+        }
+    }
+
+    /// For a task that has just closed. A retry finds the text in the folder of the run.
+    pub(super) fn drop_text_of_batch(&mut self, task: &Task) {
+        if task.is_batch_of_items() && self.run_of(task).is_some() {
+            self.drop_items(&task.id);
+        }
+    }
+
+    pub(super) fn drop_items(&mut self, id: &TaskId) {
+        for position in Vec::from_iter(self.rows.items_of(id).map(|(position, _)| position)) {
+            self.delete(Key::BatchItem(id.clone(), position));
         }
     }
 

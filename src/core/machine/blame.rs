@@ -25,22 +25,22 @@ pub(super) enum Blame {
 }
 
 /// Finished runs to compare, newest first.
-pub(super) struct History<'a>(Vec<(&'a TaskId, &'a Report)>);
+pub(super) struct History(Vec<(TaskId, Report)>);
 
-impl<'a> History<'a> {
-    /// Takes the runs oldest first.
-    pub fn of(runs: impl DoubleEndedIterator<Item = &'a Run>) -> Self {
-        let mut runs: Vec<&Run> = runs.rev().take(MAX_RUNS_COMPARED).collect();
+impl History {
+    /// Takes the runs newest first.
+    pub fn of(runs: impl Iterator<Item = Run>) -> Self {
+        let mut runs: Vec<Run> = runs.take(MAX_RUNS_COMPARED).collect();
         // Ids follow the wall clock, which may have been set back.
         runs.sort_by_key(|run| Reverse(run.admitted_at));
-        Self(runs.into_iter().filter_map(|run| Some((&run.task, &run.ended.as_ref()?.1))).collect())
+        Self(runs.into_iter().filter_map(|run| Some((run.task, run.ended?.1))).collect())
     }
 
     /// Whether the task's outages are its own: it keeps failing while others succeed.
     pub fn singles_out(&self, task: &TaskId) -> bool {
         // Another request that failed too shows a real outage, unless that one may be odd as well.
-        let shows_outage = |(other, report): &&(&TaskId, &Report)| {
-            *other != task && is_turned_away(report) && !self.is_suspect(other)
+        let shows_outage = |(other, report): &&(TaskId, Report)| {
+            other != task && is_turned_away(report) && !self.is_suspect(other)
         };
         rounds(task, self.0.iter().take_while(|run| !shows_outage(run))) >= ROUNDS_TO_BLAME_REQUEST
     }
@@ -50,9 +50,9 @@ impl<'a> History<'a> {
         let fails_alike = |report: &Report| matches!(&report.verdict, Verdict::Unexplained { cause: other } if is_alike(cause, other));
         let since_success = self.0.iter().take_while(|(_, report)| !is_success(report));
         let failing: BTreeSet<&TaskId> =
-            since_success.filter(|(_, report)| fails_alike(report)).map(|&(task, _)| task).collect();
+            since_success.filter(|(_, report)| fails_alike(report)).map(|(task, _)| task).collect();
         let witnesses = failing.into_iter().filter(|task| !self.is_suspect(task));
-        let own = self.0.iter().filter(|(other, _)| *other == task).map(|&(_, report)| report);
+        let own = self.0.iter().filter(|(other, _)| other == task).map(|(_, report)| report);
         let own =
             Vec::from_iter(own.take_while(|report| matches!(report.verdict, Verdict::Unexplained { .. })));
         // The third time settles it even if the words keep changing.
@@ -73,10 +73,10 @@ impl<'a> History<'a> {
 }
 
 /// How often others have succeeded between two of the task's latest failures.
-fn rounds<'a>(task: &TaskId, runs: impl Iterator<Item = &'a (&'a TaskId, &'a Report)>) -> usize {
+fn rounds<'a>(task: &TaskId, runs: impl Iterator<Item = &'a (TaskId, Report)>) -> usize {
     let (mut rounds, mut other_succeeded) = (0, false);
-    for (owner, report) in runs.skip_while(|(owner, _)| *owner != task) {
-        if *owner != task {
+    for (owner, report) in runs.skip_while(|(owner, _)| owner != task) {
+        if owner != task {
             other_succeeded |= is_success(report);
         } else if may_be_own_fault(report) {
             rounds += usize::from(std::mem::take(&mut other_succeeded));
@@ -135,7 +135,7 @@ mod tests {
             )
         };
         let runs: Vec<(TaskId, Report)> = runs.split(' ').rev().map(run).collect();
-        judge(&History(runs.iter().map(|(task, report)| (task, report)).collect()), &runs[0].0)
+        judge(&History(runs.clone()), &runs[0].0)
     }
 
     #[test]

@@ -49,7 +49,7 @@ impl Machine {
     }
 
     pub(super) fn wakes_today(&self, thread: &TaskId, now: Steady) -> u32 {
-        self.rows.wakes.get(thread).filter(|wakes| wakes.day_ends_at > now).map_or(0, |wakes| wakes.count)
+        self.rows.wakes(thread).filter(|wakes| wakes.day_ends_at > now).map_or(0, |wakes| wakes.count)
     }
 
     /// The end of the UTC day, fixed on the steady clock when the day's first charge is made.
@@ -61,7 +61,7 @@ impl Machine {
         let peer = (task.peer.is_some() && run.woke_thread).then(|| task.party());
         self.put(Row::Launch(Launch { at: run.admitted_at, run: run.id, count: 1, peer }));
         if run.woke_thread {
-            let today = self.rows.wakes.get(&run.thread).filter(|wakes| wakes.day_ends_at > self.now.steady);
+            let today = self.rows.wakes(&run.thread).filter(|wakes| wakes.day_ends_at > self.now.steady);
             let (count, day_ends_at) = today.map_or((0, self.end_of_day()), |w| (w.count, w.day_ends_at));
             self.put(Row::Wakes(Wakes { thread: run.thread.clone(), count: count + 1, day_ends_at }));
         }
@@ -69,12 +69,11 @@ impl Machine {
 
     /// Gives back the attempt and both charges of a run in which no model worked.
     pub(super) fn refund(&mut self, task: &mut Task, run: RunId) {
-        let Some(run) = self.rows.runs.get(&run).cloned() else { return };
+        let Some(run) = self.rows.run(run) else { return };
         task.attempts.count = task.attempts.count.saturating_sub(1);
         self.delete(Key::Launch(run.admitted_at, run.id));
-        let charged =
-            self.rows.wakes.get(&run.thread).filter(|wakes| wakes.day_ends_at - DAY <= run.admitted_at);
-        if let Some(wakes) = charged.filter(|_| run.woke_thread).cloned() {
+        let charged = self.rows.wakes(&run.thread).filter(|wakes| wakes.day_ends_at - DAY <= run.admitted_at);
+        if let Some(wakes) = charged.filter(|_| run.woke_thread) {
             self.put(Row::Wakes(Wakes { count: wakes.count.saturating_sub(1), ..wakes }));
         }
     }

@@ -41,8 +41,8 @@ impl Machine {
     /// `None` for what the source has to do.
     fn order_for(&self, command: &Command) -> Result<Option<Order>, String> {
         let name = command.verb.name();
-        let rows_above = command.above.iter().filter_map(|id| self.rows.task(id));
-        let above = rows_above.filter(|task| task.ending() != Some(&Ending::Withdrawn));
+        let rows_above = Vec::from_iter(command.above.iter().filter_map(|id| self.task(id)));
+        let above = rows_above.iter().filter(|task| task.ending() != Some(&Ending::Withdrawn));
         let is_task = |id: &&TaskId| {
             Some(*id) == command.nearest_task.as_ref() || above.clone().any(|task| task.id == **id)
         };

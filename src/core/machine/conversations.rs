@@ -12,7 +12,7 @@ const MAX_BACKOFF: Millis = 15 * MINUTE;
 impl Machine {
     /// Whether the source may stop offering this message.
     pub fn has_taken(&self, message: &PeerMessage) -> bool {
-        self.rows.task(&message.id).is_some()
+        self.rows.has_task(&message.id)
             || (self.policy.watcher(&message.address.party.watcher))
                 .is_some_and(|policy| message.purpose != Purpose::Wake || policy.notify_only)
     }
@@ -22,7 +22,7 @@ impl Machine {
         let PeerMessage { id, address, purpose } = message;
         let Some(policy) = self.policy.watcher(&address.party.watcher) else { return };
         match purpose {
-            _ if self.rows.task(&id).is_some() => {}
+            _ if self.rows.has_task(&id) => {}
             Purpose::Wake if self.has_room_in(&address) => {
                 let (now, is_first) = (self.now.steady, self.queued_messages(&address).next().is_none());
                 self.update_conversation(&address, |conversation| {

@@ -15,8 +15,7 @@ const MAX_STATED_COOLDOWN: Millis = 8 * DAY;
 impl Machine {
     /// Starts or ends the cooldowns that a finished run calls for, and gives the verdict in the light of other runs.
     pub(super) fn weigh(&mut self, task: &Task, run: &Run, report: &Report) -> Verdict {
-        let of_runner =
-            || self.rows.runs.values().map(Box::as_ref).filter(|other| other.runner == run.runner);
+        let of_runner = || self.rows.all_runs().filter(|other| other.runner == run.runner);
         let history = || History::of(of_runner().filter(|other| other.model == run.model));
         let of_model = |outage| Outage { model: Some(model_name(&run.model).to_owned()), ..outage };
         let (outage, suspect) = match &report.verdict {
@@ -109,13 +108,13 @@ impl Machine {
                 && self.choose_runner(task).is_some_and(|runner| cooldown.covers(&runner.name, &runner.model))
                 && self.first_hold(task, self.now.steady).is_none()
         };
-        let ready = self.rows.queue.iter().filter_map(|(_, id)| self.rows.task(id)).filter(is_ready);
+        let ready = self.rows.queue.iter().filter_map(|(_, id)| self.rows.open_task(id)).filter(is_ready);
         let best = ready.min_by_key(|task| self.last_turned_away(&task.thread))?;
         (best.thread != next.thread).then(|| best.clone())
     }
 
     fn last_turned_away(&self, thread: &TaskId) -> Option<Steady> {
-        let runs = self.rows.open_in(thread).filter_map(|task| self.rows.runs.get(&task.last_run?));
+        let runs = self.rows.open_in(thread).filter_map(|task| self.rows.run(task.last_run?));
         let failed = runs.filter(|run| run.ended.as_ref().is_some_and(|(_, report)| is_turned_away(report)));
         failed.map(|run| run.admitted_at).max()
     }

@@ -170,7 +170,7 @@ impl Machine {
         while self.jobs.timers.first().is_some_and(|(at, _)| *at <= self.now.steady) {
             self.jobs.changed.extend(self.jobs.timers.pop_first().map(|(_, id)| id));
         }
-        let changed = self.jobs.changed.iter().filter_map(|id| self.rows.task(id));
+        let changed = self.jobs.changed.iter().filter_map(|id| self.rows.open_task(id));
         let handed = changed.filter_map(|task| match task.phase() {
             Phase::Handed { until } => Some((task.clone(), *until - self.now.awake)),
             _ => None,
@@ -186,7 +186,7 @@ impl Machine {
 
     pub(super) fn issue_jobs(&mut self) {
         while let Some(id) = self.jobs.changed.pop_first() {
-            let Some(task) = self.task(&id) else { continue };
+            let Some(task) = self.rows.open_task(&id).cloned() else { continue };
             self.follow_process(&task);
             if let Some(job) = self.job_for(&task) {
                 self.allowance(&task).enqueue(place(&task), &job);
@@ -273,7 +273,7 @@ impl Machine {
         Job::Claim {
             run,
             batched: self.batch_of(task).into_iter().map(|other| other.id).collect(),
-            items: self.rows.items_of(&task.id).map(|(_, text)| text.clone()).collect(),
+            items: self.rows.items_of(&task.id).map(|(_, text)| text).collect(),
         }
     }
 

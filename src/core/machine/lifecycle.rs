@@ -1,5 +1,7 @@
 //! Putting events to the transition table, and carrying out the actions that it returns.
 
+use std::borrow::Cow;
+
 use super::{Effect, Machine, Transition};
 use crate::core::{
     Action, Address, Attempts, Authors, Ending, Event, Key, NoticeKind, Outcome, Party, Phase, Priority, Row,
@@ -8,7 +10,7 @@ use crate::core::{
 
 impl Machine {
     pub(super) fn task(&self, id: &TaskId) -> Option<Task> {
-        self.rows.task(id).cloned()
+        self.rows.task(id).map(Cow::into_owned)
     }
 
     /// A new task of the owner's, in a thread of its own.
@@ -27,7 +29,7 @@ impl Machine {
     }
 
     pub(super) fn save(&mut self, task: &Task) {
-        if self.rows.task(&task.id) != Some(task) {
+        if self.rows.task(&task.id).as_deref() != Some(task) {
             self.review.request();
             self.put(Row::Task(Box::new(task.clone())));
         }
@@ -58,6 +60,7 @@ impl Machine {
             if task.state() == State::Closed {
                 self.make_room(task);
                 self.release_item(task, is_deleted);
+                self.drop_text_of_batch(task);
             }
         }
     }

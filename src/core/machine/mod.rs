@@ -89,6 +89,8 @@ pub struct Machine {
     renamed_in: u64,
     /// The last step that may have changed what holds a source's items.
     holds_changed_in: u64,
+    /// The last step that changed a row.
+    written_in: u64,
     entropy: u128,
     step: Step,
     /// No daemon is running: orders are recorded, and nothing else moves.
@@ -128,6 +130,7 @@ impl Machine {
             rebaselined_in: 0,
             renamed_in: 0,
             holds_changed_in: 0,
+            written_in: 0,
             entropy: entropy.into(),
             step: Step::default(),
             is_dormant: false,
@@ -168,6 +171,7 @@ impl Machine {
             Input::Switch(reason) => self.set_switch(reason),
             Input::Swept(sweep) if sweep.ticket < self.renamed_in => {}
             Input::Swept(sweep) => self.swept(sweep),
+            Input::Arrived(arrivals) => self.arrive(arrivals),
             Input::PeerMessages(messages) => messages.into_iter().for_each(|message| self.receive(message)),
             Input::OwnerWrote(address) => self.owner_wrote(&address),
             Input::ApprovalAsked { id, address, text } => self.approval_asked(id, address, text, None),
@@ -239,6 +243,7 @@ impl Machine {
     }
 
     fn write(&mut self, write: Write) {
+        self.written_in = self.tick;
         self.rows.apply(write.clone());
         self.step.writes.push(write);
     }

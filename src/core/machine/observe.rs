@@ -37,14 +37,14 @@ impl Machine {
             _ => None,
         });
         for observation in observations {
-            let task = self.rows.task(&observation.task);
+            let task = self.rows.open_task(&observation.task);
             // No write of ours can explain these two, and a streaming run may never be without one.
             let ends_a_run = task.is_some_and(|task| {
                 let is_stopped = observation.stop && observation.shown.since == Some(task.stamp);
                 matches!(task.state(), State::Starting | State::Running)
                     && (is_stopped || observation.presence == Presence::Gone)
             });
-            let is_open = task.is_some_and(|task| task.state() != State::Closed);
+            let is_open = task.is_some();
             if !ends_a_run && self.overlapped_a_write(&observation.task, sweep.ticket) {
                 self.sweep_again_after_write(&observation.task, &sweep.source);
             } else if is_open || sweep.ticket >= self.rebaselined_in {

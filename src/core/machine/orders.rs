@@ -1,13 +1,15 @@
 //! What the owner does by hand.
 
 use super::{Machine, Order, Rows};
-use crate::core::{Address, Event, Now, Scope, State, Task, TaskId};
+use crate::core::{Address, Event, Now, Scan, Scope, State, Task, TaskId};
 
 impl Machine {
     /// Why the order cannot be carried out, if it cannot.
     pub fn objection(&self, order: &Order, now: Now) -> Option<String> {
         let refusal = |id: &TaskId, event: Event| match self.rows.task(id) {
-            Some(task) => task.would_ignore(&event, &self.rules(task)).map(|reason| format!("{id} {reason}")),
+            Some(task) => {
+                task.would_ignore(&event, &self.rules(&task)).map(|reason| format!("{id} {reason}"))
+            }
             None => Some(format!("no task has the id {id}")),
         };
         let unknown_watcher = |name: &str| {
@@ -68,7 +70,7 @@ impl Machine {
 
     /// The task with this id, or all that are unanswered in a peer's thread, which is no task itself.
     fn named_by(&self, id: &TaskId) -> Vec<TaskId> {
-        if self.rows.task(id).is_some() {
+        if self.rows.has_task(id) {
             return vec![id.clone()];
         }
         let is_unanswered = |task: &&Task| task.would_ignore(&Event::Cancel, &self.rules(task)).is_none();
@@ -83,8 +85,8 @@ impl Machine {
         if let Some(conversation) = self.rows.conversations.get(thread) {
             return Some(conversation.address.clone());
         }
-        let in_thread = || self.rows.tasks.values().map(Box::as_ref).find(|task| task.thread == *thread);
-        let task = self.rows.task(thread).or_else(in_thread)?;
+        let closed = || self.rows.closed_tasks(&Scan::FollowUpsIn(thread.clone())).next();
+        let task = self.task(thread).or_else(|| self.rows.open_in(thread).next().cloned()).or_else(closed)?;
         Some(Address { thread: thread.clone(), ..task.address() })
     }
 
@@ -131,7 +133,7 @@ impl Machine {
             // As an ask of the owner's, it would leave the thread's other messages to a second run.
             self.end_delays(&task.address());
         } else {
-            self.retry_together(self.rows.failed_with(&task).chain([&task]).cloned().collect());
+            self.retry_together(self.rows.failed_with(&task).into_iter().chain([task]).collect());
         }
     }
 
@@ -152,23 +154,21 @@ impl Machine {
     /// Each would be queued as its status lands, and so have a run of its own.
     fn is_closing_batch(&self, id: &TaskId) -> bool {
         let Some(leader) = self.rows.task(id).filter(|task| task.has_failed()) else { return false };
-        let mut earlier = self.rows.failed_with(leader).peekable();
+        let earlier = self.rows.failed_with(&leader);
         match leader.state() {
-            State::Delivering => !self.batch_of(leader).is_empty(),
-            _ => {
-                earlier.peek().is_some() && earlier.chain([leader]).any(|task| task.state() != State::Closed)
-            }
+            State::Delivering => !self.batch_of(&leader).is_empty(),
+            _ => !earlier.is_empty() && !earlier.iter().chain([&*leader]).all(Task::is_closed),
         }
     }
 }
 
 impl Rows {
     /// The earlier requests that failed in this task's last run, and have not been asked for since. Oldest first.
-    pub fn failed_with<'a>(&'a self, leader: &'a Task) -> impl Iterator<Item = &'a Task> {
-        let run = leader.last_run.and_then(|run| self.runs.get(&run));
-        let batched = run.filter(|run| run.task == leader.id && leader.has_failed()).map(|run| run.batched());
+    pub fn failed_with(&self, leader: &Task) -> Vec<Task> {
+        let run = leader.last_run.filter(|_| leader.has_failed()).and_then(|run| self.run(run));
+        let batched = run.filter(|run| run.task == leader.id).and_then(|run| run.batched).unwrap_or_default();
         let has_its_ending =
-            |task: &&Task| task.has_failed() && task.attempts.reply_key == leader.attempts.reply_key;
-        batched.into_iter().flatten().filter_map(|id| self.task(id)).filter(has_its_ending)
+            |task: &Task| task.has_failed() && task.attempts.reply_key == leader.attempts.reply_key;
+        batched.iter().filter_map(|id| Some(self.task(id)?.into_owned())).filter(has_its_ending).collect()
     }
 }

@@ -81,7 +81,7 @@ impl Machine {
         }
         held.retain(|task| self.pause_over(task).is_none());
         for mut task in held {
-            if self.rows.wakes.contains_key(&task.thread) {
+            if self.rows.wakes(&task.thread).is_some() {
                 self.delete(Key::Wakes(task.thread.clone()));
             }
             task.ask.shares_run = true;

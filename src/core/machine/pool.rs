@@ -10,9 +10,8 @@ impl Machine {
         let allowed =
             all.filter(|runner| task.ask.runners.is_empty() || task.ask.runners.contains(&runner.name));
         let session = self.session_for(task);
-        let holder =
-            session.and_then(|session| self.rows.session_usage.get(session)).map(|usage| &usage.runner);
-        match allowed.clone().find(|runner| Some(&runner.name) == holder) {
+        let holder = session.and_then(|session| self.rows.session_usage(session)).map(|usage| usage.runner);
+        match allowed.clone().find(|runner| Some(&runner.name) == holder.as_ref()) {
             Some(holder) => vec![holder],
             None => allowed.collect(),
         }
@@ -36,7 +35,7 @@ impl Machine {
     /// Whether a run has one of the runner's folders. A stalled claim gives them up with its slot.
     pub(super) fn is_folder_busy(&self, runner: &RunnerPolicy, now: Steady) -> bool {
         runner.folders.iter().any(|folder| {
-            let holders = self.rows.slot_holders.iter().filter_map(|id| self.rows.task(id));
+            let holders = self.rows.slot_holders.iter().filter_map(|id| self.rows.open_task(id));
             let mut busy =
                 holders.filter(|task| !self.is_stalled(task, now)).filter_map(|task| self.runner_of(task));
             busy.any(|other| other.folders.contains(folder))
@@ -57,7 +56,7 @@ impl Machine {
             self.rows
                 .slot_holders
                 .iter()
-                .filter_map(|id| self.rows.task(id))
+                .filter_map(|id| self.rows.open_task(id))
                 .filter(|task| task.runner == runner.name)
                 .count()
         };

@@ -1,11 +1,9 @@
 //! Starting from rows, from another program's state, or from run folders alone.
 
-use std::cmp::Reverse;
-
 use super::{Import, ItemTasks, Machine, Orphan};
 use crate::core::{
-    Ask, Attempts, Baseline, Cursor, Event, HOUR, Launch, MINUTE, Millis, NoticeKind, Party, Row, Run, State,
-    Task, TaskId,
+    Ask, Attempts, Baseline, Cursor, Date, Event, HOUR, Launch, MINUTE, Millis, NoticeKind, Party, Row, Run,
+    Scan, State, Steady, Task, TaskId,
 };
 
 /// A task closed this shortly before the last commit may not have been read since its final status.
@@ -16,13 +14,11 @@ impl Machine {
     /// Every effect follows from rows, so a restart only has to look at each unfinished task again.
     pub(super) fn recover(&mut self) {
         let last_commit = self.rows.anchor.as_ref().map_or(self.now.steady, |anchor| anchor.now.steady);
-        let is_recent = |task: &&Task| {
-            task.state() == State::Closed && task.current.since() + RECHECK_CLOSED_WITHIN > last_commit
-        };
-        let mut recent: Vec<&Task> = self.rows.tasks.values().map(Box::as_ref).filter(is_recent).collect();
-        recent.sort_unstable_by_key(|task| Reverse(task.current.since()));
-        let unfinished = self.rows.open_tasks().chain(recent.into_iter().take(MAX_RECHECKED));
-        for task in unfinished.cloned().collect::<Vec<Task>>() {
+        let lately = Scan::Dated(Date::TaskClosed, last_commit - RECHECK_CLOSED_WITHIN..Steady::MAX);
+        let recent = self.rows.closed_tasks(&lately).take(MAX_RECHECKED).map(|task| task.id);
+        let unfinished = self.rows.open_tasks().map(|task| task.id.clone()).chain(recent);
+        for id in Vec::from_iter(unfinished) {
+            let Some(task) = self.task(&id) else { continue };
             self.state_changed(&task);
             self.live(&task.id).may_be_handed = task.run().filter(|_| task.state() == State::Handing);
         }
@@ -86,12 +82,12 @@ impl Machine {
             let is_its_claim = queued.is_some_and(|queued| queued.claimed_elsewhere_until.is_some());
             is_its_claim || task.stamp <= orphan.stamp && !may_hold_answer
         };
-        if self.rows.runs.contains_key(&orphan.run) || !self.rows.task(&orphan.task).is_none_or(is_superseded)
+        if self.rows.has_run(orphan.run) || !self.rows.task(&orphan.task).as_deref().is_none_or(is_superseded)
         {
             return;
         }
         // The cursor is as far behind as the rest of the store, so it lacks the items that this run was given.
-        if self.rows.task(&orphan.task).is_none()
+        if !self.rows.has_task(&orphan.task)
             && let Some(baseline) = self.rows.baselines.get(&orphan.address.party.watcher)
         {
             self.put(Row::Baseline(Baseline { primed: false, ..baseline.clone() }));

@@ -1,11 +1,14 @@
-//! The rows in memory, with the indexes that keep a transition from growing with them.
+//! The rows: the hot ones in memory, with the indexes that keep a transition from growing with them, and the way to the
+//! cold ones.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::core::{
-    Anchor, Approval, Baseline, BatchItem, Checkpoint, Conversation, Cooldown, Counter, CounterName, Cursor,
-    Fact, FactKey, Key, Launch, Millis, NoticeAttempt, OutboxItem, Party, Pause, Predecessor, Resumption,
-    Row, Run, RunId, Scope, SessionId, SessionUsage, State, Steady, Task, TaskId, Topic, Wakes, Wall, Write,
+    Anchor, Approval, Baseline, Checkpoint, ColdRows, Conversation, Cooldown, Counter, CounterName, Cursor,
+    Fact, FactKey, Key, Launch, Millis, NoticeAttempt, OutboxItem, Party, Pause, Predecessor, Report,
+    Resumption, Row, Run, RunId, Scan, Scope, SessionId, SessionUsage, Steady, Task, TaskId, Topic, Wakes,
+    Wall, Write,
 };
 
 /// A place in the queue: oldest request first.
@@ -17,25 +20,24 @@ pub fn place(task: &Task) -> Place {
 
 #[derive(Debug, Default)]
 pub struct Rows {
-    pub tasks: BTreeMap<TaskId, Box<Task>>,
-    pub runs: BTreeMap<RunId, Box<Run>>,
+    /// Those that are not closed.
+    tasks: BTreeMap<TaskId, Box<Task>>,
     pub baselines: BTreeMap<String, Baseline>,
-    pub cursors: BTreeMap<String, BTreeSet<String>>,
-    pub batch_items: BTreeMap<(TaskId, u32), String>,
     pub launches: BTreeMap<(Steady, RunId), u32>,
-    pub wakes: BTreeMap<TaskId, Wakes>,
     pub pauses: BTreeMap<Scope, Pause>,
     pub cooldowns: BTreeMap<Key, Cooldown>,
     pub outbox: BTreeMap<Topic, OutboxItem>,
     pub notice_attempts: BTreeMap<RunId, NoticeAttempt>,
     pub counters: BTreeMap<CounterName, Counter>,
     pub facts: BTreeMap<FactKey, Fact>,
-    pub session_usage: BTreeMap<SessionId, SessionUsage>,
     pub conversations: BTreeMap<TaskId, Conversation>,
     pub approvals: BTreeMap<RunId, Approval>,
     pub resumptions: BTreeMap<Scope, Resumption>,
     pub checkpoints: BTreeMap<Key, Checkpoint>,
     pub anchor: Option<Anchor>,
+    cold: Box<dyn ColdRows>,
+    /// How runs have ended while no daemon was there to book them. Reads show it, and it is not stored.
+    pub unseen_ends: BTreeMap<RunId, (Wall, Report)>,
 
     /// Waiting and held tasks.
     pub(super) queue: BTreeSet<Place>,
@@ -44,14 +46,24 @@ pub struct Rows {
     pub(super) slot_holders: BTreeSet<TaskId>,
     /// The slot holders that wait for a write, oldest first.
     pub(super) claims: BTreeSet<(Steady, TaskId)>,
-    thread_holders: BTreeSet<(TaskId, TaskId)>,
+    pub(super) thread_holders: BTreeSet<(TaskId, TaskId)>,
     session_holders: BTreeSet<(SessionId, TaskId)>,
     pub(super) launch_total: u64,
     pub(super) launches_by_peer: BTreeMap<Party, BTreeSet<(Steady, RunId)>>,
     open_by_peer: BTreeMap<Party, BTreeSet<TaskId>>,
 }
 
+impl Default for Box<dyn ColdRows> {
+    fn default() -> Self {
+        Box::new(BTreeMap::new())
+    }
+}
+
 impl Rows {
+    pub fn new(hot: impl IntoIterator<Item = Row>, cold: Box<dyn ColdRows>) -> Self {
+        Self { cold, ..Self::from_iter(hot) }
+    }
+
     pub fn apply(&mut self, write: Write) {
         match write {
             Write::Put(row) => self.put(row),
@@ -63,8 +75,14 @@ impl Rows {
         match row {
             Row::Task(task) => {
                 self.delete(Key::Task(task.id.clone()));
+                if task.is_closed() {
+                    return self.cold.apply(Write::Put(Row::Task(task)));
+                }
                 self.index(&task, true);
                 self.tasks.insert(task.id.clone(), task);
+            }
+            Row::Run(_) | Row::Cursor(_) | Row::BatchItem(_) | Row::Wakes(_) | Row::SessionUsage(_) => {
+                self.cold.apply(Write::Put(row));
             }
             Row::Launch(launch) => {
                 self.delete(Key::Launch(launch.at, launch.run));
@@ -74,11 +92,7 @@ impl Rows {
                     self.launches_by_peer.entry(peer).or_default().insert((launch.at, launch.run));
                 }
             }
-            Row::Run(run) => _ = self.runs.insert(run.id, run),
             Row::Baseline(baseline) => _ = self.baselines.insert(baseline.watcher.clone(), baseline),
-            Row::Cursor(cursor) => _ = self.cursors.entry(cursor.watcher).or_default().insert(cursor.id),
-            Row::BatchItem(item) => _ = self.batch_items.insert((item.batch, item.position), item.text),
-            Row::Wakes(wakes) => _ = self.wakes.insert(wakes.thread.clone(), wakes),
             Row::Pause(pause) => _ = self.pauses.insert(pause.scope.clone(), pause),
             Row::Cooldown(cooldown) => {
                 _ = self.cooldowns.insert(Key::cooldown(&cooldown.runner, &cooldown.model), cooldown)
@@ -87,7 +101,6 @@ impl Rows {
             Row::NoticeAttempt(attempt) => _ = self.notice_attempts.insert(attempt.id, attempt),
             Row::Counter(counter) => _ = self.counters.insert(counter.name.clone(), counter),
             Row::Fact(fact) => _ = self.facts.insert(fact.key(), fact),
-            Row::SessionUsage(usage) => _ = self.session_usage.insert(usage.session.clone(), usage),
             Row::Conversation(row) => _ = self.conversations.insert(row.address.thread.clone(), *row),
             Row::Approval(approval) => _ = self.approvals.insert(approval.id, *approval),
             Row::Resumption(row) => _ = self.resumptions.insert(row.scope.clone(), row),
@@ -98,29 +111,24 @@ impl Rows {
 
     fn delete(&mut self, key: Key) {
         match key {
-            Key::Task(id) => {
-                if let Some(task) = self.tasks.remove(&id) {
-                    self.index(&task, false);
-                }
+            Key::Task(ref id) => match self.tasks.remove(id) {
+                Some(task) => self.index(&task, false),
+                None => self.cold.apply(Write::Delete(key)),
+            },
+            Key::Run(_) | Key::Cursor(_) | Key::BatchItem(..) | Key::Wakes(_) | Key::SessionUsage(_) => {
+                self.cold.apply(Write::Delete(key));
             }
             Key::Launch(at, run) => {
                 self.launch_total -= self.launches.remove(&(at, run)).map_or(0, u64::from);
                 self.launches_by_peer.values_mut().for_each(|launches| _ = launches.remove(&(at, run)));
             }
-            Key::Run(run) => _ = self.runs.remove(&run),
             Key::Baseline(watcher) => _ = self.baselines.remove(&watcher),
-            Key::Cursor(cursor) => {
-                _ = self.cursors.get_mut(&cursor.watcher).map(|ids| ids.remove(&cursor.id))
-            }
-            Key::BatchItem(batch, position) => _ = self.batch_items.remove(&(batch, position)),
-            Key::Wakes(thread) => _ = self.wakes.remove(&thread),
             Key::Pause(scope) => _ = self.pauses.remove(&scope),
             Key::Cooldown(_) | Key::ModelCooldown { .. } => _ = self.cooldowns.remove(&key),
             Key::Outbox(topic) => _ = self.outbox.remove(&topic),
             Key::NoticeAttempt(id) => _ = self.notice_attempts.remove(&id),
             Key::Counter(name) => _ = self.counters.remove(&name),
             Key::Fact(name) => _ = self.facts.remove(&name),
-            Key::SessionUsage(session) => _ = self.session_usage.remove(&session),
             Key::Conversation(thread) => _ = self.conversations.remove(&thread),
             Key::Approval(id) => _ = self.approvals.remove(&id),
             Key::Resumption(scope) => _ = self.resumptions.remove(&scope),
@@ -137,11 +145,9 @@ impl Rows {
                 index.remove(&entry)
             };
         }
-        if task.state() != State::Closed {
-            set(&mut self.open, (task.thread.clone(), place(task)), present);
-            if task.peer.is_some() {
-                set(self.open_by_peer.entry(task.party()).or_default(), task.id.clone(), present);
-            }
+        set(&mut self.open, (task.thread.clone(), place(task)), present);
+        if task.peer.is_some() {
+            set(self.open_by_peer.entry(task.party()).or_default(), task.id.clone(), present);
         }
         if task.state().is_queued() {
             set(&mut self.queue, place(task), present);
@@ -162,32 +168,20 @@ impl Rows {
 
     /// A copy of each row.
     pub fn all(&self) -> impl Iterator<Item = Row> {
-        let cursors = self.cursors.iter().flat_map(|(watcher, ids)| {
-            ids.iter().map(|id| Cursor { watcher: watcher.clone(), id: id.clone() })
-        });
-        let items = self.batch_items.iter().map(|((batch, position), text)| BatchItem {
-            batch: batch.clone(),
-            position: *position,
-            text: text.clone(),
-        });
         let launches = self.launches.iter().map(|(&(at, run), &count)| {
             let peer = self.launches_by_peer.iter().find(|(_, launches)| launches.contains(&(at, run)));
             Launch { at, run, count, peer: peer.map(|(peer, _)| peer.clone()) }
         });
         (self.tasks.values().cloned().map(Row::Task))
-            .chain(self.runs.values().cloned().map(Row::Run))
+            .chain(self.scan(&Scan::All))
             .chain(self.baselines.values().cloned().map(Row::Baseline))
-            .chain(cursors.map(Row::Cursor))
-            .chain(items.map(Row::BatchItem))
             .chain(launches.map(Row::Launch))
-            .chain(self.wakes.values().cloned().map(Row::Wakes))
             .chain(self.pauses.values().cloned().map(Row::Pause))
             .chain(self.cooldowns.values().cloned().map(Row::Cooldown))
             .chain(self.outbox.values().cloned().map(Row::Outbox))
             .chain(self.notice_attempts.values().cloned().map(Row::NoticeAttempt))
             .chain(self.counters.values().cloned().map(Row::Counter))
             .chain(self.facts.values().cloned().map(Row::Fact))
-            .chain(self.session_usage.values().cloned().map(Row::SessionUsage))
             .chain(self.conversations.values().cloned().map(Box::new).map(Row::Conversation))
             .chain(self.approvals.values().cloned().map(Box::new).map(Row::Approval))
             .chain(self.resumptions.values().cloned().map(Row::Resumption))
@@ -195,12 +189,65 @@ impl Rows {
             .chain(self.anchor.clone().map(Row::Anchor))
     }
 
-    pub fn task(&self, id: &TaskId) -> Option<&Task> {
+    pub fn scan(&self, scan: &Scan) -> impl Iterator<Item = Row> + use<'_> {
+        self.cold.scan(scan)
+    }
+
+    /// Open or closed.
+    pub fn task(&self, id: &TaskId) -> Option<Cow<'_, Task>> {
+        self.open_task(id).map(Cow::Borrowed).or_else(|| match self.cold.get(&Key::Task(id.clone()))? {
+            Row::Task(task) => Some(Cow::Owned(*task)),
+            _ => None,
+        })
+    }
+
+    pub fn has_task(&self, id: &TaskId) -> bool {
+        self.tasks.contains_key(id) || self.cold.contains(&Key::Task(id.clone()))
+    }
+
+    pub fn open_task(&self, id: &TaskId) -> Option<&Task> {
         self.tasks.get(id).map(Box::as_ref)
     }
 
     pub fn open_tasks(&self) -> impl Iterator<Item = &Task> {
-        self.open.iter().filter_map(|(_, (_, id))| self.task(id))
+        self.open.iter().filter_map(|(_, (_, id))| self.open_task(id))
+    }
+
+    pub fn closed_tasks(&self, scan: &Scan) -> impl Iterator<Item = Task> + use<'_> {
+        self.scan(scan).filter_map(|row| if let Row::Task(task) = row { Some(*task) } else { None })
+    }
+
+    pub fn run(&self, id: RunId) -> Option<Run> {
+        self.as_run(self.cold.get(&Key::Run(id))?)
+    }
+
+    pub fn has_run(&self, id: RunId) -> bool {
+        self.cold.contains(&Key::Run(id))
+    }
+
+    pub fn runs(&self, scan: &Scan) -> impl Iterator<Item = Run> + use<'_> {
+        self.scan(scan).filter_map(|row| self.as_run(row))
+    }
+
+    /// Newest first.
+    pub fn all_runs(&self) -> impl Iterator<Item = Run> {
+        self.runs(&Scan::Runs(RunId::MIN..=RunId::MAX))
+    }
+
+    fn as_run(&self, row: Row) -> Option<Run> {
+        let Row::Run(run) = row else { return None };
+        Some(Run { ended: run.ended.or_else(|| self.unseen_ends.get(&run.id).cloned()), ..*run })
+    }
+
+    pub fn wakes(&self, thread: &TaskId) -> Option<Wakes> {
+        if let Row::Wakes(wakes) = self.cold.get(&Key::Wakes(thread.clone()))? { Some(wakes) } else { None }
+    }
+
+    pub(super) fn session_usage(&self, session: &SessionId) -> Option<SessionUsage> {
+        match self.cold.get(&Key::SessionUsage(session.clone()))? {
+            Row::SessionUsage(usage) => Some(usage),
+            _ => None,
+        }
     }
 
     /// Oldest first.
@@ -208,7 +255,7 @@ impl Rows {
         self.open
             .range((thread.clone(), (Wall(Millis::MIN), TaskId::default()))..)
             .take_while(move |(other, _)| other == thread)
-            .filter_map(|(_, (_, id))| self.task(id))
+            .filter_map(|(_, (_, id))| self.open_task(id))
     }
 
     pub(super) fn open_for(&self, peer: &Party) -> usize {
@@ -233,10 +280,18 @@ impl Rows {
         self.cooldowns.values().filter(move |cooldown| cooldown.covers(runner, model))
     }
 
-    pub fn items_of<'a>(&'a self, batch: &TaskId) -> impl Iterator<Item = (u32, &'a String)> + use<'a> {
-        self.batch_items
-            .range((batch.clone(), 0)..=(batch.clone(), u32::MAX))
-            .map(|((_, at), text)| (*at, text))
+    /// Each with its position.
+    pub fn items_of(&self, batch: &TaskId) -> impl Iterator<Item = (u32, String)> + use<'_> {
+        let items = self.scan(&Scan::ItemsOf(batch.clone()));
+        items.filter_map(
+            |row| if let Row::BatchItem(item) = row { Some((item.position, item.text)) } else { None },
+        )
+    }
+
+    /// One watcher's, or everybody's.
+    pub fn cursors(&self, watcher: Option<&str>) -> impl Iterator<Item = Cursor> + use<'_> {
+        let cursors = self.scan(&Scan::Cursors(watcher.map(str::to_owned)));
+        cursors.filter_map(|row| if let Row::Cursor(cursor) = row { Some(cursor) } else { None })
     }
 
     pub fn workspace(&self) -> Option<&str> {
@@ -272,13 +327,26 @@ impl Rows {
         self.facts.contains_key(&FactKey::Imported(from))
     }
 
+    /// Those of the ids that the watcher's cursor lacks, in the same order.
+    pub fn unseen(&self, watcher: &str, mut ids: Vec<String>) -> Vec<String> {
+        // In sorted order, the store reads each stretch of the cursor once.
+        let mut places = Vec::from_iter(0..ids.len());
+        places.sort_unstable_by_key(|&place| &ids[place]);
+        places.retain(|&place| !self.has_seen(watcher, &ids[place]));
+        places.sort_unstable();
+        places.into_iter().map(|place| std::mem::take(&mut ids[place])).collect()
+    }
+
     pub fn has_seen(&self, watcher: &str, id: &str) -> bool {
-        self.cursors.get(watcher).is_some_and(|ids| ids.contains(id))
+        self.cold.contains(&Key::Cursor(Cursor { watcher: watcher.to_owned(), id: id.to_owned() }))
     }
 }
 
-impl Extend<Row> for Rows {
-    fn extend<I: IntoIterator<Item = Row>>(&mut self, rows: I) {
-        rows.into_iter().for_each(|row| self.put(row));
+/// With no store behind them.
+impl FromIterator<Row> for Rows {
+    fn from_iter<I: IntoIterator<Item = Row>>(all: I) -> Self {
+        let mut rows = Self::default();
+        all.into_iter().for_each(|row| rows.put(row));
+        rows
     }
 }

@@ -10,13 +10,13 @@ use crate::limits::RETENTION;
 const FAILURES_WORTH_A_NOTICE: u64 = 3;
 
 impl Machine {
-    /// The task whose current run this is. An input that names any other run is dropped.
+    /// The open task whose current run this is. An input that names any other run is dropped.
     pub(super) fn task_of(&self, run: RunId) -> Option<&Task> {
-        self.rows.task(&self.rows.runs.get(&run)?.task).filter(|task| task.run() == Some(run))
+        self.rows.open_task(&self.rows.run(run)?.task).filter(|task| task.run() == Some(run))
     }
 
     pub(super) fn run_of(&self, task: &Task) -> Option<Run> {
-        self.rows.runs.get(&task.run()?).map(|run| Run::clone(run))
+        self.rows.run(task.run()?)
     }
 
     fn live_run(&self, run: RunId) -> Option<(Task, Run)> {
@@ -61,8 +61,8 @@ impl Machine {
     }
 
     pub(super) fn note_undelivered(&mut self, run: RunId, why: Undelivered) {
-        if let Some(run) = self.rows.runs.get(&run).cloned() {
-            self.put(Row::Run(Box::new(Run { undelivered: Some(why), ..*run })));
+        if let Some(run) = self.rows.run(run) {
+            self.put(Row::Run(Box::new(Run { undelivered: Some(why), ..run })));
         }
     }
 

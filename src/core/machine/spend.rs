@@ -15,7 +15,7 @@ impl Machine {
         resumed: bool,
     ) -> Usage {
         let reported = report.usage;
-        let before = report.session.as_ref().and_then(|session| self.rows.session_usage.get(session));
+        let before = report.session.as_ref().and_then(|session| self.rows.session_usage(session));
         // Totals that have fallen were counted anew, and subtracting would hide what the run cost.
         let has_fallen = |before: &Usage| reported.cumulative && reported.input_tokens < before.input_tokens;
         let resumed = resumed && before.is_none();

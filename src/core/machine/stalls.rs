@@ -32,7 +32,7 @@ impl Machine {
     fn stalled_claims(&self, now: Steady) -> impl Iterator<Item = &Task> {
         let late = self.rows.claims.iter().take_while(move |(since, _)| is_late(*since, now));
         // Without a daemon no write is in flight, however old the claim.
-        late.filter(|_| !self.is_dormant).filter_map(|(_, id)| self.rows.task(id))
+        late.filter(|_| !self.is_dormant).filter_map(|(_, id)| self.rows.open_task(id))
     }
 
     /// Holds a queued task behind a stalled claim, or the whole queue would take a slot and a charge in turn.

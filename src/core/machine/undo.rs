@@ -188,7 +188,7 @@ impl Machine {
         // An empty answer has no text, and an ambient session's has no key either.
         let Some(run) = self.run_of(task) else { return false };
         let was_passed_on = run.ended.is_some_and(|(_, report)| report.has_text);
-        let is_own_run = |key| self.rows.runs.get(&key).is_some_and(|run| run.task == task.id);
+        let is_own_run = |key| self.rows.run(key).is_some_and(|run| run.task == task.id);
         !was_passed_on && task.attempts.reply_key.is_none_or(is_own_run)
     }
 

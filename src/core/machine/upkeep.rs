@@ -1,8 +1,12 @@
 //! Removing the rows that have done their work, so that the store stays bounded.
 
 use super::Machine;
-use crate::core::{HOUR, Key, Scope, State, TaskId};
+use crate::core::{Date, HOUR, Key, Millis, Row, SECOND, Scan, Scope, Steady, TaskId};
 use crate::limits::{APPROVAL_LIFETIME, RETENTION};
+
+/// Of each kind of cold row. After a long stop the rest follow in further steps, so that none is large.
+const MAX_PRUNED_PER_STEP: usize = 500;
+const PRUNE_MORE_AFTER: Millis = SECOND / 10;
 
 impl Machine {
     pub(super) fn remove_expired_rows(&mut self) {
@@ -13,24 +17,16 @@ impl Machine {
         self.upkeep_at = now + HOUR;
         self.undos.forget_old(now);
 
+        self.prune_cold_rows();
+
         let rows = &self.rows;
-        let old_tasks = rows
-            .tasks
-            .values()
-            .filter(|t| t.state() == State::Closed && t.current.since() + RETENTION <= now);
-        let old_tasks: Vec<TaskId> = old_tasks.map(|task| task.id.clone()).collect();
-        let runs = rows.runs.values().filter(|run| run.admitted_at + RETENTION <= now);
-        let runs = runs.filter(|run| self.task_of(run.id).is_none_or(|task| task.state() == State::Closed));
         let launches = rows.launches.keys().take_while(|(at, _)| *at + HOUR <= now);
-        let wakes = rows.wakes.values().filter(|wakes| wakes.day_ends_at <= now);
         let attempts = rows.notice_attempts.values().filter(|attempt| attempt.at + HOUR <= now);
         let counters = rows.counters.values().filter(|counter| counter.expires_at <= now);
         let resumptions = rows.resumptions.values().filter(|resumed| resumed.expires_at <= now);
-        let sessions = rows.session_usage.values().filter(|usage| usage.expires_at <= now);
-        let is_open = |id: &TaskId| rows.task(id).is_some_and(|task| task.state() != State::Closed);
         let approvals = (rows.approvals.values())
             .filter(|approval| approval.lapses_at - APPROVAL_LIFETIME + RETENTION <= now)
-            .filter(|approval| !is_open(&approval.task()));
+            .filter(|approval| rows.open_task(&approval.task()).is_none());
         let conversations = rows.conversations.iter().filter(|(thread, conversation)| {
             conversation.expires_at <= now
                 && rows.open_in(thread).next().is_none()
@@ -41,30 +37,39 @@ impl Machine {
         let cooldowns = rows.cooldowns.iter().filter(|(_, cooldown)| {
             cooldown.until <= now && !runners().any(|runner| cooldown.covers(&runner.name, &runner.model))
         });
-        let expired: Vec<Key> = (runs.map(|run| Key::Run(run.id)))
-            .chain(launches.map(|&(at, run)| Key::Launch(at, run)))
-            .chain(wakes.map(|wakes| Key::Wakes(wakes.thread.clone())))
+        let expired: Vec<Key> = (launches.map(|&(at, run)| Key::Launch(at, run)))
             .chain(attempts.map(|attempt| Key::NoticeAttempt(attempt.id)))
             .chain(counters.map(|counter| Key::Counter(counter.name.clone())))
             .chain(resumptions.map(|resumed| Key::Resumption(resumed.scope.clone())))
-            .chain(sessions.map(|usage| Key::SessionUsage(usage.session.clone())))
             .chain(approvals.map(|approval| Key::Approval(approval.id)))
             .chain(conversations.map(|(thread, _)| Key::Conversation(thread.clone())))
             .chain(cooldowns.map(|(key, _)| key.clone()))
             .collect();
-
-        old_tasks.iter().for_each(|id| self.forget(id));
         expired.into_iter().for_each(|key| self.delete(key));
     }
 
-    /// Removes a closed task's rows.
-    fn forget(&mut self, id: &TaskId) {
-        let items: Vec<u32> = self.rows.items_of(id).map(|(position, _)| position).collect();
-        for position in items {
-            self.delete(Key::BatchItem(id.clone(), position));
+    fn prune_cold_rows(&mut self) {
+        let now = self.now.steady;
+        for (date, last) in [
+            (Date::TaskClosed, now - RETENTION),
+            (Date::RunAdmitted, now - RETENTION),
+            (Date::UsageExpires, now),
+            (Date::WakesExpire, now),
+        ] {
+            let is_in_use = |row: &Row| matches!(row, Row::Run(run) if self.task_of(run.id).is_some());
+            let due = self.rows.scan(&Scan::Dated(date, Steady::MIN..last + 1)).filter(|row| !is_in_use(row));
+            let due = Vec::from_iter(due.map(|row| row.key()).take(MAX_PRUNED_PER_STEP));
+            if due.len() == MAX_PRUNED_PER_STEP {
+                self.upkeep_at = now + PRUNE_MORE_AFTER;
+            }
+            for key in due {
+                if let Key::Task(id) = &key {
+                    self.drop_items(id);
+                    self.live.remove(id);
+                    self.undos.forget(id);
+                }
+                self.delete(key);
+            }
         }
-        self.delete(Key::Task(id.clone()));
-        self.live.remove(id);
-        self.undos.forget(id);
     }
 }

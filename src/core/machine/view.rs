@@ -1,13 +1,12 @@
 //! Questions that change nothing.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::gates::{being_written, no_daemon};
 use super::rows::place;
 use super::{Machine, Obstacle, Policy, Renames, Rows, UnreadyItem};
-use crate::core::{
-    Baseline, Gate, Hold, Now, Observation, Phase, Presence, Progress, State, Steady, Task, TaskId,
-};
+use crate::core::{Baseline, Gate, Hold, Now, Observation, Phase, Presence, Progress, Steady, Task, TaskId};
 use crate::limits::WRITE_HANGS_AFTER;
 
 /// These are read at every sweep, since any of them may be the next to start.
@@ -44,8 +43,8 @@ impl Machine {
 
     pub fn plan(&self, source: &str) -> Plan {
         let followed: BTreeSet<&TaskId> = self.jobs.just_closed.iter().chain(self.undos.held()).collect();
-        let closed = followed.into_iter().filter_map(|id| self.rows.task(id));
-        let tasks = self.rows.open_tasks().chain(closed.filter(|task| task.state() == State::Closed));
+        let closed = followed.into_iter().filter_map(|id| self.rows.task(id)).filter(|task| task.is_closed());
+        let tasks = self.rows.open_tasks().map(Cow::Borrowed).chain(closed);
         let pauses = self
             .rows
             .pauses
@@ -61,14 +60,27 @@ impl Machine {
         }
     }
 
+    /// Whether nothing has happened since the plan with this ticket, and the source has no run that the owner might stop.
+    pub fn is_idle_since(&self, source: &str, ticket: u64) -> bool {
+        let mut under_way = self.rows.thread_holders.iter().filter_map(|(_, id)| self.rows.open_task(id));
+        self.written_in <= ticket
+            && self.undos.held().next().is_none()
+            && under_way.all(|task| task.source != source)
+    }
+
+    /// The source's first tasks that lack only a slot.
+    pub fn next_to_start(&self, source: &str) -> impl Iterator<Item = &Task> {
+        let front = self.rows.queue.iter().take(FRONT_OF_QUEUE).filter_map(|(_, id)| self.rows.open_task(id));
+        front.filter(move |task| {
+            task.source == source
+                && self.first_hold(task, self.now.steady).is_some_and(|hold| hold.gate == Gate::MaxConcurrent)
+        })
+    }
+
     /// Tells whether seeing an observation again would change nothing, and the task is not about to need a fresh one.
     pub fn has_taken_in(&self) -> impl Fn(&Observation) -> bool {
         let backlog_from = self.rows.queue.iter().nth(FRONT_OF_QUEUE);
-        move |observation| match self
-            .rows
-            .task(&observation.task)
-            .filter(|task| task.state() != State::Closed)
-        {
+        move |observation| match self.rows.open_task(&observation.task) {
             None => {
                 observation.presence == Presence::Unrequested
                     && !observation.shown.status.is_open()
@@ -140,7 +152,7 @@ impl Machine {
             .rows
             .slot_holders
             .iter()
-            .filter_map(|id| self.rows.task(id))
+            .filter_map(|id| self.rows.open_task(id))
             .any(|t| t.state().has_process());
         let writes = self.jobs.allowances.values().filter_map(|allowance| allowance.last_began_at());
         has_process

@@ -87,8 +87,7 @@ impl Story {
 
     /// Everything but the committed rows is forgotten.
     pub fn restart(mut self) -> Self {
-        let mut rows = Rows::default();
-        rows.extend(self.disk.values().cloned());
+        let rows = Rows::from_iter(self.disk.values().cloned());
         self.machine = Machine::new(rows, self.now, 1 + self.disk.len() as u64);
         (self.writes, self.effects) = Default::default();
         self.input(Input::Configure(policy())).switch(true).sweep()
@@ -412,7 +411,8 @@ impl Story {
     }
 
     pub fn task(&self) -> &Task {
-        self.machine.rows().task(&self.id).unwrap()
+        let Row::Task(task) = &self.disk[&Key::Task(self.id.clone())] else { unreachable!() };
+        task
     }
 
     pub fn state(&self) -> State {

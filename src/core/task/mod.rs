@@ -240,6 +240,10 @@ impl Task {
         self.phase().state()
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.state() == State::Closed
+    }
+
     /// The current run, or the last.
     pub fn run(&self) -> Option<RunId> {
         self.phase().run().or(self.last_run)

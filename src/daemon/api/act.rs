@@ -47,7 +47,7 @@ fn fingerprint(facts: &impl Debug) -> String {
 
 /// Changes with all that an order would act on: the ask, its text, who wrote that, its stage, and its batch.
 pub fn version(rows: &Rows, task: &Task) -> String {
-    let batch = Vec::from_iter(rows.failed_with(task).map(|earlier| &earlier.id));
+    let batch = Vec::from_iter(rows.failed_with(task).into_iter().map(|earlier| earlier.id));
     fingerprint(&(stage(rows, task), task.stamp, task.ask.digest, task.ask.refused(), batch))
 }
 
@@ -67,8 +67,8 @@ fn stage(rows: &Rows, task: &Task) -> &'static str {
 fn order_for(machine: &Machine, now: Now, order: GuardedOrder) -> Answer<Order> {
     let rows = machine.rows();
     let as_shown = |id: String, shown: String| match rows.task(&TaskId(id)) {
-        Some(task) if version(rows, task) == shown => Ok(task.id.clone()),
-        Some(task) => Err(format!("it has changed since it was shown, and {}", stage(rows, task))),
+        Some(task) if version(rows, &task) == shown => Ok(task.id.clone()),
+        Some(task) => Err(format!("it has changed since it was shown, and {}", stage(rows, &task))),
         None => Err("it is no longer on record".to_owned()),
     };
     let order = match order {

@@ -17,9 +17,7 @@ pub fn write(rows: Result<Vec<Row>, StoreError>, spool: &Spool, file: &Path) -> 
     let mut archive = Archive { rows: rows?, ..Archive::default() };
     ensure!(!archive.rows.is_empty(), "the store is empty, as the daemon has never run with this config");
     ensure!(may_replace(file)?, "it exists and is not a backup; choose another name");
-    let mut indexed = Rows::default();
-    indexed.extend(archive.rows.iter().cloned());
-    for run in runs_in_use(&indexed) {
+    for run in runs_in_use(&Rows::from_iter(archive.rows.iter().filter(|row| !row.is_cold()).cloned())) {
         let files = spool.copy_out(run).with_context(|| format!("cannot read the folder of run {run}"))?;
         archive.folders.extend(files.map(|files| (run, files)));
     }

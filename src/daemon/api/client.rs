@@ -236,7 +236,6 @@ fn decode<T: DeserializeOwned>(answer: Answer<Value>) -> Result<T> {
 
 fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Value>> {
     let Loaded { config, paths, .. } = loaded;
-    let mut rows = Rows::default();
     let may_write = matches!(
         request,
         Request::Steer { .. }
@@ -246,11 +245,12 @@ fn ask_store(loaded: &Loaded, lock: &Lock, request: Request) -> Result<Answer<Va
             | Request::AddReminder { .. }
             | Request::Undo { .. }
     );
-    let opened = if may_write { lock.open(&mut rows) } else { lock.open_to_read(&mut rows) };
-    let store = opened.map_err(|error| match error {
-        StoreError::Damaged { .. } => anyhow!(Damaged(error)),
-        error => error.into(),
-    })?;
+    let opened = if may_write { lock.open() } else { lock.open_to_read() };
+    let (mut rows, store) =
+        opened.and_then(|store| Ok((store.load()?, store))).map_err(|error| match error {
+            StoreError::Damaged { .. } => anyhow!(Damaged(error)),
+            error => error.into(),
+        })?;
     let spool = Spool::open(&config.runs_dir())?;
     note_ended_runs(&mut rows, &spool);
     let mut ledger = Ledger::new(store, rows);
@@ -272,11 +272,9 @@ fn note_ended_runs(rows: &mut Rows, spool: &Spool) {
     for (id, is_resumed) in
         Vec::from_iter(live.filter_map(|task| Some((task.run()?, task.resumed().is_some()))))
     {
-        if let (Some(run), Ok(Some((at, mut report)))) =
-            (rows.runs.get_mut(&id), supervisor::end_of(&spool.folder(id)))
-        {
+        if let Ok(Some((at, mut report))) = supervisor::end_of(&spool.folder(id)) {
             report.usage.cumulative &= is_resumed;
-            run.ended = Some((at.max(id.created_at()), report));
+            rows.unseen_ends.insert(id, (at.max(id.created_at()), report));
         }
     }
 }

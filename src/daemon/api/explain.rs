@@ -35,7 +35,7 @@ impl Daemon {
                 let known = machine
                     .rows()
                     .task(&id)
-                    .map(|task| (is_finished(task), describe(machine, task, ledger.now())));
+                    .map(|task| (is_finished(&task), describe(machine, &task, ledger.now())));
                 let within = within(machine, &id, ledger.now());
                 Ok((id, known, within))
             })

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::tz::Offset;
 
+use super::search::RUNS_PER_TURN;
 use super::wire::{self, CostKind, Filter, Grouping, RunOutcome, RunWithFolder, UsageGroup};
 use super::{Answer, ids};
-use crate::core::{Denial, Report, Rows, Run, RunId, State, Task, TaskId, Undelivered, Usage, Verdict, Wall};
+use crate::core::{
+    Denial, Report, Rows, Run, RunId, Scan, State, Task, TaskId, Undelivered, Usage, Verdict, Wall,
+};
 use crate::daemon::Daemon;
 use crate::sources::Links;
 use crate::util::short_id;
@@ -14,13 +17,21 @@ use crate::util::timestamp::Timestamp;
 
 impl Daemon {
     pub(super) async fn runs(&self, filter: Filter) -> Answer<Vec<wire::Run>> {
-        let found = self.find_runs(filter).await?;
-        self.in_rows(move |rows, links| Ok(with_ids(rows, &found).map(describer(rows, links)).collect()))
-            .await
+        let found = self.find_runs(filter, |run| run.id).await?;
+        let mut runs = Vec::new();
+        for ids in found.chunks(RUNS_PER_TURN).map(<[RunId]>::to_vec) {
+            let describe = move |rows: &Rows, links: &Links| {
+                let describe = describer(rows, links);
+                // A run that never started may have lost its row since it was found.
+                Ok(Vec::from_iter(ids.into_iter().filter_map(|id| Some(describe(&rows.run(id)?)))))
+            };
+            runs.extend(self.in_rows(describe).await?);
+        }
+        Ok(runs)
     }
 
     pub(super) async fn run(&self, id: String) -> Answer<RunWithFolder> {
-        let run = self.in_rows(move |rows, links| Ok(describer(rows, links)(find(rows, &id)?.0))).await?;
+        let run = self.in_rows(move |rows, links| Ok(describer(rows, links)(&find(rows, &id)?.0))).await?;
         let folder = self.context.config().runs_dir().join(&run.id).to_string_lossy().into();
         Ok(RunWithFolder { run, folder })
     }
@@ -35,8 +46,12 @@ impl Daemon {
     }
 
     pub(super) async fn usage(&self, filter: Filter, by: Grouping) -> Answer<Vec<UsageGroup>> {
-        let found = self.find_runs(Filter { only_finished: true, ..filter }).await?;
-        self.in_rows(move |rows, _| Ok(groups(with_ids(rows, &found), by))).await
+        let found = self.find_runs(Filter { only_finished: true, ..filter }, move |run| spending(run, by));
+        let mut groups: BTreeMap<String, Vec<(CostKind, Usage)>> = BTreeMap::new();
+        for (key, kind, usage) in found.await? {
+            groups.entry(key).or_default().push((kind, usage));
+        }
+        Ok(groups.into_iter().map(|(key, runs)| sum_up(key, &runs)).collect())
     }
 }
 
@@ -44,26 +59,21 @@ pub fn usd(micro_usd: u64) -> f64 {
     micro_usd as f64 / 1e6
 }
 
-/// A run that never started may have lost its row since it was found.
-fn with_ids<'a>(rows: &'a Rows, ids: &'a [RunId]) -> impl Iterator<Item = &'a Run> {
-    ids.iter().filter_map(|id| rows.runs.get(id)).map(Box::as_ref)
-}
-
 /// The run with this id, or the latest run of the task or peer's thread with this id. The flag is true for the first.
-fn find<'a>(rows: &'a Rows, given: &str) -> Answer<(&'a Run, bool)> {
+fn find(rows: &Rows, given: &str) -> Answer<(Run, bool)> {
     let (task, prefix) = (ids::task(rows, given)?, given.trim().to_uppercase());
-    let belongs = |run: &&Run| run.task == task || run.thread == task && rows.task(&task).is_none();
-    let of_task: Vec<&Run> = rows.runs.values().rev().map(Box::as_ref).filter(belongs).collect();
+    let mut of_task = Vec::from_iter(rows.runs(&Scan::RunsOf(task.clone())));
+    if of_task.is_empty() && !rows.has_task(&task) {
+        of_task.extend(rows.runs(&Scan::RunsOfFollowUpsIn(task.clone())));
+    }
     let mut named = of_task.iter().filter(|run| run.id.to_string().starts_with(&prefix));
     match (named.next(), named.next(), of_task.first()) {
         (Some(first), Some(second), _) => {
             Err(short_id::ambiguous(&prefix, &first.id.to_string(), &second.id.to_string()))
         }
-        (Some(run), None, _) => Ok((run, true)),
-        (None, _, Some(run)) => Ok((run, false)),
-        (None, _, None) if rows.task(&task).is_some() => {
-            Err(format!("{task} has had no run; `explain` says why"))
-        }
+        (Some(run), None, _) => Ok((run.clone(), true)),
+        (None, _, Some(run)) => Ok((run.clone(), false)),
+        (None, _, None) if rows.has_task(&task) => Err(format!("{task} has had no run; `explain` says why")),
         (None, _, None) => Err(format!("no run or task has the id {task}; `runs` lists them")),
     }
 }
@@ -116,7 +126,7 @@ pub fn awaiting_delivery(rows: &Rows) -> BTreeMap<RunId, wire::Undelivered> {
 
 /// When and how the task's run ended, if no daemon has been there to see that.
 pub fn ended_unseen<'a>(rows: &'a Rows, task: &Task) -> Option<&'a (Wall, Report)> {
-    rows.runs.get(&task.phase().run()?)?.ended.as_ref()
+    rows.unseen_ends.get(&task.phase().run()?)
 }
 
 pub fn undelivered(run: &Run, awaited: &BTreeMap<RunId, wire::Undelivered>) -> Option<wire::Undelivered> {
@@ -171,26 +181,27 @@ pub fn link(rows: &Rows, links: &Links, run: &Run) -> Option<String> {
     rows.task(&run.task).and_then(|task| links.to(rows, &task.source, &task.id))
 }
 
-fn groups<'a>(runs: impl Iterator<Item = &'a Run>, by: Grouping) -> Vec<UsageGroup> {
-    let mut groups: BTreeMap<String, Vec<&Run>> = BTreeMap::new();
-    for run in runs {
-        let Some((ended_at, _)) = run.ended else { continue };
-        let key = match by {
-            Grouping::Day => Offset::UTC.to_datetime(Timestamp::from(ended_at).0).date().to_string(),
-            Grouping::Watcher => run.watcher.clone(),
-            Grouping::Runner => run.runner.clone(),
-        };
-        groups.entry(key).or_default().push(run);
-    }
-    groups.into_iter().map(|(key, runs)| sum_up(key, &runs)).collect()
+/// Of a finished run, with the key of its group.
+fn spending(run: &Run, by: Grouping) -> (String, CostKind, Usage) {
+    let key = match by {
+        Grouping::Day => Offset::UTC.to_datetime(Timestamp::from(ended_at(run)).0).date().to_string(),
+        Grouping::Watcher => run.watcher.clone(),
+        Grouping::Runner => run.runner.clone(),
+    };
+    (key, cost_kind(run), usage_of(run))
 }
 
-fn sum_up(key: String, runs: &[&Run]) -> UsageGroup {
+/// Its start, if it has no end.
+pub fn ended_at(run: &Run) -> Wall {
+    run.ended.as_ref().map_or(run.id.created_at(), |(at, _)| *at)
+}
+
+fn sum_up(key: String, runs: &[(CostKind, Usage)]) -> UsageGroup {
     let sum =
-        |part: fn(Usage) -> u64| runs.iter().map(|run| part(usage_of(run))).fold(0, u64::saturating_add);
-    let of_kind = |kind| runs.iter().filter(move |run| cost_kind(run) == kind);
+        |part: fn(Usage) -> u64| runs.iter().map(|(_, usage)| part(*usage)).fold(0, u64::saturating_add);
+    let of_kind = |wanted| runs.iter().filter(move |(kind, _)| *kind == wanted);
     let cost =
-        |kind| of_kind(kind).filter_map(|run| usage_of(run).cost_micro_usd).fold(0, u64::saturating_add);
+        |kind| of_kind(kind).filter_map(|(_, usage)| usage.cost_micro_usd).fold(0, u64::saturating_add);
     let (billed, notional) = (cost(CostKind::Billed), cost(CostKind::Notional));
     let unknown = of_kind(CostKind::Unknown).count();
     UsageGroup {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::core::{Rows, RunId, TaskId};
+use crate::core::{Rows, RunId, Scan, TaskId};
 use crate::run::spool::{Probe, Spool};
 use crate::sources;
 use crate::util::short_id::{self, MIN_PREFIX_LEN};
@@ -13,15 +13,16 @@ const UUID_LEN: usize = 36;
 /// The task, peer's thread or request for approval that `given` names. An id that no row has comes back as it is.
 pub fn task(rows: &Rows, given: &str) -> Result<TaskId, String> {
     let given = TaskId(text::clean_line(given, 2000));
-    if rows.tasks.contains_key(&given) {
+    if rows.has_task(&given) {
         return Ok(given);
     }
-    let approvals: Vec<TaskId> = rows.approvals.values().map(|approval| approval.task()).collect();
-    let messages = rows.tasks.values().filter(|task| task.peer.is_some()).map(|task| &task.id);
-    let of_peers = messages.chain(rows.conversations.keys()).chain(&approvals).map(TaskId::as_str);
+    let open = rows.open_tasks().filter(|task| task.peer.is_some()).map(|task| task.id.clone());
+    let messages = open.chain(rows.closed_tasks(&Scan::TasksOfPeers).map(|task| task.id));
+    let others = Vec::from_iter(messages.chain(rows.approvals.values().map(|approval| approval.task())));
+    let of_peers = others.iter().chain(rows.conversations.keys()).map(TaskId::as_str);
     match (short_id::find(given.as_str(), of_peers)?, by_prefix(rows, given.as_str())?) {
         // A peer chooses its ids, and must not be able to catch a command that is meant for another task.
-        (Some(peers), other) if other.as_str() != peers && rows.tasks.contains_key(&other) => {
+        (Some(peers), other) if other.as_str() != peers && rows.has_task(&other) => {
             Err(short_id::ambiguous(given.as_str(), peers, other.as_str()))
         }
         (peers, other) => Ok(peers.map_or(other, TaskId::from)),
@@ -55,18 +56,18 @@ pub fn live_run(spool: &Spool, given: &str) -> anyhow::Result<Option<RunId>> {
 /// By a prefix of the task's id, or of the id of one of its runs.
 fn by_prefix(rows: &Rows, given: &str) -> Result<TaskId, String> {
     let id = TaskId(last_uuid(given).unwrap_or_else(|| given.to_owned()));
-    if rows.tasks.contains_key(&id) || id.0.len() < MIN_PREFIX_LEN || sources::is_never_a_prefix(&id) {
+    if rows.has_task(&id) || id.0.len() < MIN_PREFIX_LEN || sources::is_never_a_prefix(&id) {
         return Ok(id);
     }
-    let of_run = id.0.to_uppercase();
-    let tasks =
-        rows.tasks.range(id.clone()..).map(|(other, _)| other).take_while(|other| other.0.starts_with(&id.0));
-    let runs = rows.runs.values().filter(|run| run.id.to_string().starts_with(&of_run)).map(|run| &run.task);
-    let mut found = tasks.chain(runs);
+    let open = rows.open_tasks().map(|task| task.id.clone()).filter(|other| other.0.starts_with(&id.0));
+    let closed = rows.closed_tasks(&Scan::Tasks(id.0.clone())).map(|task| task.id);
+    let runs =
+        RunId::starting_with(&id.0.to_uppercase()).into_iter().flat_map(|ids| rows.runs(&Scan::Runs(ids)));
+    let mut found = open.chain(closed).chain(runs.map(|run| run.task));
     let Some(first) = found.next() else { return Ok(id.clone()) };
     match found.find(|other| *other != first) {
         Some(second) => Err(short_id::ambiguous(id.as_str(), first.as_str(), second.as_str())),
-        None => Ok(first.clone()),
+        None => Ok(first),
     }
 }
 

@@ -1,9 +1,12 @@
 //! The store's rows as the wire has them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::Answer;
 use super::wire::{self, PausedBy, RunCount, Tables};
 use crate::core::{
-    Approval, Ending, HOUR, Now, OutboxItem, Pause, Rows, Scope, State, Task, ThreadMessage, Topic,
+    Approval, Cursor, Date, Ending, HOUR, Now, OutboxItem, Pause, Row, Rows, Scan, Scope, State, Steady,
+    Task, ThreadMessage, Topic,
 };
 use crate::daemon::{Daemon, notices};
 
@@ -16,11 +19,12 @@ impl Daemon {
 fn tables(rows: &Rows, now: Now, only: Option<&str>) -> Tables {
     let wants = |name| only.is_none_or(|only| only == name);
     Tables {
-        tasks: wants("tasks").then(|| tasks(rows, now, |_| true)),
+        tasks: wants("tasks").then(|| tasks(all_tasks(rows), now)),
         cursors: wants("cursors").then(|| cursors(rows)),
         baselines: wants("baselines").then(|| baselines(rows)),
         budgets: wants("budgets").then(|| charges(rows, now)),
-        held: wants("held").then(|| tasks(rows, now, |task| task.state() == State::Held)),
+        held: wants("held")
+            .then(|| tasks(rows.open_tasks().filter(|task| task.state() == State::Held).cloned(), now)),
         outbox: wants("outbox").then(|| rows.outbox.values().map(|item| outbox_item(item, now)).collect()),
         pauses: wants("pauses").then(|| rows.pauses.values().map(pause).collect()),
         cooldowns: wants("cooldowns").then(|| cooldowns(rows, now)),
@@ -48,9 +52,12 @@ pub fn state(task: &Task) -> &'static str {
     }
 }
 
-fn tasks(rows: &Rows, now: Now, wanted: fn(&Task) -> bool) -> Vec<wire::Task> {
-    let mut tasks: Vec<&Task> = rows.tasks.values().map(Box::as_ref).filter(|task| wanted(task)).collect();
-    tasks.sort_by_key(|task| task.ask.order);
+fn all_tasks(rows: &Rows) -> impl Iterator<Item = Task> {
+    rows.open_tasks().cloned().chain(rows.closed_tasks(&Scan::Tasks(String::new())))
+}
+
+/// Oldest request first.
+fn tasks(tasks: impl Iterator<Item = Task>, now: Now) -> Vec<wire::Task> {
     let convert = |task: &Task| {
         let (outcome, error) = match task.ending() {
             Some(Ending::Done) => (Some("done"), None),
@@ -71,12 +78,13 @@ fn tasks(rows: &Rows, now: Now, wanted: fn(&Task) -> bool) -> Vec<wire::Task> {
             thread: task.thread.to_string(),
         }
     };
-    tasks.into_iter().map(convert).collect()
+    let in_order = BTreeMap::from_iter(tasks.map(|task| ((task.ask.order, task.id.clone()), convert(&task))));
+    in_order.into_values().collect()
 }
 
 fn cursors(rows: &Rows) -> Vec<wire::Cursor> {
-    let ids = rows.cursors.iter().flat_map(|(watcher, ids)| ids.iter().map(move |id| (watcher, id)));
-    ids.map(|(watcher, id)| wire::Cursor { watcher: watcher.clone(), id: id.clone() }).collect()
+    let in_order = BTreeSet::from_iter(rows.cursors(None));
+    in_order.into_iter().map(|Cursor { watcher, id }| wire::Cursor { watcher, id }).collect()
 }
 
 fn baselines(rows: &Rows) -> Vec<wire::Baseline> {
@@ -87,8 +95,11 @@ fn baselines(rows: &Rows) -> Vec<wire::Baseline> {
 fn charges(rows: &Rows, now: Now) -> Vec<wire::Charge> {
     let hourly =
         rows.launches.iter().map(|((at, run), count)| ("hourly", run.to_string(), *count, *at + HOUR));
-    let of_threads =
-        rows.wakes.values().map(|wakes| ("thread", wakes.thread.to_string(), wakes.count, wakes.day_ends_at));
+    let wakes = rows.scan(&Scan::Dated(Date::WakesExpire, now.steady..Steady::MAX));
+    let of_threads = BTreeSet::from_iter(wakes.filter_map(|row| match row {
+        Row::Wakes(wakes) => Some(("thread", wakes.thread.to_string(), wakes.count, wakes.day_ends_at)),
+        _ => None,
+    }));
     let current = hourly.chain(of_threads).filter(|(.., until)| *until > now.steady);
     current
         .map(|(kind, id, count, until)| {

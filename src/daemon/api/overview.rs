@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::wire::{Controls, Details, Overview, Work};
 use super::{Answer, act, history, questions};
-use crate::core::{Gate, Machine, Now, Order, Rows, State, Task};
+use crate::core::{Date, Gate, Machine, Now, Order, Rows, Scan, State, Steady, Task};
 use crate::daemon::Daemon;
 use crate::sources::Links;
 
@@ -39,7 +39,7 @@ fn details(machine: &Machine, now: Now, links: &Links, work: &Work) -> Details {
     let running = work.running.iter().map(|task| (&task.id, ""));
     let listed = running.chain(work.waiting.iter().map(|task| (&task.why.id, task.why.gate.as_str())));
     let controls = listed.filter_map(|(id, gate)| {
-        let task = rows.task(&id.as_str().into())?;
+        let task = rows.open_task(&id.as_str().into())?;
         Some((id.clone(), controls(machine, now, task, gate)))
     });
     let pending = machine.pending_approvals(now.steady);
@@ -63,10 +63,12 @@ fn controls(machine: &Machine, now: Now, task: &Task, gate: &str) -> Controls {
     }
 }
 
-/// Nothing reaches the history but through an open task, or as a new row.
+/// Nothing reaches the history but through an open task, or as the latest row.
 fn history_version(rows: &Rows) -> String {
     let mut hash = Xxh3::new();
-    (rows.tasks.len(), rows.runs.keys().next_back()).hash(&mut hash);
+    let last_closed = rows.closed_tasks(&Scan::Dated(Date::TaskClosed, Steady::MIN..Steady::MAX)).next();
+    last_closed.map(|task| (task.current.since().0, task.id)).hash(&mut hash);
+    rows.all_runs().next().map(|run| run.id).hash(&mut hash);
     for task in rows.open_tasks() {
         (&task.id, task.state(), history::ended_unseen(rows, task).is_some()).hash(&mut hash);
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::wire::Question;
 use super::{Answer, history, inspect};
-use crate::core::{Approval, CallState, Now, Rows, RunId};
+use crate::core::{Approval, CallState, Now, Rows, RunId, Scan};
 use crate::daemon::Daemon;
 use crate::run::spool::Spool;
 use crate::sources::Links;
@@ -22,9 +22,11 @@ struct PastCall {
 
 impl Daemon {
     pub(super) async fn decisions(&self) -> Answer<Vec<Question>> {
-        let runs = self.in_rows(|rows, _| Ok(Vec::from_iter(rows.runs.keys().rev().copied()))).await?;
+        let runs =
+            self.in_spool(Spool::runs).await?.map_err(|cause| format!("cannot list the runs: {cause}"))?;
         let read = move |spool: &Spool| {
-            Vec::from_iter(runs.into_iter().flat_map(|run| past_calls(spool, run)).take(MAX_DECISIONS_LISTED))
+            let calls = runs.into_iter().rev().flat_map(|run| past_calls(spool, run));
+            Vec::from_iter(calls.take(MAX_DECISIONS_LISTED))
         };
         let (calls, links) = (self.in_spool(read).await?, self.tab.links());
         self.in_ledger(move |ledger| {
@@ -58,10 +60,11 @@ fn past_calls(spool: &Spool, run: RunId) -> impl Iterator<Item = PastCall> + use
 
 pub fn of_row(rows: &Rows, links: &Links, now: Now, row: &Approval) -> Question {
     let run = match &row.call {
-        Some(call) => rows.runs.get(&call.run),
+        Some(call) => rows.run(call.run),
         // A thread has one run at a time.
-        None => rows.runs.range(..row.id).map(|(_, run)| run).rfind(|run| run.thread == row.address.thread),
+        None => rows.runs(&Scan::RunsOfFollowUpsIn(row.address.thread.clone())).find(|run| run.id < row.id),
     };
+    let run = run.as_ref();
     let approval = inspect::approval(row, now);
     Question {
         id: approval.id,
@@ -80,7 +83,7 @@ pub fn of_row(rows: &Rows, links: &Links, now: Now, row: &Approval) -> Question 
 }
 
 fn of_call(rows: &Rows, links: &Links, call: PastCall) -> Option<Question> {
-    let run = rows.runs.get(&call.run)?;
+    let run = rows.run(call.run)?;
     Some(Question {
         id: call.id.into(),
         state: call.state.into(),
@@ -93,6 +96,6 @@ fn of_call(rows: &Rows, links: &Links, call: PastCall) -> Option<Question> {
         task: Some(run.task.to_string()),
         run: Some(run.id.into()),
         request: run.title.clone(),
-        link: history::link(rows, links, run),
+        link: history::link(rows, links, &run),
     })
 }

@@ -63,23 +63,19 @@ pub fn restore(config: &Config, file: &Path) -> anyhow::Result<Restored> {
 
 /// Empty if the store is missing or damaged.
 fn current_rows(lock: &Lock, config: &Config) -> Result<Table, StoreError> {
-    let mut rows = Vec::new();
-    match config.store_dir().exists().then(|| lock.open_to_read(&mut rows)) {
+    match config.store_dir().exists().then(|| lock.open_to_read()?.rows()) {
         None | Some(Err(StoreError::Damaged { .. })) => Ok(Table::new()),
-        Some(opened) => opened.map(|_| rows.into_iter().map(|row| (row.key(), row)).collect()),
+        Some(rows) => Ok(rows?.into_iter().map(|row| (row.key(), row)).collect()),
     }
 }
 
 fn indexed(table: &Table) -> Rows {
-    let mut rows = Rows::default();
-    rows.extend(table.values().cloned());
-    rows
+    table.values().cloned().collect()
 }
 
 /// A watcher may have been renamed since the backup.
 fn under_current_names(rows: Vec<Row>, current: &Table) -> Table {
-    let mut backup = Rows::default();
-    backup.extend(rows.iter().cloned());
+    let backup = Rows::from_iter(rows.iter().cloned());
     let renames = Renames::between(&backup.identities(), &indexed(current).identities());
     rows.into_iter().map(|row| renames.apply(row)).map(|row| (row.key(), row)).collect()
 }
@@ -88,8 +84,8 @@ fn under_current_names(rows: Vec<Row>, current: &Table) -> Table {
 fn catch_up(table: &mut Table, current: Table) -> BTreeSet<TaskId> {
     let (old, new) = (indexed(table), indexed(&current));
     // A rebuilt store can have a row for a task and not know of its run.
-    let up_to_date =
-        new.tasks.values().filter(|task| old.task(&task.id).is_none_or(|old| old.run() <= task.run()));
+    let tasks = current.values().filter_map(|row| if let Row::Task(task) = row { Some(task) } else { None });
+    let up_to_date = tasks.filter(|task| old.task(&task.id).is_none_or(|old| old.run() <= task.run()));
     let up_to_date: BTreeSet<TaskId> = up_to_date.map(|task| task.id.clone()).collect();
     let ended: Vec<Key> = (old.pauses.values().filter(|pause| new.has_resumed(pause)))
         .flat_map(|pause| {
@@ -114,8 +110,7 @@ fn catch_up(table: &mut Table, current: Table) -> BTreeSet<TaskId> {
             }
             Row::Wakes(new) if ended.contains(&Key::Wakes(new.thread.clone())) => true,
             Row::Wakes(new) => old
-                .wakes
-                .get(&new.thread)
+                .wakes(&new.thread)
                 .is_none_or(|old| (old.day_ends_at, old.count) < (new.day_ends_at, new.count)),
             Row::Fact(fact) => !old.facts.contains_key(&fact.key()),
             _ => true,
@@ -136,7 +131,9 @@ fn settle_stale_tasks(
     let mut closed = 0;
     for task in rows.open_tasks().filter(|task| !up_to_date.contains(&task.id)) {
         let (key, latest) = (Key::Task(task.id.clone()), latest.get(&task.id).copied());
-        let shows_nothing = task.peer.is_some() || rows.items_of(&task.id).next().is_some();
+        let shows_nothing = task.peer.is_some()
+            || task.is_batch_of_items()
+            || table.contains_key(&Key::BatchItem(task.id.clone(), 0));
         let is_in_its_run = task.state().has_process() && latest == task.run();
         let has_run_since = latest > task.run();
         if !is_in_its_run && (shows_nothing || has_run_since && task.state().has_process()) {

@@ -1,7 +1,7 @@
 //! Looking at a closed task's request before it is asked for again.
 
 use super::{Answer, SOURCE_TIMEOUT};
-use crate::core::{Machine, Order, Rows, State, Task, TaskId};
+use crate::core::{Machine, Order, Rows, Task, TaskId};
 use crate::daemon::Daemon;
 use crate::sources::RequestNow;
 
@@ -12,7 +12,7 @@ pub struct Requests(Vec<(Task, RequestNow)>);
 impl Daemon {
     /// The inner error says why the source cannot be read.
     pub(super) async fn read_again(&self, id: TaskId) -> Answer<Result<Requests, String>> {
-        let tasks = self.in_rows(move |rows, _| Ok(Vec::from_iter(batch_of(rows, &id).cloned()))).await?;
+        let tasks = self.in_rows(move |rows, _| Ok(batch_of(rows, &id))).await?;
         let Some(sweeper) = tasks.last().and_then(|task| self.sweeper(&task.source)) else {
             return Ok(Ok(Requests::default()));
         };
@@ -22,9 +22,9 @@ impl Daemon {
     }
 }
 
-fn batch_of<'a>(rows: &'a Rows, id: &TaskId) -> impl Iterator<Item = &'a Task> + use<'a> {
-    let task = rows.task(id).filter(|task| task.state() == State::Closed && task.ask.command.is_none());
-    task.into_iter().flat_map(|task| rows.failed_with(task).chain([task]))
+fn batch_of(rows: &Rows, id: &TaskId) -> Vec<Task> {
+    let task = rows.task(id).filter(|task| task.is_closed() && task.ask.command.is_none());
+    task.map_or_else(Vec::new, |task| [rows.failed_with(&task), vec![task.into_owned()]].concat())
 }
 
 impl Requests {
@@ -50,7 +50,7 @@ impl Requests {
 
     /// For a retry of `id` that has met no objection. It leaves out the withdrawn, if the rows are still as they were read.
     pub fn order(&self, machine: &Machine, id: TaskId) -> Order {
-        let is_current = batch_of(machine.rows(), &id).eq(self.0.iter().map(|(task, _)| task));
+        let is_current = batch_of(machine.rows(), &id).iter().eq(self.0.iter().map(|(task, _)| task));
         let wanted = self.0.iter().filter(|(_, now)| !matches!(now, RequestNow::Withdrawn(_)));
         match is_current && self.withdrawn() > 0 {
             true => Order::RetryTogether(wanted.map(|(task, _)| task.id.clone()).collect()),

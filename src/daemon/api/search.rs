@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::wire::{Filter, History, HistoryEntry, RetryOffer, RunOutcome};
 use super::{Answer, act, history};
-use crate::core::{Ending, Machine, Now, Order, Rows, Run, RunId, State, Task, TaskId, Wall};
+use crate::core::{Ending, Machine, Now, Order, Rows, Run, RunId, Scan, State, Task, TaskId, Wall};
 use crate::daemon::Daemon;
 use crate::run::search::{self, Search};
 use crate::run::spool::Spool;
@@ -15,50 +15,83 @@ use crate::sources::Links;
 use crate::util::text::clean_line;
 
 const MAX_REQUEST_CHARS: usize = 200;
+/// The scheduler's thread reads so many runs for a listing, and then sees to its other work.
+pub const RUNS_PER_TURN: usize = 1000;
+
+/// It has passed every filter but the search, which needs the disk.
+struct Candidate<T> {
+    item: T,
+    run: Option<RunId>,
+    at: Wall,
+    /// What the rows say of it, if there is a search.
+    text: String,
+}
 
 enum Item {
     Run(RunId),
     WithoutRun(TaskId),
 }
 
-/// It has passed every filter but the search, which needs the disk.
-struct Candidate {
-    item: Item,
-    at: Wall,
-    /// What the rows say of it, if there is a search.
-    text: String,
-}
-
 impl Daemon {
-    /// Newest first. The filter's times are those of the start.
-    pub(super) async fn find_runs(&self, filter: Filter) -> Answer<Vec<RunId>> {
+    /// What `keep` takes of each run, newest first. The filter's times are those of the start.
+    pub(super) async fn find_runs<T: Send + 'static>(
+        &self,
+        filter: Filter,
+        keep: impl Fn(&Run) -> T + Clone + Send + 'static,
+    ) -> Answer<Vec<T>> {
         let (search, limit) = (search_of(&filter)?, filter.limit.unwrap_or(usize::MAX));
         let enough = if search.is_some() { usize::MAX } else { limit };
-        let candidates = self.in_rows(move |rows, _| {
-            let started_at = |run: &Run| run.id.created_at();
-            // The rows are in this order, so the dashboard's poll need not look at the older ones.
-            let recent = newest_first(rows)
-                .take_while(|run| filter.since.is_none_or(|since| started_at(run) >= Wall(since)));
-            Ok(runs(rows, recent, &filter, started_at).take(enough).collect())
-        });
-        let found = self.matching(candidates.await?, search, limit).await?;
-        Ok(found.iter().filter_map(Candidate::run).collect())
+        let oldest = RunId::new(Wall(filter.since.unwrap_or_default()), 0);
+        let (candidates, _) =
+            self.candidates(filter, oldest, enough, |run| run.id.created_at(), keep).await?;
+        Ok(self.matching(candidates, search, limit).await?.into_iter().map(|found| found.item).collect())
+    }
+
+    /// Goes back as far as `oldest`, or until there are enough. Also gives the watchers of all the runs on the way.
+    async fn candidates<T: Send + 'static>(
+        &self,
+        filter: Filter,
+        oldest: RunId,
+        enough: usize,
+        time: fn(&Run) -> Wall,
+        keep: impl Fn(&Run) -> T + Clone + Send + 'static,
+    ) -> Answer<(Vec<Candidate<T>>, BTreeSet<String>)> {
+        let (mut found, mut watchers, mut next) = (Vec::new(), BTreeSet::new(), Some(RunId::MAX));
+        while let Some(newest) = next.take() {
+            let (filter, keep) = (filter.clone(), keep.clone());
+            let turn = move |rows: &Rows, _: &Links| {
+                let awaited = history::awaiting_delivery(rows);
+                for (read, run) in rows.runs(&Scan::Runs(oldest..=newest)).enumerate() {
+                    if found.len() >= enough || read == RUNS_PER_TURN {
+                        next = Some(run.id).filter(|_| found.len() < enough);
+                        break;
+                    }
+                    let (at, (outcome, error)) = (time(&run), history::outcome(&run));
+                    let outcome = outcome.with_delivery(history::undelivered(&run, &awaited));
+                    if passes(&filter, at, &run.watcher, outcome)
+                        && (run.ended.is_some() || !filter.only_finished)
+                    {
+                        let text = row_text(&filter, run.title.as_ref(), error);
+                        found.push(Candidate { item: keep(&run), run: Some(run.id), at, text });
+                    }
+                    watchers.insert(run.watcher);
+                }
+                Ok((found, watchers, next))
+            };
+            (found, watchers, next) = self.in_rows(turn).await?;
+        }
+        Ok((found, watchers))
     }
 
     pub(super) async fn history(&self, filter: Filter, skip: usize) -> Answer<History> {
         let (search, limit) = (search_of(&filter)?, filter.limit.unwrap_or(usize::MAX));
-        let (candidates, watchers) = self
-            .in_rows(move |rows, _| {
-                let ended_at = |run: &Run| run.ended.as_ref().map_or(run.id.created_at(), |(at, _)| *at);
-                let filter = Filter { outcomes: finished(filter.outcomes), ..filter };
-                let mut candidates = Vec::from_iter(
-                    runs(rows, newest_first(rows), &filter, ended_at).chain(without_runs(rows, &filter)),
-                );
-                candidates.sort_by_key(|candidate| Reverse(candidate.at));
-                let watchers = BTreeSet::from_iter(rows.runs.values().map(|run| &run.watcher));
-                Ok((candidates, watchers.into_iter().cloned().collect()))
-            })
-            .await?;
+        let filter = Filter { outcomes: finished(filter.outcomes), ..filter };
+        let runs = self
+            .candidates(filter.clone(), RunId::MIN, usize::MAX, history::ended_at, |run| Item::Run(run.id));
+        let (mut candidates, watchers) = runs.await?;
+        candidates
+            .extend(self.in_rows(move |rows, _| Ok(Vec::from_iter(without_runs(rows, &filter)))).await?);
+        candidates.sort_by_key(|candidate| Reverse(candidate.at));
         let found = self.matching(candidates, search.clone(), usize::MAX).await?;
         let (total, links) = (found.len(), self.tab.links());
         let page = Vec::from_iter(found.into_iter().skip(skip).take(limit));
@@ -67,30 +100,28 @@ impl Daemon {
         let with_texts = move |spool: &Spool| {
             entries.into_iter().map(|(run, entry)| with_texts(entry, run, spool, search.as_ref())).collect()
         };
-        Ok(History { total, entries: self.in_spool(with_texts).await?, watchers })
+        Ok(History {
+            total,
+            entries: self.in_spool(with_texts).await?,
+            watchers: watchers.into_iter().collect(),
+        })
     }
 
-    async fn matching(
+    async fn matching<T: Send + 'static>(
         &self,
-        candidates: Vec<Candidate>,
+        candidates: Vec<Candidate<T>>,
         search: Option<Search>,
         limit: usize,
-    ) -> Answer<Vec<Candidate>> {
+    ) -> Answer<Vec<Candidate<T>>> {
         let Some(search) = search else { return Ok(candidates) };
         self.in_spool(move |spool| {
-            let is_match = |candidate: &Candidate| {
-                let in_folder = candidate.run().into_iter().flat_map(|run| search::texts(spool.folder(run)));
+            let is_match = |candidate: &Candidate<T>| {
+                let in_folder = candidate.run.into_iter().flat_map(|run| search::texts(spool.folder(run)));
                 search.matches([candidate.text.clone()].into_iter().chain(in_folder))
             };
             candidates.into_iter().filter(is_match).take(limit).collect()
         })
         .await
-    }
-}
-
-impl Candidate {
-    fn run(&self) -> Option<RunId> {
-        if let Item::Run(run) = self.item { Some(run) } else { None }
     }
 }
 
@@ -110,35 +141,13 @@ fn passes(filter: &Filter, at: Wall, watcher: &str, outcome: RunOutcome) -> bool
         && (filter.outcomes.is_empty() || filter.outcomes.contains(&outcome))
 }
 
-fn newest_first(rows: &Rows) -> impl Iterator<Item = &Run> {
-    rows.runs.values().rev().map(Box::as_ref)
-}
-
-fn runs<'a>(
-    rows: &Rows,
-    among: impl Iterator<Item = &'a Run>,
-    filter: &Filter,
-    time: fn(&Run) -> Wall,
-) -> impl Iterator<Item = Candidate> {
-    let awaited = history::awaiting_delivery(rows);
-    among.filter_map(move |run| {
-        let (at, (outcome, error)) = (time(run), history::outcome(run));
-        let outcome = outcome.with_delivery(history::undelivered(run, &awaited));
-        let is_wanted =
-            passes(filter, at, &run.watcher, outcome) && (run.ended.is_some() || !filter.only_finished);
-        is_wanted.then(|| Candidate {
-            item: Item::Run(run.id),
-            at,
-            text: row_text(filter, run.title.as_ref(), error),
-        })
-    })
-}
-
-fn without_runs(rows: &Rows, filter: &Filter) -> impl Iterator<Item = Candidate> {
-    rows.tasks.values().filter_map(|task| {
-        let (at, outcome, error) = failure_without_run(rows, task)?;
+fn without_runs(rows: &Rows, filter: &Filter) -> impl Iterator<Item = Candidate<Item>> {
+    let ending = rows.open_tasks().filter(|task| task.has_failed()).cloned();
+    ending.chain(rows.closed_tasks(&Scan::FailedTasks)).filter_map(|task| {
+        let (at, outcome, error) = failure_without_run(rows, &task)?;
         passes(filter, at, &task.watcher, outcome).then(|| Candidate {
             item: Item::WithoutRun(task.id.clone()),
+            run: None,
             at,
             text: row_text(filter, task.ask.title.as_ref(), error),
         })
@@ -156,7 +165,7 @@ fn failure_without_run<'a>(rows: &Rows, task: &'a Task) -> Option<(Wall, RunOutc
     let outcome = task.outcome().filter(|_| task.ask.command.is_none())?;
     let Ending::Failed(cause) = &outcome.ending else { return None };
     let follows_run = match task.attempts.reply_key {
-        Some(key) => task.last_run == Some(key) || rows.runs.contains_key(&key),
+        Some(key) => task.last_run == Some(key) || rows.has_run(key),
         None => task.attempts.count > 0,
     };
     match outcome.ending == Ending::cancelled() {
@@ -170,14 +179,14 @@ fn entries(
     machine: &Machine,
     now: Now,
     links: &Links,
-    page: Vec<Candidate>,
+    page: Vec<Candidate<Item>>,
 ) -> Vec<(Option<RunId>, HistoryEntry)> {
     let rows = machine.rows();
     let describe = history::describer(rows, links);
-    let entry = |Candidate { item, at, .. }: &Candidate| {
+    let entry = |Candidate { item, at, .. }: &Candidate<Item>| {
         Some(match item {
             Item::Run(id) => {
-                let row = rows.runs.get(id)?;
+                let row = &rows.run(*id)?;
                 let is_its_last =
                     |task: &&Task| task.last_run == Some(*id) && failure_without_run(rows, task).is_none();
                 let title = |id: &TaskId| rows.task(id)?.ask.title.clone();
@@ -195,13 +204,14 @@ fn entries(
                     excerpt: None,
                     retry: rows
                         .task(&row.task)
+                        .as_deref()
                         .filter(is_its_last)
                         .and_then(|task| retry(machine, now, task)),
                     run: Some(run),
                 }
             }
             Item::WithoutRun(id) => {
-                let task = rows.task(id)?;
+                let task = &*rows.task(id)?;
                 let (at, outcome, error) = failure_without_run(rows, task)?;
                 HistoryEntry {
                     task: id.to_string(),
@@ -220,7 +230,7 @@ fn entries(
             }
         })
     };
-    page.iter().filter_map(|candidate| Some((candidate.run(), entry(candidate)?))).collect()
+    page.iter().filter_map(|candidate| Some((candidate.run, entry(candidate)?))).collect()
 }
 
 fn retry(machine: &Machine, now: Now, task: &Task) -> Option<RetryOffer> {
@@ -228,10 +238,8 @@ fn retry(machine: &Machine, now: Now, task: &Task) -> Option<RetryOffer> {
         && task.ending() != Some(&Ending::Done)
         && machine.objection(&Order::Retry(task.id.clone()), now).is_none();
     let rows = machine.rows();
-    is_offered.then(|| RetryOffer {
-        version: act::version(rows, task),
-        requests: 1 + rows.failed_with(task).count(),
-    })
+    is_offered
+        .then(|| RetryOffer { version: act::version(rows, task), requests: 1 + rows.failed_with(task).len() })
 }
 
 /// The run's folder has more of the request than its row.

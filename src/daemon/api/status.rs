@@ -93,7 +93,7 @@ fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Wo
     let rows = machine.rows();
     let waiting = explain::waiting(machine, now);
     let with_place = |why: Explanation| {
-        let task = rows.task(&why.id.as_str().into());
+        let task = rows.open_task(&why.id.as_str().into());
         let link = task.and_then(|task| links.to(rows, &task.source, &task.id));
         let request = task.and_then(|task| task.ask.title.clone());
         Waiting { why, thread: task.map(|task| task.thread.to_string()), link, request }
@@ -121,7 +121,7 @@ fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Wo
 }
 
 fn running(machine: &Machine, task: &Task, now: Now, links: &Links) -> Option<Running> {
-    let run = machine.rows().runs.get(&task.run().filter(|_| task.state().has_process())?)?;
+    let run = machine.rows().run(task.run().filter(|_| task.state().has_process())?)?;
     let activity = machine.progress(task).map(|progress| progress.activity.clone());
     let length = history::ended_unseen(machine.rows(), task).map(|(at, _)| *at - run.id.created_at());
     Some(Running {

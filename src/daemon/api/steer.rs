@@ -51,7 +51,7 @@ fn steer(ledger: &mut Ledger, steering: Steering, requests: &Requests) -> Answer
     let order = match steering {
         Steering::Cancel(id) => Order::Cancel(ids::task(rows, &id)?),
         Steering::Retry(id) => match ids::task(rows, &id)? {
-            id if rows.task(&id).is_none() && !rows.conversations.contains_key(&id) => {
+            id if !rows.has_task(&id) && !rows.conversations.contains_key(&id) => {
                 return Ok(Handled::ForSource(id));
             }
             id => Order::Retry(id),
@@ -63,7 +63,7 @@ fn steer(ledger: &mut Ledger, steering: Steering, requests: &Requests) -> Answer
     };
     let objection = ledger.machine().objection(&order, ledger.now()).or_else(|| {
         let Order::Cancel(id) = &order else { return None };
-        let (_, report) = history::ended_unseen(rows, rows.task(id)?)?;
+        let (_, report) = history::ended_unseen(rows, rows.open_task(id)?)?;
         let later = "its answer is delivered once the daemon runs";
         (report.verdict == Verdict::Answered).then(|| format!("{id} has finished already, and {later}"))
     });
@@ -72,7 +72,7 @@ fn steer(ledger: &mut Ledger, steering: Steering, requests: &Requests) -> Answer
         order => order,
     };
     let with_it = match &order {
-        Order::Retry(id) => rows.task(id).map_or(0, |task| rows.failed_with(task).count()),
+        Order::Retry(id) => rows.task(id).map_or(0, |task| rows.failed_with(&task).len()),
         _ => 0,
     };
     let held = |ledger: &Ledger| {
@@ -82,7 +82,7 @@ fn steer(ledger: &mut Ledger, steering: Steering, requests: &Requests) -> Answer
     // A `cancel` that finds nothing to end still takes back the asks that no sweep has seen.
     ledger.apply(Input::Order(order.clone()));
     match (objection, &order) {
-        (Some(objection), Order::Cancel(id)) if ledger.machine().rows().task(id).is_some() => {
+        (Some(objection), Order::Cancel(id)) if ledger.machine().rows().has_task(id) => {
             return Err(format!("{objection}; any Ask or Retry pressed since then is taken back"));
         }
         (objection, _) => objection.map_or(Ok(()), Err)?,

@@ -89,7 +89,7 @@ impl Daemon {
 
     /// The variables of the run's runner, as the config has them now. A supervisor that lacks a variable starts nothing.
     async fn env_for(&self, run: RunId) -> Env {
-        let row = self.context.ask(move |machine| machine.rows().runs.get(&run).cloned()).await;
+        let row = self.context.ask(move |machine| machine.rows().run(run)).await;
         let config = self.context.config();
         let runner = row.and_then(|row| config.watcher(&row.watcher)?.runner(&row.runner));
         runner.map(servers::run_env).unwrap_or_default()

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::*;
 use crate::agents;
 use crate::config::Paths;
-use crate::core::{Ending, Machine, Plan};
+use crate::core::{Ending, Machine, Plan, Scan};
 use crate::daemon::sweeps::Sweeper;
 use crate::daemon::{Loaded, startup};
 use crate::km::bridge::{Client, Endpoint};
@@ -121,13 +121,14 @@ async fn until(daemon: &Daemon, is_so: fn(&Machine) -> bool) {
     daemon.scheduler.until(is_so).await
 }
 
-fn endings(machine: &Machine) -> impl Iterator<Item = &Ending> {
-    let closed = machine.rows().tasks.values().filter(|_| machine.rows().open_tasks().next().is_none());
-    closed.filter_map(|task| Some(&task.outcome()?.ending))
+fn endings(machine: &Machine) -> impl Iterator<Item = Ending> {
+    let closed =
+        machine.rows().closed_tasks(&Scan::All).filter(|_| machine.rows().open_tasks().next().is_none());
+    closed.filter_map(|task| task.ending().cloned())
 }
 
 fn is_answered(machine: &Machine) -> bool {
-    endings(machine).any(|ending| *ending == Ending::Done)
+    endings(machine).any(|ending| ending == Ending::Done)
 }
 
 #[test]

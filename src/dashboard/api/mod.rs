@@ -24,6 +24,7 @@ use tokio::sync::Semaphore;
 use crate::core::RunId;
 use crate::daemon::api;
 use crate::km::bridge::Client;
+use crate::util::mutex::Mutex;
 
 pub struct Api {
     daemon: api::Client,
@@ -31,11 +32,19 @@ pub struct Api {
     notes: Client,
     /// One poll at a time, so that a frozen daemon holds one thread and one connection.
     polling: Arc<Semaphore>,
+    /// The poll's last chart, with the version of the history that it sums up.
+    chart: Mutex<Option<(String, overview::Chart)>>,
 }
 
 impl Api {
     pub fn new(daemon: api::Client, kill_switch_file: PathBuf, notes: Client) -> Self {
-        Self { daemon, kill_switch_file, notes, polling: Arc::new(Semaphore::new(1)) }
+        Self {
+            daemon,
+            kill_switch_file,
+            notes,
+            polling: Arc::new(Semaphore::new(1)),
+            chart: Mutex::default(),
+        }
     }
 
     pub fn routes(self) -> Router {

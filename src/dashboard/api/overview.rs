@@ -46,8 +46,8 @@ enum News {
     },
 }
 
-#[derive(Serialize)]
-struct Chart {
+#[derive(Clone, Serialize)]
+pub struct Chart {
     usage: Vec<UsageGroup>,
     /// When each charted day begins.
     days: Vec<Millis>,
@@ -69,7 +69,11 @@ impl Api {
             let turn = api.polling.clone().acquire_owned().await?;
             let ask = move || {
                 let _turn = turn;
-                Ok(News::Answer { overview: api.daemon.overview()?.into(), chart: api.chart()? })
+                let overview = api.daemon.overview()?;
+                Ok(News::Answer {
+                    chart: api.chart_of(&overview.details.history_version)?,
+                    overview: overview.into(),
+                })
             };
             spawn_blocking(ask).await?
         };
@@ -89,11 +93,25 @@ impl Api {
         })
     }
 
+    /// Two weeks of runs are read from the store for it, so it is made again only when they or the date have changed.
+    fn chart_of(&self, history_version: &str) -> Result<Chart> {
+        let known = self.chart.lock().take();
+        let known =
+            known.filter(|(version, chart)| version == history_version && chart.days == charted_days());
+        let chart = known.map_or_else(|| self.chart(), |(_, chart)| Ok(chart))?;
+        *self.chart.lock() = Some((history_version.to_owned(), chart.clone()));
+        Ok(chart)
+    }
+
     fn chart(&self) -> Result<Chart> {
-        let today = wall_clock().0 / DAY;
-        let days: Vec<_> = (0..DAYS_CHARTED).rev().map(|ago| (today - ago) * DAY).collect();
+        let days = charted_days();
         let usage =
             self.daemon.usage(Filter { since: days.first().copied(), ..Filter::default() }, Grouping::Day)?;
         Ok(Chart { usage, days })
     }
+}
+
+fn charted_days() -> Vec<Millis> {
+    let today = wall_clock().0 / DAY;
+    (0..DAYS_CHARTED).rev().map(|ago| (today - ago) * DAY).collect()
 }

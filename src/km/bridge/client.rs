@@ -43,6 +43,8 @@ pub enum Author {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
+    /// New each time the tab is loaded.
+    pub client_id: String,
     pub user_id: Option<String>,
     pub workspace_id: Option<String>,
     pub read_only: bool,
@@ -170,7 +172,8 @@ impl Client {
 
     pub async fn whoami(&self) -> Result<Identity, BridgeError> {
         let answer: Value = decode(self.get("/runtime/whoami", ANSWER_TIMEOUT).await?)?;
-        let (Some(_), Some(connected)) = (answer["clientId"].as_str(), answer["connected"].as_bool()) else {
+        let (Some(client_id), Some(connected)) = (answer["clientId"].as_str(), answer["connected"].as_bool())
+        else {
             return Err(BridgeError::BadAnswer("whoami names no client".into()));
         };
         let read_only = answer["scope"] == "read-only";
@@ -179,6 +182,7 @@ impl Client {
             *self.authorization.lock() = None;
         }
         Ok(Identity {
+            client_id: client_id.to_owned(),
             user_id: answer["audience"]["userId"].as_str().map(str::to_owned),
             workspace_id: answer["audience"]["workspaceId"].as_str().map(str::to_owned),
             read_only,

@@ -8,9 +8,10 @@ use crate::core::RunId;
 use crate::util::private_file::if_found;
 
 /// Never `ready`, so that a copy cannot start.
-const CARRIED: [Entry; 12] = [
+const CARRIED: [Entry; 13] = [
     Entry::Spec,
     Entry::Prompt,
+    Entry::Items,
     Entry::Lock,
     Entry::Started,
     Entry::Stop,

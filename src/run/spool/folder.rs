@@ -22,6 +22,7 @@ use crate::worktrees::Summary;
 pub enum Entry {
     Spec,
     Prompt,
+    Items,
     Briefing,
     Lock,
     Ready,
@@ -48,6 +49,7 @@ impl Entry {
         match self {
             Self::Spec => "spec.json",
             Self::Prompt => "prompt.md",
+            Self::Items => "items.json",
             Self::Briefing => "briefing.json",
             Self::Lock => "lock",
             Self::Ready => "ready",
@@ -131,6 +133,11 @@ impl RunFolder {
             }
             _ => serde_json::from_value(json).map_err(damaged),
         }
+    }
+
+    /// The rows of the batch that it ran.
+    pub fn items(&self) -> io::Result<Vec<String>> {
+        Ok(serde_json::from_slice(&fs::read(self.entry(Entry::Items))?)?)
     }
 
     pub fn probe(&self) -> io::Result<Probe> {

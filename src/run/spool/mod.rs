@@ -60,13 +60,17 @@ impl Spool {
     }
 
     /// Makes the folder of a run that is ready to start.
-    pub fn prepare(&self, run: RunId, spec: &RunSpec, prompt: &str) -> io::Result<()> {
+    pub fn prepare(&self, run: RunId, spec: &RunSpec, prompt: &str, items: &[String]) -> io::Result<()> {
         let spec = serde_json::to_vec_pretty(spec)?;
+        let items = (!items.is_empty()).then(|| serde_json::to_vec(items)).transpose()?;
         let empty = [Entry::Lock, Entry::Ready, Entry::Stdout, Entry::Stderr, Entry::Journal];
         let empty = empty.map(|entry| (entry, &[][..]));
         self.create(
             run,
-            empty.into_iter().chain([(Entry::Spec, &spec[..]), (Entry::Prompt, prompt.as_bytes())]),
+            empty
+                .into_iter()
+                .chain([(Entry::Spec, &spec[..]), (Entry::Prompt, prompt.as_bytes())])
+                .chain(items.as_deref().map(|items| (Entry::Items, items))),
         )
     }
 

@@ -54,7 +54,7 @@ impl World {
         assert!(Command::new("/bin/sh").args(write).arg(&exe).arg(stand_in).status().unwrap().success());
 
         let (spool, run) = (Spool::open(&home.path().join("runs")).unwrap(), RunId::new(Wall(1), 1));
-        spool.prepare(run, &spec(home.path(), script), "the prompt").unwrap();
+        spool.prepare(run, &spec(home.path(), script), "the prompt", &[]).unwrap();
         Self { folder: spool.folder(run), home, exe, spool }
     }
 
@@ -369,7 +369,7 @@ fn a_probe_delays_a_claim_but_does_not_end_it() {
 fn a_folder_is_private_and_prepared_once_and_litter_is_cleared() {
     let world = World::new("first");
     let (runs, run) = (world.home.path().join("runs"), RunId::new(Wall(1), 1));
-    world.spool.prepare(run, &spec(world.home.path(), "second"), "").unwrap();
+    world.spool.prepare(run, &spec(world.home.path(), "second"), "", &[]).unwrap();
     assert_eq!(world.folder.spec().unwrap(), spec(world.home.path(), "first"));
     assert_eq!(fs::metadata(world.folder.path()).unwrap().permissions().mode() & 0o777, 0o700);
 

@@ -43,10 +43,9 @@ pub fn run(config_file: &Path, paths: &Paths, dry_run: bool, prefer: Option<Pref
         None => existing?,
     };
 
-    let mut rows = Rows::default();
-    if config.store_dir().exists() {
-        Lock::take(&config.store_dir())?.open_to_read(&mut rows)?;
-    }
+    // A copy, since the import opens the store again.
+    let rows = config.store_dir().exists().then(|| Lock::take(&config.store_dir())?.open_to_read()?.rows());
+    let rows = Rows::from_iter(rows.transpose()?.unwrap_or_default());
     let old_file = old_config.and_then(|old| old.state_file(paths)).unwrap_or_else(|| paths.old_state_file());
     let is_imported = rows.has_imported(Predecessor::ClaudeTasks);
     let old = if is_imported { None } else { state_file::read(&old_file, None)? };

@@ -37,7 +37,7 @@ impl State {
             return Ok(Self { baselines: baselines.into_iter().collect(), cursors, launches });
         }
         let with = |primed| rows.baselines.iter().filter(move |(_, baseline)| baseline.primed == primed);
-        let seen = |name: &String| rows.cursors.get(name).cloned().unwrap_or_default();
+        let seen = |name: &str| rows.cursors(Some(name)).map(|cursor| cursor.id).collect();
         Ok(Self {
             baselines: with(false).map(|(name, baseline)| (name.clone(), baseline.since)).collect(),
             cursors: with(true).map(|(name, _)| (name.clone(), seen(name))).collect(),

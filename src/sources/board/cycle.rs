@@ -218,7 +218,7 @@ impl Boards {
 
     /// Whether we announced the run and then let it go. One with no folder here may be another daemon's.
     async fn is_void(&self, run: RunId) -> bool {
-        if self.context.ask(move |machine| machine.rows().runs.contains_key(&run)).await {
+        if self.context.ask(move |machine| machine.rows().has_run(run)).await {
             return false;
         }
         let folder = self.context.spool.folder(run);

@@ -136,7 +136,8 @@ impl Mailboxes {
     /// For a thread in which nothing waits, or a message that is no open task.
     pub(super) async fn explain_mail(&self, id: &TaskId) -> Result<Option<Explanation>, String> {
         let given = id.clone();
-        if let Some(failure) = self.context.ask(move |machine| failure(machine.rows().task(&given)?)).await {
+        if let Some(failure) = self.context.ask(move |machine| failure(&*machine.rows().task(&given)?)).await
+        {
             return Ok(Some(failure));
         }
         let (lines, given) = (Line::all(&self.context.config()), id.clone());

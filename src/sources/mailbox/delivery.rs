@@ -145,7 +145,7 @@ impl Delivery<'_> {
         if let Some(changed) = changed {
             let watched = threads.iter().take(MAX_THREADS_WATCHED).map(String::as_str);
             let untitled = watched.clone().filter(|thread| self.line.mirror.subject(thread).is_none());
-            self.memory.watch = self.theirs.watch(watched, untitled, changed);
+            self.memory.watch = self.theirs.watch(self.memory.watch.take(), watched, untitled, changed);
             // A thread that came before the watch began has raised no event.
             self.round.has_more |= self.theirs.threads(max).is_ok_and(|again| again.ids != listing.ids);
         }

@@ -80,7 +80,7 @@ impl Mailboxes {
             .ask(move |machine| {
                 let parked = tasks
                     .iter()
-                    .filter_map(|id| machine.rows().task(id))
+                    .filter_map(|id| machine.rows().open_task(id))
                     .filter(|task| task.state() == State::Parked);
                 let back = parked.filter(|task| Line::of(&config, &task.thread).is_some());
                 back.map(|task| Observation {
@@ -145,9 +145,10 @@ impl Mailboxes {
 
     async fn watch_approvals(&self) {
         let (folder, changed) = (approvals_dir(&self.context.config()), self.changed.clone());
+        let kept = self.memory.lock().approvals_watch.take();
         let watch = blocking(move || {
             private_file::create_dir_durably(&folder)?;
-            Ok(Folder(folder).watch(&[Vec::new()], &changed))
+            Ok(Folder(folder).watch(kept, &[Vec::new()], &changed))
         });
         let watch = watch.await.ok().flatten();
         self.memory.lock().approvals_watch = watch;

@@ -63,7 +63,7 @@ impl Mailboxes {
         let built = blocking(move || prompts::build(&wake)).await.map_err(cannot)?;
         let (prompt, request) =
             built.ok_or_else(|| WriteResult::Refused("what it was to answer is no longer kept".into()))?;
-        let options = launch::Options { request, client: client.as_ref(), mcp_args, split_reply: false };
+        let options = launch::Options { request, client: client.as_ref(), mcp_args, ..Default::default() };
         launch::prepare(&self.context, task, run, prompt, options).await
     }
 

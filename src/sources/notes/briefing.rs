@@ -101,13 +101,12 @@ fn has_session(block: &Block, session: &SessionId) -> bool {
 }
 
 /// A run in which the model did not work may not have left its prompt in the session.
-fn last_run_in<'a>(machine: &'a Machine, session: &SessionId, tasks: &[TaskId]) -> Option<&'a Run> {
-    let is_in_session = |run: &&Run| {
+fn last_run_in(machine: &Machine, session: &SessionId, tasks: &[TaskId]) -> Option<Run> {
+    let is_in_session = |run: &Run| {
         run.ended.as_ref().is_some_and(|(_, report)| {
             report.session.as_ref() == Some(session) && (report.worked || report.verdict == Verdict::Answered)
         })
     };
-    let runs =
-        tasks.iter().filter_map(|id| Some(&**machine.rows().runs.get(&machine.rows().task(id)?.last_run?)?));
+    let runs = tasks.iter().filter_map(|id| machine.rows().run(machine.rows().task(id)?.last_run?));
     runs.filter(is_in_session).max_by_key(|run| run.id)
 }

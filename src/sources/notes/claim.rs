@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde_json::json;
 
@@ -28,6 +29,7 @@ impl Mentions {
         let config = self.context.config();
         let targets = self.targets(&config);
         let (roots, id) = (draft::roots(task, batched), task.id.to_string());
+        let is_in_burst = self.cache.lock().recent.is_in_burst();
         let trees = match self.just_read(task).filter(|tree| roots.len() == 1 && tree.setting.is_some()) {
             Some(tree) => BTreeMap::from([(id, tree)]),
             None => self.read_for_prompts(client, &targets, &roots, &[id]).await?,
@@ -55,7 +57,13 @@ impl Mentions {
         let asked = [&task.id].into_iter().chain(batched).filter_map(|id| trees.get(id.as_str()));
         let request =
             Vec::from_iter(asked.filter(|tree| !tree.root.deleted).map(BlockTree::request_text)).join("\n");
-        let options = Options { request, client: Some(client), mcp_args, split_reply: target.splits_reply() };
+        let options = Options {
+            request,
+            client: Some(client),
+            mcp_args,
+            split_reply: target.splits_reply(),
+            ..Options::default()
+        };
         if let Err(outcome) = launch::prepare(&self.context, task, run, prompt, options).await {
             return Ok(outcome);
         }
@@ -65,10 +73,14 @@ impl Mentions {
             WriteResult::Applied => {}
             outcome => return Ok(outcome),
         }
-        Ok(match self.read_trees(client, &targets, &[task.id.to_string()]).await {
-            Ok(mut trees) => trees
-                .remove(task.id.as_str())
-                .map_or(WriteResult::NoTarget, |tree| self.read_back(task, tree)),
+        let next = if is_in_burst { self.next_to_start().await } else { Vec::new() };
+        let (read_at, roots) = (Instant::now(), [&next[..], &[task.id.to_string()]].concat());
+        Ok(match self.read_for_prompts(client, &targets, &roots, &next).await {
+            Ok(mut trees) => {
+                let own = trees.remove(task.id.as_str());
+                self.cache.lock().recent.add(read_at, trees);
+                own.map_or(WriteResult::NoTarget, |tree| self.read_back(task, tree))
+            }
             Err(error) => WriteResult::Unknown(error.to_string()),
         })
     }

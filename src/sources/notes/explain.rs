@@ -58,7 +58,7 @@ impl Mentions {
             let mut of_rows =
                 machine.policy().watchers.iter().filter(|watcher| watcher.task_source.is_some());
             let watcher = of_rows.find(|watcher| machine.rows().has_seen(&watcher.name, id.as_str()))?;
-            machine.rows().task(&id).is_none().then(|| watcher.name.clone())
+            (!machine.rows().has_task(&id)).then(|| watcher.name.clone())
         };
         let watcher = Some(self.context.ask(seen_by).await?);
         Some(Explanation { watcher, gate: "before-baseline".into(), reason: REASON.into() })

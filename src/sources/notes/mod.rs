@@ -22,13 +22,14 @@ mod properties;
 mod quiet;
 mod readiness;
 mod reads;
+mod recent;
 mod sweep;
 mod target;
 mod writes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -41,6 +42,7 @@ pub use self::oversight::{diff, wire};
 pub use self::properties::Properties;
 use self::readiness::Attention;
 use self::reads::{Pages, Version, Wanted};
+use self::recent::Recent;
 use self::target::{Target, Trigger};
 use super::tab::switch;
 use super::{Context, Explanation, Findings, RequestNow, Source, SourceKind, Tab, Traits};
@@ -111,8 +113,7 @@ struct Cache {
     /// The latest finished tasks that another source has opened, each with the version last seen. No link leads a sweep back to them.
     unlinked: BTreeMap<String, Version>,
     passed_over_since: Option<Instant>,
-    /// The last sweep's trees and when it read them, which spare a claim that follows at once a read.
-    recent: Option<(Instant, BTreeMap<String, BlockTree>)>,
+    recent: Recent,
     /// `None` until the tab has been asked, and again after it has been away.
     takes_replies: Option<Result<(), BridgeError>>,
     /// The names of the watched pages that do not exist.
@@ -207,6 +208,10 @@ impl Source for Mentions {
     fn interval_ms(&self, config: &Config) -> Millis {
         let next_command = self.cache.lock().commands.next_due_in(wall_clock());
         next_command.unwrap_or(Millis::MAX).min(config.poll_interval_ms)
+    }
+
+    async fn hears_of_changes(&self) -> bool {
+        !self.is_awaiting_author.load(Ordering::Relaxed) && self.tab.is_pushing().await
     }
 
     async fn sweep(&self, plan: Plan) -> Findings {

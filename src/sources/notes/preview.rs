@@ -1,5 +1,7 @@
 //! What a run of a block would be sent, for `prompt`.
 
+use std::borrow::Cow;
+
 use super::block_tree::Known;
 use super::draft::{self, Draft};
 use super::explain::explain;
@@ -15,8 +17,8 @@ impl Mentions {
         let (targets, wanted) = (self.targets(&config), id.clone());
         let (row, items) = (self.context)
             .ask(move |machine| {
-                let items = machine.rows().items_of(&wanted).map(|(_, text)| text.clone());
-                (machine.rows().task(&wanted).cloned(), Vec::from_iter(items))
+                let items = machine.rows().items_of(&wanted).map(|(_, text)| text);
+                (machine.rows().task(&wanted).map(Cow::into_owned), Vec::from_iter(items))
             })
             .await;
         let party = Party::watcher(tree.root.properties.text("agent:watcher"));

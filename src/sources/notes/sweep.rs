@@ -1,5 +1,6 @@
 //! One look at the graph: the new mentions, and the tasks that are open.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -10,7 +11,7 @@ use serde_json::json;
 use super::block_tree::{BlockTree, Known};
 use super::reads::{self, Candidate, Version};
 use super::target::{Target, writes_replies};
-use super::{Cache, Mentions, NAME};
+use super::{Cache, Mentions, NAME, recent};
 use crate::config::{Config, Delivery};
 use crate::core::{
     Machine, Observation, Obstacle, Plan, Presence, State, Sweep, Task, TaskId, UnreadyItem, wall_clock,
@@ -23,8 +24,8 @@ const BLOCKS_WATCH: &str = "SELECT b.id || b.updated_at AS id FROM json_each(?) 
 
 /// An ancestor's move can turn a block into a request without touching it.
 const PASSED_OVER_FOR: Duration = Duration::from_secs(120);
-/// Of the new requests, and of the queue's first.
-const MAX_READ_AHEAD: usize = 8;
+/// A backlog's trees are read so many at a time, and only what they show is kept.
+const TREES_AT_ONCE: usize = 500;
 const RUNS_LOOKED_BACK: usize = 100;
 
 impl Cache {
@@ -38,6 +39,7 @@ impl Cache {
         }
         (self.baselines, self.renames) = (plan.baselines.clone(), plan.renames.clone());
         self.config = Some(config.clone());
+        self.recent.forget_stale();
     }
 }
 
@@ -97,35 +99,29 @@ impl Mentions {
             }
         }
 
-        let read_at = Instant::now();
         // Those that may start at once come with what their prompts need, which spares their claims a read.
         queued.sort();
-        let ahead = (2 * config.max_concurrent as usize).min(MAX_READ_AHEAD);
+        let ahead = recent::read_ahead(&config);
         let starting = Vec::from_iter(
             new.into_iter().take(ahead).chain(queued.into_iter().take(ahead).map(|(_, id)| id)),
         );
-        let roots = Vec::from_iter(to_read.keys().cloned());
-        let trees = self.read_for_prompts(&client, &targets, &roots, &starting).await?;
-        let is_new = |tree: &&BlockTree| known.get(&tree.root.id).is_none_or(|known| !known.is_open);
-        let restored = self.restored(trees.values().filter(is_new)).await;
-        let (mut cache, now) = (self.cache.lock(), wall_clock());
-        for (id, tree) in &trees {
-            let mut observation = tree.observation(&targets, known.get(id), &cache.attention, now);
-            if restored.contains(id) && observation.presence != Presence::Gone {
-                observation.presence = Presence::Unrequested;
+        let mut roots = Vec::from_iter(to_read.keys().cloned());
+        // Those come last, so that their trees are still fresh when the sweep ends.
+        roots.sort_by_key(|id| starting.contains(id));
+        let mut latest = None;
+        for roots in roots.rchunks(TREES_AT_ONCE).rev() {
+            let read_at = Instant::now();
+            let trees = self.read_for_prompts(&client, &targets, roots, &starting).await?;
+            for observation in self.observe_trees(&trees, &targets, &known).await {
+                let version = to_read.remove_entry(observation.task.as_str());
+                settled.extend(version.map(|(id, version)| (id, (version, observation.clone()))));
+                observations.push(observation);
             }
-            settled
-                .extend(to_read.remove_entry(id).map(|(id, version)| (id, (version, observation.clone()))));
-            observations.push(observation);
+            latest = Some((read_at, trees));
         }
-        if !cache.has_pointed_to_migrate && trees.values().any(|tree| tree.root.properties.is_unmigrated()) {
-            cache.has_pointed_to_migrate = true;
-            tracing::warn!(
-                "blocks that only claude-tasks has marked are passed over; stop the daemon and run \
-                 `km-agent-dispatch migrate`"
-            );
-        }
-        (cache.read, cache.recent, cache.unlinked) = (settled, Some((read_at, trees)), unlinked);
+        let (mut cache, now) = (self.cache.lock(), wall_clock());
+        latest.into_iter().for_each(|(read_at, trees)| cache.recent.add(read_at, trees));
+        (cache.read, cache.unlinked) = (settled, unlinked);
         let is_unfinished = |observation: &Observation| {
             observation.request().is_some_and(|r| r.quiet_in > 0 || r.editing_for > 0)
         };
@@ -150,6 +146,32 @@ impl Mentions {
         })
     }
 
+    async fn observe_trees(
+        &self,
+        trees: &BTreeMap<String, BlockTree>,
+        targets: &[Target<'_>],
+        known: &BTreeMap<String, Known>,
+    ) -> Vec<Observation> {
+        let is_new = |tree: &&BlockTree| known.get(&tree.root.id).is_none_or(|known| !known.is_open);
+        let restored = self.restored(trees.values().filter(is_new)).await;
+        let (mut cache, now) = (self.cache.lock(), wall_clock());
+        if !cache.has_pointed_to_migrate && trees.values().any(|tree| tree.root.properties.is_unmigrated()) {
+            cache.has_pointed_to_migrate = true;
+            tracing::warn!(
+                "blocks that only claude-tasks has marked are passed over; stop the daemon and run \
+                 `km-agent-dispatch migrate`"
+            );
+        }
+        let observe = |(id, tree): (&String, &BlockTree)| {
+            let mut observation = tree.observation(targets, known.get(id), &cache.attention, now);
+            if restored.contains(id) && observation.presence != Presence::Gone {
+                observation.presence = Presence::Unrequested;
+            }
+            observation
+        };
+        trees.iter().map(observe).collect()
+    }
+
     /// The blocks that need no reading until they change.
     async fn settled(&self) -> BTreeMap<String, (Version, Observation)> {
         let mut read = std::mem::take(&mut self.cache.lock().read);
@@ -171,14 +193,14 @@ impl Mentions {
         let find = move |machine: &Machine| {
             let rows = machine.rows();
             let named = Vec::from_iter(rows.checkpoints.values().flat_map(|checkpoint| &checkpoint.tasks));
-            let is_unlinked = |task: &&Task| {
+            let is_unlinked = |task: &Cow<Task>| {
                 machine.policy().watcher(&task.watcher).is_some_and(|policy| policy.task_source.is_some())
                     || rows.items_of(&task.id).next().is_some()
             };
-            let latest = rows.runs.values().rev().take(RUNS_LOOKED_BACK).map(|run| &run.task);
-            let tasks = latest.chain(named.iter().copied()).filter_map(|id| rows.task(id));
+            let latest = rows.all_runs().take(RUNS_LOOKED_BACK).map(|run| run.task);
+            let tasks = latest.chain(named.iter().copied().cloned()).filter_map(|id| rows.task(&id));
             let finished = tasks.filter(|task| task.source == NAME && task.state() == State::Closed);
-            let with_version = |task: &Task| {
+            let with_version = |task: Cow<Task>| {
                 (task.id.to_string(), before.get(task.id.as_str()).cloned().unwrap_or_default())
             };
             (
@@ -265,7 +287,7 @@ fn look_up(
     absent: Vec<TaskId>,
 ) -> (BTreeMap<String, Known>, Vec<Observation>) {
     let task = |id: &TaskId| machine.rows().task(id);
-    let known = listed.iter().filter_map(task).map(|task| (task.id.to_string(), task.into()));
+    let known = listed.iter().filter_map(task).map(|task| (task.id.to_string(), Known::from(&*task)));
     let gone = absent.into_iter().filter(|id| task(id).is_some_and(|task| task.state().is_queued()));
     (known.collect(), gone.map(Observation::gone).collect())
 }

@@ -1,7 +1,5 @@
 //! The machine's jobs as writes to the graph.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use super::block_tree::{BlockTree, Known};
@@ -26,9 +24,6 @@ use crate::worktrees::Summary;
 const REPLY_FIT: Fit = Fit(8 << 20);
 /// For a bridge that turns out to take less.
 const SMALL_REPLY_FIT: Fit = Fit(256 << 10);
-
-/// The read-back finds any change since, so this only bounds how long an editor can have been open unseen.
-const RECENT: Duration = Duration::from_millis(400);
 
 pub(super) type Outcome = Result<WriteResult, BridgeError>;
 
@@ -69,18 +64,6 @@ impl Mentions {
             },
             Job::Mark { first } => self.mark(&client().await?, task, first).await,
         }
-    }
-
-    /// The last sweep's tree, if it is recent and shows the task as its row does.
-    pub(super) fn just_read(&self, task: &Task) -> Option<BlockTree> {
-        let tree = match &self.cache.lock().recent {
-            // A follow-up's session may have been written since.
-            Some((read_at, trees)) if read_at.elapsed() < RECENT && task.thread == task.id => {
-                trees.get(task.id.as_str())?.clone()
-            }
-            _ => return None,
-        };
-        self.changed(task, &tree).is_none().then_some(tree)
     }
 
     async fn show(
@@ -153,7 +136,7 @@ impl Mentions {
 
     async fn mark(&self, client: &Client, task: &Task, first: bool) -> Outcome {
         // It may be asked for again at once, and then has a session that the last sweep did not see.
-        self.cache.lock().recent.iter_mut().for_each(|(_, trees)| _ = trees.remove(task.id.as_str()));
+        self.cache.lock().recent.forget(&task.id);
         if (first || clears_status(task))
             && let Some(outcome) = self.in_the_way(client, task).await?
         {

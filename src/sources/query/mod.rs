@@ -18,11 +18,11 @@ use self::readiness::Unready;
 use self::reads::{Unreadable, ids, rows, too_large, watch};
 use super::launch::{self, Options};
 use super::tab::{Tab, Watch, switch};
-use super::{Context, Findings, Source, SourceKind, reply};
+use super::{Context, Findings, Source, SourceKind, Traits, blocking, reply};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
-    Arrivals, Baseline, Job, Millis, Plan, RunId, Task, TaskId, UnreadyItem, WatcherPolicy, WriteResult,
-    wall_clock,
+    Arrivals, Baseline, Input, Job, Millis, Plan, RunId, Task, TaskId, UnreadyItem, WatcherPolicy,
+    WriteResult, wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::check::Check;
@@ -34,6 +34,9 @@ pub const NAME: &str = Query::NAME;
 const ROWS_PER_READ: usize = 500;
 
 impl SourceKind for Query {
+    // A batch that went to the ambient session has its rows nowhere else.
+    const TRAITS: Traits = Traits { needs_unstarted_folders: true, ..Traits::NONE };
+
     fn start(context: Arc<Context>, tab: Arc<Tab>) -> Arc<dyn Source> {
         Arc::new(Queries { context, tab, unready: Mutex::default(), is_awaiting_author: Arc::default() })
     }
@@ -123,9 +126,7 @@ impl Queries {
         unready: &mut Unready,
     ) -> Result<Vec<(String, String)>, Unreadable> {
         let (ids, watcher) = (ids(client, query).await?, baseline.watcher.clone());
-        let mut new: Vec<String> = (self.context)
-            .ask(move |machine| ids.into_iter().filter(|id| !machine.rows().has_seen(&watcher, id)).collect())
-            .await;
+        let mut new = self.context.ask(move |machine| machine.rows().unseen(&watcher, ids)).await;
         if !baseline.primed {
             return Ok(new.into_iter().map(|id| (id, String::new())).collect());
         }
@@ -139,6 +140,7 @@ impl Queries {
         new.retain(|id| !unready.until.contains_key(id));
         let mut unread: Vec<&[String]> = new.chunks(ROWS_PER_READ).rev().collect();
         while let Some(ids) = unread.pop() {
+            self.hand_on_full_batches(&mut items, query, baseline).await;
             match (rows(client, query, ids).await, ids) {
                 (Err(error), [id]) if error.is_too_large() => items.push((id.clone(), too_large(id))),
                 (Err(error), _) if error.is_too_large() => {
@@ -150,16 +152,46 @@ impl Queries {
         Ok(items)
     }
 
-    async fn claim(&self, task: &Task, run: RunId, items: &[String]) -> Result<(), WriteResult> {
+    /// So that a large result is never in memory whole. A batch with room left could start, and cost a run too many.
+    async fn hand_on_full_batches(
+        &self,
+        items: &mut Vec<(String, String)>,
+        query: &Query,
+        baseline: &Baseline,
+    ) {
+        let in_full_batches = items.len() - items.len() % query.max_rows_per_fire as usize;
+        if in_full_batches > 0 {
+            let (watcher, items) = (baseline.watcher.clone(), items.drain(..in_full_batches).collect());
+            self.context.scheduler.tell(Input::Arrived(Arrivals {
+                watcher,
+                baseline: baseline.clone(),
+                items,
+            }));
+            self.context.ask_after_commit(|_| ()).await;
+        }
+    }
+
+    /// `items` are what the store has: nothing, once the batch has run.
+    async fn items_of(&self, task: &Task, items: Vec<String>) -> Result<Vec<String>, String> {
+        let Some(run) = task.last_run.filter(|_| items.is_empty()) else { return Ok(items) };
+        let folder = self.context.spool.folder(run);
+        let items = blocking(move || folder.items()).await;
+        items.map_err(|cause| {
+            format!("its rows were kept in the folder of run {run}, and cannot be read: {cause}")
+        })
+    }
+
+    async fn claim(&self, task: &Task, run: RunId, items: Vec<String>) -> Result<(), WriteResult> {
+        let items = self.items_of(task, items).await.map_err(WriteResult::Refused)?;
         let failed = |error: BridgeError| WriteResult::NotApplied(error.to_string());
         let client = self.tab.connect().await.map_err(failed)?;
         if let Some(reason) = switch::halt(&client).await.map_err(failed)? {
             return Err(WriteResult::NotApplied(reason));
         }
-        let prompt = prompts::render(launch::watcher_of(&self.context.config(), task)?, items);
+        let prompt = prompts::render(launch::watcher_of(&self.context.config(), task)?, &items);
         let request =
             format!("{} of {}\n{}", counted(items.len() as u32, "new row"), task.watcher, items.join("\n"));
-        let options = Options { request, client: Some(&client), ..Options::default() };
+        let options = Options { request, items, client: Some(&client), ..Options::default() };
         launch::prepare(&self.context, task, run, prompt, options).await
     }
 }
@@ -180,6 +212,10 @@ impl Source for Queries {
         waits.fold(config.poll_interval_ms, Millis::min).max(0)
     }
 
+    async fn hears_of_changes(&self) -> bool {
+        !self.is_awaiting_author.load(Ordering::Relaxed) && self.tab.is_pushing().await
+    }
+
     async fn sweep(&self, plan: Plan) -> Findings {
         let mut findings = Findings::default();
         if let Err(error) = self.read_all(&plan, &mut findings).await {
@@ -197,18 +233,18 @@ impl Source for Queries {
     async fn prompt(&self, id: &TaskId) -> Result<Option<Result<String, String>>, String> {
         let (id, config) = (id.clone(), self.context.config());
         let batch = self.context.ask(move |machine| {
-            let watcher = machine.rows().task(&id).filter(|task| task.source == NAME)?.watcher.clone();
-            Some((watcher, Vec::from_iter(machine.rows().items_of(&id).map(|(_, text)| text.clone()))))
+            let task = machine.rows().task(&id).filter(|task| task.source == NAME)?.into_owned();
+            Some((task, Vec::from_iter(machine.rows().items_of(&id).map(|(_, text)| text))))
         });
-        Ok(batch
-            .await
-            .and_then(|(watcher, items)| Some(Ok(prompts::render(config.watcher(&watcher)?, &items)))))
+        let Some((task, items)) = batch.await else { return Ok(None) };
+        let items = self.items_of(&task, items).await;
+        Ok(config.watcher(&task.watcher).map(|watcher| Ok(prompts::render(watcher, &items?))))
     }
 
     async fn write(&self, task: &Task, job: Job) -> WriteResult {
         match job {
             Job::Claim { run, items, .. } => {
-                self.claim(task, run, &items).await.err().unwrap_or(WriteResult::Applied)
+                self.claim(task, run, items).await.err().unwrap_or(WriteResult::Applied)
             }
             Job::Hand { run } => match launch::hand_over(&self.context, task, run, None).await {
                 WriteResult::Applied | WriteResult::Unknown(_) => WriteResult::Finished,

@@ -82,12 +82,12 @@ fn first_possible(reminder: &Reminder) -> Wall {
 }
 
 fn asker(machine: &Machine, run: &str) -> Option<Asker> {
-    let run = machine.rows().runs.get(&run.parse().ok()?)?;
-    let task = machine.rows().task(&run.task).filter(|task| task.phase().run() == Some(run.id))?;
+    let run = machine.rows().run(run.parse().ok()?)?;
+    let task = machine.rows().open_task(&run.task).filter(|task| task.phase().run() == Some(run.id))?;
     let item = machine.rows().items_of(&task.id).next();
     (task.source == Tab::BLOCK_SOURCE).then(|| Asker {
         task: task.clone(),
-        firing: item.and_then(|(_, text)| serde_json::from_str(text).ok()),
+        firing: item.and_then(|(_, text)| serde_json::from_str(&text).ok()),
         wake_budget: machine.policy().enabled_or_not(&task.watcher).map_or(0, |watcher| watcher.wake_budget),
     })
 }

@@ -108,12 +108,12 @@ impl Timer {
         let task = |id: &TaskId| machine.rows().task(id);
         let followed = Vec::from_iter(stored.iter().flat_map(|row| &row.tasks).filter_map(task));
         let last = self.state.last_run.as_ref().and_then(|last| task(&last.task));
-        if let (Some(last), Some(task)) = (&mut self.state.last_run, last) {
+        if let (Some(last), Some(task)) = (&mut self.state.last_run, &last) {
             last.outcome = outcome_of(task);
         }
         // A parked answer may wait for its block for ever.
         let is_open = |state: &core::State| !matches!(state, core::State::Closed | core::State::Parked);
-        self.phase = followed.iter().copied().chain(last).map(Task::state).find(is_open);
+        self.phase = followed.iter().chain(&last).map(|task| task.state()).find(is_open);
         let unanswered = followed.into_iter().filter(|task| outcome_of(task) != Outcome::Done);
         self.tasks = unanswered.map(|task| task.id.clone()).collect();
         let thread = self.reminder().map(|reminder| reminder.thread.clone()).unwrap_or_default();

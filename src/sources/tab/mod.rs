@@ -29,6 +29,7 @@ pub struct Tab {
     owner: crate::util::mutex::Mutex<Option<String>>,
     starter: Mutex<BridgeStarter>,
     watches: watch::Sender<push::Watches>,
+    registration: crate::util::mutex::Mutex<Option<push::Registration>>,
 }
 
 impl Tab {
@@ -44,6 +45,7 @@ impl Tab {
             owner: Default::default(),
             starter: Mutex::default(),
             watches: watch::Sender::default(),
+            registration: Default::default(),
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::Tab;
+use super::{ASK_BRIDGE_WITHIN, Tab};
 use crate::config::Config;
 use crate::core::{MINUTE, Millis, SECOND, backoff, duration};
 use crate::km::bridge::{BridgeError, Client};
@@ -18,6 +18,8 @@ use crate::util::hint;
 const LIFETIME: Millis = 10 * MINUTE;
 /// A registration dies with its tab, unannounced, so it is renewed long before it would expire.
 const RENEW_EVERY: Duration = Duration::from_secs(24);
+/// A tab that takes longer over a renewal may be frozen.
+const RENEWAL_TAKES: Duration = Duration::from_secs(3);
 /// A bridge that answers at once with nothing must not be asked in a tight loop.
 const MIN_EMPTY_POLL: Duration = Duration::from_secs(1);
 /// Changes when an editor opens, closes or goes to another block, and not when its caret moves.
@@ -30,6 +32,13 @@ pub struct Watch {
     spec: Value,
     /// While this is false, its events are passed over.
     only_while: Option<Arc<AtomicBool>>,
+}
+
+/// The tab has confirmed that it has our watches.
+#[derive(Clone)]
+pub struct Registration {
+    client_id: String,
+    confirmed_at: Instant,
 }
 
 /// By source.
@@ -55,6 +64,18 @@ impl Tab {
         });
     }
 
+    /// Whether the tab that has our watches is still the one that is open. Only the bridge is asked.
+    pub async fn is_pushing(&self) -> bool {
+        let Some(Registration { client_id, confirmed_at }) = self.registration.lock().clone() else {
+            return false;
+        };
+        confirmed_at.elapsed() < RENEW_EVERY + RENEWAL_TAKES
+            && matches!(
+                timeout(ASK_BRIDGE_WITHIN, self.bridge.whoami()).await,
+                Ok(Ok(tab)) if tab.connected && tab.client_id == client_id
+            )
+    }
+
     /// Runs for ever, and calls `request_sweep` with each source that should be swept. `report` hears why push is
     /// off, or that it is on.
     pub async fn push(&self, request_sweep: impl Fn(&str), report: impl Fn(Option<String>)) {
@@ -64,6 +85,7 @@ impl Tab {
         loop {
             let began = Instant::now();
             let error = self.listen(&request_sweep, &report).await;
+            *self.registration.lock() = None;
             failures = if began.elapsed() > RENEW_EVERY { 1 } else { failures + 1 };
             report(Some(hint::with_config(&error.to_string())));
             // The sweep finds out whether the tab is gone, and so says why work waits.
@@ -90,11 +112,13 @@ impl Tab {
                     Some(position) => position,
                     None => client.next_events(None).await?.next_seq,
                 };
+                let client_id = client.whoami().await?.client_id;
                 let was_registered =
                     register(&client.unhurried(is_renewal), &consumer, distinct_specs(&watches)).await?;
                 if !was_registered || after.is_none() {
                     watches.keys().for_each(|source| request_sweep(source));
                 }
+                *self.registration.lock() = Some(Registration { client_id, confirmed_at: Instant::now() });
                 report(None);
                 loop {
                     after = Some(position);

@@ -3,13 +3,16 @@
 mod cbor;
 mod v1;
 mod v2;
+pub mod v3;
 
 use std::io;
 
 use crate::core::{Key, Row};
 
-/// The first byte of every key and every value that this release writes.
-pub const FORMAT: u8 = 2;
+/// The first byte of every key and every value that this release writes to the tree.
+pub const FORMAT: u8 = 3;
+/// The first byte of a row, in a pack or in a backup.
+pub const ROW_FORMAT: u8 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DecodeError {
@@ -23,17 +26,32 @@ pub fn encode_row(row: &Row) -> io::Result<Vec<u8>> {
 }
 
 /// No key is a prefix of another.
-pub fn encode_key(key: &Key) -> io::Result<Vec<u8>> {
+fn encode_key(key: &Key) -> io::Result<Vec<u8>> {
     encode(key)
 }
 
 fn encode(value: &impl minicbor::Encode<()>) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![FORMAT];
+    let mut bytes = vec![ROW_FORMAT];
     minicbor::encode(value, &mut bytes).map_err(io::Error::other)?;
     Ok(bytes)
 }
 
-/// Decodes the rows of one store or backup. Rows of an older format are held back, since upgrading one of them
+pub fn decode_row(value: &[u8]) -> Result<Row, DecodeError> {
+    match value.split_first() {
+        Some((&ROW_FORMAT, bytes)) => {
+            let mut decoder = minicbor::Decoder::new(bytes);
+            match decoder.decode() {
+                Ok(row) if decoder.position() == bytes.len() => Ok(row),
+                Err(error) if error.is_unknown_variant() => Err(DecodeError::Newer(ROW_FORMAT)),
+                _ => Err(DecodeError::Malformed),
+            }
+        }
+        Some((&format, _)) if format > ROW_FORMAT => Err(DecodeError::Newer(format)),
+        _ => Err(DecodeError::Malformed),
+    }
+}
+
+/// Decodes the rows of a backup, or of a store in an older format. Rows of format 1 are held back, since upgrading one of them
 /// can take a look at the others.
 #[derive(Default)]
 pub struct Reader {
@@ -48,16 +66,7 @@ impl Reader {
                 self.old.push(v1::decode(bytes).ok_or(DecodeError::Malformed)?);
                 Ok(None)
             }
-            Some((&FORMAT, bytes)) => {
-                let mut decoder = minicbor::Decoder::new(bytes);
-                match decoder.decode() {
-                    Ok(row) if decoder.position() == bytes.len() => Ok(Some(row)),
-                    Err(error) if error.is_unknown_variant() => Err(DecodeError::Newer(FORMAT)),
-                    _ => Err(DecodeError::Malformed),
-                }
-            }
-            Some((&format, _)) if format > FORMAT => Err(DecodeError::Newer(format)),
-            _ => Err(DecodeError::Malformed),
+            _ => decode_row(value).map(Some),
         }
     }
 

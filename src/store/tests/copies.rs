@@ -26,9 +26,11 @@ fn compaction_gives_space_back_and_keeps_every_row() {
     let scratch = tempfile::tempdir().unwrap();
     let dir = scratch.path().join("db");
     let (mut store, _) = open(&dir).unwrap();
-    let long = "x".repeat(1000);
-    store.commit((0..5000).map(|n| Write::Put(fact(&n.to_string(), &long)))).unwrap();
-    store.commit((1..5000).map(|n| delete(&n.to_string()))).unwrap();
+    // Random, so that it does not compress.
+    let mut random = fastrand::Rng::with_seed(1);
+    let long = String::from_iter((0..4000).map(|_| random.alphanumeric()));
+    store.commit((0..2500).map(|n| Write::Put(fact(&n.to_string(), &long)))).unwrap();
+    store.commit((1..2500).map(|n| delete(&n.to_string()))).unwrap();
     drop(store);
     let (store, _) = open(&dir).unwrap();
     assert!(store.is_bloated());
@@ -49,7 +51,7 @@ fn size_under_churn() {
             let old = delete(&format!("{:08}", n - 1000));
             store.commit([Write::Put(fact(&format!("{n:08}"), &"x".repeat(400))), old]).unwrap();
         }
-        println!("start {start}: {} KiB", store.tree.size_on_disk().unwrap() >> 10);
+        println!("start {start}: {} KiB", store.tree().size_on_disk().unwrap() >> 10);
         assert_eq!(store.rows().unwrap().len(), 1000);
     }
 }

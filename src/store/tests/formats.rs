@@ -1,10 +1,11 @@
-//! The golden files, the upgrade from format 1, and what a later release may add to format 2.
+//! The golden files, the upgrade from older formats, and what a later release may add to a row.
 
 use std::collections::BTreeMap;
 
 use super::*;
 use crate::store::archive::ArchiveError;
-use crate::store::formats::{DecodeError, FORMAT, Reader, encode_row};
+use crate::store::formats::{DecodeError, FORMAT, ROW_FORMAT, Reader, encode_row};
+use crate::store::packs::Pack;
 
 /// The file of a new format is written once, by a run that fails.
 fn golden(name: &str, written: Option<&[u8]>) -> Vec<u8> {
@@ -37,9 +38,9 @@ fn store_from(name: &str) -> (tempfile::TempDir, PathBuf) {
     for (key, value) in
         String::from_utf8(golden(name, None)).unwrap().lines().map(|line| line.split_once(' ').unwrap())
     {
-        store.tree.insert(unhex(key), unhex(value)).unwrap();
+        store.tree().insert(unhex(key), unhex(value)).unwrap();
     }
-    store.tree.flush().unwrap();
+    store.tree().flush().unwrap();
     (scratch, dir)
 }
 
@@ -48,50 +49,82 @@ fn set_aside(scratch: &Path) -> Vec<PathBuf> {
     paths.filter(|path| path.to_string_lossy().contains("db.replaced-")).collect()
 }
 
-#[test]
-fn the_golden_store_opens_whole_and_is_what_we_write() {
-    let scratch = tempfile::tempdir().unwrap();
-    let (mut store, _) = open(&scratch.path().join("new")).unwrap();
-    store.commit(sample_rows::latest().into_iter().map(Write::Put)).unwrap();
-    let written = dump(&store.tree);
-    assert!(
-        written == golden("store-2.2.golden", Some(&written)),
-        "the format has changed: see migrations/README.md"
-    );
+/// What the packs hold. Another version of the compressor may write other bytes for that.
+fn unpacked(store: &Store) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let first = Pack::find(&store.tree(), &[]).ok();
+    let next = |pack: &Pack| (!pack.is_last()).then(|| Pack::find(&store.tree(), &pack.next_key()).unwrap());
+    let packs = Vec::from_iter(std::iter::successors(first, next));
+    packs.iter().flat_map(Pack::entries).map(|(key, value)| (key.to_vec(), value.to_vec())).collect()
+}
 
-    for (name, rows) in [
+fn older_stores() -> [(&'static str, Vec<Row>); 4] {
+    [
+        ("store-1.golden", sample_rows::of_format_1()),
         ("store-2.golden", sample_rows::of_format_2()),
         ("store-2.1.golden", sample_rows::of_format_2_1()),
         ("store-2.2.golden", sample_rows::latest()),
-    ] {
+    ]
+}
+
+#[test]
+fn the_golden_store_opens_whole_and_is_what_we_write() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (mut written, _) = open(&scratch.path().join("new")).unwrap();
+    written.commit(sample_rows::in_every_index().into_iter().map(Write::Put)).unwrap();
+    golden("store-3.golden", Some(&dump(&written.tree())));
+
+    let (scratch, dir) = store_from("store-3.golden");
+    let (store, rows) = open(&dir).unwrap();
+    assert_eq!(by_key(rows), by_key(sample_rows::in_every_index()));
+    assert!(set_aside(scratch.path()).is_empty());
+    assert!(unpacked(&written) == unpacked(&store), "the format has changed: see migrations/README.md");
+    let mut tables = Vec::from_iter(unpacked(&store).iter().map(|(key, _)| key[0]));
+    tables.dedup();
+    assert_eq!(tables, b"*BCRSTWdfprt");
+}
+
+#[test]
+fn an_older_format_is_upgraded_once_and_the_old_store_is_kept() {
+    for (name, expected) in older_stores() {
         let (scratch, dir) = store_from(name);
-        assert_eq!(by_key(open(&dir).unwrap().1), by_key(rows));
-        assert!(set_aside(scratch.path()).is_empty());
+        for _ in 0..2 {
+            let (store, rows) = open(&dir).unwrap();
+            assert_eq!(by_key(rows), by_key(expected.clone()));
+            let mut entries =
+                store.tree().iter().map(Result::unwrap).filter(|(key, _)| key != entries::HEAD_KEY);
+            assert!(entries.all(
+                |(key, value)| key[0] == FORMAT && (value[0] == FORMAT || !entries::is_first_part(&key))
+            ));
+        }
+        let [old] = set_aside(scratch.path()).try_into().unwrap();
+        let old = Lock::take(&old).unwrap().open_to_read().unwrap();
+        assert!(dump(&old.tree()) == golden(name, None));
     }
 }
 
 #[test]
-fn format_1_is_upgraded_once_and_the_old_store_is_kept() {
-    let (scratch, dir) = store_from("store-1.golden");
-    for _ in 0..2 {
-        let (store, rows) = open(&dir).unwrap();
-        assert_eq!(by_key(rows), by_key(sample_rows::of_format_1()));
-        let mut entries = store.tree.iter().map(Result::unwrap).filter(|(key, _)| key != entries::HEAD_KEY);
-        assert!(entries.all(|(key, value)| key[0] == FORMAT && value[0] == FORMAT));
+fn reading_leaves_an_older_format_as_it_is() {
+    for (name, expected) in older_stores() {
+        let (scratch, dir) = store_from(name);
+        let mut store = Lock::take(&dir).unwrap().open_to_read().unwrap();
+        assert_eq!(by_key(store.load().unwrap().all().collect()), by_key(expected));
+        assert!(store.commit([delete("any")]).unwrap_err().to_string().contains("older format"));
+        assert!(dump(&store.tree()) == golden(name, None) && set_aside(scratch.path()).is_empty());
     }
-    let [old] = set_aside(scratch.path()).try_into().unwrap();
-    let old = Lock::take(&old).unwrap().open_to_read(&mut Vec::new()).unwrap();
-    assert!(dump(&old.tree) == golden("store-1.golden", None));
 }
 
 #[test]
-fn reading_leaves_format_1_as_it_is() {
-    let (scratch, dir) = store_from("store-1.golden");
-    let mut rows = Vec::new();
-    let mut store = Lock::take(&dir).unwrap().open_to_read(&mut rows).unwrap();
-    assert_eq!(by_key(rows), by_key(sample_rows::of_format_1()));
-    assert!(store.commit([delete("any")]).unwrap_err().to_string().contains("older format"));
-    assert!(dump(&store.tree) == golden("store-1.golden", None) && set_aside(scratch.path()).is_empty());
+fn a_store_of_a_later_format_is_refused_as_newer() {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = scratch.path().join("db");
+    let (store, _) = open(&dir).unwrap();
+    let (mut head, key, value) = (entries::Head::default(), [FORMAT + 1, 0, 0, 0, 0], [FORMAT + 1]);
+    head.add(&key, &value);
+    store.tree().insert(key, &value).unwrap();
+    store.tree().insert(entries::HEAD_KEY, head.to_bytes()).unwrap();
+    store.tree().flush().unwrap();
+    drop(store);
+    assert!(matches!(open(&dir), Err(StoreError::Newer { format, .. }) if format == FORMAT + 1));
 }
 
 #[test]
@@ -134,9 +167,9 @@ fn a_field_can_be_added_at_the_end_of_a_row() {
     let row = Row::Launch(Launch::whole_hour(Steady(1), RunId::new(Wall(2), 3)));
     let bytes = encode_row(&row).unwrap();
     // The format, the row's array and number, and then the array of the launch's four fields.
-    assert_eq!(bytes[..4], [FORMAT, 0x82, 5, 0x84]);
+    assert_eq!(bytes[..4], [ROW_FORMAT, 0x82, 5, 0x84]);
     let with_fields =
-        |count: u8, rest: &[&[u8]]| [&[FORMAT, 0x82, 5, 0x80 + count], &rest.concat()[..]].concat();
+        |count: u8, rest: &[&[u8]]| [&[ROW_FORMAT, 0x82, 5, 0x80 + count], &rest.concat()[..]].concat();
     let (fields, all_but_peer) = (&bytes[4..], &bytes[4..bytes.len() - 1]);
 
     assert_eq!(
@@ -151,8 +184,8 @@ fn a_field_can_be_added_at_the_end_of_a_row() {
 
 #[test]
 fn a_newer_format_or_kind_of_row_is_not_taken_for_damage() {
-    assert_eq!(Reader::default().read(&[FORMAT + 1, 0]), Err(DecodeError::Newer(FORMAT + 1)));
-    assert_eq!(Reader::default().read(&[FORMAT, 0x81, 0x18, 200]), Err(DecodeError::Newer(FORMAT)));
+    assert_eq!(Reader::default().read(&[ROW_FORMAT + 1, 0]), Err(DecodeError::Newer(ROW_FORMAT + 1)));
+    assert_eq!(Reader::default().read(&[ROW_FORMAT, 0x81, 0x18, 200]), Err(DecodeError::Newer(ROW_FORMAT)));
     let mut newer = [Archive::MAGIC, &[2]].concat();
     newer.extend(xxhash_rust::xxh3::xxh3_64(&newer).to_be_bytes());
     assert_eq!(Archive::from_bytes(&newer), Err(ArchiveError::Newer(2)));

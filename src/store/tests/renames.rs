@@ -6,29 +6,31 @@ use super::sample_rows;
 use crate::core::*;
 
 /// The sample rows, with the watcher's own runner in place of a shared one.
-fn rows() -> Rows {
-    let mut rows = Rows::default();
-    rows.extend(sample_rows::latest());
-    let own = || own_runner_name("claude", "mentions");
-    rows.tasks.values_mut().for_each(|task| (task.runner, task.ask.runners) = (own(), vec![own()]));
-    rows.runs.values_mut().for_each(|run| run.runner = own());
-    rows.session_usage.values_mut().for_each(|usage| usage.runner = own());
-    rows.cooldowns.values_mut().for_each(|cooldown| cooldown.runner = own());
+fn rows() -> Vec<Row> {
+    let (mut rows, own) = (sample_rows::latest(), || own_runner_name("claude", "mentions"));
+    for row in &mut rows {
+        match row {
+            Row::Task(task) => (task.runner, task.ask.runners) = (own(), vec![own()]),
+            Row::Run(run) => run.runner = own(),
+            Row::SessionUsage(usage) => usage.runner = own(),
+            Row::Cooldown(cooldown) => cooldown.runner = own(),
+            _ => {}
+        }
+    }
     rows
 }
 
 #[test]
 fn the_rows_in_memory_give_back_all_that_was_stored() {
     let by_key = |rows: Vec<Row>| BTreeMap::from_iter(rows.into_iter().map(|row| (row.key(), row)));
-    let mut rows = Rows::default();
-    rows.extend(sample_rows::latest());
+    let rows = Rows::from_iter(sample_rows::latest());
     assert_eq!(by_key(rows.all().collect()), by_key(sample_rows::latest()));
 }
 
 #[test]
 fn a_rename_leaves_the_old_name_only_among_the_former_names() {
     let renames = Renames::between(&[("mentions", 1)], &[("new", 1)]);
-    for row in rows().all().map(|row| renames.apply(row)) {
+    for row in rows().into_iter().map(|row| renames.apply(row)) {
         match row {
             Row::Fact(Fact::Watcher(watcher)) => assert_eq!(watcher.former_names, ["claude", "mentions"]),
             row => assert!(!format!("{row:?}").contains("mentions"), "{row:?}"),
@@ -61,8 +63,7 @@ fn an_earlier_releases_store_knows_a_watcher_by_its_newest_baseline() {
             primed: true,
         })
     };
-    let mut rows = Rows::default();
-    rows.extend([baseline("abandoned", 1), baseline("in use", 2)]);
+    let rows = Rows::from_iter([baseline("abandoned", 1), baseline("in use", 2)]);
     let renames = Renames::between(&rows.identities(), &[("new", 1)]);
     assert_eq!(renames.0, BTreeMap::from([("in use".into(), "new".into())]));
 }

@@ -365,3 +365,16 @@ pub fn named_by_strings_in_format_1() -> Vec<(&'static str, &'static str, Row)> 
         ("issues of a/b", "url", Row::Fact(Fact::LinkPrefix { group: "a/b".into(), url: "url".into() })),
     ]
 }
+
+/// With a closed task that has an entry in every index.
+pub fn in_every_index() -> Vec<Row> {
+    let address =
+        Address { thread: "me/bob/t".into(), source: "mailbox".into(), party: Party::watcher("mail") };
+    let failed = Phase::Closed(Outcome::without_text(Ending::cancelled(), Wall(1)));
+    let task = Task {
+        peer: Some("bob".into()),
+        current: CurrentPhase::from_store(failed, Steady(2)),
+        ..Task::new("me/bob/t/failed".into(), address, Now::default())
+    };
+    [latest(), vec![Row::Task(task.into())]].concat()
+}

@@ -153,7 +153,7 @@ pub enum CostKind {
 }
 
 /// The sums of one day's, watcher's or runner's finished runs.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UsageGroup {
     pub key: String,

@@ -112,6 +112,7 @@ impl Exchange {
     /// For new threads, new messages in `threads`, and the subjects of the `untitled`.
     pub fn watch<'a>(
         &'a self,
+        kept: Option<Watch>,
         threads: impl Iterator<Item = &'a str>,
         untitled: impl Iterator<Item = &'a str>,
         changed: &Arc<Notify>,
@@ -119,7 +120,7 @@ impl Exchange {
         let mut folders = vec![self.path(&["threads"])];
         folders.extend(threads.map(|thread| self.path(&["threads", thread, "msg"])));
         folders.extend(untitled.map(|thread| self.path(&["threads", thread])));
-        self.tree.watch(&folders, changed)
+        self.tree.watch(kept, &folders, changed)
     }
 }
 

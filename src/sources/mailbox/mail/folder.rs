@@ -1,18 +1,20 @@
 //! A folder that a sync tool carries. Somebody else can put anything in it, so no link inside it is followed.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use notify::{EventKind, RecursiveMode, Watcher};
+use notify::{RecursiveMode, Watcher};
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, mkdirat, openat, renameat, unlinkat};
 use rustix::io::Errno;
 use tokio::sync::Notify;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::util::file_id::FileId;
 use crate::util::privacy;
 use crate::util::private_file::{read_at_most, sync};
 
@@ -27,7 +29,12 @@ pub struct Folder(pub PathBuf);
 pub struct Version(u64);
 
 /// The watching ends when this is dropped.
-pub type Watch = notify::RecommendedWatcher;
+pub struct Watch {
+    _watcher: notify::RecommendedWatcher,
+    folders: BTreeMap<PathBuf, Option<FileId>>,
+    /// One of the folders has gone or could not be watched. A new one may have the same path and id.
+    is_broken: Arc<AtomicBool>,
+}
 
 impl Folder {
     /// The umask decides who else can read a new folder, as on a network share the peer must.
@@ -61,14 +68,14 @@ impl Folder {
     }
 
     /// For each path, as much of it as is there.
-    fn existing(&self, paths: &[Vec<&str>]) -> BTreeSet<PathBuf> {
+    fn existing(&self, paths: &[Vec<&str>]) -> BTreeMap<PathBuf, Option<FileId>> {
         let deepest = |path: &Vec<&str>| {
             let found =
                 (0..=path.len()).rev().map(|end| &path[..end]).find(|part| self.enter(part, false).is_ok());
             let inside = found.map(|part| part.iter().fold(self.0.clone(), |path, name| path.join(name)));
             inside.or_else(|| self.0.ancestors().find(|folder| folder.is_dir()).map(PathBuf::from))
         };
-        paths.iter().filter_map(deepest).collect()
+        paths.iter().filter_map(deepest).map(|path| (path.clone(), FileId::at(&path).ok())).collect()
     }
 
     /// Up to `max` names, in any order.
@@ -115,7 +122,18 @@ impl Folder {
 
     /// Notifies when an entry of one of the folders changes, or one of them appears, as far as it can tell.
     /// Not recursive, since the peer could then use up the system's watches.
-    pub fn watch(&self, folders: &[Vec<&str>], changed: &Arc<Notify>) -> Option<Watch> {
+    ///
+    /// `kept` is the last call's, which stays if the folders are the same.
+    pub fn watch(&self, kept: Option<Watch>, folders: &[Vec<&str>], changed: &Arc<Notify>) -> Option<Watch> {
+        let watched = self.existing(folders);
+        if kept
+            .as_ref()
+            .is_some_and(|kept| kept.folders == watched && !kept.is_broken.load(Ordering::Relaxed))
+        {
+            return kept;
+        }
+        let is_broken = Arc::new(AtomicBool::new(false));
+        let (on_loss, own) = (is_broken.clone(), watched.clone());
         // Without the root, a folder above it is watched, in which much else may happen.
         let (on_event, awaited) = (changed.clone(), Some(self.0.clone()).filter(|root| !root.is_dir()));
         let matters = move |path: &PathBuf| {
@@ -123,21 +141,26 @@ impl Folder {
         };
         let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
             // Our own reads are events too.
-            if event.is_ok_and(|event| {
-                !matches!(event.kind, EventKind::Access(_))
-                    && (event.need_rescan() || event.paths.iter().any(&matters))
-            }) {
+            let Some(event) = event.ok().filter(|event| !event.kind.is_access()) else { return };
+            if event.need_rescan()
+                || event.kind.is_remove() && event.paths.iter().any(|path| own.contains_key(path))
+            {
+                on_loss.store(true, Ordering::Relaxed);
+            }
+            if event.need_rescan() || event.paths.iter().any(&matters) {
                 on_event.notify_one();
             }
         })
         .ok()?;
-        let (watched, mut paths) = (self.existing(folders), watcher.paths_mut());
-        watched.iter().for_each(|path| _ = paths.add(path, RecursiveMode::NonRecursive));
+        let mut paths = watcher.paths_mut();
+        let failures =
+            watched.keys().filter(|path| paths.add(path, RecursiveMode::NonRecursive).is_err()).count();
+        is_broken.fetch_or(failures > 0, Ordering::Relaxed);
         paths.commit().ok()?;
         if self.existing(folders) != watched {
             changed.notify_one();
         }
-        Some(watcher)
+        Some(Watch { _watcher: watcher, folders: watched, is_broken })
     }
 }
 
@@ -148,6 +171,34 @@ fn refusal(reason: &str) -> io::Error {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_watch_is_kept_until_its_folders_change() {
+        let (root, changed) = (tempfile::tempdir().unwrap(), Arc::new(Notify::new()));
+        let (folder, inner) = (Folder(root.path().into()), root.path().join("in"));
+        let renew = |watch: Watch| {
+            let before = watch.is_broken.clone();
+            let watch = folder.watch(Some(watch), &[vec!["in"]], &changed).unwrap();
+            (Arc::ptr_eq(&before, &watch.is_broken), watch)
+        };
+        let (is_kept, watch) = renew(folder.watch(None, &[vec!["in"]], &changed).unwrap());
+        assert!(is_kept);
+
+        std::fs::create_dir(&inner).unwrap();
+        changed.notified().await;
+        let (is_kept, watch) = renew(watch);
+        assert!(!is_kept, "the folder has appeared");
+        std::fs::write(inner.join("file"), "").unwrap();
+        changed.notified().await;
+        let (is_kept, watch) = renew(watch);
+        assert!(is_kept, "a file is no reason");
+
+        std::fs::remove_dir_all(&inner).and_then(|()| std::fs::create_dir(&inner)).unwrap();
+        while !watch.is_broken.load(Ordering::Relaxed) {
+            changed.notified().await;
+        }
+        assert!(!renew(watch).0, "another folder has taken its place");
+    }
 
     #[test]
     fn a_root_that_macos_denies_names_the_setting() {

@@ -1,9 +1,10 @@
 //! What the runs behind one reply have changed, and the block that tells the owner.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use super::{how_to_type, wire};
-use crate::core::{RunId, Task, TaskId};
+use crate::core::{RunId, Scan, Task, TaskId};
 use crate::km::bridge::{BridgeError, Client};
 use crate::km::journal::{Change, Op, Record};
 use crate::run::spool::{Entry, Spool};
@@ -133,14 +134,12 @@ impl Mentions {
     async fn runs_of(&self, task: &TaskId, run: Option<RunId>) -> Vec<RunId> {
         let task = task.clone();
         let runs = self.context.ask(move |machine| {
-            let all = &machine.rows().runs;
             // An answer may have been passed on from the task that ran.
-            let task = run.and_then(|run| all.get(&run)).map_or(&task, |run| &run.task);
-            Vec::from_iter(
-                all.values().filter(|run| run.task == *task && run.executor.is_some()).map(|run| run.id),
-            )
+            let task = run.and_then(|run| machine.rows().run(run)).map_or(task, |run| run.task);
+            let runs = machine.rows().runs(&Scan::RunsOf(task)).filter(|run| run.executor.is_some());
+            BTreeSet::from_iter(runs.map(|run| run.id))
         });
-        runs.await
+        runs.await.into_iter().collect()
     }
 
     pub async fn changes(&self, task: &TaskId, run: Option<RunId>) -> Result<wire::Changes, String> {

@@ -145,7 +145,9 @@ impl Mentions {
             return BTreeSet::new();
         }
         let find = move |machine: &Machine| {
-            let is_seen = |item: &str| machine.rows().cursors.values().any(|cursor| cursor.contains(item));
+            let (rows, policy) = (machine.rows(), machine.policy());
+            let watchers = || policy.watchers.iter().chain(&policy.disabled);
+            let is_seen = |item: &str| watchers().any(|watcher| rows.has_seen(&watcher.name, item));
             items.into_iter().filter(|(_, item)| is_seen(item)).map(|(id, _)| id).collect()
         };
         self.context.ask(find).await

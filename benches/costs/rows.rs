@@ -35,12 +35,12 @@ fn history(rows: usize) -> Column {
     let daemon = world.start();
     let request = world.notes.mention("one more");
     world.notes.reach(&request, "done");
-    let command = |args: &[&str]| ms(median(11, || run_time(&mut world.command(args))));
+    let command = |args: &[&str]| ms(median(5, || run_time(&mut world.command(args))));
     let (status, explain, explain_all) =
         (command(&["status"]), command(&["explain", &request]), command(&["explain"]));
 
     let (runs, memory) = (command(&["runs", "-n", "20"]), usage::resident(daemon.pid()));
-    let usage = command(&["usage"]);
+    let (usage, by_day) = (command(&["usage"]), command(&["usage", "--by", "day"]));
 
     let commits = world.commits();
     let mut orders = ["pause", "resume"].into_iter().cycle();
@@ -55,7 +55,8 @@ fn history(rows: usize) -> Column {
         ("`explain ID`", explain),
         ("`explain`", explain_all),
         ("`runs -n 20`", runs),
-        ("`usage`, which reads every run", usage),
+        ("`usage --by day`, which reads every run", by_day),
+        ("`usage`, which prints every run", usage),
         ("daemon's memory", size(memory)),
         ("the most that it has had, with `usage`", size(usage::peak_resident(daemon.pid()))),
         ("store on disk", size(usage::space(&store).on_disk)),

@@ -57,6 +57,7 @@ impl Args {
             until: self.until,
             outcomes: self.outcome.clone(),
             search: self.search.clone(),
+            from: None,
         }
     }
 

@@ -60,7 +60,7 @@ impl Decision {
 
 impl Approval {
     pub fn task(&self) -> TaskId {
-        TaskId(self.id.to_string())
+        TaskId::from(self.id.to_string())
     }
 
     pub fn is_pending(&self, now: Steady) -> bool {

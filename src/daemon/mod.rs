@@ -2,6 +2,7 @@
 
 pub mod api;
 mod clock;
+mod file_watch;
 mod kill_switch;
 mod ledger;
 mod notices;

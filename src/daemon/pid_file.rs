@@ -56,6 +56,10 @@ impl PidFile {
         self.claim()
     }
 
+    pub fn files(&self) -> [PathBuf; 2] {
+        [self.path.clone(), lock_path(&self.path)]
+    }
+
     fn has_lock_file(&self) -> bool {
         FileId::of(&self.lock).is_ok_and(|id| id.is_at(&lock_path(&self.path)))
     }

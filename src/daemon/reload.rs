@@ -1,26 +1,20 @@
 //! Applying edits of the config, and noticing the kill switch's file, without waiting for a sweep.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::signal::unix::Signal;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::Daemon;
+use super::{Daemon, file_watch};
 use crate::config::{self, Config};
 use crate::core::{Input, Policy};
 use crate::sources;
 
 /// An editor saves in several steps.
 const SAVE_TAKES: Duration = Duration::from_millis(150);
-/// For a file system that announces nothing.
-const BACKSTOP: Duration = Duration::from_secs(60);
-const WITHOUT_EVENTS: Duration = Duration::from_secs(1);
 
 /// How the file differs from the config in force.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,13 +31,13 @@ impl Daemon {
         loop {
             // Watched anew each time, because a link may lead somewhere else by now.
             let files = [self.context.config_file.clone(), self.context.paths.kill_switch_file()];
-            let watcher = watch(&files, changed.clone());
+            let watcher = file_watch::watch(&files, changed.clone());
             self.reload(&mut policy);
             self.tell(Input::Tick);
             tokio::select! {
                 () = changed.notified() => sleep(SAVE_TAKES).await,
                 _ = hangup.recv() => {}
-                () = sleep(if watcher.is_ok() { BACKSTOP } else { WITHOUT_EVENTS }) => {}
+                () = sleep(file_watch::look_again_after(watcher.is_ok())) => {}
             }
         }
     }
@@ -104,24 +98,4 @@ fn keep_fixed_keys(edited: &mut Config, current: &Config) -> Vec<&'static str> {
         ("push", put_back(&mut edited.push, &current.push)),
     ];
     keys.into_iter().filter_map(|(key, was_edited)| was_edited.then_some(key)).collect()
-}
-
-/// Watches the folders, since editors replace a file and the switch's comes and goes.
-fn watch(files: &[PathBuf], changed: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
-    let files: Vec<PathBuf> =
-        files.iter().flat_map(|file| [Some(file.clone()), file.canonicalize().ok()]).flatten().collect();
-    let names: BTreeSet<_> = files.iter().filter_map(|file| Some(file.file_name()?.to_owned())).collect();
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-        let is_ours = |path: &PathBuf| path.file_name().is_some_and(|name| names.contains(name));
-        // Our own read of the file is an event too.
-        if event
-            .is_ok_and(|event| !matches!(event.kind, EventKind::Access(_)) && event.paths.iter().any(is_ours))
-        {
-            changed.notify_one();
-        }
-    })?;
-    for folder in files.iter().filter_map(|file| file.parent()).collect::<BTreeSet<&Path>>() {
-        watcher.watch(folder, RecursiveMode::NonRecursive)?;
-    }
-    Ok(watcher)
 }

@@ -44,7 +44,7 @@ impl World {
         let lane = self.random.bool().then(|| "codex".into());
         let facts =
             Facts { status: Some("Todo".into()), lane, created_at: Wall(self.time), ..Facts::default() };
-        let id = TaskId(format!("issue {}", self.board.issues.len()));
+        let id = TaskId::from(format!("issue {}", self.board.issues.len()));
         self.board.issues.insert(id.clone(), Issue { facts, ..Issue::default() });
         self.request_sweep(BOARD);
         id

@@ -23,7 +23,7 @@ impl World {
             question: None,
             refusal: None,
         };
-        let id = TaskId(format!("command {}", self.notes.commands.len()));
+        let id = TaskId::from(format!("command {}", self.notes.commands.len()));
         self.notes.commands.insert(id, Typed { command, properties: Properties::default(), times_obeyed: 0 });
         self.request_sweep(NOTES);
     }

@@ -48,7 +48,7 @@ struct Thread {
 
 fn address(peer: &str, number: usize) -> Address {
     let party = Party { watcher: MAIL.into(), peer: Some(peer.into()) };
-    Address { thread: TaskId(format!("{peer}/{number}")), source: MAIL.into(), party }
+    Address { thread: TaskId::from(format!("{peer}/{number}")), source: MAIL.into(), party }
 }
 
 impl World {
@@ -57,7 +57,7 @@ impl World {
     }
 
     fn peer_writes(&mut self, address: Address, purpose: Purpose) {
-        let id = TaskId(format!("{}/{:04}", address.thread, self.mail.messages.len()));
+        let id = TaskId::from(format!("{}/{:04}", address.thread, self.mail.messages.len()));
         if purpose == Purpose::Wake {
             self.mail.allowed.insert(id.clone(), 1);
         }

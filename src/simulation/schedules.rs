@@ -105,7 +105,7 @@ impl World {
         let Some(firing) = timer.state.starting.clone() else {
             return self.in_daemon(200, Self::look_at_clock);
         };
-        let id = TaskId(firing.block_id("workspace").to_string());
+        let id = TaskId::from(firing.block_id("workspace").to_string());
         let block = Block {
             id: id.clone(),
             thread: id.clone(),

@@ -6,7 +6,7 @@ use crate::core::Transition;
 
 impl World {
     pub(super) fn mention(&mut self, under: Option<TaskId>, watcher: &str) -> TaskId {
-        let id = TaskId(format!("block {}", self.notes.blocks.len()));
+        let id = TaskId::from(format!("block {}", self.notes.blocks.len()));
         let thread = under.unwrap_or(id.clone());
         let watcher = if watcher == schedules::BRIEFING { "claude" } else { watcher };
         let block =
@@ -139,7 +139,7 @@ impl World {
     /// The user undoes their clearing of the status.
     fn restore_final_status(&mut self, id: &TaskId) {
         let held = self.row(id).filter(|task| task.state() == State::Held);
-        if let Some((stamp, outcome)) = held.and_then(|task| task.previous.clone()) {
+        if let Some((stamp, outcome)) = held.and_then(|task| task.previous.as_deref().cloned()) {
             self.change(id, |block| {
                 block.set("status", if outcome.ending == Ending::Done { "done" } else { "error" });
                 block.set("updated-at", stamp.0);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::{oneshot, watch};
 
 use crate::config::{Config, Paths};
-use crate::core::{Input, Machine};
+use crate::core::{Input, Machine, Sweep};
 use crate::run::spool::Spool;
 
 /// The way to the scheduler's thread.
@@ -54,6 +54,12 @@ impl Context {
         let (answer, (tell, committed)) = (self.ask(question).await, oneshot::channel());
         self.scheduler.after_commit(Box::new(move || _ = tell.send(())));
         if committed.await.is_ok() { answer } else { std::future::pending().await }
+    }
+
+    /// Gives the machine a part of a large sweep, and waits until that is out of the way.
+    pub async fn hand_on(&self, part: Sweep) {
+        self.scheduler.tell(Input::Found(part));
+        self.ask_after_commit(|_| ()).await;
     }
 }
 

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 pub use archive::Archive;
 use formats::v3;
 pub use open::Lock;
+pub use place::own_files;
 pub use sample_history::{SampleTask, add_finished_tasks};
 pub use swap::prune_set_aside;
 use table::SharedTable;
@@ -109,17 +110,21 @@ impl Store {
         if self.is_old_format {
             return Err(io::Error::other("it is in an older format; start the daemon, which upgrades it"));
         }
-        let table = &mut *self.table.0.lock();
+        let mut table = self.table.0.lock();
         // The machine has staged its cold rows for its own reads. Only `writes` say what is to last.
         table.take_changes();
         writes.into_iter().try_for_each(|write| table.stage(&write)).map_err(io::Error::other)?;
-        let mut head = entries::Head { sequence: self.head.sequence + 1, ..self.head };
         let changes = table.take_changes();
-        let mut batch = packs::rewrite(&table.tree, &changes, &mut head)?;
-        drop(changes);
+        drop(table);
+        self.write(changes)
+    }
+
+    fn write(&mut self, changes: packs::Changes) -> io::Result<()> {
+        let (tree, mut head) = (self.tree(), entries::Head { sequence: self.head.sequence + 1, ..self.head });
+        let mut batch = packs::rewrite(&tree, changes, &mut head)?;
         batch.insert(entries::HEAD_KEY, head.to_bytes());
-        table.tree.apply_batch(batch)?;
-        table.tree.flush()?;
+        tree.apply_batch(batch)?;
+        tree.flush()?;
         if cfg!(not(target_os = "macos")) {
             private_file::sync(&self.file)?;
         }

@@ -50,6 +50,12 @@ impl Pack {
         Ok(Self { bound, bytes: bytes.map_err(io::Error::other)?, parts })
     }
 
+    pub fn all(tree: &sled::Tree) -> impl Iterator<Item = sled::Result<Self>> {
+        std::iter::successors(Some(Self::find(tree, &[])), |pack| {
+            pack.as_ref().ok().filter(|pack| !pack.is_last()).map(|pack| Self::find(tree, &pack.next_key()))
+        })
+    }
+
     pub fn is_last(&self) -> bool {
         self.bound == NO_BOUND
     }
@@ -70,7 +76,7 @@ fn tree_key(key: &[u8]) -> Vec<u8> {
 }
 
 /// The batch that makes the changes. `head` is brought up to date with it.
-pub fn rewrite(tree: &sled::Tree, changes: &Changes, head: &mut Head) -> io::Result<sled::Batch> {
+pub fn rewrite(tree: &sled::Tree, changes: Changes, head: &mut Head) -> io::Result<sled::Batch> {
     let (mut batch, mut changes) = (sled::Batch::default(), changes.iter().peekable());
     while let Some((first, _)) = changes.peek() {
         let pack = Pack::find(tree, first)?;

@@ -1,12 +1,17 @@
 //! An open store goes on taking commits after its files have been deleted or replaced, and nobody would ever read them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tracing::warn;
 
 use super::open::beside;
 use super::{Lock, Store, StoreError};
 use crate::util::file_id::FileId;
+
+/// What [`Store::keep_place`] looks after.
+pub fn own_files(dir: &Path) -> [PathBuf; 2] {
+    [dir.to_owned(), beside(dir, "lock")]
+}
 
 impl Store {
     /// Writes the store again if it alone has been deleted. Fails if another has taken its place, or if its lock has

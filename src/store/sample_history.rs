@@ -44,7 +44,7 @@ pub fn add_finished_tasks(
 
 fn finished_task(source: &str, watcher: &str, sample: &SampleTask) -> Result<(Task, Run)> {
     let (now, uuid) = (wall_clock() - sample.age_ms, Uuid::new_v4());
-    let (id, run) = (TaskId(uuid.to_string()), RunId::new(now - RUN_LENGTH, uuid.as_u128()));
+    let (id, run) = (TaskId::from(uuid.to_string()), RunId::new(now - RUN_LENGTH, uuid.as_u128()));
     let (steady, executor) = (Steady(now.0), Executor::new("claude"));
     let session = SessionId::parse(&Uuid::new_v4().to_string()).context("a UUID is not a session id")?;
     let usage =
@@ -71,7 +71,7 @@ fn finished_task(source: &str, watcher: &str, sample: &SampleTask) -> Result<(Ta
         last_run: Some(run),
         runner: executor.name().into(),
         stamp: now,
-        previous: Some((now, outcome)),
+        previous: Some((now, outcome).into()),
         ..Task::new(id.clone(), address, Now { wall: now, steady, awake: Awake(0) })
     };
     let run = Run {

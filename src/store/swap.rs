@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::open::beside;
+use super::packs::{Changes, Pack};
 use super::{Lock, Store, StoreError, Witness};
 use crate::core::{Millis, Row, Write, wall_clock};
 use crate::util::private_file;
@@ -16,6 +17,7 @@ const RESTORED: &str = "restored";
 const COMPACTED: &str = "compacted";
 const REPLACED: &str = "replaced";
 const REASONS_TO_SET_ASIDE: [&str; 2] = ["damaged", REPLACED];
+const ENTRIES_COPIED_AT_ONCE: usize = 4000;
 const KEPT_ASIDE: usize = 3;
 /// sled works in segments of 512 KiB, so a small store is mostly slack.
 const SLACK_BYTES: u64 = 8 << 20;
@@ -24,24 +26,26 @@ const MAX_BYTES_PER_LIVE_BYTE: u64 = 8;
 impl Lock {
     /// Makes these rows the store, whatever state it was in. Returns where the old one is kept.
     pub fn replace(&self, rows: Vec<Row>) -> Result<Option<PathBuf>, StoreError> {
-        self.stage(rows, RESTORED)?;
+        self.stage(RESTORED, |new| new.commit(rows.into_iter().map(Write::Put)))?;
         self.finish_swap().map_err(|cause| StoreError::io(&self.dir, cause))
     }
 
     /// Writes the same rows into fresh files, which the next open takes up.
     pub fn compact(&self, store: Store) -> Result<(), StoreError> {
-        let rows = store.rows()?;
-        drop(store);
-        self.stage(rows, COMPACTED)
+        self.stage(COMPACTED, move |new| store.copy_to(new).map_err(|cause| StoreError::io(&self.dir, cause)))
     }
 
-    pub(super) fn stage(&self, rows: Vec<Row>, name: &str) -> Result<(), StoreError> {
+    pub(super) fn stage(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&mut Store) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
         let io = |cause: io::Error| StoreError::io(&self.dir, cause);
         let building = Self { dir: beside(&self.dir, BUILDING), ..self.clone() };
         let build = || {
             let mut store = building.open_unchecked()?;
             store.head.sequence = Witness::open(&beside(&self.dir, "witness")).map_err(io)?.read();
-            store.commit(rows.into_iter().map(Write::Put))?;
+            fill(&mut store)?;
             drop(store);
             let staged = beside(&self.dir, name);
             sync_all_in(&building.dir)
@@ -96,6 +100,18 @@ impl Lock {
 }
 
 impl Store {
+    /// A stretch at a time, since the process would keep the memory that all its rows had taken.
+    fn copy_to(&self, new: &mut Self) -> io::Result<()> {
+        let (tree, mut changes) = (self.tree(), Changes::new());
+        for pack in Pack::all(&tree) {
+            changes.extend(pack?.entries().map(|(key, value)| (key.to_vec(), Some(value.to_vec()))));
+            if changes.len() >= ENTRIES_COPIED_AT_ONCE {
+                new.write(std::mem::take(&mut changes))?;
+            }
+        }
+        new.write(changes)
+    }
+
     /// Whether its files are much larger than its rows. sled reuses space, and seldom gives any back.
     pub fn is_bloated(&self) -> bool {
         let live = self.bytes_at_open;

@@ -1,15 +1,16 @@
 //! What the daemon costs, in counts that hold on any machine. The times are in `benches/`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::time::Instant;
 
-use km_agent_dispatch::testing::Exchange;
+use km_agent_dispatch::testing::{Exchange, SampleTask, add_finished_tasks};
 use serde_json::{Value, json};
 
 use crate::harness::traffic::{
     CANDIDATES, SURROUNDINGS, begins_sweep, blocks_read, bytes, is_write, lists_ids, status_written,
 };
-use crate::harness::{Notes, Script, World, mentions, wait_until};
+use crate::harness::{Notes, Script, World, mentions, wait_for, wait_until};
 
 /// The tables that a statement walks from end to end. Its plan names aliases, so this reads its program.
 fn scanned_tables(notes: &Notes, sql: &str, params: &Value) -> BTreeSet<String> {
@@ -81,6 +82,100 @@ fn a_task_in_a_burst_takes_few_commands() {
     // A slow machine has time for more sweeps and labels, and each is at most two commands.
     let rest = traffic.len() - 2 * (sweeps + labels);
     assert!(rest <= 5 * TASKS + 1, "{rest} commands");
+    let claimed = |id: &String, before: &[Exchange]| {
+        before.iter().any(|write| status_written(write) == Some("running") && write.command["id"] == *id)
+    };
+    let is_shared = |at: usize| match &blocks_read(&traffic[at])[..] {
+        ids @ [_, _, ..] => ids.iter().any(|id| claimed(id, &traffic[..at])),
+        _ => false,
+    };
+    assert!((0..traffic.len()).any(is_shared), "no claim's read-back has read ahead for the next");
+}
+
+/// The second daemon has a `pollIntervalMs` equal to the default, and its sweeps are the clock.
+#[test]
+fn idle_sweeps_get_rare_while_push_works_and_come_back_with_a_new_tab() {
+    let [mut world, clock] = [Value::Null, json!(5000)].map(|interval| {
+        let world = World::new();
+        world.configure(json!({ "pollIntervalMs": interval }));
+        world
+    });
+    let _daemons = [world.start(), clock.start()];
+    let sweeps = |world: &World| world.notes.graph.take_exchanges().into_iter().filter(begins_sweep).count();
+    let wait = |intervals| drop(clock.notes.next_sweeps(intervals, begins_sweep));
+    wait(1);
+    sweeps(&world);
+    wait(1);
+    assert_eq!(sweeps(&world), 0);
+
+    // It has none of the old one's watches.
+    world.notes.graph.close_tab().and_then(|()| world.notes.graph.open_tab()).unwrap();
+    let request = world.notes.mention("is anybody there?");
+    sweeps(&clock);
+    world.notes.reach(&request, "done");
+    assert!(sweeps(&clock) <= 2);
+}
+
+#[test]
+fn a_long_history_is_listed_whole_and_in_order_with_or_without_a_daemon() {
+    const RUNS: usize = 2100;
+    let world = World::new();
+    world.configure(json!({}));
+    let samples = vec![SampleTask::default(); RUNS];
+    let mut ids =
+        add_finished_tasks(&world.path("km/agent-dispatch.db"), "backlinks", "mentions", &samples).unwrap();
+    ids.sort_by(|a, b| b.cmp(a));
+    let check = || {
+        let json = |args: &[&str]| -> Vec<Value> {
+            serde_json::from_slice(&world.command(args).output().unwrap().stdout).unwrap()
+        };
+        for count in [RUNS + 1, 1999, 1000] {
+            let runs = json(&["runs", "--json", "-n", &count.to_string()]);
+            assert!(runs.iter().map(|run| run["id"].as_str().unwrap()).eq(ids.iter().take(count)), "{count}");
+        }
+        assert_eq!(json(&["usage", "--json", "--by", "watcher"])[0]["runs"], RUNS);
+    };
+    check();
+    let _daemon = world.start();
+    check();
+}
+
+#[test]
+fn a_large_result_arrives_in_full_batches_whose_text_moves_to_their_runs_folders() {
+    const ROWS: usize = 1300;
+    let world = World::new();
+    let notes = &world.notes;
+    let sql = "SELECT id, content FROM blocks WHERE content LIKE 'item %'";
+    let watcher =
+        json!({ "kind": "query", "name": "items", "sql": sql, "maxRowsPerFire": 450, "settleMs": 0 });
+    world.configure(json!({ "push": false, "maxConcurrent": 4, "watchers": [watcher] }));
+    world.start().kill();
+    notes.add_many(&notes.page, ROWS, "item to look at", json!({}));
+    let _daemon = world.start();
+    let batches = wait_for("three finished batches", || {
+        let tasks = world.inspect()["tasks"].as_array()?.clone();
+        (tasks.len() == 3 && tasks.iter().all(|task| task["state"] == "closed")).then_some(tasks)
+    });
+    let mut sizes = [0, 1, 2].map(|run| world.agents.run(run).prompt.matches("item to look at").count());
+    sizes.sort();
+    assert_eq!(sizes, [400, 450, 450]);
+
+    let backup = world.path("backup");
+    world.cli(&["backup", backup.to_str().unwrap()]);
+    assert!(!String::from_utf8_lossy(&fs::read(backup).unwrap()).contains("item to look at"));
+
+    let id = batches[0]["id"].as_str().unwrap();
+    world.cli(&["retry", id]);
+    let again = world.agents.run(3).prompt;
+    assert!((0..3).any(|run| world.agents.run(run).prompt == again));
+
+    let id = batches[1]["id"].as_str().unwrap();
+    fs::remove_dir_all(world.run_folder(id)).unwrap();
+    world.cli(&["retry", id]);
+    wait_until("the refusal", || {
+        world.inspect()["tasks"].to_string().contains("its rows were kept in the folder")
+    });
+    assert_eq!(world.agents.count(), 4);
 }
 
 #[test]

@@ -31,7 +31,7 @@ impl Machine {
                 continue;
             }
             if let Some(source) = &policy.task_source {
-                self.open_item(source, &watcher, TaskId(id), text);
+                self.open_item(source, &watcher, TaskId::from(id), text);
             } else {
                 let (id, count, bytes) = batch
                     .take()
@@ -59,7 +59,7 @@ impl Machine {
     }
 
     fn open_batch(&mut self, source: &str, watcher: &str) -> TaskId {
-        let id = TaskId(format!("{BATCH_PREFIX}{}", self.new_id()));
+        let id = TaskId::from(format!("{BATCH_PREFIX}{}", self.new_id()));
         self.open(self.lone_task(id.clone(), source, watcher));
         id
     }

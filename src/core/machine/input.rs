@@ -16,8 +16,8 @@ pub enum Input {
     /// Why the local kill switch holds everything, if it does.
     Switch(Option<String>),
     Swept(Sweep),
-    /// A part of what a sweep finds, ahead of the rest.
-    Arrived(Arrivals),
+    /// Some of a large sweep's observations and arrivals, ahead of the rest, so that not all are in memory at once.
+    Found(Sweep),
     /// A peer's messages, each thread's in order.
     PeerMessages(Vec<PeerMessage>),
     /// The owner has sent a peer a message in person.

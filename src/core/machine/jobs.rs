@@ -23,6 +23,8 @@ pub(super) struct Live {
     in_flight: Option<Job>,
     /// The step in which its last write ended.
     written_in: u64,
+    /// The last step that changed its row, or what its source is known to show.
+    pub changed_in: u64,
     /// A sweep saw it during a write, so another must follow.
     needs_sweep: bool,
     failures: u32,
@@ -92,8 +94,9 @@ impl Machine {
     }
 
     pub(super) fn note_what_shows(&mut self, task: &Task, observation: &Observation) {
-        let now = self.now.steady;
+        let (now, tick) = (self.now.steady, self.tick);
         let live = self.live(&task.id);
+        live.changed_in = tick;
         let shown = &observation.shown;
         let shows = (observation.presence != Presence::Gone).then(|| (shown.status, shown.activity.clone()));
         let before = std::mem::replace(&mut live.shows, shows);

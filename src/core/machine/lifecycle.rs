@@ -31,6 +31,7 @@ impl Machine {
     pub(super) fn save(&mut self, task: &Task) {
         if self.rows.task(&task.id).as_deref() != Some(task) {
             self.review.request();
+            self.live.entry(task.id.clone()).and_modify(|live| live.changed_in = self.tick);
             self.put(Row::Task(Box::new(task.clone())));
         }
     }

@@ -49,7 +49,7 @@ pub use input::{
 pub use policy::{Policy, RunnerPolicy, WatcherPolicy};
 pub use renames::{Renames, own_runner_name};
 pub use rows::Rows;
-pub use view::Plan;
+pub use view::{Plan, Seen};
 
 use crate::core::{
     Action, DAY, Event, Ignored, Key, NoticeKind, Now, Party, Row, RunId, State, Steady, TaskId, Topic, Write,
@@ -99,7 +99,7 @@ pub struct Machine {
     sources: BTreeMap<String, SourceState>,
     /// The obstacles that stop whole sources, by the notice that each calls for.
     lasting: BTreeMap<NoticeKind, obstacles::Lasting>,
-    live: BTreeMap<TaskId, jobs::Live>,
+    live: BTreeMap<TaskId, Box<jobs::Live>>,
     jobs: jobs::Pending,
     review: admission::Review,
     undos: undo::Undos,
@@ -169,9 +169,12 @@ impl Machine {
             Input::Tick => {}
             Input::Configure(policy) => self.configure(policy),
             Input::Switch(reason) => self.set_switch(reason),
-            Input::Swept(sweep) if sweep.ticket < self.renamed_in => {}
+            Input::Swept(sweep) | Input::Found(sweep) if sweep.ticket < self.renamed_in => {}
             Input::Swept(sweep) => self.swept(sweep),
-            Input::Arrived(arrivals) => self.arrive(arrivals),
+            Input::Found(part) => {
+                self.observe_all(&part.source, part.ticket, part.observations);
+                part.arrivals.into_iter().for_each(|arrivals| self.arrive(arrivals));
+            }
             Input::PeerMessages(messages) => messages.into_iter().for_each(|message| self.receive(message)),
             Input::OwnerWrote(address) => self.owner_wrote(&address),
             Input::ApprovalAsked { id, address, text } => self.approval_asked(id, address, text, None),

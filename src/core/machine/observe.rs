@@ -30,8 +30,18 @@ impl Machine {
             self.retry_jobs_of(&sweep.source);
         }
 
+        self.observe_all(&sweep.source, sweep.ticket, sweep.observations);
+        self.sweep_finished(&sweep.source, sweep.ticket);
+        for arrivals in sweep.arrivals {
+            self.arrive(arrivals);
+        }
+        for receipt in sweep.lost_receipts {
+            self.pause_note_deleted(&receipt);
+        }
+    }
+
+    pub(super) fn observe_all(&mut self, source: &str, ticket: u64, mut observations: Vec<Observation>) {
         // A command acts on what the same sweep has found above it.
-        let mut observations = sweep.observations;
         observations.sort_by_key(|observation| match &observation.presence {
             Presence::Command(command) => Some(command.written_at),
             _ => None,
@@ -45,18 +55,11 @@ impl Machine {
                     && (is_stopped || observation.presence == Presence::Gone)
             });
             let is_open = task.is_some();
-            if !ends_a_run && self.overlapped_a_write(&observation.task, sweep.ticket) {
-                self.sweep_again_after_write(&observation.task, &sweep.source);
-            } else if is_open || sweep.ticket >= self.rebaselined_in {
-                self.observe(&sweep.source, &observation);
+            if !ends_a_run && self.overlapped_a_write(&observation.task, ticket) {
+                self.sweep_again_after_write(&observation.task, source);
+            } else if is_open || ticket >= self.rebaselined_in {
+                self.observe(source, &observation);
             }
-        }
-        self.sweep_finished(&sweep.source, sweep.ticket);
-        for arrivals in sweep.arrivals {
-            self.arrive(arrivals);
-        }
-        for receipt in sweep.lost_receipts {
-            self.pause_note_deleted(&receipt);
         }
     }
 
@@ -230,7 +233,9 @@ impl Machine {
         task.ask.session.clone_from(&request.session);
         task.ask.runners.clone_from(&request.runners);
         task.watcher.clone_from(&request.watcher);
-        task.thread.clone_from(&request.thread);
+        if task.thread != request.thread {
+            task.thread = request.thread.clone();
+        }
         // An unchanged condition keeps its time, so that seeing it again writes nothing.
         if task.condition() != request.condition.as_ref().map(|(condition, _)| condition) {
             queued.condition =
@@ -353,7 +358,7 @@ impl Machine {
 
 /// Whether it shows a stage of the last ask that ran, from before that one's final status.
 fn is_back_in_previous_ask(task: &Task, observation: &Observation) -> bool {
-    let Some((_, outcome)) = &task.previous else { return false };
+    let Some((_, outcome)) = task.previous.as_deref() else { return false };
     let shown = &observation.shown;
     observation.asked_at <= Some(outcome.at)
         && match shown.status {

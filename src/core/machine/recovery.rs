@@ -56,7 +56,7 @@ impl Machine {
             self.put(Row::Cursor(Cursor { watcher: watcher.clone(), id }));
         }
         for (id, text) in pending {
-            self.open_item(source, &watcher, TaskId(id), text);
+            self.open_item(source, &watcher, TaskId::from(id), text);
         }
     }
 

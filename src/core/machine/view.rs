@@ -23,8 +23,17 @@ pub struct Plan {
     pub tasks: Vec<TaskId>,
     /// Pause notes to look for.
     pub receipts: Vec<String>,
+    /// While it is the same, no row has changed.
+    pub rows_version: u64,
     /// Nothing has asked for this sweep. The machine leaves it to the caller to set.
     pub is_routine: bool,
+}
+
+/// What a source keeps of its last read of a task's target, to ask whether it must read that again.
+pub enum Seen {
+    Whole(Box<Observation>),
+    /// The task's row said the same in this step. A long queue then needs no second copy of each request.
+    AsInRow(u64),
 }
 
 impl Machine {
@@ -52,6 +61,7 @@ impl Machine {
             .filter(|pause| pause.address.as_ref().is_some_and(|address| address.source == source));
         Plan {
             ticket: self.tick,
+            rows_version: self.written_in,
             is_routine: false,
             baselines: self.rows.baselines.clone(),
             renames: self.rows.past_renames(),
@@ -77,25 +87,34 @@ impl Machine {
         })
     }
 
-    /// Tells whether seeing an observation again would change nothing, and the task is not about to need a fresh one.
-    pub fn has_taken_in(&self) -> impl Fn(&Observation) -> bool {
+    /// Tells whether seeing the same again would change nothing, and the task is not about to need a fresh read.
+    pub fn has_taken_in(&self) -> impl Fn(&TaskId, &mut Seen) -> bool {
         let backlog_from = self.rows.queue.iter().nth(FRONT_OF_QUEUE);
-        move |observation| match self.rows.open_task(&observation.task) {
-            None => {
+        let can_wait = move |task: &Task| {
+            task.state().is_queued()
+                && (self.is_refused_for_good(task) || backlog_from.is_some_and(|from| place(task) >= *from))
+                && self.ready_at(task) <= self.now.steady
+        };
+        let shows = |task, Observation { shown, .. }: &Observation| {
+            self.shows(task) == Some((shown.status, &shown.activity))
+        };
+        move |id, seen| match (self.rows.open_task(id), &*seen) {
+            (None, Seen::AsInRow(_)) => false,
+            (None, Seen::Whole(observation)) => {
                 observation.presence == Presence::Unrequested
                     && !observation.shown.status.is_open()
-                    && self.undos.held_until(&observation.task).is_none()
+                    && self.undos.held_until(id).is_none()
             }
-            Some(task) if self.is_overlooked(task, observation) => {
-                self.shows(task) == Some((observation.shown.status, &observation.shown.activity))
+            (Some(task), Seen::AsInRow(step)) => {
+                can_wait(task) && self.live.get(id).is_some_and(|live| live.changed_in <= *step)
             }
-            Some(task) => {
-                task.state().is_queued()
-                    && (self.is_refused_for_good(task)
-                        || backlog_from.is_some_and(|from| place(task) >= *from))
-                    && self.ready_at(task) <= self.now.steady
-                    && task.is_as_seen(observation)
-                    && self.shows(task) == Some((observation.shown.status, &observation.shown.activity))
+            (Some(task), Seen::Whole(observation)) if self.is_overlooked(task, observation) => {
+                shows(task, observation)
+            }
+            (Some(task), Seen::Whole(observation)) => {
+                let is_in_row = can_wait(task) && task.is_as_seen(observation) && shows(task, observation);
+                *seen = Seen::AsInRow(self.tick);
+                is_in_row
             }
         }
     }

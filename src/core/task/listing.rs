@@ -64,7 +64,7 @@ fn tasks() -> Vec<Task> {
     let address = Address { thread: "task".into(), source: "notes".into(), party: Party::default() };
     let task = Task {
         attempts: Attempts { cut_off: session(), ..Attempts::default() },
-        previous: Some((Wall(0), outcome(Ending::Done, true))),
+        previous: Some((Wall(0), outcome(Ending::Done, true)).into()),
         ..Task::new("task".into(), address, Now::default())
     };
     let tasks = phases.into_iter().flat_map(|phase| {

@@ -6,7 +6,9 @@ pub mod listing;
 mod phase;
 mod table;
 
+use std::borrow::Borrow;
 use std::fmt;
+use std::sync::Arc;
 
 pub use event::{Action, Event, Ignored, Rules};
 pub use phase::{Condition, CurrentPhase, Delivery, Phase, Process, Queued, State};
@@ -19,8 +21,11 @@ use super::{
 use crate::limits::MAX_CLAIMS_REMEMBERED;
 
 /// Chosen by the task's source. A thread's id is that of its first task.
+///
+/// Its clones share the text, since an open task's id is in several indexes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct TaskId(pub String);
+#[serde(into = "String", from = "String")]
+pub struct TaskId(Arc<str>);
 
 impl TaskId {
     pub fn as_str(&self) -> &str {
@@ -36,7 +41,25 @@ impl fmt::Display for TaskId {
 
 impl From<&str> for TaskId {
     fn from(id: &str) -> Self {
-        Self(id.to_owned())
+        Self(id.into())
+    }
+}
+
+impl From<String> for TaskId {
+    fn from(id: String) -> Self {
+        Self(id.into())
+    }
+}
+
+impl From<TaskId> for String {
+    fn from(id: TaskId) -> Self {
+        id.to_string()
+    }
+}
+
+impl Borrow<str> for TaskId {
+    fn borrow(&self) -> &str {
+        &self.0
     }
 }
 
@@ -59,7 +82,7 @@ pub struct Task {
     /// status of ours, back through undo, sync or a late write, from somebody's new one.
     pub stamp: Wall,
     /// How the last ask that ran ended, with its final stamp.
-    pub previous: Option<(Wall, Outcome)>,
+    pub previous: Option<Box<(Wall, Outcome)>>,
 }
 
 /// What is asked for. A task that is asked for again gets a new `Ask`, and new `Attempts`.
@@ -210,7 +233,7 @@ impl Task {
         if let Some(outcome) = self.outcome().filter(|outcome| outcome.ending != Ending::Withdrawn)
             && phase.state() == State::Waiting
         {
-            self.previous = Some((self.stamp, outcome.clone()));
+            self.previous = Some((self.stamp, outcome.clone()).into());
         }
         if phase.state() != self.state() {
             self.current.since = rules.now.steady;
@@ -293,7 +316,7 @@ impl Task {
 
     /// Whether we wrote this status for an earlier ask.
     pub fn is_left_over(&self, shown: &Shown) -> bool {
-        self.previous.as_ref().is_some_and(|(stamp, _)| shown.since.is_some_and(|since| since <= *stamp))
+        self.previous.as_deref().is_some_and(|(stamp, _)| shown.since.is_some_and(|since| since <= *stamp))
     }
 
     /// Whether somebody else has claimed or closed this ask.

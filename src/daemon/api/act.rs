@@ -66,7 +66,7 @@ fn stage(rows: &Rows, task: &Task) -> &'static str {
 
 fn order_for(machine: &Machine, now: Now, order: GuardedOrder) -> Answer<Order> {
     let rows = machine.rows();
-    let as_shown = |id: String, shown: String| match rows.task(&TaskId(id)) {
+    let as_shown = |id: String, shown: String| match rows.task(&TaskId::from(id)) {
         Some(task) if version(rows, &task) == shown => Ok(task.id.clone()),
         Some(task) => Err(format!("it has changed since it was shown, and {}", stage(rows, &task))),
         None => Err("it is no longer on record".to_owned()),
@@ -104,6 +104,6 @@ fn scope(target: Target) -> Scope {
     match target {
         Target::All => Scope::All,
         Target::Watcher(name) => Scope::Watcher(name),
-        Target::Thread(id) => Scope::Thread(TaskId(id)),
+        Target::Thread(id) => Scope::Thread(TaskId::from(id)),
     }
 }

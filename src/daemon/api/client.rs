@@ -27,6 +27,7 @@ use crate::worktrees::Worktrees;
 /// A daemon that is starting or stopping has the store, and no socket.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_EVERY: Duration = Duration::from_millis(20);
+const RUNS_PER_ANSWER: usize = 1000;
 const NOT_THE_OWNER: &str =
     "only the owner can approve or deny, and this command was started by an agent's run";
 
@@ -71,9 +72,26 @@ impl Client {
 
     /// Newest first.
     pub fn runs(&self, filter: Filter) -> Result<Vec<Run>> {
-        match filter.is_known_to_first_release() {
-            true => self.send(Request::Runs { filter }),
-            false => self.send(Request::Search { filter, by: None }),
+        let request = |filter: Filter| match filter.is_known_to_first_release() {
+            true => Request::Runs { filter },
+            false => Request::Search { filter, by: None },
+        };
+        // In pages, since a daemon would keep the memory that one answer with all its history had taken.
+        let (wanted, mut runs) = (filter.limit.unwrap_or(usize::MAX), Vec::<Run>::new());
+        loop {
+            let (from, limit) = (runs.pop().map(|last| last.id), (wanted - runs.len()).min(RUNS_PER_ANSWER));
+            let page = request(Filter { from: from.clone(), limit: Some(limit), ..filter.clone() });
+            let (answer, without_daemon) = self.route(&page)?;
+            let page: Vec<Run> = decode(answer)?;
+            let has_ignored_from = from.is_some() && page.first().map(|run| &run.id) > from.as_ref();
+            let is_last = page.len() < limit || runs.len() + limit == wanted;
+            if has_ignored_from || without_daemon.is_some() && !is_last {
+                return self.send(request(filter));
+            }
+            runs.extend(page);
+            if is_last {
+                return Ok(runs);
+            }
         }
     }
 

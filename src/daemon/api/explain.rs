@@ -16,8 +16,9 @@ impl Daemon {
         let mut lines = Vec::new();
         for sweeper in self.sweepers_in_use().await? {
             let found = tokio::time::timeout(NEAR_MISSES_TIMEOUT, sweeper.source.near_misses()).await;
-            lines
-                .extend(found.unwrap_or_default().into_iter().map(|(id, why)| from_source(&TaskId(id), why)));
+            lines.extend(
+                found.unwrap_or_default().into_iter().map(|(id, why)| from_source(&TaskId::from(id), why)),
+            );
         }
         Ok(lines)
     }

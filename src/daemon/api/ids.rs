@@ -12,7 +12,7 @@ const UUID_LEN: usize = 36;
 
 /// The task, peer's thread or request for approval that `given` names. An id that no row has comes back as it is.
 pub fn task(rows: &Rows, given: &str) -> Result<TaskId, String> {
-    let given = TaskId(text::clean_line(given, 2000));
+    let given = TaskId::from(text::clean_line(given, 2000));
     if rows.has_task(&given) {
         return Ok(given);
     }
@@ -46,7 +46,7 @@ pub fn live_run(spool: &Spool, given: &str) -> anyhow::Result<Option<RunId>> {
             runs.extend(folder.spec().ok().map(|spec| (spec.origin.task, run)));
         }
     }
-    let id = TaskId(last_uuid(given).unwrap_or_else(|| given.trim().to_owned()));
+    let id = TaskId::from(last_uuid(given).unwrap_or_else(|| given.trim().to_owned()));
     let found = short_id::find(id.as_str(), runs.keys().map(String::as_str)).map_err(anyhow::Error::msg)?;
     Ok(found
         .filter(|found| *found == id.as_str() || !sources::is_never_a_prefix(&id))
@@ -55,14 +55,16 @@ pub fn live_run(spool: &Spool, given: &str) -> anyhow::Result<Option<RunId>> {
 
 /// By a prefix of the task's id, or of the id of one of its runs.
 fn by_prefix(rows: &Rows, given: &str) -> Result<TaskId, String> {
-    let id = TaskId(last_uuid(given).unwrap_or_else(|| given.to_owned()));
-    if rows.has_task(&id) || id.0.len() < MIN_PREFIX_LEN || sources::is_never_a_prefix(&id) {
+    let id = TaskId::from(last_uuid(given).unwrap_or_else(|| given.to_owned()));
+    if rows.has_task(&id) || id.as_str().len() < MIN_PREFIX_LEN || sources::is_never_a_prefix(&id) {
         return Ok(id);
     }
-    let open = rows.open_tasks().map(|task| task.id.clone()).filter(|other| other.0.starts_with(&id.0));
-    let closed = rows.closed_tasks(&Scan::Tasks(id.0.clone())).map(|task| task.id);
-    let runs =
-        RunId::starting_with(&id.0.to_uppercase()).into_iter().flat_map(|ids| rows.runs(&Scan::Runs(ids)));
+    let open =
+        rows.open_tasks().map(|task| task.id.clone()).filter(|other| other.as_str().starts_with(id.as_str()));
+    let closed = rows.closed_tasks(&Scan::Tasks(id.to_string())).map(|task| task.id);
+    let runs = RunId::starting_with(&id.as_str().to_uppercase())
+        .into_iter()
+        .flat_map(|ids| rows.runs(&Scan::Runs(ids)));
     let mut found = open.chain(closed).chain(runs.map(|run| run.task));
     let Some(first) = found.next() else { return Ok(id.clone()) };
     match found.find(|other| *other != first) {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use clap::ValueEnum;
 
@@ -27,6 +28,15 @@ struct Candidate<T> {
     text: String,
 }
 
+/// What one turn has found.
+struct Turn<T> {
+    candidates: Vec<Candidate<T>>,
+    /// Of all the runs that it has read.
+    watchers: BTreeSet<String>,
+    /// The newest run that it has not.
+    next: Option<RunId>,
+}
+
 enum Item {
     Run(RunId),
     WithoutRun(TaskId),
@@ -40,55 +50,69 @@ impl Daemon {
         keep: impl Fn(&Run) -> T + Clone + Send + 'static,
     ) -> Answer<Vec<T>> {
         let (search, limit) = (search_of(&filter)?, filter.limit.unwrap_or(usize::MAX));
-        let enough = if search.is_some() { usize::MAX } else { limit };
-        let oldest = RunId::new(Wall(filter.since.unwrap_or_default()), 0);
-        let (candidates, _) =
-            self.candidates(filter, oldest, enough, |run| run.id.created_at(), keep).await?;
-        Ok(self.matching(candidates, search, limit).await?.into_iter().map(|found| found.item).collect())
+        let (oldest, mut filter, mut found) =
+            (RunId::new(Wall(filter.since.unwrap_or_default()), 0), filter, Vec::new());
+        let mut next = Some(filter.from.take().and_then(|id| id.parse().ok()).unwrap_or(RunId::MAX));
+        while let Some(newest) = next.filter(|_| found.len() < limit) {
+            let (left, started_at) = (limit - found.len(), |run: &Run| run.id.created_at());
+            let enough = if search.is_some() { usize::MAX } else { left };
+            let turn =
+                self.candidates(filter.clone(), oldest..=newest, enough, started_at, keep.clone()).await?;
+            found.extend(
+                self.matching(turn.candidates, search.clone(), left)
+                    .await?
+                    .into_iter()
+                    .map(|found| found.item),
+            );
+            next = turn.next;
+        }
+        Ok(found)
     }
 
-    /// Goes back as far as `oldest`, or until there are enough. Also gives the watchers of all the runs on the way.
+    /// Reads the newest runs of the range, for one turn or until there are enough.
     async fn candidates<T: Send + 'static>(
         &self,
         filter: Filter,
-        oldest: RunId,
+        range: RangeInclusive<RunId>,
         enough: usize,
         time: fn(&Run) -> Wall,
-        keep: impl Fn(&Run) -> T + Clone + Send + 'static,
-    ) -> Answer<(Vec<Candidate<T>>, BTreeSet<String>)> {
-        let (mut found, mut watchers, mut next) = (Vec::new(), BTreeSet::new(), Some(RunId::MAX));
-        while let Some(newest) = next.take() {
-            let (filter, keep) = (filter.clone(), keep.clone());
-            let turn = move |rows: &Rows, _: &Links| {
-                let awaited = history::awaiting_delivery(rows);
-                for (read, run) in rows.runs(&Scan::Runs(oldest..=newest)).enumerate() {
-                    if found.len() >= enough || read == RUNS_PER_TURN {
-                        next = Some(run.id).filter(|_| found.len() < enough);
-                        break;
-                    }
-                    let (at, (outcome, error)) = (time(&run), history::outcome(&run));
-                    let outcome = outcome.with_delivery(history::undelivered(&run, &awaited));
-                    if passes(&filter, at, &run.watcher, outcome)
-                        && (run.ended.is_some() || !filter.only_finished)
-                    {
-                        let text = row_text(&filter, run.title.as_ref(), error);
-                        found.push(Candidate { item: keep(&run), run: Some(run.id), at, text });
-                    }
-                    watchers.insert(run.watcher);
+        keep: impl Fn(&Run) -> T + Send + 'static,
+    ) -> Answer<Turn<T>> {
+        self.in_rows(move |rows, _| {
+            let (awaited, mut runs) = (history::awaiting_delivery(rows), rows.runs(&Scan::Runs(range)));
+            let (mut candidates, mut watchers) = (Vec::new(), BTreeSet::new());
+            for run in runs.by_ref().take(RUNS_PER_TURN) {
+                let (at, (outcome, error)) = (time(&run), history::outcome(&run));
+                let outcome = outcome.with_delivery(history::undelivered(&run, &awaited));
+                if passes(&filter, at, &run.watcher, outcome)
+                    && (run.ended.is_some() || !filter.only_finished)
+                {
+                    let text = row_text(&filter, run.title.as_ref(), error);
+                    candidates.push(Candidate { item: keep(&run), run: Some(run.id), at, text });
                 }
-                Ok((found, watchers, next))
-            };
-            (found, watchers, next) = self.in_rows(turn).await?;
-        }
-        Ok((found, watchers))
+                watchers.insert(run.watcher);
+                if candidates.len() == enough {
+                    break;
+                }
+            }
+            Ok(Turn { candidates, watchers, next: runs.next().map(|run| run.id) })
+        })
+        .await
     }
 
     pub(super) async fn history(&self, filter: Filter, skip: usize) -> Answer<History> {
         let (search, limit) = (search_of(&filter)?, filter.limit.unwrap_or(usize::MAX));
         let filter = Filter { outcomes: finished(filter.outcomes), ..filter };
-        let runs = self
-            .candidates(filter.clone(), RunId::MIN, usize::MAX, history::ended_at, |run| Item::Run(run.id));
-        let (mut candidates, watchers) = runs.await?;
+        let (mut candidates, mut watchers, mut next) = (Vec::new(), BTreeSet::new(), Some(RunId::MAX));
+        while let Some(newest) = next {
+            let keep = |run: &Run| Item::Run(run.id);
+            let turn = self
+                .candidates(filter.clone(), RunId::MIN..=newest, usize::MAX, history::ended_at, keep)
+                .await?;
+            candidates.extend(turn.candidates);
+            watchers.extend(turn.watchers);
+            next = turn.next;
+        }
         candidates
             .extend(self.in_rows(move |rows, _| Ok(Vec::from_iter(without_runs(rows, &filter)))).await?);
         candidates.sort_by_key(|candidate| Reverse(candidate.at));

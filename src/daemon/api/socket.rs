@@ -80,6 +80,10 @@ impl Socket {
         Ok(())
     }
 
+    pub fn files(&self) -> [PathBuf; 2] {
+        [self.path.clone(), self.link.clone()]
+    }
+
     /// Without the link, commands still find the socket through a valid config.
     fn write_link(&self) {
         let _ = fs::remove_file(&self.link);

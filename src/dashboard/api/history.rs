@@ -49,6 +49,7 @@ impl Api {
             search: q,
             limit: Some(PAGE_SIZE),
             only_finished: false,
+            from: None,
         };
         Ok(Page {
             history: self.daemon.history(filter, (page - 1).saturating_mul(PAGE_SIZE))?,

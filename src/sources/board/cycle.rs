@@ -62,7 +62,7 @@ impl Boards {
                 // Its issues are not read, so the board is listed in their place.
                 findings.sweep.unready.push(UnreadyItem {
                     watcher: name.clone(),
-                    id: TaskId(board.name()),
+                    id: TaskId::from(board.name()),
                     hold: None,
                 });
             }

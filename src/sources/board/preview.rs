@@ -59,7 +59,7 @@ pub async fn holds(
         Ok(found) => found,
         Err(error) => {
             return vec![(
-                TaskId(board.name()),
+                TaskId::from(board.name()),
                 Hold::new(Gate::other(error.gate()), error.to_string(), None),
             )];
         }

@@ -180,7 +180,7 @@ impl<'a> WatchedBoard<'a> {
 
 impl SeenIssue {
     fn new(issue: &Summary, standing: Standing) -> Self {
-        Self { id: TaskId(issue.reference.to_string()), issue: issue.clone(), standing }
+        Self { id: TaskId::from(issue.reference.to_string()), issue: issue.clone(), standing }
     }
 
     pub fn is_requested(&self) -> bool {

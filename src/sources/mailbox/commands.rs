@@ -44,7 +44,7 @@ impl Mailboxes {
     pub async fn titles(&self, threads: Vec<String>) -> Result<BTreeMap<String, String>, String> {
         let config = self.context.config();
         let title = move |id: String| {
-            let id = TaskId(id);
+            let id = TaskId::from(id);
             let (line, thread) = Line::of(&config, &id)?;
             Some((id.to_string(), line.title(thread)))
         };

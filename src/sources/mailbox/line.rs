@@ -47,7 +47,7 @@ impl Line {
 
     pub fn address(&self, thread: &str) -> Address {
         Address {
-            thread: TaskId(format!("{}/{thread}", self.name())),
+            thread: TaskId::from(format!("{}/{thread}", self.name())),
             source: NAME.into(),
             party: Party { watcher: self.watcher.name.clone(), peer: Some(self.peer.handle.clone()) },
         }
@@ -60,7 +60,7 @@ impl Line {
     }
 
     pub fn task(&self, thread: &str, message: &str) -> TaskId {
-        TaskId(format!("{}/{thread}/{message}", self.name()))
+        TaskId::from(format!("{}/{thread}/{message}", self.name()))
     }
 
     /// What the peer has written for us.

@@ -48,8 +48,8 @@ use super::tab::switch;
 use super::{Context, Explanation, Findings, RequestNow, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
-    Address, Baseline, Job, KILL_SWITCH_PAGE, Millis, Observation, Plan, Renames, SendResult, State, Task,
-    TaskId, ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
+    Address, Baseline, Job, KILL_SWITCH_PAGE, Millis, Plan, Renames, Seen, SendResult, State, Task, TaskId,
+    ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::check::Check;
@@ -109,9 +109,11 @@ struct Cache {
     renames: Renames,
     config: Option<Arc<Config>>,
     /// What the last reading of each block found, so that one that has not changed is not read again.
-    read: BTreeMap<String, (Version, Observation)>,
+    read: BTreeMap<TaskId, (Version, Seen)>,
     /// The latest finished tasks that another source has opened, each with the version last seen. No link leads a sweep back to them.
     unlinked: BTreeMap<String, Version>,
+    /// The tasks that checkpoints name, and the version of the rows from which this and `unlinked` were found.
+    scheduled: Option<(Vec<String>, u64)>,
     passed_over_since: Option<Instant>,
     recent: Recent,
     /// `None` until the tab has been asked, and again after it has been away.

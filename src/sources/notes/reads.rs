@@ -252,7 +252,7 @@ pub async fn surroundings<'a>(
 
 /// A parameter for `json_each`.
 fn as_text(value: impl Serialize) -> Value {
-    json!(value).to_string().into()
+    serde_json::to_string(&value).unwrap_or_default().into()
 }
 
 pub async fn only_row<T: DeserializeOwned>(

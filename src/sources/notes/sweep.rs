@@ -14,7 +14,7 @@ use super::target::{Target, writes_replies};
 use super::{Cache, Mentions, NAME, recent};
 use crate::config::{Config, Delivery};
 use crate::core::{
-    Machine, Observation, Obstacle, Plan, Presence, State, Sweep, Task, TaskId, UnreadyItem, wall_clock,
+    Machine, Observation, Obstacle, Plan, Presence, Seen, State, Sweep, Task, TaskId, UnreadyItem, wall_clock,
 };
 use crate::km::bridge::{Author, BridgeError, Client};
 use crate::sources::tab::{Watch, switch};
@@ -32,9 +32,10 @@ impl Cache {
     pub(super) fn begin_sweep(&mut self, plan: &Plan, config: &Arc<Config>) {
         if self.baselines != plan.baselines || self.config.as_ref() != Some(config) {
             self.read.clear();
+            self.scheduled = None;
         }
         if self.passed_over_since.is_none_or(|since| since.elapsed() > PASSED_OVER_FOR) {
-            self.read.retain(|_, (_, observation)| observation.request().is_some());
+            self.read.retain(|_, (_, seen)| !matches!(seen, Seen::Whole(found) if found.request().is_none()));
             self.passed_over_since = Some(Instant::now());
         }
         (self.baselines, self.renames) = (plan.baselines.clone(), plan.renames.clone());
@@ -50,7 +51,7 @@ impl Mentions {
         self.cache.lock().begin_sweep(&plan, &config);
         let targets = self.targets(&config);
         let mut settled = self.settled().await;
-        let (mut unlinked, scheduled) = self.unlinked().await;
+        let (mut unlinked, scheduled) = self.unlinked(plan.rows_version).await;
 
         let by_id = plan.tasks.iter().map(TaskId::as_str).chain(plan.receipts.iter().map(String::as_str));
         let versions = settled.iter().map(|(id, (version, _))| (id.as_str(), version));
@@ -74,9 +75,9 @@ impl Mentions {
         };
 
         // An observation takes all its facts from one read, because the owner may undo between the two.
-        let (mut to_read, mut new, mut queued) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let (mut to_read, mut new, mut queued) = (Vec::new(), Vec::new(), Vec::new());
         for block in found.blocks {
-            settled.remove(&block.id);
+            settled.remove(block.id.as_str());
             unlinked.entry(block.id.clone()).and_modify(|version| version.clone_from(&block.version));
             if block.is_deleted() {
                 observations.push(Observation::gone(block.id.as_str().into()));
@@ -87,7 +88,7 @@ impl Mentions {
                     Some(_) if plan.is_routine && block.properties.status().is_open() => {}
                     Some(known) => queued.push((known.order, block.id.clone())),
                 }
-                to_read.insert(block.id, block.version);
+                to_read.push((block.id, block.version));
             } else {
                 let lacks_reply = known
                     .get(&block.id)
@@ -105,26 +106,35 @@ impl Mentions {
         let starting = Vec::from_iter(
             new.into_iter().take(ahead).chain(queued.into_iter().take(ahead).map(|(_, id)| id)),
         );
-        let mut roots = Vec::from_iter(to_read.keys().cloned());
-        // Those come last, so that their trees are still fresh when the sweep ends.
-        roots.sort_by_key(|id| starting.contains(id));
-        let mut latest = None;
-        for roots in roots.rchunks(TREES_AT_ONCE).rev() {
-            let read_at = Instant::now();
-            let trees = self.read_for_prompts(&client, &targets, roots, &starting).await?;
-            for observation in self.observe_trees(&trees, &targets, &known).await {
-                let version = to_read.remove_entry(observation.task.as_str());
-                settled.extend(version.map(|(id, version)| (id, (version, observation.clone()))));
-                observations.push(observation);
-            }
-            latest = Some((read_at, trees));
-        }
-        let (mut cache, now) = (self.cache.lock(), wall_clock());
-        latest.into_iter().for_each(|(read_at, trees)| cache.recent.add(read_at, trees));
-        (cache.read, cache.unlinked) = (settled, unlinked);
         let is_unfinished = |observation: &Observation| {
             observation.request().is_some_and(|r| r.quiet_in > 0 || r.editing_for > 0)
         };
+        // Oldest first, so that no request starts ahead of its turn.
+        let mut parts = to_read.chunks(TREES_AT_ONCE).peekable();
+        while let Some(part) = parts.next() {
+            let (read_at, roots) = (Instant::now(), Vec::from_iter(part.iter().map(|(id, _)| id.clone())));
+            let trees = self.read_for_prompts(&client, &targets, &roots, &starting).await?;
+            let mut found = self.observe_trees(&trees, &targets, &known).await;
+            let versions = BTreeMap::from_iter(part.iter().map(|(id, version)| (id.as_str(), version)));
+            settled.extend(found.iter().filter_map(|observation| {
+                let version = Version::clone(versions.get(observation.task.as_str())?);
+                Some((observation.task.clone(), (version, Seen::Whole(observation.clone().into()))))
+            }));
+            if parts.peek().is_some() {
+                let requests =
+                    found.extract_if(.., |found| found.request().is_some() && !is_unfinished(found));
+                let (source, observations) = (NAME.into(), requests.collect());
+                self.context
+                    .hand_on(Sweep { source, ticket: plan.ticket, observations, ..Sweep::default() })
+                    .await;
+            } else {
+                self.cache.lock().recent.add(read_at, trees);
+            }
+            observations.extend(found);
+        }
+        let (mut cache, now) = (self.cache.lock(), wall_clock());
+        (cache.read, cache.unlinked, cache.scheduled) =
+            (settled, unlinked, Some((scheduled, plan.rows_version)));
         cache.commands.update(&mut observations, now);
         let unready = Vec::from_iter(observations.iter().filter_map(
             |Observation { task, presence, .. }| match presence {
@@ -173,14 +183,14 @@ impl Mentions {
     }
 
     /// The blocks that need no reading until they change.
-    async fn settled(&self) -> BTreeMap<String, (Version, Observation)> {
+    async fn settled(&self) -> BTreeMap<TaskId, (Version, Seen)> {
         let mut read = std::mem::take(&mut self.cache.lock().read);
         if read.is_empty() {
             return read;
         }
         let keep_settled = move |machine: &Machine| {
             let has_taken_in = machine.has_taken_in();
-            read.retain(|_, (_, observation)| has_taken_in(observation));
+            read.retain(|id, (_, seen)| has_taken_in(id, seen));
             read
         };
         self.context.ask(keep_settled).await
@@ -188,8 +198,12 @@ impl Mentions {
 
     /// The finished tasks that no link leads back to. They are watched for Retry, and so that a status that comes back,
     /// by undo or with a restored block, is put right. Also gives those, finished or not, that a checkpoint names.
-    async fn unlinked(&self) -> (BTreeMap<String, Version>, Vec<String>) {
+    async fn unlinked(&self, rows_version: u64) -> (BTreeMap<String, Version>, Vec<String>) {
         let before = self.cache.lock().unlinked.clone();
+        let known = self.cache.lock().scheduled.take();
+        if let Some((scheduled, _)) = known.filter(|(_, version)| *version == rows_version) {
+            return (before, scheduled);
+        }
         let find = move |machine: &Machine| {
             let rows = machine.rows();
             let named = Vec::from_iter(rows.checkpoints.values().flat_map(|checkpoint| &checkpoint.tasks));

@@ -21,7 +21,7 @@ use super::tab::{Tab, Watch, switch};
 use super::{Context, Findings, Source, SourceKind, Traits, blocking, reply};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
-    Arrivals, Baseline, Input, Job, Millis, Plan, RunId, Task, TaskId, UnreadyItem, WatcherPolicy,
+    Arrivals, Baseline, Job, Millis, Plan, RunId, Sweep, Task, TaskId, UnreadyItem, WatcherPolicy,
     WriteResult, wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
@@ -91,7 +91,7 @@ impl Queries {
         for (watcher, query) in self.context.config().watchers_of::<Query>() {
             let Some(baseline) = plan.baselines.get(&watcher.name) else { continue };
             let mut unready = self.unready.lock().get(&watcher.name).cloned().unwrap_or_default();
-            match self.read(&client, query, baseline, &mut unready).await {
+            match self.read(&client, query, baseline, plan.ticket, &mut unready).await {
                 Ok(items) => {
                     let item = |id: &String| UnreadyItem {
                         watcher: watcher.name.clone(),
@@ -123,6 +123,7 @@ impl Queries {
         client: &Client,
         query: &Query,
         baseline: &Baseline,
+        ticket: u64,
         unready: &mut Unready,
     ) -> Result<Vec<(String, String)>, Unreadable> {
         let (ids, watcher) = (ids(client, query).await?, baseline.watcher.clone());
@@ -140,7 +141,15 @@ impl Queries {
         new.retain(|id| !unready.until.contains_key(id));
         let mut unread: Vec<&[String]> = new.chunks(ROWS_PER_READ).rev().collect();
         while let Some(ids) = unread.pop() {
-            self.hand_on_full_batches(&mut items, query, baseline).await;
+            // A batch with room left could start, and cost a run too many.
+            let in_full_batches = items.len() - items.len() % query.max_rows_per_fire as usize;
+            if in_full_batches > 0 {
+                let (watcher, items) = (baseline.watcher.clone(), items.drain(..in_full_batches).collect());
+                let arrivals = vec![Arrivals { watcher, baseline: baseline.clone(), items }];
+                self.context
+                    .hand_on(Sweep { source: NAME.into(), ticket, arrivals, ..Sweep::default() })
+                    .await;
+            }
             match (rows(client, query, ids).await, ids) {
                 (Err(error), [id]) if error.is_too_large() => items.push((id.clone(), too_large(id))),
                 (Err(error), _) if error.is_too_large() => {
@@ -150,25 +159,6 @@ impl Queries {
             }
         }
         Ok(items)
-    }
-
-    /// So that a large result is never in memory whole. A batch with room left could start, and cost a run too many.
-    async fn hand_on_full_batches(
-        &self,
-        items: &mut Vec<(String, String)>,
-        query: &Query,
-        baseline: &Baseline,
-    ) {
-        let in_full_batches = items.len() - items.len() % query.max_rows_per_fire as usize;
-        if in_full_batches > 0 {
-            let (watcher, items) = (baseline.watcher.clone(), items.drain(..in_full_batches).collect());
-            self.context.scheduler.tell(Input::Arrived(Arrivals {
-                watcher,
-                baseline: baseline.clone(),
-                items,
-            }));
-            self.context.ask_after_commit(|_| ()).await;
-        }
     }
 
     /// `items` are what the store has: nothing, once the batch has run.

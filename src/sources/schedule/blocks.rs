@@ -69,7 +69,7 @@ pub async fn create_for_time(
     let content = format!("⏰ {title} ({})", timer.timetable.local(firing.due).strftime("%a %-d %b %H:%M"));
     // As after the app's Ask Agent, no pause then holds it.
     let asked = if firing.is_manual { json!({"agent:asked-at": wall_clock()}) } else { json!({}) };
-    create(client, &id, parent_id, &content, asked).await.map(|()| TaskId(id))
+    create(client, &id, parent_id, &content, asked).await.map(|()| TaskId::from(id))
 }
 
 /// It is marked as a reply, so it starts nothing and is no part of its request's text.

@@ -45,7 +45,7 @@ impl Schedules {
                 let as_swept = machine.unready_items().find(|(item, _)| item.id.as_str() == timer.name());
                 let waits = is_disabled || timer.due(now).is_some() || timer.state.starting.is_some();
                 let hold = as_swept.map(|(_, hold)| hold).or_else(|| timer.hold()).filter(|_| waits);
-                let note = timer.reminder().map(|_| TaskId(timer.id.clone()));
+                let note = timer.reminder().map(|_| TaskId::from(timer.id.clone()));
                 wire::Schedule {
                     name: timer.name().to_owned(),
                     watcher: timer.watcher.clone(),

@@ -78,7 +78,7 @@ frozen! {
     struct Task {
         id: TaskId, source: String, watcher: String, peer: Option<String>, thread: TaskId, state: State,
         entered_at: Steady, ask: Ask, run: Option<RunId>, runner: String, outcome: Option<Outcome>, stamp: Wall,
-        previous: Option<(Wall, Outcome)>,
+        previous: Option<Box<(Wall, Outcome)>>,
     }
     struct Ask {
         order: Wall, digest: u64, asked_at: Option<Wall>, by_owner: bool, hurried: bool, quiet_at: Steady,
@@ -145,7 +145,7 @@ const INVALID: DecodeError = DecodeError::Other("invalid value");
 layout!(Wall, |d| Self(Decode::decode(d)?));
 layout!(Steady, |d| Self(Decode::decode(d)?));
 layout!(Awake, |d| Self(Decode::decode(d)?));
-layout!(TaskId, |d| Self(Decode::decode(d)?));
+layout!(TaskId, |d| String::decode(d)?.into());
 layout!(RunId, |d| String::decode(d)?.parse().or(Err(INVALID))?);
 layout!(SessionId, |d| Self::parse(&String::decode(d)?).ok_or(INVALID)?);
 layout!(Executor, |d| Self::new(["claude", "codex", "exec"].get(u32::decode(d)? as usize).ok_or(INVALID)?));

@@ -9,7 +9,7 @@ fn a_crash_in_a_swap_leaves_the_old_store_or_the_new() {
         let dir = scratch.path().join("db");
         store_with(&dir, 3);
         let lock = Lock::take(&dir).unwrap();
-        lock.stage(vec![fact("new", "row")], "restored").unwrap();
+        lock.stage("restored", |new| new.commit([Write::Put(fact("new", "row"))])).unwrap();
         match steps {
             0 => fs::rename(dir.with_extension("restored"), dir.with_extension("building")).unwrap(),
             1 => {}

@@ -51,9 +51,7 @@ fn set_aside(scratch: &Path) -> Vec<PathBuf> {
 
 /// What the packs hold. Another version of the compressor may write other bytes for that.
 fn unpacked(store: &Store) -> Vec<(Vec<u8>, Vec<u8>)> {
-    let first = Pack::find(&store.tree(), &[]).ok();
-    let next = |pack: &Pack| (!pack.is_last()).then(|| Pack::find(&store.tree(), &pack.next_key()).unwrap());
-    let packs = Vec::from_iter(std::iter::successors(first, next));
+    let packs = Vec::from_iter(Pack::all(&store.tree()).map(Result::unwrap));
     packs.iter().flat_map(Pack::entries).map(|(key, value)| (key.to_vec(), value.to_vec())).collect()
 }
 
@@ -132,7 +130,8 @@ fn an_upgrade_that_is_cut_off_at_any_step_is_finished_by_the_next_open() {
     for steps in 0..4 {
         let (scratch, dir) = store_from("store-1.golden");
         let (lock, building) = (Lock::take(&dir).unwrap(), dir.with_extension("building"));
-        lock.stage(sample_rows::of_format_1(), "restored").unwrap();
+        lock.stage("restored", |new| new.commit(sample_rows::of_format_1().into_iter().map(Write::Put)))
+            .unwrap();
         match steps {
             0 | 1 => fs::rename(dir.with_extension("restored"), &building).unwrap(),
             2 => {}

@@ -109,7 +109,7 @@ pub fn of_format_1() -> Vec<Row> {
             State::Closed => Phase::Closed(outcome.clone()),
         };
         Row::Task(Box::new(Task {
-            id: TaskId(format!("{state:?}").replace("Batched", "Riding")),
+            id: TaskId::from(format!("{state:?}").replace("Batched", "Riding")),
             source: "backlinks".into(),
             watcher: watcher(),
             peer: Some("bob".into()),
@@ -140,7 +140,7 @@ pub fn of_format_1() -> Vec<Row> {
             current: CurrentPhase::from_store(phase, Steady(22)),
             runner: "claude".into(),
             stamp: Wall(23),
-            previous: Some((Wall(24), outcome)),
+            previous: Some((Wall(24), outcome).into()),
         }))
     }));
 

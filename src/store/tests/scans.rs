@@ -21,7 +21,7 @@ fn any_write(random: &mut fastrand::Rng, samples: &[Row]) -> Write {
             task.peer = random.bool().then(|| "bob".into());
         }
         Row::Run(row) => (row.id, row.task, row.thread, row.admitted_at) = (run, id, thread, at),
-        Row::Cursor(cursor) => (cursor.watcher, cursor.id) = (other.0, id.0),
+        Row::Cursor(cursor) => (cursor.watcher, cursor.id) = (other.into(), id.into()),
         Row::BatchItem(item) => {
             (item.batch, item.position) = (id, random.u32(0..3) * 255);
             item.text = String::from_iter((0..random.usize(0..6000)).map(|_| random.alphanumeric()));
@@ -122,7 +122,7 @@ fn a_start_and_each_lookup_read_a_few_packs_of_a_long_history() {
     assert_eq!(packs_read(), 1, "a task");
     assert_eq!(rows.runs(&Scan::RunsOf(run.task.clone())).count(), 1);
     assert!(packs_read() <= 3, "its runs");
-    assert_eq!(rows.closed_tasks(&Scan::Tasks(run.task.0[..13].into())).count(), 1);
+    assert_eq!(rows.closed_tasks(&Scan::Tasks(run.task.as_str()[..13].into())).count(), 1);
     assert!(packs_read() <= 2, "the start of its id");
     assert_eq!(rows.runs(&Scan::Runs(RunId::new(wall_clock() - MINUTE, 0)..=RunId::MAX)).count(), 0);
     assert_eq!(rows.closed_tasks(&Scan::FailedTasks).count(), 0);

@@ -12,7 +12,7 @@ impl Machine {
         let source = task.source.clone();
 
         let (tick, live) = (self.tick, self.live(id));
-        live.written_in = tick;
+        (live.written_in, live.changed_in) = (tick, tick);
         let needs_sweep = std::mem::take(&mut live.needs_sweep);
         let is_command = task.ask.command.is_some() && matches!(job, Job::Reply { .. });
         let may_be_refused = is_command || matches!(job, Job::Claim { .. } | Job::Hand { .. });

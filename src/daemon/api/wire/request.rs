@@ -54,6 +54,9 @@ pub struct Filter {
     pub outcomes: Vec<RunOutcome>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub search: Option<String>,
+    /// The newest run to look at. The first release ignores it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 impl Filter {

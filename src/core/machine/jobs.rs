@@ -20,7 +20,7 @@ const STREAM_BYTES_PER_MS: usize = 16;
 /// What is known about a task since the daemon started.
 #[derive(Debug, Default)]
 pub(super) struct Live {
-    in_flight: Option<Job>,
+    in_flight: Option<Box<Job>>,
     /// The step in which its last write ended.
     written_in: u64,
     /// The last step that changed its row, or what its source is known to show.
@@ -289,7 +289,7 @@ impl Machine {
     fn issue(&mut self, mut task: Task, job: Job) {
         let now = self.now.steady;
         let live = self.live.entry(task.id.clone()).or_default();
-        live.in_flight = Some(job.clone());
+        live.in_flight = Some(job.clone().into());
         match job {
             Job::Show { status: Status::Queued, .. } => {}
             Job::Show { .. } => live.show_at = now + ACTIVITY_EVERY,

@@ -230,6 +230,20 @@ stories! {
         }
     }
 
+    fn a_wait_for_a_slot_is_labelled_once_the_queue_stands_still_or_after_ten_seconds() {
+        let queue = || {
+            let story = Story::with_watcher("cli").admitted().order(pause);
+            let story = (10..30).fold(story, |story, n| story.about(&n.to_string()).typed_apart());
+            story.order(resume)
+        };
+        let is_labelled = |story: &Story| story.block().shown.status == Status::Queued;
+        assert!(is_labelled(&queue().after(1000)));
+
+        let moving = |turns| (0..turns).fold(queue(), |story, _| story.after(900).queue_moves());
+        assert!(!is_labelled(&moving(11)));
+        assert!(is_labelled(&moving(12)) && is_labelled(&moving(5).after(1000)));
+    }
+
     fn a_stale_status_is_corrected_once_it_stays() {
         let story = closed().edit(|block| block.shown.status = Status::Running).is(Closed, &[]);
         story.after(MINUTE).is(Marking, &[]).ends(Ending::Done).charged(1);

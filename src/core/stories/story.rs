@@ -63,7 +63,7 @@ fn policy() -> Policy {
     };
     let cli = || Some(Executor::new("cli"));
     let watchers = vec![watcher("cli", cli()), watcher("board", cli()), watcher("ambient", None)];
-    Policy { max_concurrent: 1, runs_per_hour: 10, watchers, ..Policy::default() }
+    Policy { max_concurrent: 1, runs_per_hour: 20, watchers, ..Policy::default() }
 }
 
 impl Story {
@@ -293,6 +293,22 @@ impl Story {
 
     pub fn approvals(&self) -> usize {
         self.machine.rows().approvals.len()
+    }
+
+    /// The request is typed as a thread of its own.
+    pub fn typed_apart(self) -> Self {
+        let Presence::Requested(request) = self.request(0) else { unreachable!() };
+        let presence = Presence::Requested(Request { thread: self.id.clone(), ..request });
+        self.edit(|block| block.presence = presence)
+    }
+
+    /// The task that has the slot is answered, and the next one takes that.
+    pub fn queue_moves(self) -> Self {
+        let id = self.id.clone();
+        let holder =
+            self.machine.rows().open_tasks().find(|task| task.state().holds_slot()).unwrap().id.clone();
+        let claimed = self.about(holder.as_str()).finish_write(holder, WriteResult::Applied);
+        claimed.run_ends(Verdict::Answered).about(id.as_str())
     }
 
     pub fn deleted(self) -> Self {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
@@ -96,23 +97,28 @@ pub(super) struct Timeouts {
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
+    lasting_http: reqwest::Client,
     endpoint: Arc<Endpoint>,
     authorization: Arc<Mutex<Option<HeaderValue>>>,
     workspace: Option<Arc<str>>,
     is_unhurried: bool,
+    /// The bridge has been seen to answer at once, though it was asked to wait for a result.
+    ignores_wait: Arc<AtomicBool>,
     pub(super) timeouts: Timeouts,
 }
 
 impl Client {
     /// Touches neither the network nor the token file.
     pub fn new(endpoint: Endpoint) -> Result<Self, BridgeError> {
+        let unusable = |error| BridgeError::BadSetting(format!("no HTTP client: {error}"));
         Ok(Self {
-            http: http::client()
-                .map_err(|error| BridgeError::BadSetting(format!("no HTTP client: {error}")))?,
+            http: http::client().map_err(unusable)?,
+            lasting_http: http::lasting_client().map_err(unusable)?,
             workspace: endpoint.workspace.as_deref().map(Arc::from),
             endpoint: Arc::new(endpoint),
             authorization: Arc::default(),
             is_unhurried: false,
+            ignores_wait: Arc::default(),
             timeouts: Timeouts { result: Duration::from_secs(90), upload: Duration::from_secs(3) },
         })
     }
@@ -122,7 +128,7 @@ impl Client {
         Self { workspace: Some(id.into()), ..self.clone() }
     }
 
-    /// For a read that nobody waits for. The client asks for the result later, and so less often.
+    /// For reads that nobody waits for, and that may be sent twice. They are made with as few wake-ups as can be.
     pub fn unhurried(&self, is_unhurried: bool) -> Self {
         Self { is_unhurried, ..self.clone() }
     }
@@ -232,7 +238,7 @@ impl Client {
         if author != Author::Tool {
             command.insert("undoable".into(), false.into());
         }
-        parse_value(&self.run(command).await?)
+        parse_value(&self.unhurried(false).run(command).await?)
     }
 
     /// Waits up to 25 s for events after `after`. Without `after`, answers at once with the place to start.
@@ -269,7 +275,7 @@ impl Client {
         self.result(&id, &kind).await
     }
 
-    /// Never sent twice: a command whose answer was dropped may be running.
+    /// Only an unhurried read is ever sent twice: a command whose answer was dropped may be running.
     async fn submit(&self, body: String) -> Result<String, BridgeError> {
         #[derive(Deserialize)]
         struct Accepted {
@@ -280,8 +286,13 @@ impl Client {
             return Err(BridgeError::TooLarge { ran: false });
         }
         let url = format!("{}/runtime/commands", self.endpoint.url());
-        let request = || self.http.post(&url).header(CONTENT_TYPE, "application/json").body(body.clone());
-        let answer = self.authorized(request, ANSWER_TIMEOUT).await?;
+        let request = |http: &reqwest::Client| {
+            http.post(&url).header(CONTENT_TYPE, "application/json").body(body.clone())
+        };
+        let answer = match self.is_unhurried {
+            true => self.repeat_if_dropped(request, ANSWER_TIMEOUT).await?,
+            false => self.authorized(|| request(&self.http), ANSWER_TIMEOUT).await?,
+        };
         match answer.status {
             StatusCode::FORBIDDEN => Err(BridgeError::ReadOnly),
             StatusCode::PAYLOAD_TOO_LARGE => Err(BridgeError::TooLarge { ran: false }),
@@ -298,7 +309,7 @@ impl Client {
         let id = encode_uri_component(id);
         let started = Instant::now();
         let mut finished_at = None;
-        if self.is_unhurried {
+        if self.is_unhurried && self.ignores_wait.load(Ordering::Relaxed) {
             sleep(UNHURRIED_PAUSE).await;
         }
         loop {
@@ -314,7 +325,9 @@ impl Client {
                         return Err(BridgeError::TooLarge { ran: true });
                     }
                 }
-                Some(_) if started.elapsed() < self.timeouts.result => {}
+                Some(_) if started.elapsed() < self.timeouts.result => {
+                    self.ignores_wait.fetch_or(started.elapsed() < hold, Ordering::Relaxed);
+                }
                 Some(_) => return Err(BridgeError::Unknown { cause: "the tab did not answer in time" }),
                 None => return Err(BridgeError::BadAnswer("a command has no status".into())),
             }
@@ -339,10 +352,18 @@ impl Client {
 
     async fn get(&self, path: &str, timeout: Duration) -> Result<Answer, BridgeError> {
         let url = format!("{}{path}", self.endpoint.url());
+        self.repeat_if_dropped(|http| http.get(&url), timeout).await
+    }
+
+    async fn repeat_if_dropped(
+        &self,
+        request: impl Fn(&reqwest::Client) -> RequestBuilder,
+        timeout: Duration,
+    ) -> Result<Answer, BridgeError> {
         let started = Instant::now();
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
-            match (self.authorized(|| self.http.get(&url), timeout).await, pauses.next()) {
+            match (self.authorized(|| request(&self.lasting_http), timeout).await, pauses.next()) {
                 (Err(BridgeError::Unknown { .. }), Some(pause)) if started.elapsed() < timeout => {
                     sleep(pause).await;
                 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::{ClientBuilder, RequestBuilder, StatusCode};
 
 use crate::limits::MAX_BODY_BYTES;
 
@@ -14,6 +14,7 @@ const MAX_ANSWER_BYTES: usize = 2 * MAX_BODY_BYTES;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Node closes a connection after 5 idle seconds, and a POST that raced the close has no known outcome.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_KEPT_CONNECTIONS: usize = 8;
 
 pub struct Answer {
     pub status: StatusCode,
@@ -28,12 +29,18 @@ pub enum Failure {
 }
 
 /// Follows no proxy and no redirect: either would hand a secret to another host.
+fn builder() -> ClientBuilder {
+    crate::util::https::local().retry(reqwest::retry::never()).connect_timeout(CONNECT_TIMEOUT)
+}
+
 pub fn client() -> reqwest::Result<reqwest::Client> {
-    crate::util::https::local()
-        .retry(reqwest::retry::never())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .build()
+    builder().pool_idle_timeout(IDLE_TIMEOUT).build()
+}
+
+/// For requests that are safe to send again. It keeps its connections, since opening and closing them would be much of an
+/// idle daemon's work.
+pub fn lasting_client() -> reqwest::Result<reqwest::Client> {
+    builder().pool_idle_timeout(None).pool_max_idle_per_host(MAX_KEPT_CONNECTIONS).build()
 }
 
 pub async fn exchange(request: RequestBuilder, timeout: Duration) -> Result<Answer, Failure> {

@@ -48,7 +48,7 @@ use super::tab::switch;
 use super::{Context, Explanation, Findings, RequestNow, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
-    Address, Baseline, Job, KILL_SWITCH_PAGE, Millis, Plan, Renames, Seen, SendResult, State, Task, TaskId,
+    Address, Baseline, Job, KILL_SWITCH_PAGE, Millis, Plan, Renames, SendResult, State, Task, TaskId,
     ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
@@ -108,8 +108,8 @@ struct Cache {
     baselines: BTreeMap<String, Baseline>,
     renames: Renames,
     config: Option<Arc<Config>>,
-    /// What the last reading of each block found, so that one that has not changed is not read again.
-    read: BTreeMap<TaskId, (Version, Seen)>,
+    /// So that a block that has not changed is not read again.
+    read: sweep::Read,
     /// The latest finished tasks that another source has opened, each with the version last seen. No link leads a sweep back to them.
     unlinked: BTreeMap<String, Version>,
     /// The tasks that checkpoints name, and the version of the rows from which this and `unlinked` were found.

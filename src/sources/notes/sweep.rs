@@ -28,6 +28,9 @@ const PASSED_OVER_FOR: Duration = Duration::from_secs(120);
 const TREES_AT_ONCE: usize = 500;
 const RUNS_LOOKED_BACK: usize = 100;
 
+/// By block: its version when it was last read, and what that found.
+pub(super) type Read = BTreeMap<TaskId, (Version, Seen)>;
+
 impl Cache {
     pub(super) fn begin_sweep(&mut self, plan: &Plan, config: &Arc<Config>) {
         if self.baselines != plan.baselines || self.config.as_ref() != Some(config) {
@@ -50,7 +53,8 @@ impl Mentions {
         let config = self.context.config();
         self.cache.lock().begin_sweep(&plan, &config);
         let targets = self.targets(&config);
-        let mut settled = self.settled().await;
+        let read = std::mem::take(&mut self.cache.lock().read);
+        let mut settled = self.settled(read).await;
         let (mut unlinked, scheduled) = self.unlinked(plan.rows_version).await;
 
         let by_id = plan.tasks.iter().map(TaskId::as_str).chain(plan.receipts.iter().map(String::as_str));
@@ -116,7 +120,7 @@ impl Mentions {
             let trees = self.read_for_prompts(&client, &targets, &roots, &starting).await?;
             let mut found = self.observe_trees(&trees, &targets, &known).await;
             let versions = BTreeMap::from_iter(part.iter().map(|(id, version)| (id.as_str(), version)));
-            settled.extend(found.iter().filter_map(|observation| {
+            let mut seen = Read::from_iter(found.iter().filter_map(|observation| {
                 let version = Version::clone(versions.get(observation.task.as_str())?);
                 Some((observation.task.clone(), (version, Seen::Whole(observation.clone().into()))))
             }));
@@ -127,10 +131,12 @@ impl Mentions {
                 self.context
                     .hand_on(Sweep { source, ticket: plan.ticket, observations, ..Sweep::default() })
                     .await;
+                seen = self.settled(seen).await;
             } else {
                 self.cache.lock().recent.add(read_at, trees);
             }
             observations.extend(found);
+            settled.extend(seen);
         }
         let (mut cache, now) = (self.cache.lock(), wall_clock());
         (cache.read, cache.unlinked, cache.scheduled) =
@@ -182,9 +188,8 @@ impl Mentions {
         trees.iter().map(observe).collect()
     }
 
-    /// The blocks that need no reading until they change.
-    async fn settled(&self) -> BTreeMap<TaskId, (Version, Seen)> {
-        let mut read = std::mem::take(&mut self.cache.lock().read);
+    /// Those of the blocks that need no reading until they change.
+    async fn settled(&self, mut read: Read) -> Read {
         if read.is_empty() {
             return read;
         }

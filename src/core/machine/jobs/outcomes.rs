@@ -6,7 +6,9 @@ use crate::core::{
 
 impl Machine {
     pub(in crate::core::machine) fn wrote(&mut self, id: &TaskId, outcome: WriteResult) {
-        let Some(job) = self.live.get_mut(id).and_then(|live| live.in_flight.take()) else { return };
+        let Some(job) = self.live.get_mut(id).and_then(|live| live.in_flight.take().map(|job| *job)) else {
+            return;
+        };
         self.jobs.allowances.values_mut().for_each(|allowance| allowance.end(id));
         let Some(mut task) = self.task(id) else { return };
         let source = task.source.clone();

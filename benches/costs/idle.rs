@@ -36,7 +36,7 @@ fn minute(poll_interval: Value) {
         vec![
             ("pollIntervalMs", poll_interval.to_string()),
             ("CPU a minute", ms(all - before[run][0])),
-            ("of which sled's threads, which wake every second", ms(sled - before[run][1])),
+            ("of which sled's threads", ms(sled - before[run][1])),
             ("traffic a minute", size(bytes(&worlds[run].notes.graph.take_exchanges()))),
             ("memory", size(usage::resident(daemons[run].pid()))),
         ]

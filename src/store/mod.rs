@@ -4,6 +4,7 @@
 mod archive;
 mod entries;
 mod formats;
+mod late_timers;
 mod open;
 mod packs;
 mod place;
@@ -123,8 +124,7 @@ impl Store {
         let (tree, mut head) = (self.tree(), entries::Head { sequence: self.head.sequence + 1, ..self.head });
         let mut batch = packs::rewrite(&tree, changes, &mut head)?;
         batch.insert(entries::HEAD_KEY, head.to_bytes());
-        tree.apply_batch(batch)?;
-        tree.flush()?;
+        late_timers::with_late_timers(|| tree.apply_batch(batch).and_then(|()| tree.flush()))?;
         if cfg!(not(target_os = "macos")) {
             private_file::sync(&self.file)?;
         }

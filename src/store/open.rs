@@ -13,6 +13,7 @@ use tracing::info;
 
 use super::entries::{self, Head};
 use super::formats::{DecodeError, FORMAT, Reader};
+use super::late_timers::with_late_timers;
 use super::table::{ReadError, SharedTable};
 use super::{Store, StoreError, Witness};
 use crate::core::{Row, Write};
@@ -132,7 +133,8 @@ impl Lock {
 
     fn open_tree(&self) -> Result<(sled::Db, Contents), StoreError> {
         let config = sled::Config::new().path(&self.dir).flush_every_ms(None).cache_capacity(CACHE_BYTES);
-        let tree = patiently(|| config.open(), is_sled_lock).map_err(|error| self.unreadable(error))?;
+        let tree = patiently(|| with_late_timers(|| config.open()), is_sled_lock)
+            .map_err(|error| self.unreadable(error))?;
         let found = self.check(&tree)?;
         Ok((tree, found))
     }

@@ -92,28 +92,27 @@ fn a_task_in_a_burst_takes_few_commands() {
     assert!((0..traffic.len()).any(is_shared), "no claim's read-back has read ahead for the next");
 }
 
-/// The second daemon has a `pollIntervalMs` equal to the default, and its sweeps are the clock.
+/// Idle sweeps come 5, 10 and 20 seconds apart.
 #[test]
 fn idle_sweeps_get_rare_while_push_works_and_come_back_with_a_new_tab() {
-    let [mut world, clock] = [Value::Null, json!(5000)].map(|interval| {
-        let world = World::new();
-        world.configure(json!({ "pollIntervalMs": interval }));
-        world
-    });
-    let _daemons = [world.start(), clock.start()];
-    let sweeps = |world: &World| world.notes.graph.take_exchanges().into_iter().filter(begins_sweep).count();
-    let wait = |intervals| drop(clock.notes.next_sweeps(intervals, begins_sweep));
-    wait(1);
-    sweeps(&world);
-    wait(1);
-    assert_eq!(sweeps(&world), 0);
+    let mut world = World::new();
+    world.configure(json!({ "pollIntervalMs": null }));
+    let _daemon = world.start();
+    let mut last_sweep = Instant::now();
+    for seconds in [7, 11] {
+        wait_until("a longer gap between sweeps", || {
+            let sweeps = world.notes.graph.take_exchanges().into_iter().filter(begins_sweep);
+            last_sweep = sweeps.map(|sweep| sweep.at).fold(last_sweep, Instant::max);
+            last_sweep.elapsed().as_secs() >= seconds
+        });
+    }
 
     // It has none of the old one's watches.
     world.notes.graph.close_tab().and_then(|()| world.notes.graph.open_tab()).unwrap();
     let request = world.notes.mention("is anybody there?");
-    sweeps(&clock);
+    let next = world.notes.traffic_until(1, begins_sweep).into_iter().find(begins_sweep).unwrap();
+    assert!((next.at - last_sweep).as_secs() < 19, "it was the sweep that was due anyway");
     world.notes.reach(&request, "done");
-    assert!(sweeps(&clock) <= 2);
 }
 
 #[test]
@@ -251,4 +250,30 @@ fn a_backlog_is_read_once_labelled_slowly_and_still_watched() {
         assert!(waits(edited));
         !waits(unlinked) && !waits(deleted)
     });
+}
+
+/// A supervisor or an agent that inherited sled's timer slack would have its timeouts put off.
+#[cfg(target_os = "linux")]
+#[test]
+fn only_sleds_threads_have_late_timers() {
+    let world = World::new();
+    world.configure(json!({}));
+    for _new_store_and_old in 0..2 {
+        let daemon = world.start();
+        let threads = fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap();
+        let late = threads.filter_map(|thread| {
+            let read = |file| {
+                fs::read_to_string(format!("/proc/{}/{file}", thread.as_ref().unwrap().file_name().display()))
+            };
+            (read("timerslack_ns").ok()?.trim().parse::<u64>().ok()? > 1_000_000)
+                .then(|| read("comm").ok())?
+        });
+        let late = Vec::from_iter(late);
+        assert!(late.iter().all(|name| name.starts_with("sled-io")), "{late:?}");
+        // Reading another process's slack takes a privilege.
+        assert!(
+            late.len() >= 7 || fs::read(format!("/proc/{}/timerslack_ns", daemon.pid())).is_err(),
+            "{late:?}"
+        );
+    }
 }

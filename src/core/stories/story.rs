@@ -307,8 +307,9 @@ impl Story {
         let id = self.id.clone();
         let holder =
             self.machine.rows().open_tasks().find(|task| task.state().holds_slot()).unwrap().id.clone();
-        let claimed = self.about(holder.as_str()).finish_write(holder, WriteResult::Applied);
-        claimed.run_ends(Verdict::Answered).about(id.as_str())
+        let written = |story: Self| story.finish_write(holder.clone(), WriteResult::Applied);
+        let answered = written(self.about(holder.as_str())).run_ends(Verdict::Answered);
+        written(written(answered)).about(id.as_str())
     }
 
     pub fn deleted(self) -> Self {

@@ -1,4 +1,4 @@
-//! Format 2: the order of every stored field, and the number of every variant. Names are not stored.
+//! The rows of formats 2 and 3: the order of every stored field, and the number of every variant. Names are not stored.
 //!
 //! Add a field at the end of its list, as an `Option`, and a variant with a new number. A type that is part of a
 //! `Key` cannot gain a field, since its rows would no longer be found. Any other change needs a new format.

@@ -186,7 +186,7 @@ impl Checkpoint {
     }
 }
 
-/// The text of a new item. A batch's is kept until the batch has run, and that of an item's own task as long as the task.
+/// The text of a new item. It is kept as long as its task, or until its batch has succeeded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BatchItem {
     pub batch: TaskId,

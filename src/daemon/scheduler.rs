@@ -114,9 +114,10 @@ impl sources::Scheduler for Handle {
         self.send(Message::Input(Box::new(input)));
     }
 
-    fn consult(&self, question: Box<dyn FnOnce(&Machine) + Send>) {
+    fn consult(&self, question: sources::Question) {
         self.send(Message::Call(Box::new(move |ledger| {
-            question(ledger.machine());
+            let answer = question(ledger.machine());
+            ledger.store().have_reads_worked().then(answer);
             Box::new(|| ())
         })));
     }

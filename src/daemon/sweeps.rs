@@ -9,12 +9,12 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
-use super::pace;
+use super::pace::{self, Cause, Wait};
 use crate::config::Config;
-use crate::core::{DAY, Input, Millis, Obstacle, Plan, SECOND, Sweep, Wall, duration, millis, wall_clock};
+use crate::core::{DAY, Input, Millis, Obstacle, Plan, SECOND, Sweep, Wall, wall_clock};
 use crate::sources::{Context, Findings, Source};
 use crate::util::panic::caught;
 use crate::util::private_file;
@@ -78,23 +78,24 @@ impl Sweeper {
     }
 
     pub async fn run(&self, context: &Context) {
-        let (mut is_routine, mut last_began) = (false, Instant::now());
+        let mut cause = Cause::Request;
         loop {
-            let (began, began_at) = (Instant::now(), wall_clock());
-            let (heartbeat, ticket) = self.sweep(context, is_routine).await;
-            let earliest = began + (began.elapsed() * GAP_PER_SWEEP_TIME).clamp(MIN_GAP, MAX_GAP);
+            let wait = Wait::begin();
+            let (heartbeat, ticket) = self.sweep(context, cause != Cause::Request).await;
+            let (began, took) = (wait.began, wait.began.elapsed());
+            let earliest = began + (took * GAP_PER_SWEEP_TIME).clamp(MIN_GAP, MAX_GAP);
             let interval = self.source.interval_ms(&context.config());
             let interval = match &heartbeat {
                 Heartbeat { is_watched: false, .. } => DAY,
                 Heartbeat { obstacle: Some(_), .. } => interval.min(RETRY_WITHIN),
                 _ => interval,
             };
-            let was_idle = is_routine && heartbeat.obstacle.is_none() && heartbeat.problems.is_empty();
-            let idle_wait = was_idle.then(|| {
-                let longest = context.config().max_idle_interval_ms;
-                pace::next_wait(millis(began - last_began), millis(began.elapsed()), longest)
-            });
-            last_began = began;
+            let has_worked = heartbeat.obstacle.is_none() && heartbeat.problems.is_empty();
+            let idle_wait = if has_worked {
+                pace::idle_wait(cause, took, context.config().max_idle_interval_ms)
+            } else {
+                0
+            };
             self.log_changes(&heartbeat);
             if heartbeat.is_watched {
                 // A file, so that an idle daemon writes nothing to the store. Losing the file costs nothing.
@@ -102,37 +103,21 @@ impl Sweeper {
             }
             self.heartbeat.send_replace(Some(heartbeat));
 
-            let backstop = async {
-                sleep(duration(interval)).await;
-                // What would end the calm raises no event, so it is looked for as often as sweeps would have been.
-                while let Some(left) =
-                    idle_wait.map(|wait| wait - millis(began.elapsed())).filter(|&left| left > 0)
-                {
-                    let has_slept = pace::has_slept(wall_clock() - began_at, millis(began.elapsed()));
-                    if has_slept || !self.may_stay_idle(context, ticket).await {
-                        return false;
-                    }
-                    sleep(duration(left.min(interval))).await;
-                }
-                true
+            cause = tokio::select! {
+                () = self.requests.notified() => Cause::Request,
+                cause = wait.run(interval, idle_wait, || self.is_idle(context, ticket)) => cause,
             };
-            let is_calm;
-            (is_routine, is_calm) = tokio::select! {
-                () = self.requests.notified() => (false, false),
-                is_calm = backstop => (true, is_calm),
-            };
-            if !is_calm {
-                last_began = Instant::now();
-            }
             if Instant::now() < earliest {
                 sleep_until(earliest).await;
             }
             // This sweep serves whatever asked during the gap.
-            is_routine &= !std::pin::pin!(self.requests.notified()).enable();
+            if std::pin::pin!(self.requests.notified()).enable() {
+                cause = Cause::Request;
+            }
         }
     }
 
-    async fn may_stay_idle(&self, context: &Context, ticket: u64) -> bool {
+    async fn is_idle(&self, context: &Context, ticket: u64) -> bool {
         let name = self.source.name();
         self.source.hears_of_changes().await
             && context.ask(move |machine| machine.is_idle_since(name, ticket)).await

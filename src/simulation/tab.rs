@@ -98,7 +98,19 @@ impl World {
                 } else {
                     200
                 };
-                world.feed(Input::Swept(Sweep { source: source.into(), ticket, ..sweep }));
+                let mut sweep = Sweep { source: source.into(), ticket, ..sweep };
+                if source == NOTES && world.chance(0.1) {
+                    let requests =
+                        sweep.observations.extract_if(.., |found| found.request().is_some()).collect();
+                    let part =
+                        Sweep { source: source.into(), ticket, observations: requests, ..Sweep::default() };
+                    let life = world.daemon.life;
+                    world.feed(Input::Found(part));
+                    if world.daemon.life != life {
+                        return;
+                    }
+                }
+                world.feed(Input::Swept(sweep));
                 world.in_daemon(rest, move |world| {
                     if world.tab.sweeping.remove(source) == Some(true) || rest > 200 {
                         world.request_sweep(source);

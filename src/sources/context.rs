@@ -9,12 +9,14 @@ use crate::config::{Config, Paths};
 use crate::core::{Input, Machine, Sweep};
 use crate::run::spool::Spool;
 
+pub type Question = Box<dyn FnOnce(&Machine) -> Box<dyn FnOnce()> + Send>;
+
 /// The way to the scheduler's thread.
 pub trait Scheduler: Send + Sync {
     fn tell(&self, input: Input);
 
-    /// Runs `question` after every earlier input.
-    fn consult(&self, question: Box<dyn FnOnce(&Machine) + Send>);
+    /// Runs `question` after every earlier input. What that returns gives the answer, and is dropped if a read has failed.
+    fn consult(&self, question: Question);
 
     /// Runs `then` once every earlier input is committed.
     fn after_commit(&self, then: Box<dyn FnOnce() + Send>);
@@ -39,7 +41,10 @@ impl Context {
     /// Never returns if the scheduler has stopped: the daemon is then exiting, and no answer would be true.
     pub async fn ask<T: Send + 'static>(&self, question: impl FnOnce(&Machine) -> T + Send + 'static) -> T {
         let (answer, answered) = oneshot::channel();
-        self.scheduler.consult(Box::new(move |machine| _ = answer.send(question(machine))));
+        self.scheduler.consult(Box::new(move |machine| {
+            let found = question(machine);
+            Box::new(move || _ = answer.send(found))
+        }));
         match answered.await {
             Ok(answer) => answer,
             Err(_) => std::future::pending().await,

@@ -39,8 +39,8 @@ impl Scheduler for Inline {
         effects.extend(machine.step(Now::default(), input).effects);
     }
 
-    fn consult(&self, question: Box<dyn FnOnce(&Machine) + Send>) {
-        question(&self.0.lock().unwrap().0);
+    fn consult(&self, question: super::Question) {
+        question(&self.0.lock().unwrap().0)();
     }
 
     fn after_commit(&self, then: Box<dyn FnOnce() + Send>) {

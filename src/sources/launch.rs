@@ -36,7 +36,7 @@ pub fn watcher_of<'a>(config: &'a Config, task: &Task) -> Result<&'a Watcher, Wr
 pub struct Options<'a> {
     /// What is asked, as its author wrote it. The history shows its first line, and searches it.
     pub request: String,
-    /// A batch's, which the store drops once it has run.
+    /// A batch's, which the store drops once it has succeeded.
     pub items: Vec<String>,
     /// Without one, the run cannot reach the notes.
     pub client: Option<&'a Client>,

@@ -23,7 +23,7 @@ mod tab;
 use std::sync::Arc;
 
 use context::blocking;
-pub use context::{Context, Scheduler};
+pub use context::{Context, Question, Scheduler};
 pub use kind::Accounts;
 use kind::{Kind, SourceKind, Traits};
 pub use lookup::{

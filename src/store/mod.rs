@@ -81,6 +81,10 @@ impl Store {
         Ok(Rows::new(hot, Box::new(self.table.clone())))
     }
 
+    pub fn have_reads_worked(&self) -> bool {
+        self.table.0.lock().failure.is_none()
+    }
+
     /// Fails if a read of the cold rows has failed, since what was decided after it may be wrong.
     pub fn confirm_reads(&self) -> Result<(), StoreError> {
         self.table.0.lock().failure.take().map_or(Ok(()), |error| Err(self.lock.unreadable(error)))

@@ -277,3 +277,38 @@ fn only_sleds_threads_have_late_timers() {
         );
     }
 }
+
+#[test]
+fn a_command_stops_a_request_that_an_earlier_part_of_its_sweep_has_handed_on() {
+    let world = World::new();
+    world.configure(json!({ "maxConcurrent": 1, "push": false }));
+    world.agents.plan([Script::start().gate("never")]);
+    let _daemon = world.start();
+    // The next sweep waits until all are there.
+    let next_sweep = world.notes.graph.hold(|command| command["sql"] == CANDIDATES).recv().unwrap();
+    let stopped = world.notes.add_requests(1).remove(0);
+    world.notes.add(&stopped, "[[claude]] /stop");
+    world.notes.add_requests(1100);
+    next_sweep.release().unwrap();
+    world.notes.reach(&stopped, "error");
+    let task =
+        world.inspect()["tasks"].as_array().unwrap().iter().find(|task| task["id"] == stopped).cloned();
+    assert_eq!(task.unwrap()["run"], Value::Null);
+}
+
+#[test]
+fn a_batch_that_has_failed_keeps_its_text_in_the_store() {
+    let world = World::new();
+    let sql = "SELECT id, content FROM blocks WHERE content LIKE 'item %'";
+    world.configure(json!({ "watchers": [{ "kind": "query", "name": "items", "sql": sql, "settleMs": 0 }] }));
+    world.agents.plan([Script::start().gate("never")]);
+    let _daemon = world.start();
+    world.notes.add(&world.notes.page, "item to look at");
+    world.agents.run(0);
+    let id = world.inspect()["tasks"][0]["id"].as_str().unwrap().to_owned();
+    world.cli(&["cancel", &id]);
+    world.wait_for_state(&id, "closed");
+    fs::remove_dir_all(world.run_folder(&id)).unwrap();
+    world.cli(&["retry", &id]);
+    assert!(world.agents.run(1).prompt.contains("item to look at"));
+}

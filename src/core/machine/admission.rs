@@ -68,7 +68,10 @@ impl Machine {
             // It has been moved out of the paused thread.
             self.fire(&mut task, Event::Resumed);
         }
-        let Some(queued) = task.phase().queued().cloned() else { return };
+        // A label that said so would be overwritten in a moment.
+        let Some(queued) = task.phase().queued().filter(|_| !self.is_mid_sweep(&task.source)).cloned() else {
+            return;
+        };
         let now = self.now.steady;
         let ready_at = self.ready_at(&task);
         if ready_at > now {

@@ -92,9 +92,10 @@ impl Machine {
         }
     }
 
-    /// For a task that has just closed. A retry finds the text in the folder of the run.
+    /// For a task that has just closed. A batch that has failed is likely to be retried, perhaps from a backup, so it keeps
+    /// its text. The retry of another finds that in the folder of its run.
     pub(super) fn drop_text_of_batch(&mut self, task: &Task) {
-        if task.is_batch_of_items() && self.run_of(task).is_some() {
+        if task.is_batch_of_items() && task.ending() == Some(&Ending::Done) {
             self.drop_items(&task.id);
         }
     }

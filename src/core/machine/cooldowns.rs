@@ -7,6 +7,8 @@ use crate::core::{
     Task, TaskId, Verdict, backoff, model_name,
 };
 
+/// For the runs of one runner, which may be few among them.
+const MAX_RUNS_LOOKED_AT: usize = 5000;
 const FIRST_COOLDOWN: Millis = 5 * SECOND;
 const MAX_COOLDOWN: Millis = 5 * MINUTE;
 /// A weekly limit is the longest there is; a later reset is a misreading or a wrong clock.
@@ -15,7 +17,8 @@ const MAX_STATED_COOLDOWN: Millis = 8 * DAY;
 impl Machine {
     /// Starts or ends the cooldowns that a finished run calls for, and gives the verdict in the light of other runs.
     pub(super) fn weigh(&mut self, task: &Task, run: &Run, report: &Report) -> Verdict {
-        let of_runner = || self.rows.all_runs().filter(|other| other.runner == run.runner);
+        let of_runner =
+            || self.rows.all_runs().take(MAX_RUNS_LOOKED_AT).filter(|other| other.runner == run.runner);
         let history = || History::of(of_runner().filter(|other| other.model == run.model));
         let of_model = |outage| Outage { model: Some(model_name(&run.model).to_owned()), ..outage };
         let (outage, suspect) = match &report.verdict {

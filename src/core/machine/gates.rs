@@ -8,10 +8,11 @@ use crate::util::text::counted;
 /// Takes the steady time, so that asking changes nothing.
 type Check = fn(&Machine, &Task, Steady) -> Option<Hold>;
 
-const GATES: [Check; 23] = [
+const GATES: [Check; 24] = [
     kill_switch,
     source,
     unread_switch,
+    unfinished_sweep,
     disabled,
     condition,
     typing,
@@ -99,6 +100,11 @@ impl Machine {
             Some(state) => state.obstacle.as_ref().map(Obstacle::hold),
         }
     }
+}
+
+fn unfinished_sweep(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
+    let reason = "the daemon is still reading the requests that came with it";
+    machine.is_mid_sweep(&task.source).then(|| Hold::new(Gate::Starting, reason, None))
 }
 
 fn unread_switch(machine: &Machine, _: &Task, _: Steady) -> Option<Hold> {

@@ -117,6 +117,8 @@ struct SourceState {
     obstacle: Option<Obstacle>,
     obstacles_by_watcher: BTreeMap<String, Obstacle>,
     unready: Vec<UnreadyItem>,
+    /// Another sweep has handed on some requests. Its rest may hold a command that stops one of them.
+    is_mid_sweep: bool,
 }
 
 impl Machine {
@@ -171,10 +173,7 @@ impl Machine {
             Input::Switch(reason) => self.set_switch(reason),
             Input::Swept(sweep) | Input::Found(sweep) if sweep.ticket < self.renamed_in => {}
             Input::Swept(sweep) => self.swept(sweep),
-            Input::Found(part) => {
-                self.observe_all(&part.source, part.ticket, part.observations);
-                part.arrivals.into_iter().for_each(|arrivals| self.arrive(arrivals));
-            }
+            Input::Found(part) => self.found(part),
             Input::PeerMessages(messages) => messages.into_iter().for_each(|message| self.receive(message)),
             Input::OwnerWrote(address) => self.owner_wrote(&address),
             Input::ApprovalAsked { id, address, text } => self.approval_asked(id, address, text, None),

@@ -15,6 +15,7 @@ impl Machine {
             obstacle: sweep.obstacle,
             obstacles_by_watcher: sweep.obstacles_by_watcher,
             unready: sweep.unready,
+            is_mid_sweep: false,
         };
         if before.as_ref() != Some(&state) {
             self.review.request();
@@ -40,7 +41,19 @@ impl Machine {
         }
     }
 
-    pub(super) fn observe_all(&mut self, source: &str, ticket: u64, mut observations: Vec<Observation>) {
+    pub(super) fn found(&mut self, part: Sweep) {
+        if let Some(state) = self.sources.get_mut(&part.source) {
+            state.is_mid_sweep |= !part.observations.is_empty();
+        }
+        self.observe_all(&part.source, part.ticket, part.observations);
+        part.arrivals.into_iter().for_each(|arrivals| self.arrive(arrivals));
+    }
+
+    pub(super) fn is_mid_sweep(&self, source: &str) -> bool {
+        self.sources.get(source).is_some_and(|state| state.is_mid_sweep)
+    }
+
+    fn observe_all(&mut self, source: &str, ticket: u64, mut observations: Vec<Observation>) {
         // A command acts on what the same sweep has found above it.
         observations.sort_by_key(|observation| match &observation.presence {
             Presence::Command(command) => Some(command.written_at),

@@ -88,6 +88,7 @@ impl Machine {
     }
 
     /// Tells whether seeing the same again would change nothing, and the task is not about to need a fresh read.
+    /// If so, it may shrink what was seen.
     pub fn has_taken_in(&self) -> impl Fn(&TaskId, &mut Seen) -> bool {
         let backlog_from = self.rows.queue.iter().nth(FRONT_OF_QUEUE);
         let can_wait = move |task: &Task| {
@@ -113,7 +114,9 @@ impl Machine {
             }
             (Some(task), Seen::Whole(observation)) => {
                 let is_in_row = can_wait(task) && task.is_as_seen(observation) && shows(task, observation);
-                *seen = Seen::AsInRow(self.tick);
+                if is_in_row {
+                    *seen = Seen::AsInRow(self.tick);
+                }
                 is_in_row
             }
         }

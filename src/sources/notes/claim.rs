@@ -73,11 +73,13 @@ impl Mentions {
             WriteResult::Applied => {}
             outcome => return Ok(outcome),
         }
-        let next = if is_in_burst { self.next_to_start().await } else { Vec::new() };
+        let next = if is_in_burst { self.to_read_ahead().await } else { Vec::new() };
         let (read_at, roots) = (Instant::now(), [&next[..], &[task.id.to_string()]].concat());
         Ok(match self.read_for_prompts(client, &targets, &roots, &next).await {
             Ok(mut trees) => {
                 let own = trees.remove(task.id.as_str());
+                // A block with a status has a Stop button, and a claim would erase a press that it had not read.
+                trees.retain(|_, tree| tree.root.properties.status() == Status::None);
                 self.cache.lock().recent.add(read_at, trees);
                 own.map_or(WriteResult::NoTarget, |tree| self.read_back(task, tree))
             }

@@ -48,8 +48,8 @@ use super::tab::switch;
 use super::{Context, Explanation, Findings, RequestNow, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
-    Address, Baseline, Job, KILL_SWITCH_PAGE, Millis, Plan, Renames, SendResult, State, Task, TaskId,
-    ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
+    Address, Baseline, Job, KILL_SWITCH_PAGE, Machine, Millis, Plan, Renames, SendResult, State, Task,
+    TaskId, ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::check::Check;
@@ -213,7 +213,18 @@ impl Source for Mentions {
     }
 
     async fn hears_of_changes(&self) -> bool {
-        !self.is_awaiting_author.load(Ordering::Relaxed) && self.tab.is_pushing().await
+        // No watch covers a row's block, so only a sweep sees a Stop there.
+        let has_row_task = |machine: &Machine| {
+            let is_row = |task: &Task| {
+                machine.policy().watcher(&task.watcher).is_some_and(|policy| policy.task_source.is_some())
+            };
+            machine.rows().open_tasks().any(|task| task.state().is_queued() && is_row(task))
+        };
+        let may_have_row_tasks =
+            self.targets(&self.context.config()).iter().any(|target| target.backlinks().is_none());
+        !self.is_awaiting_author.load(Ordering::Relaxed)
+            && self.tab.is_pushing().await
+            && !(may_have_row_tasks && self.context.ask(has_row_task).await)
     }
 
     async fn sweep(&self, plan: Plan) -> Findings {

@@ -9,7 +9,7 @@ use super::{Mentions, NAME};
 use crate::config::Config;
 use crate::core::{Task, TaskId};
 
-/// The read-back finds any change since, so this only bounds how long an editor can have been open unseen.
+/// A claim's read-back finds any edit since. This bounds how long an editor or a Stop can have gone unseen.
 const FRESH_FOR: Duration = Duration::from_millis(400);
 const MAX_READ_AHEAD: usize = 8;
 
@@ -18,6 +18,8 @@ pub struct Recent {
     /// Each with the time at which its read began.
     trees: BTreeMap<String, (Instant, BlockTree)>,
     last_claim_at: Option<Instant>,
+    /// The requests whose reading ahead has begun lately, and when.
+    ordered: BTreeMap<TaskId, Instant>,
 }
 
 impl Recent {
@@ -40,7 +42,7 @@ impl Recent {
     }
 }
 
-/// How many requests may start before a read of them is stale.
+/// For a sweep: the requests that get the free slots, and the next ones.
 pub fn read_ahead(config: &Config) -> usize {
     (2 * config.max_concurrent as usize).min(MAX_READ_AHEAD)
 }
@@ -58,13 +60,18 @@ impl Mentions {
             .then_some(tree)
     }
 
-    /// The ids of the requests that get the next free slots.
-    pub(super) async fn next_to_start(&self) -> Vec<String> {
-        let count = read_ahead(&self.context.config());
+    /// Those of the requests that get the next free slots which no other claim has just read.
+    pub(super) async fn to_read_ahead(&self) -> Vec<String> {
+        let count = (self.context.config().max_concurrent as usize).min(MAX_READ_AHEAD);
         let next = self.context.ask(move |machine| {
             let next = machine.next_to_start(NAME).take(count).filter(|task| may_be_read_ahead(task));
-            next.map(|task| task.id.to_string()).collect()
+            Vec::from_iter(next.map(|task| task.id.clone()))
         });
-        next.await
+        let (mut next, now) = (next.await, Instant::now());
+        let ordered = &mut self.cache.lock().recent.ordered;
+        ordered.retain(|_, at| now - *at < FRESH_FOR / 2);
+        next.retain(|id| !ordered.contains_key(id));
+        ordered.extend(next.iter().map(|id| (id.clone(), now)));
+        next.into_iter().map(String::from).collect()
     }
 }

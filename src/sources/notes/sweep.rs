@@ -31,6 +31,14 @@ const RUNS_LOOKED_BACK: usize = 100;
 /// By block: its version when it was last read, and what that found.
 pub(super) type Read = BTreeMap<TaskId, (Version, Seen)>;
 
+/// What a sweep has by the time that it reads trees.
+struct Reading<'a> {
+    client: &'a Client,
+    targets: &'a [Target<'a>],
+    known: &'a BTreeMap<String, Known>,
+    ticket: u64,
+}
+
 impl Cache {
     pub(super) fn begin_sweep(&mut self, plan: &Plan, config: &Arc<Config>) {
         if self.baselines != plan.baselines || self.config.as_ref() != Some(config) {
@@ -110,34 +118,8 @@ impl Mentions {
         let starting = Vec::from_iter(
             new.into_iter().take(ahead).chain(queued.into_iter().take(ahead).map(|(_, id)| id)),
         );
-        let is_unfinished = |observation: &Observation| {
-            observation.request().is_some_and(|r| r.quiet_in > 0 || r.editing_for > 0)
-        };
-        // Oldest first, so that no request starts ahead of its turn.
-        let mut parts = to_read.chunks(TREES_AT_ONCE).peekable();
-        while let Some(part) = parts.next() {
-            let (read_at, roots) = (Instant::now(), Vec::from_iter(part.iter().map(|(id, _)| id.clone())));
-            let trees = self.read_for_prompts(&client, &targets, &roots, &starting).await?;
-            let mut found = self.observe_trees(&trees, &targets, &known).await;
-            let versions = BTreeMap::from_iter(part.iter().map(|(id, version)| (id.as_str(), version)));
-            let mut seen = Read::from_iter(found.iter().filter_map(|observation| {
-                let version = Version::clone(versions.get(observation.task.as_str())?);
-                Some((observation.task.clone(), (version, Seen::Whole(observation.clone().into()))))
-            }));
-            if parts.peek().is_some() {
-                let requests =
-                    found.extract_if(.., |found| found.request().is_some() && !is_unfinished(found));
-                let (source, observations) = (NAME.into(), requests.collect());
-                self.context
-                    .hand_on(Sweep { source, ticket: plan.ticket, observations, ..Sweep::default() })
-                    .await;
-                seen = self.settled(seen).await;
-            } else {
-                self.cache.lock().recent.add(read_at, trees);
-            }
-            observations.extend(found);
-            settled.extend(seen);
-        }
+        let reading = Reading { client: &client, targets: &targets, known: &known, ticket: plan.ticket };
+        observations.extend(self.read_in_parts(reading, to_read, &starting, &mut settled).await?);
         let (mut cache, now) = (self.cache.lock(), wall_clock());
         (cache.read, cache.unlinked, cache.scheduled) =
             (settled, unlinked, Some((scheduled, plan.rows_version)));
@@ -160,6 +142,42 @@ impl Mentions {
             lost_receipts,
             ..Sweep::default()
         })
+    }
+
+    /// Gives the observations that it has not handed on, and adds to `settled` what it has read.
+    async fn read_in_parts(
+        &self,
+        Reading { client, targets, known, ticket }: Reading<'_>,
+        mut to_read: Vec<(String, Version)>,
+        starting: &[String],
+        settled: &mut Read,
+    ) -> Result<Vec<Observation>, BridgeError> {
+        let mut observations = Vec::new();
+        // Those that may start come last, so that their trees are still fresh when the sweep ends.
+        to_read.sort_by_key(|(id, _)| starting.contains(id));
+        let mut parts = to_read.rchunks(TREES_AT_ONCE).rev().peekable();
+        while let Some(part) = parts.next() {
+            let (read_at, roots) = (Instant::now(), Vec::from_iter(part.iter().map(|(id, _)| id.clone())));
+            let trees = self.read_for_prompts(client, targets, &roots, starting).await?;
+            let mut found = self.observe_trees(&trees, targets, known).await;
+            let versions = BTreeMap::from_iter(part.iter().map(|(id, version)| (id.as_str(), version)));
+            let mut seen = Read::from_iter(found.iter().filter_map(|observation| {
+                let version = Version::clone(versions.get(observation.task.as_str())?);
+                Some((observation.task.clone(), (version, Seen::Whole(observation.clone().into()))))
+            }));
+            if parts.peek().is_some() {
+                let requests =
+                    found.extract_if(.., |found| found.request().is_some() && !is_unfinished(found));
+                let (source, observations) = (NAME.into(), requests.collect());
+                self.context.hand_on(Sweep { source, ticket, observations, ..Sweep::default() }).await;
+                seen = self.settled(seen).await;
+            } else {
+                self.cache.lock().recent.add(read_at, trees);
+            }
+            observations.extend(found);
+            settled.extend(seen);
+        }
+        Ok(observations)
     }
 
     async fn observe_trees(
@@ -318,4 +336,8 @@ fn text_matters(block: &Candidate, known: Option<&Known>) -> bool {
         Some(known) if known.is_open => false,
         _ => block.properties.is_pending(),
     }
+}
+
+fn is_unfinished(observation: &Observation) -> bool {
+    observation.request().is_some_and(|request| request.quiet_in > 0 || request.editing_for > 0)
 }

@@ -161,7 +161,7 @@ impl Queries {
         Ok(items)
     }
 
-    /// `items` are what the store has: nothing, once the batch has run.
+    /// `items` are what the store has: nothing, once the batch has succeeded.
     async fn items_of(&self, task: &Task, items: Vec<String>) -> Result<Vec<String>, String> {
         let Some(run) = task.last_run.filter(|_| items.is_empty()) else { return Ok(items) };
         let folder = self.context.spool.folder(run);

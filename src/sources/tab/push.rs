@@ -115,10 +115,16 @@ impl Tab {
                 let client_id = client.whoami().await?.client_id;
                 let was_registered =
                     register(&client.unhurried(is_renewal), &consumer, distinct_specs(&watches)).await?;
-                if !was_registered || after.is_none() {
+                let confirmed = Registration { client_id: client_id.clone(), confirmed_at: Instant::now() };
+                // A renewal may be sent twice, and a new tab would call the second unchanged.
+                let is_same_tab = self
+                    .registration
+                    .lock()
+                    .replace(confirmed)
+                    .is_some_and(|last| last.client_id == client_id);
+                if !was_registered || !is_same_tab || after.is_none() {
                     watches.keys().for_each(|source| request_sweep(source));
                 }
-                *self.registration.lock() = Some(Registration { client_id, confirmed_at: Instant::now() });
                 report(None);
                 loop {
                     after = Some(position);

@@ -86,6 +86,6 @@ fn a_read_that_fails_after_the_start_stops_the_next_commit() {
 
     let (key, _) = store.tree().get_gt([3, b'R']).unwrap().unwrap();
     store.tree().insert(key, &[3, 9, 0, 0, 0, 0xFF]).unwrap();
-    assert!(rows.all_runs().count() < TASKS);
+    assert!(rows.all_runs().count() < TASKS && !store.have_reads_worked());
     assert!(matches!(store.confirm_reads(), Err(StoreError::Damaged { .. })));
 }

@@ -25,6 +25,7 @@ mod inspect;
 mod instances;
 mod kills;
 mod km_tools;
+mod large_amounts;
 mod live_config;
 mod mail;
 mod markdown;

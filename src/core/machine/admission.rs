@@ -202,7 +202,8 @@ impl Machine {
         if task.peer.is_some() {
             self.begin_wake(task);
         }
-        self.live(&task.id).streams = self.policy.watcher(&task.watcher).map(|policy| policy.stream_reply);
+        self.live(&task.id).run().streams =
+            self.policy.watcher(&task.watcher).map(|policy| policy.stream_reply);
         self.charge(&run, task);
         self.probe_with(&run);
         self.put(Row::Run(run));

@@ -35,11 +35,17 @@ pub(super) struct Live {
     /// Why it is queued, once that is worth showing.
     label: Option<String>,
     pub editing_until: Steady,
+    /// Apart, since most of a long queue's tasks have had no run.
+    of_runs: Option<Box<LiveRun>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct LiveRun {
     /// A hand-over that an earlier daemon may have made.
     pub may_be_handed: Option<RunId>,
     attended: Option<RunId>,
     stopped: Option<RunId>,
-    pub progress: Progress,
+    progress: Progress,
     /// As the config said when the run was admitted.
     pub streams: Option<bool>,
     streamed_version: u64,
@@ -79,8 +85,8 @@ impl Machine {
 
     pub(super) fn state_changed(&mut self, task: &Task) {
         let live = self.live(&task.id);
-        if !task.state().has_process() {
-            (live.progress, live.streamed_version) = (Progress::default(), 0);
+        if let Some(run) = live.of_runs.as_mut().filter(|_| !task.state().has_process()) {
+            (run.progress, run.streamed_version) = (Progress::default(), 0);
         }
         if !task.state().is_queued() && task.state() != State::Batched {
             (live.label, live.trouble) = (None, None);
@@ -114,7 +120,11 @@ impl Machine {
     }
 
     pub(super) fn note_progress(&mut self, task: &Task, progress: Progress) {
-        self.live(&task.id).progress = progress;
+        self.live(&task.id).run().progress = progress;
+    }
+
+    pub fn progress(&self, task: &Task) -> Option<&Progress> {
+        Some(&self.live.get(&task.id)?.of_runs.as_ref()?.progress)
     }
 
     pub(super) fn label(&mut self, task: &Task, label: Option<String>) {
@@ -215,7 +225,7 @@ impl Machine {
 
     fn follow_process(&mut self, task: &Task) {
         let Some(run) = task.run().filter(|_| task.state().has_process()) else { return };
-        let live = self.live.entry(task.id.clone()).or_default();
+        let live = self.live.entry(task.id.clone()).or_default().run();
         // Stop first: a run that has not started yet then never does.
         if task.state() == State::Stopping && live.stopped.replace(run) != Some(run) {
             self.step.effects.push(Effect::Stop(run));
@@ -264,8 +274,9 @@ impl Machine {
                 (label().filter(|_| is_free)?, Steady::MIN)
             }
             Phase::Starting(process) | Phase::Running(process) => {
-                let show = live.show(Status::Running, &live.progress.activity).map(|job| (job, live.show_at));
-                let stream = self.stream_for(task, process.run, live);
+                let run = live.of_runs.as_ref()?;
+                let show = live.show(Status::Running, &run.progress.activity).map(|job| (job, run.show_at));
+                let stream = self.stream_for(task, process.run, run);
                 show.into_iter().chain(stream).min_by_key(|(_, due_at)| *due_at)?
             }
             Phase::Stopping(_) | Phase::Handed { .. } | Phase::Parked(_) | Phase::Closed(_) => return None,
@@ -280,7 +291,7 @@ impl Machine {
         }
     }
 
-    fn stream_for(&self, task: &Task, run: RunId, live: &Live) -> Option<(Job, Steady)> {
+    fn stream_for(&self, task: &Task, run: RunId, live: &LiveRun) -> Option<(Job, Steady)> {
         let has_news = live.progress.text_version != 0 && live.progress.text_version != live.streamed_version;
         (has_news && live.streams.or_else(|| Some(self.policy.watcher(&task.watcher)?.stream_reply))?)
             .then(|| (Job::Stream { run, key: task.attempts.reply_key.unwrap_or(run) }, live.stream_at))
@@ -292,8 +303,9 @@ impl Machine {
         live.in_flight = Some(job.clone().into());
         match job {
             Job::Show { status: Status::Queued, .. } => {}
-            Job::Show { .. } => live.show_at = now + ACTIVITY_EVERY,
+            Job::Show { .. } => live.run().show_at = now + ACTIVITY_EVERY,
             Job::Stream { key, .. } => {
+                let live = live.run();
                 let rest = Millis::try_from(live.progress.text_bytes / STREAM_BYTES_PER_MS).unwrap_or(0);
                 (live.stream_at, live.streamed_version) =
                     (now + rest.max(STREAM_EVERY), live.progress.text_version);
@@ -317,6 +329,10 @@ impl Machine {
 }
 
 impl Live {
+    pub fn run(&mut self) -> &mut LiveRun {
+        self.of_runs.get_or_insert_default()
+    }
+
     fn show(&self, status: Status, activity: &str) -> Option<Job> {
         let (shown, shown_activity) = self.shows.as_ref()?;
         let first = !shown.is_open();

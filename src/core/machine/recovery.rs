@@ -20,7 +20,9 @@ impl Machine {
         for id in Vec::from_iter(unfinished) {
             let Some(task) = self.task(&id) else { continue };
             self.state_changed(&task);
-            self.live(&task.id).may_be_handed = task.run().filter(|_| task.state() == State::Handing);
+            if task.state() == State::Handing {
+                self.live(&task.id).run().may_be_handed = task.run();
+            }
         }
     }
 

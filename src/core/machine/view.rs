@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::gates::{being_written, no_daemon};
 use super::rows::place;
 use super::{Machine, Obstacle, Policy, Renames, Rows, UnreadyItem};
-use crate::core::{Baseline, Gate, Hold, Now, Observation, Phase, Presence, Progress, Steady, Task, TaskId};
+use crate::core::{Baseline, Gate, Hold, Now, Observation, Phase, Presence, Steady, Task, TaskId};
 use crate::limits::WRITE_HANGS_AFTER;
 
 /// These are read at every sweep, since any of them may be the next to start.
@@ -155,10 +155,6 @@ impl Machine {
             let hold = item.hold.clone().or_else(|| self.obstacle_of(&item.watcher).map(Obstacle::hold));
             (item, hold.unwrap_or_else(|| being_written(None)))
         })
-    }
-
-    pub fn progress(&self, task: &Task) -> Option<&Progress> {
-        self.live.get(&task.id).map(|live| &live.progress)
     }
 
     /// Whether the source has a watcher, a checkpoint, or a task to finish.

@@ -106,8 +106,8 @@ impl Machine {
             self.runner_worked(&run);
         }
         // If the prompt has not arrived after all, its time runs out and it is sent again.
-        let may_have_arrived =
-            matches!(outcome, WriteResult::Unknown(_)) || self.live(&task.id).may_be_handed == task.run();
+        let may_have_arrived = matches!(outcome, WriteResult::Unknown(_))
+            || self.live(&task.id).run().may_be_handed == task.run();
         if has_arrived || may_have_arrived {
             self.fire(task, Event::HandedOver { expects_report: !matches!(outcome, WriteResult::Finished) });
         } else {

@@ -4,12 +4,22 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::harness::{Process, World};
+use serde_json::json;
+
+use crate::harness::{Notes, Process, World};
 
 pub fn scaled(size: usize) -> usize {
     let scale: f64 =
         std::env::var("BENCH_SCALE").map_or(1.0, |text| text.parse().expect("BENCH_SCALE is a number"));
     ((size as f64 * scale) as usize).max(1)
+}
+
+/// Blocks that are added in bulk share one order key. Real notes never have thousands of those, which are slow to walk.
+pub fn spread_order_keys(notes: &Notes) {
+    notes.sync(
+        "UPDATE blocks SET order_key = id WHERE order_key = 'a0' AND parent_id = ?",
+        json!([notes.page]),
+    );
 }
 
 pub fn timed<T>(work: impl FnOnce() -> T) -> Duration {

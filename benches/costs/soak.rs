@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::harness::World;
 use crate::harness::traffic::status_written;
-use crate::measure::{Column, scaled, size, table};
+use crate::measure::{Column, scaled, size, spread_order_keys, table};
 use crate::usage;
 
 const SAMPLES: usize = 4;
@@ -33,11 +33,7 @@ pub fn run() {
         let began = Instant::now();
         for _ in 0..waves {
             world.notes.add_requests(WAVE);
-            // Thousands of siblings with one key, which real notes never have, make the context slow to read.
-            world.notes.sync(
-                "UPDATE blocks SET order_key = id WHERE order_key = 'a0' AND parent_id = ?",
-                json!([world.notes.page]),
-            );
+            spread_order_keys(&world.notes);
             world.notes.traffic_until(WAVE, |exchange| status_written(exchange) == Some("done"));
         }
         let rate = format!("{:.1}", per_sample as f64 / began.elapsed().as_secs_f64());

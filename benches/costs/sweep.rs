@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::harness::World;
 use crate::harness::traffic::{begins_sweep, blocks_read, bytes};
-use crate::measure::{Column, median, ms, scaled, size, table, timed};
+use crate::measure::{Column, median, ms, scaled, size, spread_order_keys, table, timed};
 
 const SETTLES_IN: Duration = Duration::from_secs(60);
 const IDLE_TIME: Duration = Duration::from_secs(165);
@@ -32,6 +32,7 @@ fn mentions(answered: usize) -> (World, Column) {
     let notes = &world.notes;
     world.configure(json!({ "claudeBin": crate::QUICK_AGENT, "push": false }));
     notes.add_answered(answered);
+    spread_order_keys(notes);
     let journal = notes.graph.add_page("Journal").unwrap();
     notes.add_many(&journal, 4 * answered, "An ordinary line of notes, with nothing to ask.", json!({}));
     let mut daemon = world.start();

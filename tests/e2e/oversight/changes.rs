@@ -116,7 +116,8 @@ fn a_failed_or_stopped_run_tells_of_its_changes_too() {
 
 #[test]
 fn the_attempts_of_one_ask_are_undone_together() {
-    let (_daemon, it) = tidying(Script::start().call_km("search").gate("go").hit_usage_limit(1), json!({}));
+    let (_daemon, it) =
+        tidying(Script::start().call_km("search").gate("go").hit_usage_limit(3600), json!({}));
     it.edit();
     it.world.agents.open("go");
     it.world.wait_at_gate(&it.request, "runner-cooldown");

@@ -32,7 +32,7 @@ test('any of 300 runs over ten days can be found', async (t) => {
       await finds(30)
       assert.equal(await field('From (UTC)').inputValue(), weekAgo)
       const date = new Date(weekAgo).toLocaleDateString('en-US', { month: 'short', day: 'numeric', timeZone: 'UTC' })
-      assert.match(await w.row('History').first().innerText(), new RegExp(`${date}, 03:01.PM`))
+      assert.match(await w.row('History').first().innerText(), new RegExp(`${date}, (\\d{4}, )?03:01.PM`))
       assert.equal(await page.locator('[title]').count(), 0)
       await page.goBack()
     }

@@ -1,5 +1,6 @@
 //! The running daemon: the scheduler's thread, the tokio tasks around it, and the control socket.
 
+mod allocator;
 pub mod api;
 mod clock;
 mod file_watch;
@@ -91,6 +92,7 @@ struct Daemon {
 
 /// Runs until a signal. Runs carry on without it, and the next daemon picks them up.
 pub fn run(loaded: Loaded, mode: Mode) -> anyhow::Result<()> {
+    allocator::keep_little_spare_memory();
     let Loaded { config, paths, .. } = loaded.clone();
     let bridge = Client::new(Endpoint::from_env(&paths, &config.profile)?)?;
     let mut pid_file = PidFile::take(&paths.pid_file(&config.instance))?;

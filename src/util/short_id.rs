@@ -24,7 +24,7 @@ pub fn find<'a>(given: &str, ids: impl IntoIterator<Item = &'a str>) -> Result<O
 }
 
 pub fn ambiguous(given: &str, first: &str, second: &str) -> String {
-    format!("{given} could mean {first} or {second}; give more of it")
+    format!("{given} could mean {} or {}; give more of it", first.min(second), first.max(second))
 }
 
 fn split(id: &str) -> (&str, &str) {

@@ -13,8 +13,12 @@ const UUID_LEN: usize = 36;
 /// The task, peer's thread or request for approval that `given` names. An id that no row has comes back as it is.
 pub fn task(rows: &Rows, given: &str) -> Result<TaskId, String> {
     let given = TaskId::from(text::clean_line(given, 2000));
-    if rows.has_task(&given) {
+    if rows.has_task(&given) || rows.conversations.contains_key(&given) {
         return Ok(given);
+    }
+    // The dashboard polls by a run's whole id, and should not read every peer's message for it.
+    if let Some(run) = given.as_str().parse().ok().and_then(|id| rows.run(id)) {
+        return Ok(run.task);
     }
     let open = rows.open_tasks().filter(|task| task.peer.is_some()).map(|task| task.id.clone());
     let messages = open.chain(rows.closed_tasks(&Scan::TasksOfPeers).map(|task| task.id));

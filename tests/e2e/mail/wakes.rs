@@ -213,7 +213,9 @@ fn a_long_backlog_is_answered_a_hundred_at_a_time_or_cancelled_whole() {
     assert!(bob.agents.run(2).prompt.contains("m209") && !bob.agents.run(0).prompt.contains("m100"));
     bob.wait_until_idle();
     assert_eq!((bob.said("long").len(), bob.agents.count()), (3, 3));
-    assert!(bob.order(&["logs", "long"]).contains("answer 2"));
+    for thread in ["long", bob.json(&["runs"])[0]["thread"].as_str().unwrap()] {
+        assert!(bob.order(&["logs", thread]).contains("answer 2"), "{thread}");
+    }
 }
 
 #[test]

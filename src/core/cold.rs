@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::ops::{Range, RangeInclusive};
 
-use super::{Key, Row, RunId, State, Steady, TaskId, Write};
+use super::{Key, Row, RunId, Steady, TaskId, Write};
 
 /// Reads show every write so far, committed or not.
 ///
@@ -53,26 +53,14 @@ pub enum Date {
     WakesExpire,
 }
 
-impl Key {
-    /// A task's row is cold only while the task is closed.
-    pub fn may_be_cold(&self) -> bool {
-        matches!(
-            self,
-            Self::Task(_)
-                | Self::Run(_)
-                | Self::Cursor(_)
-                | Self::BatchItem(..)
-                | Self::SessionUsage(_)
-                | Self::Wakes(_)
-        )
-    }
-}
-
 impl Row {
     pub fn is_cold(&self) -> bool {
         match self {
-            Self::Task(task) => task.state() == State::Closed,
-            row => row.key().may_be_cold(),
+            Self::Task(task) => task.is_closed(),
+            Self::Run(_) | Self::Cursor(_) | Self::BatchItem(_) | Self::SessionUsage(_) | Self::Wakes(_) => {
+                true
+            }
+            _ => false,
         }
     }
 

@@ -56,7 +56,7 @@ fn system_time() -> Now {
     use std::time::Instant;
 
     static START: LazyLock<(Millis, Instant)> = LazyLock::new(|| (read(ClockId::Monotonic), Instant::now()));
-    let awake = START.0 + Millis::try_from(START.1.elapsed().as_millis()).unwrap_or(0);
+    let awake = START.0 + crate::core::millis(START.1.elapsed());
     Now { wall: wall_clock(), steady: Steady(read(ClockId::Monotonic)), awake: Awake(awake) }
 }
 

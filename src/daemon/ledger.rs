@@ -79,7 +79,7 @@ impl Ledger {
         debug!("{id}: {from:?} -> {to:?} ({event:?}) {actions:?}");
         let Some(task) = self.machine.rows().task(id) else { return };
         let watcher = &task.watcher;
-        let run = task.run().and_then(|run| self.machine.rows().run(run));
+        let run = task.run().filter(|_| *to == State::Starting).and_then(|run| self.machine.rows().run(run));
         let is_new_outcome = from != to && !matches!(event, Event::Inherited(_) | Event::TargetRestored);
         match (event, to, task.ending(), run) {
             (_, State::Starting, _, Some(run)) if from != to => {

@@ -362,7 +362,7 @@ impl World {
     }
 
     pub(super) fn check_that_finished_rows_are_gone(&self) {
-        let is_open = |id: &TaskId| self.row(id).is_some_and(|task| task.state() != State::Closed);
+        let is_open = |id: &TaskId| self.row(id).is_some_and(|task| !task.is_closed());
         for row in self.daemon.disk.values() {
             let is_needed = match row {
                 Row::Task(task) => is_open(&task.id),

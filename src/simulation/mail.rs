@@ -237,8 +237,7 @@ impl World {
     /// The thread's rows of messages that are not closed.
     fn open_messages(&self, thread: &TaskId) -> Vec<&Task> {
         let rows = self.mail.allowed.keys().filter_map(|id| self.row(id));
-        rows.filter(|task| task.thread == *thread && task.state() != State::Closed && !task.ask.is_explicit())
-            .collect()
+        rows.filter(|task| task.thread == *thread && !task.is_closed() && !task.ask.is_explicit()).collect()
     }
 
     /// Before the commit, so the task's row is still that of the live run.

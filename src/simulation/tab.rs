@@ -128,7 +128,7 @@ impl World {
                 Some(task) if task.state().is_queued() || block.properties.asked_at() > task.ask.asked_at => {
                     true
                 }
-                Some(task) if task.state() != State::Closed => false,
+                Some(task) if !task.is_closed() => false,
                 _ => block.properties.is_pending(),
             };
             self.observation(block, read_text)

@@ -5,7 +5,7 @@ use std::io;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::formats::{self, DecodeError, Reader};
+use super::formats::{self, DecodeError};
 use crate::core::{Row, RunId};
 
 const FORMAT: u8 = 1;
@@ -74,10 +74,10 @@ impl Archive {
             Some((&format, _)) if format > FORMAT => return Err(ArchiveError::Newer(format)),
             _ => return Err(ArchiveError::Damaged),
         };
-        let (mut archive, mut reader) = (Self::default(), Reader::default());
+        let (mut archive, mut rows) = (Self::default(), Vec::new());
         while let Some(&kind) = rest.split_off_first() {
             match kind {
-                ROW => archive.rows.extend(reader.read(field(&mut rest)?)?),
+                ROW => rows.push(field(&mut rest)?),
                 FILE => {
                     let files = archive.folders.entry(parsed(&mut rest)?).or_default();
                     files.insert(parsed(&mut rest)?, field(&mut rest)?.to_vec());
@@ -85,8 +85,7 @@ impl Archive {
                 _ => return Err(ArchiveError::Damaged),
             }
         }
-        archive.rows.extend(reader.upgraded()?);
-        Ok(archive)
+        Ok(Self { rows: formats::decode_all(rows)?, ..archive })
     }
 }
 

@@ -69,13 +69,22 @@ pub struct Store {
     witness: Witness,
     head: entries::Head,
     bytes_at_open: u64,
-    is_old_format: bool,
+    /// All its rows, if it is in an older format.
+    old_rows: Option<Vec<Row>>,
     lock: Lock,
 }
 
 impl Store {
     /// The hot rows, and the way to the cold ones.
     pub fn load(&self) -> Result<Rows, StoreError> {
+        // Such a store takes no commit, so these stay staged, and are read as any others.
+        for row in self.old_rows.iter().flatten() {
+            self.table
+                .0
+                .lock()
+                .stage(&Write::Put(row.clone()))
+                .map_err(|error| self.lock.unreadable(error))?;
+        }
         let hot = self.table.read(v3::hot_rows());
         let hot = hot.collect::<Result<Vec<Row>, _>>().map_err(|error| self.lock.unreadable(error))?;
         Ok(Rows::new(hot, Box::new(self.table.clone())))
@@ -97,10 +106,11 @@ impl Store {
 
     /// Every committed row, checked against the digest.
     pub fn rows(&self) -> Result<Vec<Row>, StoreError> {
-        let tree = self.tree();
-        if let Some(rows) = self.lock.check(&tree)?.old_rows {
-            return Ok(rows);
+        if let Some(rows) = &self.old_rows {
+            return Ok(rows.clone());
         }
+        let tree = self.tree();
+        self.lock.check(&tree)?;
         let committed = SharedTable::new(tree);
         let hot = committed.read(v3::hot_rows());
         let rows = hot.chain(committed.read(v3::plan(&Scan::All)));
@@ -112,7 +122,7 @@ impl Store {
     }
 
     fn try_commit(&mut self, writes: impl IntoIterator<Item = Write>) -> io::Result<()> {
-        if self.is_old_format {
+        if self.old_rows.is_some() {
             return Err(io::Error::other("it is in an older format; start the daemon, which upgrades it"));
         }
         let mut table = self.table.0.lock();

@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use tracing::info;
 
 use super::entries::{self, Head};
-use super::formats::{DecodeError, FORMAT, Reader};
+use super::formats::{DecodeError, FORMAT, decode_all};
 use super::late_timers::with_late_timers;
 use super::table::{ReadError, SharedTable};
 use super::{Store, StoreError, Witness};
-use crate::core::{Row, Write};
+use crate::core::Row;
 use crate::util::private_file;
 
 /// A command may have the store for a few seconds, and a lock outlives its owner for a moment if a child
@@ -38,7 +38,7 @@ pub(super) struct Contents {
     head: Head,
     bytes: u64,
     /// All its rows, if it is in an older format.
-    pub old_rows: Option<Vec<Row>>,
+    old_rows: Option<Vec<Row>>,
 }
 
 /// The right to use one store.
@@ -68,11 +68,8 @@ impl Lock {
 
     /// Opens the store, or creates it, and checks it. A store of an older format is upgraded.
     pub fn open(&self) -> Result<Store, StoreError> {
-        let store = self.open_to_read()?;
-        if !store.is_old_format {
-            return Ok(store);
-        }
-        let upgraded = store.rows()?;
+        let mut store = self.open_to_read()?;
+        let Some(upgraded) = store.old_rows.take() else { return Ok(store) };
         drop(store);
         if let Some(old) = self.replace(upgraded)? {
             info!("upgraded the store to format {FORMAT}; the old one is kept as {}", old.display());
@@ -114,19 +111,14 @@ impl Lock {
         private_file::create_dir(&self.dir).and_then(|()| clear_interrupted_open(&self.dir)).map_err(io)?;
         let (tree, Contents { head, bytes, old_rows }) = catch_unwind(AssertUnwindSafe(|| self.open_tree()))
             .unwrap_or_else(|_| Err(self.damaged("sled panicked while reading it")))?;
-        let (table, is_old_format) = (SharedTable::new(tree), old_rows.is_some());
-        // Such a store takes no commit, so these stay staged, and are read as any others.
-        for row in old_rows.into_iter().flatten() {
-            table.0.lock().stage(&Write::Put(row)).map_err(|error| self.unreadable(error))?;
-        }
         Ok(Store {
             dir: self.dir.clone(),
-            table,
+            table: SharedTable::new(tree),
             file: File::open(self.dir.join("db")).map_err(io)?,
             witness: Witness::open(&beside(&self.dir, "witness")).map_err(io)?,
             head,
             bytes_at_open: bytes,
-            is_old_format,
+            old_rows,
             lock: self.clone(),
         })
     }
@@ -186,15 +178,6 @@ impl Lock {
     fn damaged(&self, cause: impl Into<String>) -> StoreError {
         StoreError::Damaged { dir: self.dir.clone(), cause: cause.into() }
     }
-}
-
-fn decode_all(values: Vec<Vec<u8>>) -> Result<Vec<Row>, DecodeError> {
-    let (mut reader, mut rows) = (Reader::default(), Vec::new());
-    for value in values {
-        rows.extend(reader.read(&value)?);
-    }
-    rows.extend(reader.upgraded()?);
-    Ok(rows)
 }
 
 /// What a wrong offset or a missing file inside the folder causes.

@@ -42,10 +42,15 @@ impl Table {
     /// Reads show the write from now on.
     pub fn stage(&mut self, write: &Write) -> Result<()> {
         let key = write.key();
-        if let Some(before) = self.row(&key)? {
-            self.uncommitted.extend(v3::entries_of(&before)?.into_iter().map(|(key, _)| (key, None)));
+        let cold_key = v3::cold_key(&key);
+        if let Some(cold_key) = &cold_key
+            && let Some(before) = self.row_at(cold_key)?
+        {
+            let stale = v3::index_keys(&before, cold_key).chain([cold_key.clone()]);
+            self.uncommitted.extend(stale.map(|key| (key, None)));
         }
-        if matches!(key, Key::Task(_)) || !key.may_be_cold() {
+        // A task is hot while it is open.
+        if cold_key.is_none() || matches!(key, Key::Task(_)) {
             self.uncommitted.insert(v3::hot_key(&key)?, None);
         }
         if let Write::Put(row) = write {

@@ -114,6 +114,29 @@ fn idle_sweeps_get_rare_while_push_works_and_come_back_with_a_new_tab() {
     world.notes.reach(&request, "done");
 }
 
+/// No event tells of a Stop on a row's block.
+#[test]
+fn sweeps_stay_frequent_while_a_row_task_waits() {
+    let world = World::new();
+    let sql = "SELECT id FROM blocks WHERE content = 'a row'";
+    let watcher = json!({ "kind": "query", "name": "rows", "rowTasks": true, "settleMs": 0, "sql": sql });
+    world.configure(json!({ "pollIntervalMs": null, "watchers": [watcher] }));
+    let _daemon = world.start();
+    world.cli(&["pause", "--all"]);
+    let row = world.notes.add(&world.notes.page, "a row");
+    world.notes.reach(&row, "queued");
+
+    // That takes 15 seconds. At the idle pace it would take 35, which is longer than a test waits.
+    let (mut last_sweep, mut by_the_clock) = (Instant::now(), 0);
+    wait_until("three sweeps that no event has asked for", || {
+        for sweep in world.notes.graph.take_exchanges().into_iter().filter(begins_sweep) {
+            by_the_clock += usize::from(sweep.at.saturating_duration_since(last_sweep).as_secs() >= 3);
+            last_sweep = sweep.at;
+        }
+        by_the_clock >= 3
+    });
+}
+
 #[test]
 fn an_idle_sweep_is_the_same_whatever_has_been_answered() {
     let [few, many] = [10, 1000].map(|answered| {
@@ -189,31 +212,18 @@ fn a_backlog_is_read_once_labelled_slowly_and_still_watched() {
     });
 }
 
-/// A supervisor or an agent that inherited sled's timer slack would have its timeouts put off.
+/// A supervisor or an agent that inherited the timer slack of sled's threads would have its timeouts put off.
 #[cfg(target_os = "linux")]
 #[test]
-fn only_sleds_threads_have_late_timers() {
+fn an_agent_does_not_inherit_late_timers() {
     let world = World::new();
-    world.configure(json!({}));
+    let runner = json!({ "executor": "exec", "argv": ["/bin/cat", "/proc/self/timerslack_ns"] });
+    world.configure(json!({ "watchers": [mentions(json!({ "runner": runner }))] }));
+    let ours = std::fs::read_to_string("/proc/self/timerslack_ns").unwrap();
     for _new_store_and_old in 0..2 {
-        let daemon = world.start();
-        let threads = std::fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap();
-        let late = threads.filter_map(|thread| {
-            let read = |file| {
-                std::fs::read_to_string(format!(
-                    "/proc/{}/{file}",
-                    thread.as_ref().unwrap().file_name().display()
-                ))
-            };
-            (read("timerslack_ns").ok()?.trim().parse::<u64>().ok()? > 1_000_000)
-                .then(|| read("comm").ok())?
-        });
-        let late = Vec::from_iter(late);
-        assert!(late.iter().all(|name| name.starts_with("sled-io")), "{late:?}");
-        // Reading another process's slack takes a privilege.
-        assert!(
-            late.len() >= 7 || std::fs::read(format!("/proc/{}/timerslack_ns", daemon.pid())).is_err(),
-            "{late:?}"
-        );
+        let _daemon = world.start();
+        let request = world.notes.mention("how late are your timers?");
+        world.notes.reach(&request, "done");
+        assert_eq!(world.notes.replies(&request), [ours.trim()]);
     }
 }

@@ -13,10 +13,14 @@ fn a_long_history_is_listed_whole_and_in_order_with_or_without_a_daemon() {
     const RUNS: usize = 2100;
     let world = World::new();
     world.configure(json!({}));
-    let samples = vec![SampleTask::default(); RUNS];
+    let has_failed = |n: usize| !n.is_multiple_of(3);
+    let sample =
+        |n| SampleTask { failure: has_failed(n).then(|| "it fell over".into()), ..SampleTask::default() };
+    let samples = Vec::from_iter((0..RUNS).map(sample));
     let mut ids =
         add_finished_tasks(&world.path("km/agent-dispatch.db"), "backlinks", "mentions", &samples).unwrap();
-    ids.sort_by(|a, b| b.cmp(a));
+    let mut failed = Vec::from_iter((0..RUNS).filter(|&n| has_failed(n)).map(|n| ids[n].clone()));
+    [&mut ids, &mut failed].into_iter().for_each(|ids| ids.sort_by(|a, b| b.cmp(a)));
     let check = || {
         let json = |args: &[&str]| -> Vec<Value> {
             serde_json::from_slice(&world.command(args).output().unwrap().stdout).unwrap()
@@ -24,6 +28,10 @@ fn a_long_history_is_listed_whole_and_in_order_with_or_without_a_daemon() {
         for count in [RUNS + 1, 1999, 1000] {
             let runs = json(&["runs", "--json", "-n", &count.to_string()]);
             assert!(runs.iter().map(|run| run["id"].as_str().unwrap()).eq(ids.iter().take(count)), "{count}");
+        }
+        for filter in [["--outcome", "error"], ["--search", "fell"]] {
+            let runs = json(&[&["runs", "--json", "-n", "2000"][..], &filter].concat());
+            assert!(runs.iter().map(|run| run["id"].as_str().unwrap()).eq(&failed), "{filter:?}");
         }
         assert_eq!(json(&["usage", "--json", "--by", "watcher"])[0]["runs"], RUNS);
     };

@@ -1,7 +1,7 @@
 //! Gathering the items that a watcher's cursor lacks into tasks.
 
 use super::{Arrivals, Machine};
-use crate::core::{Ask, Baseline, BatchItem, Cursor, Ending, Event, Key, Row, RunId, State, Task, TaskId};
+use crate::core::{Ask, Baseline, BatchItem, Cursor, Ending, Event, Key, Row, RunId, Task, TaskId};
 use crate::limits::MAX_BATCH_BYTES;
 
 const BATCH_PREFIX: &str = "batch-";
@@ -69,7 +69,7 @@ impl Machine {
         if self
             .rows
             .task(&id)
-            .is_none_or(|task| task.ending() == Some(&Ending::Withdrawn) && task.state() == State::Closed)
+            .is_none_or(|task| task.ending() == Some(&Ending::Withdrawn) && task.is_closed())
         {
             self.put(Row::BatchItem(BatchItem { batch: id.clone(), position: 0, text }));
             let task = self.task(&id).unwrap_or_else(|| self.lone_task(id.clone(), source, watcher));

@@ -94,7 +94,7 @@ impl Machine {
         if !task.state().has_process() {
             self.end_calls(&task.id);
         }
-        if task.state() == State::Closed {
+        if task.is_closed() {
             self.jobs.just_closed.insert(task.id.clone());
         }
     }
@@ -160,7 +160,7 @@ impl Machine {
             return;
         }
         for id in std::mem::take(&mut self.jobs.just_closed) {
-            let Some(task) = self.rows.task(&id).filter(|task| task.state() == State::Closed) else {
+            let Some(task) = self.rows.task(&id).filter(|task| task.is_closed()) else {
                 continue;
             };
             if task.source != source || self.overlapped_a_write(&id, ticket) {

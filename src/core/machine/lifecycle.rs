@@ -58,7 +58,7 @@ impl Machine {
             if from.holds_thread() {
                 self.settle_batch(task);
             }
-            if task.state() == State::Closed {
+            if task.is_closed() {
                 self.make_room(task);
                 self.release_item(task, is_deleted);
                 self.drop_text_of_batch(task);

@@ -79,7 +79,7 @@ impl Machine {
     pub(super) fn observe(&mut self, source: &str, observation: &Observation) {
         let known = self.task(&observation.task);
         if let Presence::Command(command) = &observation.presence
-            && known.as_ref().is_none_or(|task| task.state().is_queued() || task.state() == State::Closed)
+            && known.as_ref().is_none_or(|task| task.state().is_queued() || task.is_closed())
         {
             let new = || self.lone_task(observation.task.clone(), source, &command.watcher);
             return self.commanded(known.unwrap_or_else(new), command, observation);
@@ -94,7 +94,7 @@ impl Machine {
         if task.state().is_queued() && self.is_taken_back(&task, observation) {
             return self.fire(&mut task, Event::Undone);
         }
-        if task.state() == State::Closed {
+        if task.is_closed() {
             return self.observe_closed(task, observation);
         }
         if let Some(request) = observation.request() {

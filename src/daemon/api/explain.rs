@@ -30,9 +30,8 @@ impl Daemon {
         let (id, known, within) = self
             .in_ledger(move |ledger| {
                 let (machine, id) = (ledger.machine(), ids::task(ledger.machine().rows(), &given)?);
-                let is_finished = |task: &Task| {
-                    task.state() == State::Closed && machine.hold_on(task, ledger.now()).is_none()
-                };
+                let is_finished =
+                    |task: &Task| task.is_closed() && machine.hold_on(task, ledger.now()).is_none();
                 let known = machine
                     .rows()
                     .task(&id)

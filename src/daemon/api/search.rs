@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 use super::wire::{Filter, History, HistoryEntry, RetryOffer, RunOutcome};
 use super::{Answer, act, history};
-use crate::core::{Ending, Machine, Now, Order, Rows, Run, RunId, Scan, State, Task, TaskId, Wall};
+use crate::core::{Ending, Machine, Now, Order, Rows, Run, RunId, Scan, Task, TaskId, Wall};
 use crate::daemon::Daemon;
 use crate::run::search::{self, Search};
 use crate::run::spool::Spool;
@@ -258,7 +258,7 @@ fn entries(
 }
 
 fn retry(machine: &Machine, now: Now, task: &Task) -> Option<RetryOffer> {
-    let is_offered = task.state() == State::Closed
+    let is_offered = task.is_closed()
         && task.ending() != Some(&Ending::Done)
         && machine.objection(&Order::Retry(task.id.clone()), now).is_none();
     let rows = machine.rows();

@@ -25,6 +25,7 @@ mod reads;
 mod recent;
 mod sweep;
 mod target;
+mod unlinked;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -41,15 +42,16 @@ use self::oversight::commands::Unfinished;
 pub use self::oversight::{diff, wire};
 pub use self::properties::Properties;
 use self::readiness::Attention;
-use self::reads::{Pages, Version, Wanted};
+use self::reads::{Pages, Wanted};
 use self::recent::Recent;
 use self::target::{Target, Trigger};
+use self::unlinked::Unlinked;
 use super::tab::switch;
 use super::{Context, Explanation, Findings, RequestNow, Source, SourceKind, Tab, Traits};
 use crate::config::{Config, SourceSettings};
 use crate::core::{
-    Address, Baseline, Job, KILL_SWITCH_PAGE, Machine, Millis, Plan, Renames, SendResult, State, Task,
-    TaskId, ThreadMessage, WatcherPolicy, WriteResult, wall_clock,
+    Address, Baseline, Job, KILL_SWITCH_PAGE, Millis, Plan, Renames, SendResult, Task, TaskId, ThreadMessage,
+    WatcherPolicy, WriteResult, wall_clock,
 };
 use crate::km::bridge::{BridgeError, Client};
 use crate::util::check::Check;
@@ -110,10 +112,7 @@ struct Cache {
     config: Option<Arc<Config>>,
     /// So that a block that has not changed is not read again.
     read: sweep::Read,
-    /// The latest finished tasks that another source has opened, each with the version last seen. No link leads a sweep back to them.
-    unlinked: BTreeMap<String, Version>,
-    /// The tasks that checkpoints name, and the version of the rows from which this and `unlinked` were found.
-    scheduled: Option<(Vec<String>, u64)>,
+    unlinked: Unlinked,
     passed_over_since: Option<Instant>,
     recent: Recent,
     /// `None` until the tab has been asked, and again after it has been away.
@@ -190,7 +189,7 @@ impl From<&Task> for Known {
             watcher: task.watcher.clone(),
             asked_at: task.ask.asked_at,
             reply_key: task.attempts.reply_key,
-            is_open: task.state() != State::Closed,
+            is_open: !task.is_closed(),
             is_queued: task.state().is_queued(),
             order: task.ask.order,
         }
@@ -213,18 +212,11 @@ impl Source for Mentions {
     }
 
     async fn hears_of_changes(&self) -> bool {
-        // No watch covers a row's block, so only a sweep sees a Stop there.
-        let has_row_task = |machine: &Machine| {
-            let is_row = |task: &Task| {
-                machine.policy().watcher(&task.watcher).is_some_and(|policy| policy.task_source.is_some())
-            };
-            machine.rows().open_tasks().any(|task| task.state().is_queued() && is_row(task))
-        };
         let may_have_row_tasks =
             self.targets(&self.context.config()).iter().any(|target| target.backlinks().is_none());
         !self.is_awaiting_author.load(Ordering::Relaxed)
             && self.tab.is_pushing().await
-            && !(may_have_row_tasks && self.context.ask(has_row_task).await)
+            && !(may_have_row_tasks && self.context.ask(unlinked::is_any_waiting).await)
     }
 
     async fn sweep(&self, plan: Plan) -> Findings {

@@ -1,6 +1,5 @@
 //! One look at the graph: the new mentions, and the tasks that are open.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,10 +10,11 @@ use serde_json::json;
 use super::block_tree::{BlockTree, Known};
 use super::reads::{self, Candidate, Version};
 use super::target::{Target, writes_replies};
+use super::unlinked::Unlinked;
 use super::{Cache, Mentions, NAME, recent};
 use crate::config::{Config, Delivery};
 use crate::core::{
-    Machine, Observation, Obstacle, Plan, Presence, Seen, State, Sweep, Task, TaskId, UnreadyItem, wall_clock,
+    Machine, Observation, Obstacle, Plan, Presence, Seen, Sweep, TaskId, UnreadyItem, wall_clock,
 };
 use crate::km::bridge::{Author, BridgeError, Client};
 use crate::sources::tab::{Watch, switch};
@@ -26,7 +26,6 @@ const BLOCKS_WATCH: &str = "SELECT b.id || b.updated_at AS id FROM json_each(?) 
 const PASSED_OVER_FOR: Duration = Duration::from_secs(120);
 /// A backlog's trees are read so many at a time, and only what they show is kept.
 const TREES_AT_ONCE: usize = 500;
-const RUNS_LOOKED_BACK: usize = 100;
 
 /// By block: its version when it was last read, and what that found.
 pub(super) type Read = BTreeMap<TaskId, (Version, Seen)>;
@@ -43,7 +42,7 @@ impl Cache {
     pub(super) fn begin_sweep(&mut self, plan: &Plan, config: &Arc<Config>) {
         if self.baselines != plan.baselines || self.config.as_ref() != Some(config) {
             self.read.clear();
-            self.scheduled = None;
+            self.unlinked.rows_version = None;
         }
         if self.passed_over_since.is_none_or(|since| since.elapsed() > PASSED_OVER_FOR) {
             self.read.retain(|_, (_, seen)| !matches!(seen, Seen::Whole(found) if found.request().is_none()));
@@ -63,15 +62,15 @@ impl Mentions {
         let targets = self.targets(&config);
         let read = std::mem::take(&mut self.cache.lock().read);
         let mut settled = self.settled(read).await;
-        let (mut unlinked, scheduled) = self.unlinked(plan.rows_version).await;
+        let mut unlinked = self.unlinked(plan.rows_version).await;
 
         let by_id = plan.tasks.iter().map(TaskId::as_str).chain(plan.receipts.iter().map(String::as_str));
         let versions = settled.iter().map(|(id, (version, _))| (id.as_str(), version));
-        let rows = unlinked.iter().map(|(id, version)| (id.as_str(), version));
+        let rows = unlinked.finished.iter().map(|(id, version)| (id.as_str(), version));
         let also = rows.chain(by_id.map(|id| (id, &Version::Null))).chain(versions).collect();
         let mut found =
             reads::candidates(&client.unhurried(plan.is_routine), &super::pages(&targets), also).await?;
-        self.watch(&client, &targets, &found.pages, &[&plan.receipts[..], &scheduled].concat());
+        self.watch(&client, &targets, &found.pages, &[&plan.receipts[..], &unlinked.scheduled].concat());
         let is_whole = found.blocks.len() < reads::MAX_CANDIDATES;
         let pause_notes = found.blocks.extract_if(.., |block| plan.receipts.contains(&block.id));
         let lost_receipts = pause_notes.filter(Candidate::is_deleted).map(|note| note.id).collect();
@@ -90,7 +89,10 @@ impl Mentions {
         let (mut to_read, mut new, mut queued) = (Vec::new(), Vec::new(), Vec::new());
         for block in found.blocks {
             settled.remove(block.id.as_str());
-            unlinked.entry(block.id.clone()).and_modify(|version| version.clone_from(&block.version));
+            unlinked
+                .finished
+                .entry(block.id.clone())
+                .and_modify(|version| version.clone_from(&block.version));
             if block.is_deleted() {
                 observations.push(Observation::gone(block.id.as_str().into()));
             } else if text_matters(&block, known.get(&block.id)) {
@@ -121,8 +123,7 @@ impl Mentions {
         let reading = Reading { client: &client, targets: &targets, known: &known, ticket: plan.ticket };
         observations.extend(self.read_in_parts(reading, to_read, &starting, &mut settled).await?);
         let (mut cache, now) = (self.cache.lock(), wall_clock());
-        (cache.read, cache.unlinked, cache.scheduled) =
-            (settled, unlinked, Some((scheduled, plan.rows_version)));
+        (cache.read, cache.unlinked) = (settled, unlinked);
         cache.commands.update(&mut observations, now);
         let unready = Vec::from_iter(observations.iter().filter_map(
             |Observation { task, presence, .. }| match presence {
@@ -219,33 +220,12 @@ impl Mentions {
         self.context.ask(keep_settled).await
     }
 
-    /// The finished tasks that no link leads back to. They are watched for Retry, and so that a status that comes back,
-    /// by undo or with a restored block, is put right. Also gives those, finished or not, that a checkpoint names.
-    async fn unlinked(&self, rows_version: u64) -> (BTreeMap<String, Version>, Vec<String>) {
-        let before = self.cache.lock().unlinked.clone();
-        let known = self.cache.lock().scheduled.take();
-        if let Some((scheduled, _)) = known.filter(|(_, version)| *version == rows_version) {
-            return (before, scheduled);
+    async fn unlinked(&self, rows_version: u64) -> Unlinked {
+        let known = self.cache.lock().unlinked.clone();
+        if known.rows_version == Some(rows_version) {
+            return known;
         }
-        let find = move |machine: &Machine| {
-            let rows = machine.rows();
-            let named = Vec::from_iter(rows.checkpoints.values().flat_map(|checkpoint| &checkpoint.tasks));
-            let is_unlinked = |task: &Cow<Task>| {
-                machine.policy().watcher(&task.watcher).is_some_and(|policy| policy.task_source.is_some())
-                    || rows.items_of(&task.id).next().is_some()
-            };
-            let latest = rows.all_runs().take(RUNS_LOOKED_BACK).map(|run| run.task);
-            let tasks = latest.chain(named.iter().copied().cloned()).filter_map(|id| rows.task(&id));
-            let finished = tasks.filter(|task| task.source == NAME && task.state() == State::Closed);
-            let with_version = |task: Cow<Task>| {
-                (task.id.to_string(), before.get(task.id.as_str()).cloned().unwrap_or_default())
-            };
-            (
-                finished.filter(is_unlinked).map(with_version).collect(),
-                named.into_iter().map(TaskId::to_string).collect(),
-            )
-        };
-        self.context.ask(find).await
+        self.context.ask(move |machine| known.renewed(machine, rows_version)).await
     }
 
     /// A build that cannot take a reply is found out before one is paid for. The check replies under a block that

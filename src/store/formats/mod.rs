@@ -51,27 +51,16 @@ pub fn decode_row(value: &[u8]) -> Result<Row, DecodeError> {
     }
 }
 
-/// Decodes the rows of a backup, or of a store in an older format. Rows of format 1 are held back, since upgrading one of them
-/// can take a look at the others.
-#[derive(Default)]
-pub struct Reader {
-    old: Vec<v1::Row>,
-}
-
-impl Reader {
-    /// `None` for a row that is held back.
-    pub fn read(&mut self, value: &[u8]) -> Result<Option<Row>, DecodeError> {
-        match value.split_first() {
-            Some((1, bytes)) => {
-                self.old.push(v1::decode(bytes).ok_or(DecodeError::Malformed)?);
-                Ok(None)
-            }
-            _ => decode_row(value).map(Some),
+/// The rows of a backup, or of a store in an older format. Those of format 1 come last, since upgrading one of them can
+/// take a look at the others.
+pub fn decode_all(values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Vec<Row>, DecodeError> {
+    let (mut rows, mut old) = (Vec::new(), Vec::new());
+    for value in values {
+        match value.as_ref() {
+            [1, bytes @ ..] => old.push(v1::decode(bytes).ok_or(DecodeError::Malformed)?),
+            value => rows.push(decode_row(value)?),
         }
     }
-
-    /// The rows that were held back, as today's.
-    pub fn upgraded(self) -> Result<Vec<Row>, DecodeError> {
-        v1::upgrade(self.old).ok_or(DecodeError::Malformed)
-    }
+    rows.extend(v1::upgrade(old).ok_or(DecodeError::Malformed)?);
+    Ok(rows)
 }

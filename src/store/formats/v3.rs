@@ -84,6 +84,13 @@ pub fn entries_of(row: &Row) -> io::Result<Vec<Entry>> {
     let Some(key) = cold_key(&row.key()).filter(|_| row.is_cold()) else {
         return Ok(vec![(hot_key(&row.key())?, encode_row(row)?)]);
     };
+    let mut entries = Vec::from_iter(index_keys(row, &key).map(|index| (index, Vec::new())));
+    entries.push((key, encode_row(row)?));
+    Ok(entries)
+}
+
+/// Takes a cold row, and its own key.
+pub fn index_keys(row: &Row, key: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     let by_thread = |thread: &TaskId, task: &TaskId| (thread != task).then(|| tagged(BY_THREAD, thread));
     let indexes = match row {
         Row::Task(task) => vec![
@@ -95,9 +102,7 @@ pub fn entries_of(row: &Row) -> io::Result<Vec<Entry>> {
         _ => Vec::new(),
     };
     let indexes = indexes.into_iter().flatten().chain(row.date().map(|(date, at)| by_date(date, at)));
-    let mut entries = Vec::from_iter(indexes.map(|index| ([&index[..], &key].concat(), Vec::new())));
-    entries.push((key, encode_row(row)?));
-    Ok(entries)
+    indexes.map(move |index| [&index, key].concat())
 }
 
 pub fn plan(scan: &Scan) -> Plan {

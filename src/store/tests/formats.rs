@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::store::archive::ArchiveError;
-use crate::store::formats::{DecodeError, FORMAT, ROW_FORMAT, Reader, encode_row};
+use crate::store::formats::{DecodeError, FORMAT, ROW_FORMAT, decode_all, decode_row, encode_row};
 use crate::store::packs::Pack;
 
 /// The file of a new format is written once, by a run that fails.
@@ -154,15 +154,12 @@ fn format_1s_names_become_types() {
             Row::Fact(_) => bincode::encode_to_vec((1_u8, 12_u32, name, value), config),
             _ => bincode::encode_to_vec((1_u8, 11_u32, name, value.parse::<u64>().unwrap(), 9_i64), config),
         };
-        let mut reader = Reader::default();
-        assert_eq!(reader.read(&bytes.unwrap()), Ok(None));
-        assert_eq!(reader.upgraded(), Ok(vec![row]));
+        assert_eq!(decode_all([bytes.unwrap()]), Ok(vec![row]));
     }
 }
 
 #[test]
 fn a_field_can_be_added_at_the_end_of_a_row() {
-    let read = |bytes: &[u8]| Reader::default().read(bytes);
     let row = Row::Launch(Launch::whole_hour(Steady(1), RunId::new(Wall(2), 3)));
     let bytes = encode_row(&row).unwrap();
     // The format, the row's array and number, and then the array of the launch's four fields.
@@ -172,19 +169,27 @@ fn a_field_can_be_added_at_the_end_of_a_row() {
     let (fields, all_but_peer) = (&bytes[4..], &bytes[4..bytes.len() - 1]);
 
     assert_eq!(
-        read(&with_fields(5, &[fields, b"\x81\x63new"])),
-        Ok(Some(row.clone())),
+        decode_row(&with_fields(5, &[fields, b"\x81\x63new"])),
+        Ok(row.clone()),
         "from a later release"
     );
-    assert_eq!(read(&with_fields(3, &[all_but_peer])), Ok(Some(row)), "from before the last field was added");
-    assert_eq!(read(&with_fields(1, &[&[1]])), Err(DecodeError::Malformed), "a required field is missing");
-    assert_eq!(read(&with_fields(4, &[fields, &[0]])), Err(DecodeError::Malformed), "a byte is left over");
+    assert_eq!(decode_row(&with_fields(3, &[all_but_peer])), Ok(row), "from before the last field was added");
+    assert_eq!(
+        decode_row(&with_fields(1, &[&[1]])),
+        Err(DecodeError::Malformed),
+        "a required field is missing"
+    );
+    assert_eq!(
+        decode_row(&with_fields(4, &[fields, &[0]])),
+        Err(DecodeError::Malformed),
+        "a byte is left over"
+    );
 }
 
 #[test]
 fn a_newer_format_or_kind_of_row_is_not_taken_for_damage() {
-    assert_eq!(Reader::default().read(&[ROW_FORMAT + 1, 0]), Err(DecodeError::Newer(ROW_FORMAT + 1)));
-    assert_eq!(Reader::default().read(&[ROW_FORMAT, 0x81, 0x18, 200]), Err(DecodeError::Newer(ROW_FORMAT)));
+    assert_eq!(decode_all([[ROW_FORMAT + 1, 0]]), Err(DecodeError::Newer(ROW_FORMAT + 1)));
+    assert_eq!(decode_all([[ROW_FORMAT, 0x81, 0x18, 200]]), Err(DecodeError::Newer(ROW_FORMAT)));
     let mut newer = [Archive::MAGIC, &[2]].concat();
     newer.extend(xxhash_rust::xxh3::xxh3_64(&newer).to_be_bytes());
     assert_eq!(Archive::from_bytes(&newer), Err(ArchiveError::Newer(2)));

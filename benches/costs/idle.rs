@@ -27,7 +27,8 @@ fn minute(poll_interval: Value) {
     }
     let daemons = worlds.each_ref().map(World::start);
     sleep(SETTLES_IN);
-    let cpu = |run: usize| ["", "sled-io"].map(|threads| usage::cpu_of_threads(daemons[run].pid(), threads));
+    let cpu =
+        |run: usize| [usage::cpu(daemons[run].pid()), usage::cpu_of_threads(daemons[run].pid(), "sled-io")];
     worlds.iter().for_each(|world| drop(world.notes.graph.take_exchanges()));
     let before: [_; RUNS] = std::array::from_fn(cpu);
     sleep(MINUTE);
@@ -36,7 +37,7 @@ fn minute(poll_interval: Value) {
         vec![
             ("pollIntervalMs", poll_interval.to_string()),
             ("CPU a minute", ms(all - before[run][0])),
-            ("of which sled's threads", ms(sled - before[run][1])),
+            ("of which sled's threads", ms(sled.saturating_sub(before[run][1]))),
             ("traffic a minute", size(bytes(&worlds[run].notes.graph.take_exchanges()))),
             ("memory", size(usage::resident(daemons[run].pid()))),
         ]

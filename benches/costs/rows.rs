@@ -10,25 +10,29 @@ use crate::harness::World;
 use crate::measure::{Column, median, ms, run_time, scaled, size, table, timed, timed_start};
 use crate::usage;
 
+pub const STORE: &str = "km/agent-dispatch.db";
 const ORDERS: usize = 101;
 
 pub fn run() {
     table(&[1000, 10_000, 100_000].map(scaled).map(history));
 }
 
-/// Spread over the days for which they are kept.
-fn sample(n: usize) -> SampleTask {
+/// Gives the world's store so many finished tasks, spread over the days for which they are kept.
+pub fn add_history(world: &World, tasks: usize) {
     const KEPT_FOR_MS: usize = 29 * 24 * 3_600_000;
-    let title = format!("Summarize the notes of meeting {n}, and list what is still open");
-    SampleTask { age_ms: (n * 49_999 % KEPT_FOR_MS) as i64, title: Some(title), failure: None }
+    let sample = |n: usize| {
+        let title = format!("Summarize the notes of meeting {n}, and list what is still open");
+        SampleTask { age_ms: (n * 49_999 % KEPT_FOR_MS) as i64, title: Some(title), failure: None }
+    };
+    world.start().kill();
+    let samples = Vec::from_iter((0..tasks).map(sample));
+    add_finished_tasks(&world.path(STORE), "backlinks", "mentions", &samples).unwrap();
 }
 
 fn history(rows: usize) -> Column {
     let world = World::with_older_workspace();
     world.configure(json!({ "claudeBin": crate::QUICK_AGENT, "pollIntervalMs": 5000 }));
-    world.start().kill();
-    let store = world.path("km/agent-dispatch.db");
-    add_finished_tasks(&store, "backlinks", "mentions", &Vec::from_iter((0..rows / 2).map(sample))).unwrap();
+    add_history(&world, rows / 2);
     let (_, first_start) = timed_start(&world);
     let start = median(5, || timed_start(&world).1);
 
@@ -59,7 +63,7 @@ fn history(rows: usize) -> Column {
         ("`usage`, which prints every run", usage),
         ("daemon's memory", size(memory)),
         ("the most that it has had, with `usage`", size(usage::peak_resident(daemon.pid()))),
-        ("store on disk", size(usage::space(&store).on_disk)),
+        ("store on disk", size(usage::space(&world.path(STORE)).on_disk)),
     ]
 }
 

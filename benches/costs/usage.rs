@@ -49,18 +49,26 @@ pub fn cpu_of_threads(pid: Pid, name: &str) -> Duration {
     Duration::from_nanos(nanoseconds.sum())
 }
 
-/// In steps of 10 ms.
+/// With that of the threads that have ended.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "rustix cannot read another process's clock")]
 pub fn cpu(pid: Pid) -> Duration {
-    if HAS_PROC {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-        let user_and_system = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
-        Duration::from_millis(user_and_system.map(|ticks| ticks.parse::<u64>().unwrap() * 10).sum())
-    } else {
-        let clock = output("ps", &["-o", "time="], pid);
-        Duration::from_secs_f64(
-            clock.trim().split(':').fold(0.0, |sum, part| sum * 60.0 + part.parse::<f64>().unwrap()),
-        )
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only to the value that it is given.
+    unsafe {
+        assert_eq!(libc::clock_getcpuclockid(pid.as_raw_pid(), &mut clock), 0);
+        assert_eq!(libc::clock_gettime(clock, &mut time), 0);
     }
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// In steps of 10 ms.
+#[cfg(not(target_os = "linux"))]
+pub fn cpu(pid: Pid) -> Duration {
+    let clock = output("ps", &["-o", "time="], pid);
+    Duration::from_secs_f64(
+        clock.trim().split(':').fold(0.0, |sum, part| sum * 60.0 + part.parse::<f64>().unwrap()),
+    )
 }
 
 pub fn open_files(pid: Pid) -> usize {

@@ -33,7 +33,9 @@ fn history(rows: usize) -> Column {
     let world = World::with_older_workspace();
     world.configure(json!({ "claudeBin": crate::QUICK_AGENT, "pollIntervalMs": 5000 }));
     add_history(&world, rows / 2);
-    let (_, first_start) = timed_start(&world);
+    let (first, first_start) = timed_start(&world);
+    let first_memory = usage::resident(first.pid());
+    drop(first);
     let start = median(5, || timed_start(&world).1);
 
     let daemon = world.start();
@@ -54,6 +56,7 @@ fn history(rows: usize) -> Column {
         ("rows", rows.to_string()),
         ("a pause or a resume, with its commit", ms(transition)),
         ("start-up, first after the rows were written", ms(first_start)),
+        ("memory after that start", size(first_memory)),
         ("start-up, after a kill", ms(start)),
         ("`status`", status),
         ("`explain ID`", explain),

@@ -35,6 +35,8 @@ fn soak(history: usize) {
         json!({ "claudeBin": crate::QUICK_AGENT, "maxConcurrent": 4, "runsPerHour": 100_000, "push": false }),
     );
     add_history(&world, history);
+    // This start may compact the store, and the memory that it has to spare would hide growth.
+    world.start().kill();
     let daemon = world.start();
     let pid = daemon.pid();
 

@@ -92,7 +92,7 @@ struct Daemon {
 
 /// Runs until a signal. Runs carry on without it, and the next daemon picks them up.
 pub fn run(loaded: Loaded, mode: Mode) -> anyhow::Result<()> {
-    allocator::keep_little_spare_memory();
+    allocator::configure();
     let Loaded { config, paths, .. } = loaded.clone();
     let bridge = Client::new(Endpoint::from_env(&paths, &config.profile)?)?;
     let mut pid_file = PidFile::take(&paths.pid_file(&config.instance))?;

@@ -1,4 +1,4 @@
-//! Keeping the run folders, the worktrees and the stores that were set aside, bounded.
+//! Keeping the run folders, the worktrees, the stores that were set aside and our own memory bounded.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
-use super::Daemon;
+use super::{Daemon, allocator};
 use crate::core::{HOUR, Rows, RunId, Wall, duration, wall_clock};
 use crate::limits::{MAX_RUN_FOLDERS_BYTES, RETENTION};
 use crate::run::spool::{Entry, Probe, RunFolder, Spool};
@@ -26,6 +26,7 @@ pub fn runs_in_use(rows: &Rows) -> BTreeSet<RunId> {
 impl Daemon {
     pub(super) async fn tidy(self: Arc<Self>) {
         loop {
+            allocator::give_back_free_memory();
             if let Err(cause) = self.tidy_once().await.and(self.prune_worktrees().await) {
                 warn!("cannot tidy up beside {}: {cause}", self.context.config().store_dir().display());
             }

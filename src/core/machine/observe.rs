@@ -276,6 +276,10 @@ impl Machine {
     }
 
     fn observe_served(&mut self, mut task: Task, observation: &Observation) {
+        // A withdrawal clears the status, so the block will be a request again, and only its new ask shows the cancel.
+        if task.ending() == Some(&Ending::Withdrawn) && task.is_cancelled(observation) {
+            return;
+        }
         if observation.asked_at > task.ask.asked_at && observation.presence != Presence::Unread {
             let is_wanted = wants_another_answer(&task, observation);
             task.ask.asked_at = observation.asked_at;

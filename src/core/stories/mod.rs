@@ -192,6 +192,12 @@ stories! {
         }
     }
 
+    fn cancel_takes_back_an_ask_that_follows_a_withdrawal() {
+        let story = waiting().after(MINUTE).edit(|block| block.presence = Presence::Unrequested).is(Marking, &[]);
+        let story = story.between_writes().ask_agent_pressed_unseen().cancel_typed().edit(|_| {}).finished();
+        story.after(MINUTE).finished().is(Closed, &[]).ends(Ending::cancelled()).charged(0);
+    }
+
     fn a_run_that_may_have_answered_waits_for_the_owner() {
         let unrecorded = || Verdict::Unrecorded { cause: "full".into() };
         for watcher in ["cli", "board"] {

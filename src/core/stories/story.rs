@@ -163,8 +163,11 @@ impl Story {
         let status = match job {
             Job::Show { status, activity, .. } => Some((status, activity)),
             Job::Claim { .. } => Some((Status::Running, String::new())),
-            Job::Mark { .. } if task.ending() == Some(&Ending::Done) => Some((Status::Done, String::new())),
-            Job::Mark { .. } => Some((Status::Error, String::new())),
+            Job::Mark { .. } => match task.ending() {
+                Some(Ending::Done) => Some((Status::Done, String::new())),
+                Some(Ending::Withdrawn) => Some((Status::None, String::new())),
+                _ => Some((Status::Error, String::new())),
+            },
             _ => None,
         };
         if let (Some((status, activity)), WriteResult::Applied) = (status, &outcome) {

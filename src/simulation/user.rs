@@ -235,6 +235,8 @@ impl World {
                 && !block.is_deleted
                 && !block.undo_stack.is_empty()
                 && block.properties.status() == Status::Done
+                // A documented limit: an ask that crossed `done` just before a crash is unseen until the block changes.
+                && self.row(&block.id).is_some_and(|task| block.properties.asked_at() <= task.ask.asked_at)
                 && self
                     .row(&block.id)
                     .is_some_and(|task| has_answer(task) && block.replies.contains(&task.attempts.reply_key))

@@ -167,6 +167,8 @@ impl Machine {
             priority,
             shares_run: priority == Priority::Normal && self.would_have_been_held(request),
             authors: task.ask.authors.as_ref().map(Authors::for_next_ask),
+            // This read may be older than the cancel, and the next show another ask from before it.
+            cancelled_at: task.ask.cancelled_at.filter(|&at| at <= self.now.wall),
             ..Ask::default()
         };
         if task.stamp == Wall::default() && shown.status.is_open() {
@@ -269,8 +271,9 @@ impl Machine {
             self.fire(&mut task, Event::Updated(queued));
         }
         if observation.asked_at > task.ask.asked_at {
+            let event = if task.is_cancelled(observation) { Event::Cancel } else { Event::AskedAgain };
             task.ask.asked_at = observation.asked_at;
-            self.fire(&mut task, Event::AskedAgain);
+            self.fire(&mut task, event);
         }
         self.save(&task);
     }

@@ -198,6 +198,14 @@ stories! {
         story.after(MINUTE).finished().is(Closed, &[]).ends(Ending::cancelled()).charged(0);
     }
 
+    fn cancel_takes_back_an_ask_that_a_slow_sweep_has_missed() {
+        let story = closed().after(MINUTE).ask_agent_pressed_unseen().cancel_typed();
+        let asked_at = story.block().asked_at;
+        // This read is from before the ask, when the status had only been cleared by hand.
+        let story = story.edit(|block| block.asked_at = None).is(Waiting, &["BeginAsk"]);
+        story.edit(|block| block.asked_at = asked_at).finished().is(Closed, &[]).ends(Ending::cancelled());
+    }
+
     fn a_run_that_may_have_answered_waits_for_the_owner() {
         let unrecorded = || Verdict::Unrecorded { cause: "full".into() };
         for watcher in ["cli", "board"] {

@@ -227,3 +227,32 @@ fn an_agent_does_not_inherit_late_timers() {
         assert_eq!(world.notes.replies(&request), [ours.trim()]);
     }
 }
+
+/// Without the privilege to read other processes' slack, this finds no thread and shows nothing.
+#[cfg(target_os = "linux")]
+#[test]
+fn only_sleds_threads_have_late_timers() {
+    let world = World::new();
+    world.configure(json!({}));
+    for _new_store_and_old in 0..2 {
+        let daemon = world.start();
+        let threads = std::fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap();
+        let late = threads.filter_map(|thread| {
+            let read = |file| {
+                std::fs::read_to_string(format!(
+                    "/proc/{}/{file}",
+                    thread.as_ref().unwrap().file_name().display()
+                ))
+            };
+            (read("timerslack_ns").ok()?.trim().parse::<u64>().ok()? > 1_000_000)
+                .then(|| read("comm").ok())?
+        });
+        let late = Vec::from_iter(late);
+        assert!(late.iter().all(|name| name.starts_with("sled-io")), "{late:?}");
+        // Reading another process's slack takes a privilege.
+        assert!(
+            late.len() >= 7 || std::fs::read(format!("/proc/{}/timerslack_ns", daemon.pid())).is_err(),
+            "{late:?}"
+        );
+    }
+}

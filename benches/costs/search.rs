@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Dashboard, World};
 use crate::measure::{Column, median, ms, run_time, scaled, table, timed};
+use crate::rows::STORE;
 
 const SENTENCE: &str = "- The Old Mill’s café seats 120 — it is free on the second weekend of March.\n";
 const ANSWER_BYTES: usize = 2000;
@@ -27,8 +28,7 @@ fn history(runs: usize) -> Column {
 
     let samples =
         Vec::from_iter((1..runs as i64).map(|n| SampleTask { age_ms: n * 200_000, ..SampleTask::default() }));
-    let ids =
-        add_finished_tasks(&world.path("km/agent-dispatch.db"), "backlinks", "mentions", &samples).unwrap();
+    let ids = add_finished_tasks(&world.path(STORE), "backlinks", "mentions", &samples).unwrap();
     for (n, id) in ids.iter().enumerate() {
         let folder = world.path("km/runs").join(id);
         fs::create_dir(&folder).unwrap();

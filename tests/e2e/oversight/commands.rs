@@ -60,6 +60,8 @@ fn only_the_owner_gives_commands() {
     world.agents.plan([Script::start().gate("go").answer("Done.")]);
     let mut daemon = world.start();
     let request = notes.mention("long job");
+    // Two requests of the same millisecond run in the order of their ids.
+    notes.reach(&request, "running");
     let queued = notes.add(&request, "[[claude]] and then");
     notes.reach(&queued, "queued");
     daemon.kill();

@@ -11,6 +11,7 @@ mod core;
 
 mod store;
 
+mod fleet;
 mod km;
 mod limits;
 

@@ -16,6 +16,8 @@ pub const APPROVAL_LIFETIME: Millis = DAY;
 pub const CALL_APPROVAL_LIFETIME: Millis = 60 * MINUTE;
 /// How long a source may be out of reach, with work waiting, before the owner gets a notice.
 pub const OBSTACLE_ANNOUNCED_AFTER: Millis = 10 * MINUTE;
+/// How long a machine of the fleet may be away with a claim, before the owner gets a notice.
+pub const STRANDED_CLAIM_ANNOUNCED_AFTER: Millis = 10 * MINUTE;
 
 /// A write that takes longer is listed as stalled, and a claim that does gives up its slot.
 pub const WRITE_DEADLINE: Millis = 10 * SECOND;

@@ -13,9 +13,9 @@ use super::words::{dollars, plain, relative, span};
 use super::{Setup, explain, output, schedules};
 use crate::config::ConfigError;
 use crate::daemon::api::Client;
-use crate::daemon::api::wire::{Budget, Explanation, PausedBy, Process, Status, SweepOutcome, Work};
+use crate::daemon::api::wire::{Budget, Explanation, Fleet, PausedBy, Process, Status, SweepOutcome, Work};
 use crate::util::style::{BAD, GOOD, PLAIN, STRONG, WARNING, paint};
-use crate::util::text::escaped;
+use crate::util::text::{counted, escaped};
 
 /// As `systemctl status` has it; 1 means that the command itself failed.
 const EXIT_NOT_RUNNING: u8 = 3;
@@ -51,6 +51,7 @@ impl Report {
         let Self { status, near_misses } = self;
         let misses = table(near_misses, |miss| [id("ID", &miss.id), prose("REASON", &miss.reason)]);
         health(status)
+            + &status.work.fleet.as_ref().map(fleet).unwrap_or_default()
             + &limits(&status.work)
             + &tasks(&status.work)
             + &section("Scheduled", status.schedules.len(), &schedules::upcoming(&status.schedules))
@@ -124,6 +125,23 @@ fn health(Status { daemon, config, tab, push, sweeps, .. }: &Status) -> String {
         for (watcher, problem) in &sweep.problems {
             page += &line("Watcher", BAD, &format!("{watcher}: {problem}"));
         }
+    }
+    page
+}
+
+fn fleet(Fleet { name, reason, machines, .. }: &Fleet) -> String {
+    let mut page = match reason {
+        None => line("Fleet", PLAIN, &format!("connected as {name}")),
+        Some(reason) => line("Fleet", BAD, &format!("not connected: {reason}")),
+    };
+    for machine in machines {
+        let runs = counted(u32::try_from(machine.runs).unwrap_or(u32::MAX), "run");
+        let (style, state) = match (machine.online, machine.watchers.is_empty()) {
+            (true, false) => (PLAIN, "online".into()),
+            (true, true) => (WARNING, "online, but can start nothing".into()),
+            (false, _) => (WARNING, format!("away, last heard {}", relative(machine.last_heard))),
+        };
+        page += &line("Machine", style, &format!("{}: {state}, {runs}", machine.name));
     }
     page
 }

@@ -7,7 +7,9 @@ use super::check_runner::Runners;
 use super::error::{Key, Problem};
 use super::values::Within;
 use super::values::{self, Places};
-use super::{Checker, Config, Delivery, Instance, Kinds, SourceKeys, Waits, Watcher, check_notify, raw};
+use super::{
+    Checker, Config, Delivery, Instance, Kinds, SourceKeys, Waits, Watcher, check_fleet, check_notify, raw,
+};
 use crate::limits::{MAX_ENABLED_WATCHERS, MAX_TEMPLATE_BYTES};
 use crate::util::template;
 use crate::util::text::counted;
@@ -39,6 +41,7 @@ pub fn config(
         state_path: state_path(file.state_path.as_deref(), &instance, places, &at("statePath"))?,
         instance,
         notify: check_notify::channels(file.notify.as_ref(), places)?,
+        fleet: file.fleet.map(|keys| check_fleet::fleet(keys, places, warnings)).transpose()?,
         profile: file.profile,
         workspace_id: file.workspace_id,
         poll_interval_ms: file.poll_interval_ms.map_or(POLL_INTERVAL, Within::millis),

@@ -51,6 +51,9 @@ pub fn check(file: &mut Value, schema: &Value) -> Result<(), Problem> {
 
     let root = Key::default();
     check_object(file, &root, &at_top, &FALSE_ANYWHERE, &everywhere)?;
+    if let Some(fleet) = file.get_mut("fleet").filter(|fleet| !fleet.is_null()) {
+        check_object(fleet, &root.child("fleet"), &Place::new("", &[&schema["$defs"]["Fleet"]]), &[], &[])?;
+    }
     for (name, runner) in file.get_mut("runners").and_then(Value::as_object_mut).into_iter().flatten() {
         check_runner(runner, &root.child("runners").child(name))?;
     }

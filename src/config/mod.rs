@@ -5,6 +5,7 @@
 //! agent declares and checks its own keys, through `kinds`.
 
 mod check;
+mod check_fleet;
 mod check_notify;
 mod check_runner;
 mod check_worktree;

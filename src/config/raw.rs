@@ -63,6 +63,8 @@ pub struct File {
     #[serde(default)]
     #[schemars(schema_with = "one_or_many::<Notify>")]
     pub notify: Option<Value>,
+    /// Share the work with other machines, through etcd.
+    pub fleet: Option<super::check_fleet::Keys>,
     /// Runners by name, for a watcher's `runners`.
     #[serde(default)]
     pub runners: BTreeMap<String, Runner>,

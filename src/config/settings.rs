@@ -30,6 +30,7 @@ pub struct Config {
     pub state_path: PathBuf,
     /// Where notices go besides the log, without repeats.
     pub notify: Vec<NoticeChannel>,
+    pub fleet: Option<Fleet>,
     /// Enabled watchers only, in the file's order.
     pub watchers: Vec<Watcher>,
     pub disabled_watchers: Vec<Watcher>,
@@ -85,6 +86,32 @@ impl Config {
 
     pub fn trigger_pages(&self) -> impl Iterator<Item = &str> {
         self.watchers.iter().filter_map(|watcher| watcher.trigger_page.as_deref())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fleet {
+    /// Never empty.
+    pub endpoints: Vec<reqwest::Url>,
+    pub name: String,
+    pub lease_ms: Millis,
+    /// Ends with a slash.
+    pub prefix: String,
+    pub ca_file: Option<PathBuf>,
+    /// A client certificate, and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+    pub login: Option<(String, Password)>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Password {
+    Given(String),
+    InFile(PathBuf),
+}
+
+impl fmt::Debug for Password {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("Password(..)")
     }
 }
 

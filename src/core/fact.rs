@@ -1,6 +1,6 @@
 //! What the daemon remembers for good.
 
-use super::Wall;
+use super::{Revision, RunId, Scope, Wall};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fact {
@@ -16,6 +16,22 @@ pub enum Fact {
     Account { service: String, login: String },
     /// By which a watcher is recognized under a new name.
     Watcher(KnownWatcher),
+    /// By which a restored etcd is recognized.
+    Fleet(KnownFleet),
+    /// The pause that this machine and etcd last both had.
+    SharedPause { scope: Scope, since: Wall },
+    /// Of the fleet's machines, this one has the watcher to itself.
+    OwnsWatcher(String),
+}
+
+/// How far the fleet's history had got.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KnownFleet {
+    pub epoch: RunId,
+    pub seen: Revision,
+    /// This machine's name, and the revision of what it last said of itself under that.
+    pub name: String,
+    pub written: Revision,
 }
 
 /// A watcher in the config that was last applied.
@@ -42,6 +58,9 @@ pub enum FactKey {
     LinkPrefix(String),
     Account(String),
     Watcher(String),
+    Fleet,
+    SharedPause(Scope),
+    OwnsWatcher(String),
 }
 
 impl Fact {
@@ -53,6 +72,9 @@ impl Fact {
             Self::LinkPrefix { group, .. } => FactKey::LinkPrefix(group.clone()),
             Self::Account { service, .. } => FactKey::Account(service.clone()),
             Self::Watcher(watcher) => FactKey::Watcher(watcher.name.clone()),
+            Self::Fleet(_) => FactKey::Fleet,
+            Self::SharedPause { scope, .. } => FactKey::SharedPause(scope.clone()),
+            Self::OwnsWatcher(name) => FactKey::OwnsWatcher(name.clone()),
         }
     }
 }

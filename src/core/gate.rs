@@ -47,6 +47,9 @@ pub enum Gate {
     Parked,
     Undone,
     Approval,
+    NoFleet,
+    Elsewhere,
+    FleetRestored,
     /// A source's own gate, such as `no-tab`, or `explain`'s word for what does not wait, such as `answered`.
     Other(Cow<'static, str>),
 }
@@ -82,6 +85,9 @@ impl Gate {
             Self::Parked => "parked",
             Self::Undone => "undone",
             Self::Approval => "approval",
+            Self::NoFleet => "no-fleet",
+            Self::Elsewhere => "elsewhere",
+            Self::FleetRestored => "fleet-restored",
             Self::Other(name) => name,
         }
     }

@@ -18,6 +18,9 @@ pub enum NoticeKind {
     MayHaveAnswered,
     NoTab,
     NotAllowed,
+    NoFleet,
+    Stranded,
+    FleetRestored,
 }
 
 /// Repeats of one topic fold into one row.

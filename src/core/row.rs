@@ -192,6 +192,8 @@ pub struct BatchItem {
     pub batch: TaskId,
     pub position: u32,
     pub text: String,
+    /// Its name in a fleet.
+    pub claim: Option<TaskId>,
 }
 
 /// A charge against `runsPerHour`.

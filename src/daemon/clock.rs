@@ -5,6 +5,7 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::core::{Anchor, Awake, Millis, Now, Steady, SystemClocks, wall_clock};
+use crate::util::host::boot_id;
 
 pub struct Clock {
     anchor: Anchor,
@@ -58,16 +59,4 @@ fn system_time() -> Now {
     static START: LazyLock<(Millis, Instant)> = LazyLock::new(|| (read(ClockId::Monotonic), Instant::now()));
     let awake = START.0 + crate::core::millis(START.1.elapsed());
     Now { wall: wall_clock(), steady: Steady(read(ClockId::Monotonic)), awake: Awake(awake) }
-}
-
-#[cfg(target_os = "linux")]
-fn boot_id() -> Option<String> {
-    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn boot_id() -> Option<String> {
-    let output =
-        std::process::Command::new("/usr/sbin/sysctl").args(["-n", "kern.bootsessionuuid"]).output().ok()?;
-    String::from_utf8(output.stdout).ok().filter(|id| !id.is_empty())
 }

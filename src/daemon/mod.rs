@@ -24,14 +24,14 @@ mod workers;
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context as _, anyhow};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
@@ -44,7 +44,8 @@ pub use self::startup::import_claude_tasks;
 use self::sweeps::Sweeper;
 use crate::agents;
 use crate::config::{self, Config, ConfigError, Paths};
-use crate::core::{Effect, Input, Wall, wall_clock};
+use crate::core::{Effect, Input, Transaction, Wall, wall_clock};
+use crate::fleet;
 use crate::km::bridge::{Client, Endpoint};
 use crate::run::spool::Spool;
 use crate::sources::{self, Context, Source, Tab};
@@ -87,6 +88,8 @@ struct Daemon {
     tab: Arc<Tab>,
     /// Why push is off, if it is.
     push_trouble: watch::Sender<Option<String>>,
+    /// The way to etcd, once the daemon serves in a fleet.
+    transactions: OnceLock<UnboundedSender<Transaction>>,
     said: Mutex<BTreeMap<String, Instant>>,
 }
 
@@ -163,6 +166,7 @@ impl Daemon {
             scheduler: handle.clone(),
             tab,
             push_trouble: watch::Sender::default(),
+            transactions: OnceLock::new(),
             said: Mutex::default(),
         });
 
@@ -194,6 +198,9 @@ impl Daemon {
         }
         if mode == Mode::Always {
             services.spawn(self.clone().follow_config(signal(SignalKind::hangup())?));
+        }
+        if let Some(settings) = self.context.config().fleet.clone() {
+            services.spawn(self.clone().stay_in_fleet(settings));
         }
         services.spawn(self.clone().tidy());
         tokio::spawn(self.clone().adopt_late_orphans());
@@ -238,6 +245,13 @@ impl Daemon {
             }
         };
         self.tab.push(|source| self.request_sweep(source), report).await;
+    }
+
+    async fn stay_in_fleet(self: Arc<Self>, settings: config::Fleet) {
+        let (sender, transactions) = unbounded_channel();
+        self.transactions.get_or_init(|| sender);
+        let tell = |news| self.tell(Input::Fleet(news));
+        fleet::stay_joined(&self.context.config(), &settings, transactions, tell).await;
     }
 
     fn sweeper(&self, source: &str) -> Option<&Sweeper> {

@@ -95,6 +95,7 @@ fn keep_fixed_keys(edited: &mut Config, current: &Config) -> Vec<&'static str> {
         ("workspaceId", put_back(&mut edited.workspace_id, &current.workspace_id)),
         // Its default follows the instance.
         ("statePath", put_back(&mut edited.state_path, &current.state_path) && !is_renamed),
+        ("fleet", put_back(&mut edited.fleet, &current.fleet)),
         ("push", put_back(&mut edited.push, &current.push)),
     ];
     keys.into_iter().filter_map(|(key, was_edited)| was_edited.then_some(key)).collect()

@@ -129,6 +129,7 @@ impl World {
             Effect::Write { task, job } => self.write_unless_hung(*task, job),
             Effect::Attend(run) => self.attend(run),
             Effect::Stop(run) => self.stop(run),
+            Effect::Transact(_) => unreachable!("this machine is in no fleet"),
             Effect::Answer { .. } => unreachable!("no simulated run asks about a call"),
             Effect::Discard { run, outcome } => {
                 self.runs.folders.get_mut(&run).unwrap().delivered = Some(outcome)

@@ -101,6 +101,7 @@ impl World {
             stream_reply: random.bool(),
             batch_size: 3,
             reads_switch: matches!(source, NOTES | QUERY),
+            is_exclusive: source == MAIL,
             peers: mail::PEERS.into_iter().filter(|_| source == MAIL).map(String::from).collect(),
             debounce_ms: mail::DEBOUNCE,
         };

@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::agents;
 use crate::config::{Billing, CHANNEL_RUNNER, Config, Delivery, Runner, Watcher};
-use crate::core::{Executor, Policy, RunnerPolicy, WatcherPolicy};
+use crate::core::{Executor, FleetPolicy, Policy, RunnerPolicy, WatcherPolicy};
 use crate::limits::MAX_ATTEMPTS;
 use crate::worktrees;
 
@@ -17,6 +17,7 @@ pub fn policy(config: &Config) -> Policy {
         max_daily_cost_micro_usd: config.max_daily_cost_micro_usd,
         watchers: policies(&config.watchers),
         disabled: policies(&config.disabled_watchers),
+        fleet: config.fleet.as_ref().map(|it| FleetPolicy { name: it.name.clone(), lease_ms: it.lease_ms }),
     }
 }
 
@@ -51,6 +52,7 @@ fn watcher_policy(watcher: &Watcher, billing: Billing) -> WatcherPolicy {
         batch_size: 1,
         task_source: None,
         reads_switch: false,
+        is_exclusive: false,
         peers: Vec::new(),
         debounce_ms: 0,
     };

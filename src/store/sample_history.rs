@@ -72,6 +72,7 @@ fn finished_task(source: &str, watcher: &str, sample: &SampleTask) -> Result<(Ta
         runner: executor.name().into(),
         stamp: now,
         previous: Some((now, outcome).into()),
+        fleet: None,
         ..Task::new(id.clone(), address, Now { wall: now, steady, awake: Awake(0) })
     };
     let run = Run {

@@ -5,6 +5,7 @@ pub mod derived_id;
 pub mod disk;
 pub mod file_id;
 pub mod hint;
+pub mod host;
 pub mod https;
 pub mod input_file;
 pub mod json;

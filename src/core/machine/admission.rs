@@ -5,6 +5,7 @@ use std::ops::Bound;
 
 use super::Machine;
 use super::authors::not_allowed;
+use super::fleet::claim_hold;
 use super::rows::Place;
 use crate::core::{
     CounterName, Event, Gate, HOUR, Hold, Millis, NoticeKind, Queued, Row, Run, SECOND, State, Steady, Task,
@@ -78,6 +79,9 @@ impl Machine {
             self.review.due_by(ready_at);
             return self.label(&task, None);
         }
+        if claim_hold(self, &task, now).is_some_and(|hold| hold.gate != Gate::FleetRestored) {
+            return self.label(&task, None);
+        }
         if let Some(hold) = not_allowed(self, &task, now) {
             return self.refuse(task, queued, hold);
         }
@@ -139,7 +143,7 @@ impl Machine {
         if label_at > self.now.steady && !self.shows(&task).is_some_and(|(status, _)| status.is_open()) {
             self.review.due_by(label_at);
         } else {
-            self.label(&task, Some(hold.reason));
+            self.label(&task, Some(hold.reason).filter(|_| hold.gate != Gate::Elsewhere));
         }
         if task.state() == State::Waiting && self.pause_over(&task).is_some() {
             self.fire(&mut task, Event::Paused);

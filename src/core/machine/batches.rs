@@ -33,14 +33,15 @@ impl Machine {
             if let Some(source) = &policy.task_source {
                 self.open_item(source, &watcher, TaskId::from(id), text);
             } else {
+                let claim = self.claim_of_item(&watcher, &id);
                 let (id, count, bytes) = batch
                     .take()
                     .filter(|(_, count, bytes)| {
-                        *count < policy.batch_size && bytes + text.len() <= MAX_BATCH_BYTES
+                        *count < self.batch_size(policy.batch_size) && bytes + text.len() <= MAX_BATCH_BYTES
                     })
                     .unwrap_or_else(|| (self.open_batch(&policy.source, &watcher), 0, 0));
                 batch = Some((id.clone(), count + 1, bytes + text.len()));
-                self.put(Row::BatchItem(BatchItem { batch: id, position: count, text }));
+                self.put(Row::BatchItem(BatchItem { batch: id, position: count, text, claim }));
             }
         }
         if !baseline.primed {
@@ -58,7 +59,7 @@ impl Machine {
         (is_untried && count > 0).then(|| (task.id.clone(), count, bytes))
     }
 
-    fn open_batch(&mut self, source: &str, watcher: &str) -> TaskId {
+    pub(super) fn open_batch(&mut self, source: &str, watcher: &str) -> TaskId {
         let id = TaskId::from(format!("{BATCH_PREFIX}{}", self.new_id()));
         self.open(self.lone_task(id.clone(), source, watcher));
         id
@@ -71,7 +72,7 @@ impl Machine {
             .task(&id)
             .is_none_or(|task| task.ending() == Some(&Ending::Withdrawn) && task.is_closed())
         {
-            self.put(Row::BatchItem(BatchItem { batch: id.clone(), position: 0, text }));
+            self.put(Row::BatchItem(BatchItem { batch: id.clone(), position: 0, text, claim: None }));
             let task = self.task(&id).unwrap_or_else(|| self.lone_task(id.clone(), source, watcher));
             self.open(Task { watcher: watcher.to_owned(), thread: id, ..task });
             self.request_sweep(source);

@@ -11,7 +11,8 @@ impl Machine {
     /// Runs charged in the hour before `now`.
     pub fn launches_in_hour(&self, now: Steady) -> u64 {
         let expired = self.rows.launches.iter().take_while(|((at, _), _)| *at + HOUR <= now);
-        self.rows.launch_total - expired.map(|(_, &count)| u64::from(count)).sum::<u64>()
+        let own = self.rows.launch_total - expired.map(|(_, &count)| u64::from(count)).sum::<u64>();
+        own.max(self.fleet_launches())
     }
 
     /// When the hourly budget will have room again, if it has none.
@@ -26,7 +27,7 @@ impl Machine {
             left -= u64::from(count);
             room_at = room_at.max(*at + HOUR);
         }
-        (room_at > now).then_some(room_at)
+        (room_at > now).then_some(room_at).max(self.fleet_hour_is_spent(now))
     }
 
     /// When the task's peer will be within its share again, if it is not.
@@ -49,7 +50,8 @@ impl Machine {
     }
 
     pub(super) fn wakes_today(&self, thread: &TaskId, now: Steady) -> u32 {
-        self.rows.wakes(thread).filter(|wakes| wakes.day_ends_at > now).map_or(0, |wakes| wakes.count)
+        let own = self.rows.wakes(thread).filter(|wakes| wakes.day_ends_at > now);
+        own.map_or(0, |wakes| wakes.count).max(self.fleet_wakes_today(thread, now))
     }
 
     /// The end of the UTC day, fixed on the steady clock when the day's first charge is made.

@@ -17,6 +17,9 @@ impl Machine {
         if is_same && observation.asked_at <= task.ask.asked_at {
             return self.correct_when_still(task, observation);
         }
+        if !self.wins_command(&task, command, observation) {
+            return;
+        }
         let order = command.refusal.clone().map_or_else(|| self.order_for(command), Err);
         let ending = match order {
             Ok(order) => {

@@ -2,7 +2,7 @@
 
 use crate::core::{
     Address, CallState, Decision, NoticeKind, Outcome, Party, RunId, Status, Task, TaskId, ThreadMessage,
-    Topic,
+    Topic, Transaction,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub enum Effect {
         question: RunId,
         decision: Decision,
     },
+    /// For the fleet's etcd; answered by `Input::Fleet`.
+    Transact(Transaction),
     /// Sweep this source soon.
     Sweep(String),
     /// Answered by `Input::Sent`, as is `Post`.

@@ -1,6 +1,7 @@
 //! The one ordered list of reasons to wait. The scheduler and `explain` both read it, so they cannot disagree.
 
 use super::authors::not_allowed;
+use super::fleet::{claim_hold, thread_hold};
 use super::{Machine, Obstacle};
 use crate::core::{Cooldown, Gate, Hold, Priority, Scope, Steady, Task, TaskId};
 use crate::util::text::counted;
@@ -8,12 +9,13 @@ use crate::util::text::counted;
 /// Takes the steady time, so that asking changes nothing.
 type Check = fn(&Machine, &Task, Steady) -> Option<Hold>;
 
-const GATES: [Check; 24] = [
+const GATES: [Check; 26] = [
     kill_switch,
     source,
     unread_switch,
     unfinished_sweep,
     disabled,
+    claim_hold,
     condition,
     typing,
     not_allowed,
@@ -26,6 +28,7 @@ const GATES: [Check; 24] = [
     runner_cooldown,
     late_condition,
     thread_busy,
+    thread_hold,
     folder_busy,
     wake_budget,
     daily_cost,

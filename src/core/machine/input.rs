@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Policy;
 use crate::core::{
-    Address, Checkpoint, Cursor, Decision, Executor, Fact, Hold, NoticeKind, Observation, Outage, Outcome,
-    PeerPause, Progress, Report, RunId, Scope, SessionId, TaskId, Topic, Wall,
+    Address, Checkpoint, Cursor, Decision, Executor, Fact, FleetNews, Hold, NoticeKind, Observation, Outage,
+    Outcome, PeerPause, Progress, Report, RunId, Scope, SessionId, TaskId, Topic, Wall,
 };
 
 #[derive(Clone, Debug)]
@@ -52,6 +52,13 @@ pub enum Input {
     Seen(Vec<Cursor>),
     Remember(Fact),
     Checkpoint(Box<CheckpointUpdate>),
+    Fleet(FleetNews),
+    /// The source is about to create a task's block, if [`Machine::turn`](super::Machine::turn) lets it.
+    WantTurn {
+        id: TaskId,
+        source: String,
+        watcher: String,
+    },
     /// Another program's state, which replaces ours for the watchers that it names.
     Import(Import),
     /// A task's latest run folder, if the store has no row for it.

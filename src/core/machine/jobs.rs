@@ -138,6 +138,14 @@ impl Machine {
         self.live.get(&task.id)?.shows.as_ref().map(|(status, activity)| (*status, activity.as_str()))
     }
 
+    pub(super) fn is_writing(&self, id: &TaskId) -> bool {
+        self.live.get(id).is_some_and(|live| live.in_flight.is_some())
+    }
+
+    pub(super) fn has_label_to_write(&self, task: &Task) -> bool {
+        self.live.get(&task.id).is_some_and(|live| self.job_of_phase(task, live).is_some())
+    }
+
     pub(super) fn overlapped_a_write(&self, id: &TaskId, ticket: u64) -> bool {
         self.live.get(id).is_some_and(|live| live.in_flight.is_some() || live.written_in > ticket)
     }
@@ -253,7 +261,7 @@ impl Machine {
             self.jobs.timers.insert((due_at, task.id.clone()));
             return None;
         }
-        Some(job)
+        self.may_write(task, &job).then_some(job)
     }
 
     fn job_of_phase(&self, task: &Task, live: &Live) -> Option<(Job, Steady)> {

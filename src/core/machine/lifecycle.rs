@@ -41,6 +41,9 @@ impl Machine {
         let (from, run) = (task.state(), task.phase().run());
         let is_deleted = event == Event::TargetDeleted;
         let applied = task.apply(&event, &self.rules(task));
+        if let Ok(actions) = &applied {
+            self.note_for_fleet(task, from, &event, actions);
+        }
         let result = applied.clone().map(|actions| (task.state(), actions));
         self.step.transitions.push(Transition { task: task.id.clone(), from, event, result });
         let Ok(actions) = applied else { return };

@@ -16,6 +16,7 @@ mod conversations;
 mod cooldowns;
 mod counters;
 mod effect;
+mod fleet;
 mod gates;
 mod held_items;
 mod input;
@@ -42,11 +43,12 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use effect::{Effect, Job, Notice};
+pub use fleet::Turn;
 pub use input::{
     Arrivals, CheckpointUpdate, Import, Input, ItemTasks, NewTask, Obstacle, Order, Orphan, PeerMessage,
     Purpose, SendResult, Sweep, UnreadyItem, WriteResult,
 };
-pub use policy::{Policy, RunnerPolicy, WatcherPolicy};
+pub use policy::{FleetPolicy, Policy, RunnerPolicy, WatcherPolicy};
 pub use renames::{Renames, own_runner_name};
 pub use rows::Rows;
 pub use view::{Plan, Seen};
@@ -103,6 +105,7 @@ pub struct Machine {
     jobs: jobs::Pending,
     review: admission::Review,
     undos: undo::Undos,
+    fleet: fleet::Fleet,
     /// Peers with a message that found no room.
     turned_away: BTreeSet<Party>,
     /// Outbox rows whose delivery is under way, and since when.
@@ -143,6 +146,7 @@ impl Machine {
             jobs: jobs::Pending::default(),
             review: admission::Review::default(),
             undos: undo::Undos::default(),
+            fleet: fleet::Fleet::default(),
             turned_away: BTreeSet::new(),
             sending: BTreeMap::new(),
             outbox_at: Some(now.steady),
@@ -185,6 +189,10 @@ impl Machine {
             Input::Seen(items) => items.into_iter().for_each(|item| self.put(Row::Cursor(item))),
             Input::Remember(fact) => self.put(Row::Fact(fact)),
             Input::Checkpoint(update) => self.update_checkpoint(*update),
+            Input::Fleet(news) => self.hear_of_fleet(news),
+            Input::WantTurn { id, source, watcher } => {
+                self.want_turn(self.lone_task(id, &source, &watcher), None)
+            }
             Input::Import(import) => self.import(import),
             Input::Adopt(orphan) => self.adopt(orphan),
             Input::Damaged => self.damaged(),
@@ -205,8 +213,14 @@ impl Machine {
             self.remove_expired_rows();
             self.wake_due_tasks();
             self.sweep_undone_tasks();
-            self.review_queue();
-            self.issue_jobs();
+            self.follow_fleet();
+            loop {
+                self.review_queue();
+                self.issue_jobs();
+                if !self.follow_fleet() {
+                    break;
+                }
+            }
             self.send_outbox();
             self.sweep_held_items(stops_before);
         }
@@ -218,10 +232,16 @@ impl Machine {
         if self.is_dormant {
             return self.now.steady + DAY;
         }
-        [self.jobs.next_deadline(), self.undos.next_deadline(), self.review.due_at, self.outbox_at]
-            .into_iter()
-            .flatten()
-            .fold(self.upkeep_at, Steady::min)
+        [
+            self.jobs.next_deadline(),
+            self.undos.next_deadline(),
+            self.fleet.next_deadline(),
+            self.review.due_at,
+            self.outbox_at,
+        ]
+        .into_iter()
+        .flatten()
+        .fold(self.upkeep_at, Steady::min)
     }
 
     fn configure(&mut self, policy: Policy) {
@@ -229,6 +249,7 @@ impl Machine {
         self.follow_renames();
         self.start_baselines();
         self.reroute_jobs();
+        self.look_at_fleet_again();
         self.review.request();
     }
 
@@ -246,6 +267,9 @@ impl Machine {
 
     fn write(&mut self, write: Write) {
         self.written_in = self.tick;
+        if self.is_in_fleet() {
+            self.fleet_row_changed(&write.key());
+        }
         self.rows.apply(write.clone());
         self.step.writes.push(write);
     }

@@ -182,6 +182,7 @@ impl Machine {
         }
         task.watcher.clone_from(&request.watcher);
         let is_cancelled = task.is_cancelled(observation);
+        self.note_cleared(&mut task, observation);
         self.fire(&mut task, Event::Asked(ask));
         self.note_authors(&mut task, request);
         if shown.status == Status::Queued && task.run().is_none() {
@@ -202,7 +203,7 @@ impl Machine {
             Presence::Unread | Presence::Command(_) => return,
             // Undo must not make it look like a request that was only withdrawn.
             _ if is_taken && shown.status.is_final() => {
-                task.stamp = task.stamp.max(shown.since.unwrap_or_default());
+                self.note_closed_elsewhere(&mut task, observation);
                 let failure = Ending::Failed("it was closed as failed".into());
                 Event::ClosedElsewhere(if shown.status == Status::Done { Ending::Done } else { failure })
             }
@@ -214,7 +215,9 @@ impl Machine {
                 }
             }
             Presence::Unrequested => Event::Withdrawn { has_status: shown.status.is_open() && !is_taken },
-            Presence::Requested(_) if task.is_stopped(observation) => Event::Stop,
+            Presence::Requested(_) if task.is_stopped(observation) && !self.is_left_to_another(&task) => {
+                Event::Stop
+            }
             Presence::Requested(request) => return self.update_request(task, queued, request, observation),
         };
         self.fire(&mut task, event);

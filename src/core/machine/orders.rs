@@ -17,6 +17,9 @@ impl Machine {
             (!names.contains(&name))
                 .then(|| format!("no watcher is named {name}; there are: {}", names.join(", ")))
         };
+        if let Some(objection) = self.fleet_objection(order) {
+            return Some(objection);
+        }
         match order {
             Order::Retry(id) if self.rows.conversations.contains_key(id) => match self.first_queued_in(id) {
                 None => Some(format!("no message waits in {id}")),
@@ -104,7 +107,9 @@ impl Machine {
         match order {
             Order::Cancel(id) => {
                 for id in self.named_by(&id) {
-                    self.task(&id).into_iter().for_each(|mut task| self.fire(&mut task, Event::Cancel));
+                    let Some(mut task) = self.task(&id) else { continue };
+                    self.take_over(&mut task);
+                    self.fire(&mut task, Event::Cancel);
                 }
             }
             Order::Retry(id) => {
@@ -142,6 +147,7 @@ impl Machine {
         for (place, mut task) in (0..).zip(tasks.into_iter().rev()) {
             self.end_cooldowns(&task);
             self.request_sweep(&task.source);
+            self.take_over(&mut task);
             self.fire(&mut task, Event::Retry);
             if is_batch {
                 // One run again, in the same order, so that the newest request gets the reply.

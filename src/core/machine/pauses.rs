@@ -120,6 +120,6 @@ impl Rows {
 }
 
 /// Narrowest first.
-fn scopes(thread: &TaskId, watcher: &str) -> [Scope; 3] {
+pub(super) fn scopes(thread: &TaskId, watcher: &str) -> [Scope; 3] {
     [Scope::Thread(thread.clone()), Scope::Watcher(watcher.to_owned()), Scope::All]
 }

@@ -12,6 +12,14 @@ pub struct Policy {
     /// The enabled ones.
     pub watchers: Vec<WatcherPolicy>,
     pub disabled: Vec<WatcherPolicy>,
+    pub fleet: Option<FleetPolicy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FleetPolicy {
+    /// This machine's.
+    pub name: String,
+    pub lease_ms: Millis,
 }
 
 impl Policy {
@@ -75,6 +83,8 @@ pub struct WatcherPolicy {
     pub task_source: Option<String>,
     /// The source of its tasks has a kill switch that holds the tasks of all others too.
     pub reads_switch: bool,
+    /// In a fleet it belongs to one machine.
+    pub is_exclusive: bool,
     pub peers: Vec<String>,
     /// How long a peer's message waits for the next.
     pub debounce_ms: Millis,

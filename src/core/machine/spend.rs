@@ -36,7 +36,7 @@ impl Machine {
         let is_todays = ended_at.0.div_euclid(DAY) == self.now.wall.0.div_euclid(DAY);
         if let Some(cost) = own.cost_micro_usd.filter(|&cost| cost > 0 && is_todays) {
             let now = self.now.steady;
-            let (so_far, day_ends_at) = self.cost_today(now).unwrap_or((0, self.end_of_day()));
+            let (so_far, day_ends_at) = self.own_cost_today(now).unwrap_or((0, self.end_of_day()));
             self.set_counter(CounterName::DailyCost, so_far.saturating_add(cost), day_ends_at - now);
         }
         own
@@ -44,6 +44,11 @@ impl Machine {
 
     /// In millionths of a dollar, with the end of that day.
     pub fn cost_today(&self, now: Steady) -> Option<(u64, Steady)> {
+        let costs = self.own_cost_today(now).into_iter().chain(self.others_cost_today(now));
+        costs.reduce(|(own, ends_at), (others, _)| (own.saturating_add(others), ends_at))
+    }
+
+    pub(super) fn own_cost_today(&self, now: Steady) -> Option<(u64, Steady)> {
         let counter =
             self.rows.counters.get(&CounterName::DailyCost).filter(|counter| counter.expires_at > now)?;
         Some((counter.value, counter.expires_at))

@@ -114,6 +114,9 @@ impl Machine {
 
     /// A closed task shows something from before its final status. Writes that again, once the time has come.
     pub(super) fn correct_when_still(&mut self, task: Task, observation: &Observation) {
+        if task.fleet().is_closed_elsewhere {
+            return self.undos.release(&task.id);
+        }
         let (now, lacks_answer) = (self.now, self.lacks_answer(&task, observation));
         let (changed_at, has_own_answer) = (self.changed_at(&task, observation), self.has_own_answer(&task));
         let undo = self.undos.by_task.entry(task.id.clone()).or_default();

@@ -130,6 +130,7 @@ impl Machine {
                 let trouble = || self.live.get(&task.id)?.trouble.clone();
                 no_daemon(self, task, now.steady)
                     .or_else(|| self.source_hold(&task.source))
+                    .or_else(|| self.write_hold(task))
                     .or_else(|| self.late_write(task, now.steady))
                     .or_else(|| trouble().map(|(why, at)| Hold::new(Gate::Backoff, why, Some(at))))
             }
@@ -150,7 +151,7 @@ impl Machine {
 
     /// The items that wait to become tasks, each with the reason.
     pub fn unready_items(&self) -> impl Iterator<Item = (&UnreadyItem, Hold)> {
-        let items = self.sources.values().flat_map(|source| &source.unready);
+        let items = self.sources.values().flat_map(|source| &source.unready).chain(self.undecided_commands());
         items.filter(|item| item.hold.is_some() || self.policy.watcher(&item.watcher).is_some()).map(|item| {
             let hold = item.hold.clone().or_else(|| self.obstacle_of(&item.watcher).map(Obstacle::hold));
             (item, hold.unwrap_or_else(|| being_written(None)))
@@ -174,6 +175,7 @@ impl Machine {
             .any(|t| t.state().has_process());
         let writes = self.jobs.allowances.values().filter_map(|allowance| allowance.last_began_at());
         has_process
+            || self.awaits_fleet()
             || writes.chain(self.sending.values().copied()).any(|since| since + WRITE_HANGS_AFTER > now)
     }
 

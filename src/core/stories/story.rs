@@ -58,6 +58,7 @@ fn policy() -> Policy {
         batch_size: 1,
         task_source: None,
         reads_switch: false,
+        is_exclusive: false,
         peers: Vec::new(),
         debounce_ms: 0,
     };

@@ -71,6 +71,8 @@ pub enum Event {
     Reclaimed { by: TaskId },
     /// Another request of the batch passes this task their answer.
     Inherited(Outcome),
+    /// Another machine of the fleet has the ask, so this one's ending, which had no run, is not written.
+    Superseded,
     /// The final status is written.
     Marked,
 

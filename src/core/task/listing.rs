@@ -101,7 +101,7 @@ fn events() -> Vec<Event> {
     let mut events =
         vec![Asked(Ask::default()), Commanded(Ask::default(), Ending::Done), Updated(Queued::default())];
     events.extend([AskedAgain, Retry, Stop, Cancel, Paused, Resumed, Undone, TargetDeleted, TargetRestored]);
-    events.extend([OutOfAttempts, Released, TimedOut, Alive, Replied, Marked, MayHaveRun]);
+    events.extend([OutOfAttempts, Released, TimedOut, Alive, Replied, Superseded, Marked, MayHaveRun]);
     events.extend([
         ClosedElsewhere(Ending::Done),
         StaleStatusSeen(Ending::Done),

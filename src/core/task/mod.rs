@@ -15,8 +15,8 @@ pub use phase::{Condition, CurrentPhase, Delivery, Phase, Process, Queued, State
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Authors, Backoff, Executor, ForeignText, Now, Observation, Party, RunId, SessionId, Shown,
-    Status, Steady, Verb, Wall,
+    Address, Authors, Backoff, Executor, FleetState, ForeignText, Now, Observation, Party, RunId, SessionId,
+    Shown, Status, Steady, Verb, Wall,
 };
 use crate::limits::MAX_CLAIMS_REMEMBERED;
 
@@ -83,6 +83,7 @@ pub struct Task {
     pub stamp: Wall,
     /// How the last ask that ran ended, with its final stamp.
     pub previous: Option<Box<(Wall, Outcome)>>,
+    pub fleet: Option<Box<FleetState>>,
 }
 
 /// What is asked for. A task that is asked for again gets a new `Ask`, and new `Attempts`.
@@ -218,6 +219,7 @@ impl Task {
             runner: String::new(),
             stamp: Wall::default(),
             previous: None,
+            fleet: None,
         }
     }
 

@@ -132,6 +132,8 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
         (E::Undeliverable { .. }, Delivering(delivery)) => (Parked(delivery), vec![NotifyParked]),
         (E::Reclaimed { by }, Parked(d)) => (Closed(ended(Ending::Done)), vec![PassAnswer(by, d.outcome)]),
         (E::Inherited(outcome), Batched { .. } | Closed(_)) => (Delivering(delivery(outcome)), vec![]),
+        (E::Superseded, Delivering(d)) if d.outcome.text_in.is_none() => (Closed(withdrawn()), vec![]),
+        (E::Superseded, Marking(delivery)) => (Closed(delivery.outcome), vec![]),
         (E::Marked, Marking(Delivery { is_asked_again: true, .. })) =>
             (queued(), begin_ask(task, repeated(&task.ask, rules))),
         (E::Marked, Marking(delivery)) => (Closed(delivery.outcome), vec![]),

@@ -117,7 +117,28 @@ fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Wo
         pauses: pauses.collect(),
         paused_by_peers: paused_by_peers.map(|(id, _)| id.to_string()).collect(),
         approvals: machine.pending_approvals(now.steady).map(|row| inspect::approval(row, now)).collect(),
+        fleet: fleet(machine),
     }
+}
+
+fn fleet(machine: &Machine) -> Option<Fleet> {
+    let name = machine.policy().fleet.as_ref()?.name.clone();
+    let reason =
+        if machine.is_dormant() { Some("the daemon is not running") } else { machine.fleet_trouble() };
+    let machines = machine.fleet_machines().map(|it| FleetMachine {
+        name: it.name.into(),
+        online: it.is_online,
+        last_heard: it.heard_at.into(),
+        runs: it.runs,
+        watchers: it.watchers.into(),
+    });
+    Some(Fleet {
+        name,
+        connected: reason.is_none(),
+        reason: reason.map(Into::into),
+        restored_at: machine.fleet_restored_at().map(Into::into),
+        machines: machines.collect(),
+    })
 }
 
 fn running(machine: &Machine, task: &Task, now: Now, links: &Links) -> Option<Running> {

@@ -80,6 +80,9 @@ pub fn kind_name(kind: NoticeKind) -> &'static str {
         NoticeKind::MayHaveAnswered => "may-have-answered",
         NoticeKind::NoTab => "no-tab",
         NoticeKind::NotAllowed => "not-allowed",
+        NoticeKind::NoFleet => "no-fleet",
+        NoticeKind::Stranded => "stranded",
+        NoticeKind::FleetRestored => "fleet-restored",
     }
 }
 
@@ -160,6 +163,21 @@ fn wording(notice: &Notice, thread: Option<&str>) -> (&'static str, String) {
         NoticeKind::NotAllowed => (
             "a request is from somebody who is not in allowFrom",
             format!("{explain} says who wrote it. To pay for its run, run `{PROGRAM} retry ID`."),
+        ),
+        NoticeKind::NoFleet => (
+            "this machine has been out of the fleet for ten minutes, so work waits",
+            format!("`{PROGRAM} status` says why."),
+        ),
+        NoticeKind::Stranded => (
+            "a machine has claimed a request and gone silent",
+            format!(
+                "Its run may still finish. {explain} names it. To pay for another, run `{PROGRAM} retry {}`.",
+                thread.unwrap_or("ID")
+            ),
+        ),
+        NoticeKind::FleetRestored => (
+            "etcd has been restored or emptied, and may have lost claims",
+            format!("Older requests wait, and {explain} lists them. To run one, run `{PROGRAM} retry ID`."),
         ),
         NoticeKind::StoreDamaged => (
             "the store was damaged and has been set aside",

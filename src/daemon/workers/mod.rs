@@ -71,6 +71,9 @@ impl Daemon {
                 }
                 return;
             }
+            Effect::Transact(transaction) => {
+                return drop(self.transactions.get().map(|etcd| etcd.send(transaction)));
+            }
             Effect::Sweep(source) => return self.request_sweep(&source),
             Effect::Notify(notice) => {
                 let outcome = notices::deliver(&self.context.config(), &notice).await;
@@ -160,7 +163,7 @@ fn after_panic(effect: &Effect, bug: String) -> AfterPanic {
         },
         // The run goes on under its supervisor. Reporting an end would drop its answer, or start a second run.
         Effect::Attend(_) | Effect::Stop(_) | Effect::Answer { .. } => return AfterPanic::Repeat,
-        // Nothing waits for these.
-        Effect::Discard { .. } | Effect::Sweep(_) => return AfterPanic::Drop,
+        // Nothing waits for the first two, and the last only passes a message on.
+        Effect::Discard { .. } | Effect::Sweep(_) | Effect::Transact(_) => return AfterPanic::Drop,
     }))
 }

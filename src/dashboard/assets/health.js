@@ -18,7 +18,7 @@ export function health({ live, trouble, blocked }) {
     const unknown = 'The tab, the sweeps and the watchers are unknown until it answers.'
     return card('Health', null, h('ul.health', line('daemon', trouble ? 'bad' : 'idle', 'Daemon', SILENCES[trouble?.kind] ?? 'unknown', unknown)))
   }
-  const { daemon, tab, push, sweeps, cooldowns, watchers } = live.status
+  const { daemon, tab, push, sweeps, cooldowns, watchers, fleet } = live.status
   // The bridge knows of a closed tab before any sweep fails.
   const lacksTab = (source) => tab?.connected === false && live.sourcesInTab.includes(source)
   const sweep = ({ source, outcome, at, reason, problems }) => {
@@ -34,11 +34,21 @@ export function health({ live, trouble, blocked }) {
       : line('daemon', 'bad', 'Daemon', 'not running'),
     tab && line('tab', tab.connected ? 'good' : 'warn', 'Tab', tab.connected ? 'connected' : 'not connected'),
     push && line('push', push.on ? 'good' : 'idle', 'Push', push.on ? 'on' : 'off', push.reason),
+    fleet && fleetLines(fleet),
     sweeps.map(sweep),
     cooldowns.map(cooldown),
     watchers.map((watcher) => watcherLine(watcher, live.status, lacksTab(watcher.kind))),
   ]
   return card('Health', `version ${daemon.version}`, h('ul.health', lines))
+}
+
+function fleetLines({ name: own, connected, reason, machines }) {
+  const machine = ({ name, online, lastHeard, runs, watchers }) => {
+    const state = online ? (watchers.length ? 'online' : 'can start nothing') : ['last heard ', relative(lastHeard)]
+    const label = [`Machine ${name}`, name === own && h('span.aside', ' this one')]
+    return line(`machine:${name}`, online && watchers.length ? 'good' : 'warn', label, [state, runs > 0 && `, ${runs} running`])
+  }
+  return [line('fleet', connected ? 'good' : 'bad', 'Fleet', connected ? 'connected' : 'not connected', reason), machines.map(machine)]
 }
 
 function watcherLine({ name, kind }, { daemon, pauses, sweeps, killSwitch }, lacksTab) {

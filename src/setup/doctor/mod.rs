@@ -16,6 +16,7 @@ pub use tab::reach_workspace;
 
 use crate::config::{Config, ConfigError, Paths};
 use crate::daemon::{Loaded, api, siblings};
+use crate::fleet;
 use crate::setup::service::{Manager, Variables};
 use crate::sources;
 pub use crate::util::check::{Check, Status};
@@ -77,6 +78,7 @@ pub fn examine_here(
             runtime::new()?.block_on(async {
                 checks.extend(tab::examine(config, paths, remembered.workspace.as_deref()).await);
                 checks.extend(sources::doctor(config, paths, &remembered.accounts).await);
+                checks.extend(fleet::doctor(config).await);
                 checks.extend(agents::examine(config, path.as_deref(), with_login).await);
             });
             checks.extend(worktrees::doctor(config));

@@ -32,7 +32,10 @@ impl Mailboxes {
             MailCommand::Inbox => self.inbox(&config).await.map(MailAnswer::Inbox),
             MailCommand::Read(thread) => self.read(&config, &thread).await.map(MailAnswer::Thread),
         };
-        let problem = |(_, Trouble::Ours(problem) | Trouble::Theirs(problem)): (String, Trouble)| problem;
+        let problem = |(_, trouble)| match trouble {
+            Trouble::Ours(problem) | Trouble::Theirs(problem) => problem,
+            Trouble::NotOurs(hold) => hold.reason,
+        };
         let problems: BTreeSet<String> = troubles.into_iter().map(problem).collect();
         // A problem may be why a thread is missing.
         let with_problems =
@@ -53,6 +56,11 @@ impl Mailboxes {
 
     async fn send(&self, config: &Config, draft: Draft) -> Result<Sent, String> {
         let (line, subject) = (line_to(config, &draft.peer)?, draft.subject.trim().to_owned());
+        if self.context.ask(|machine| machine.watchers_not_ours()).await.contains_key(&line.watcher.name) {
+            return Err(
+                "nothing was sent, since only the fleet's machine that has the mailbox writes to it".into()
+            );
+        }
         let thread = match &draft.thread {
             Some(given) => find_thread(vec![line.clone()], given).await?.1,
             None if subject.is_empty() => return Err("the subject is empty".into()),

@@ -48,6 +48,8 @@ impl SourceKind for Mailbox {
         WatcherPolicy {
             destination: format!("the mail folder {}", self.dir.display()),
             max_attempts: u32::MAX,
+            // Its mirror and its threads' sessions are on one disk.
+            is_exclusive: true,
             peers: self.peers.iter().map(|peer| peer.handle.clone()).collect(),
             debounce_ms: self.debounce_ms,
             ..defaults

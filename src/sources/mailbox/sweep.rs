@@ -14,7 +14,9 @@ use super::config::{Mailbox, approvals_dir};
 use super::delivery::{self, LIMITS};
 use super::line::Line;
 use super::mail::Folder;
-use crate::core::{Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, State, TaskId, wall_clock};
+use crate::core::{
+    Hold, Input, KILL_SWITCH, Observation, Obstacle, Plan, Presence, State, TaskId, UnreadyItem, wall_clock,
+};
 use crate::km::approvals::ApprovalFolder;
 use crate::km::bridge::Client;
 use crate::km::mcp::GraphAccess;
@@ -31,6 +33,8 @@ pub enum Trouble {
     /// Nothing could be sent, so nothing is started.
     Ours(String),
     Theirs(String),
+    /// Another machine of the fleet has the mailbox, or may have.
+    NotOurs(Hold),
 }
 
 impl Mailboxes {
@@ -42,6 +46,11 @@ impl Mailboxes {
         for (watcher, trouble) in self.fetch(true).await {
             let problem = match trouble {
                 Trouble::Theirs(problem) => problem,
+                Trouble::NotOurs(hold) => {
+                    let (id, hold) = (watcher.as_str().into(), Some(hold));
+                    findings.sweep.unready.push(UnreadyItem { watcher, id, hold });
+                    continue;
+                }
                 Trouble::Ours(reason) => {
                     let obstacle = Obstacle::new("mail-folder", &reason);
                     findings.sweep.obstacles_by_watcher.insert(watcher.clone(), obstacle);
@@ -108,7 +117,9 @@ impl Mailboxes {
 
     /// The lines go side by side, so one that is slow holds up no other's mail. Gives the troubles by watcher.
     pub(super) async fn fetch(&self, keep_watching: bool) -> Vec<(String, Trouble)> {
-        let (lines, mut rounds) = (Line::all(&self.context.config()), JoinSet::new());
+        let (mut lines, mut rounds) = (Line::all(&self.context.config()), JoinSet::new());
+        let not_ours = self.context.ask(|machine| machine.watchers_not_ours()).await;
+        lines.retain(|line| !not_ours.contains_key(&line.watcher.name));
         self.memory.lock().lines.retain(|name, _| lines.iter().any(|line| line.name() == *name));
         for (place, line) in lines.into_iter().enumerate() {
             let memory = self.memory.lock().lines.entry(line.name()).or_default().clone();
@@ -140,7 +151,8 @@ impl Mailboxes {
         }
         let in_order: BTreeMap<usize, Option<(String, Trouble)>> =
             rounds.join_all().await.into_iter().collect();
-        in_order.into_values().flatten().collect()
+        let not_ours = not_ours.into_iter().map(|(watcher, hold)| (watcher, Trouble::NotOurs(hold)));
+        in_order.into_values().flatten().chain(not_ours).collect()
     }
 
     async fn watch_approvals(&self) {

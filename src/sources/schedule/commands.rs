@@ -125,6 +125,7 @@ fn last(Timer { state, .. }: &Timer) -> Option<wire::LastTime> {
         Outcome::Cancelled => "cancelled",
         Outcome::Missed => "missed",
         Outcome::Skipped => "skipped",
+        Outcome::Elsewhere => "elsewhere",
     };
     Some(wire::LastTime { at: at.into(), outcome: outcome.into(), task })
 }

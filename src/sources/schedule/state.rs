@@ -76,6 +76,8 @@ pub enum Outcome {
     Cancelled,
     Missed,
     Skipped,
+    /// Another machine of the fleet has run it.
+    Elsewhere,
 }
 
 pub fn to_json(value: &impl Serialize) -> String {

@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::config::Schedule;
+use super::state::{Firing, Outcome};
 use super::timer::Timer;
 use super::{Schedules, blocks};
-use crate::core::{CheckpointUpdate, Gate, Hold, Input, Obstacle, UnreadyItem, Wall, wall_clock};
+use crate::config::SourceSettings;
+use crate::core::{
+    CheckpointUpdate, Gate, Hold, Input, Obstacle, TaskId, Turn, UnreadyItem, Wall, wall_clock,
+};
 use crate::km::bridge::{BridgeError, Client};
 use crate::sources::tab::switch;
 use crate::sources::{Findings, Tab};
@@ -15,6 +19,8 @@ use crate::sources::{Findings, Tab};
 struct Refusals {
     of_all: Option<Hold>,
     by_name: BTreeMap<String, String>,
+    /// The times whose machine the fleet has not settled on.
+    undecided: BTreeMap<String, Hold>,
 }
 
 impl Schedules {
@@ -45,7 +51,11 @@ impl Schedules {
             findings.problems.extend(refusal.clone().map(|reason| (timer.watcher.clone(), reason)));
             let own = || timer.hold().filter(|_| timer.state.starting.is_none());
             let hold = refusal.map(|reason| Hold::new(Gate::Backoff, reason, None));
-            match hold.or_else(own).or_else(|| refusals.of_all.clone()) {
+            match hold
+                .or(refusals.undecided.remove(timer.name()))
+                .or_else(own)
+                .or_else(|| refusals.of_all.clone())
+            {
                 // It has come, or been asked for, during this sweep.
                 None => wake_at.push(now),
                 Some(hold) => {
@@ -85,32 +95,57 @@ impl Schedules {
                 Err(error) if error.would_recur() => {
                     refusals.by_name.insert(name, format!("its block cannot be written: {error}"));
                 }
-                opened => opened?,
+                opened => refusals.undecided.extend(opened?.map(|hold| (name, hold))),
             }
         }
         Ok(())
     }
 
-    /// Gives the time that is starting, if there is one, its block and its task.
-    async fn open(&self, client: &Client, mut timer: Timer) -> Result<(), BridgeError> {
-        let Some(firing) = timer.state.starting.clone() else { return Ok(()) };
+    /// Gives the time that is starting, if there is one, its block and its task. Says why not, if that has to wait.
+    async fn open(&self, client: &Client, mut timer: Timer) -> Result<Option<Hold>, BridgeError> {
+        let Some(firing) = timer.state.starting.clone() else { return Ok(None) };
+        let id = TaskId::from(firing.block_id(client.workspace().unwrap_or_default()).to_string());
+        let update = match self.turn(&timer, id.clone()).await {
+            Turn::Undecided(hold) => return Ok(Some(hold)),
+            Turn::Ours => self.create(client, timer, &firing).await?,
+            Turn::Stranded => timer.open(id, Tab::BLOCK_SOURCE, wall_clock()),
+            Turn::Theirs => {
+                timer.give_up(Outcome::Elsewhere);
+                timer.update(wall_clock())
+            }
+        };
+        update.into_iter().for_each(|update| self.tell(update));
+        Ok(None)
+    }
+
+    /// A second copy of the block, synced late, would wipe out the first one's status.
+    async fn turn(&self, timer: &Timer, id: TaskId) -> Turn {
+        let (source, watcher) = (Schedule::NAME.to_owned(), timer.watcher.clone());
+        self.context.scheduler.tell(Input::WantTurn { id: id.clone(), source, watcher });
+        self.context.ask(move |machine| machine.turn(&id)).await
+    }
+
+    async fn create(
+        &self,
+        client: &Client,
+        mut timer: Timer,
+        firing: &Firing,
+    ) -> Result<Option<CheckpointUpdate>, BridgeError> {
         let config = self.context.config();
         let schedule =
             config.enabled_or_not(&timer.watcher).and_then(|w| Some((w, w.settings.get::<Schedule>()?)));
         let parent_id = match (timer.reminder(), schedule) {
             (Some(reminder), _) => reminder.request.to_string(),
-            (None, Some(schedule)) => blocks::destination(client, schedule, &firing).await?,
-            (None, None) => return Ok(()),
+            (None, Some(schedule)) => blocks::destination(client, schedule, firing).await?,
+            (None, None) => return Ok(None),
         };
-        let update = match blocks::create_for_time(client, &timer, &firing, &parent_id).await {
+        Ok(match blocks::create_for_time(client, &timer, firing, &parent_id).await {
             Err(error) if error.is_missing_block() && timer.reminder().is_some() => {
-                timer.give_up();
+                timer.give_up(Outcome::Cancelled);
                 timer.update(wall_clock())
             }
             created => timer.open(created?, Tab::BLOCK_SOURCE, wall_clock()),
-        };
-        update.into_iter().for_each(|update| self.tell(update));
-        Ok(())
+        })
     }
 
     /// As they are on disk, with the times passed over that will not run; and the moment for which that holds.

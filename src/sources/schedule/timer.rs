@@ -113,7 +113,9 @@ impl Timer {
         }
         // A parked answer may wait for its block for ever.
         let is_open = |state: &core::State| !matches!(state, core::State::Closed | core::State::Parked);
-        self.phase = followed.iter().chain(&last).map(|task| task.state()).find(is_open);
+        // And a machine that is away must not silence the schedule on this one.
+        let ours = followed.iter().chain(&last).filter(|task| !machine.is_out_of_our_hands(task));
+        self.phase = ours.map(|task| task.state()).find(is_open);
         let unanswered = followed.into_iter().filter(|task| outcome_of(task) != Outcome::Done);
         self.tasks = unanswered.map(|task| task.id.clone()).collect();
         let thread = self.reminder().map(|reminder| reminder.thread.clone()).unwrap_or_default();
@@ -214,9 +216,9 @@ impl Timer {
         Some(CheckpointUpdate { after: Some(self.checkpoint()), before: self.stored, opens })
     }
 
-    /// The block for the time that is starting has nowhere to go.
-    pub fn give_up(&mut self) {
-        self.state.passed_over = self.state.starting.take().map(|firing| (firing.due, Outcome::Cancelled));
+    /// The time that is starting gets no task here.
+    pub fn give_up(&mut self, outcome: Outcome) {
+        self.state.passed_over = self.state.starting.take().map(|firing| (firing.due, outcome));
     }
 
     pub fn note_seen(&mut self, is_deleted: bool, now: Wall) {

@@ -122,7 +122,7 @@ structs! {
     SessionUsage { session, runner, total, expires_at }
     Baseline { watcher, fingerprint, since, primed }
     Cursor { watcher, id }
-    BatchItem { batch, position, text }
+    BatchItem { batch, position, text; claim }
     Launch { at, run, count, peer }
     Wakes { thread, count, day_ends_at }
     Pause { scope, since, address, after_wakes, receipt }
@@ -260,6 +260,7 @@ impl Task {
             runner,
             stamp,
             previous,
+            fleet: None,
         })
     }
 }

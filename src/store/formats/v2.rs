@@ -38,15 +38,19 @@ enums! {
     NoticeKind {
         0 Paused, 1 RunnerUnavailable, 2 BudgetExhausted, 3 Parked, 4 Failing, 5 NeedsYou, 6 StoreDamaged,
         7 Overage, 8 PeerPaused, 9 Approval, 10 AccountChanged, 11 MayHaveAnswered, 12 NoTab,
-        13 NotAllowed,
+        13 NotAllowed, 14 NoFleet, 15 Stranded, 16 FleetRestored,
     }
     ThreadMessage { 0 Paused { key, wakes }, 1 Resumed { key, receipt } }
     CounterName { 0 Failures(watcher), 1 DailyCost, 2 DailyCostNotice, 3 HourlyBudgetNotice, 4 OverageNotice { runner } }
     Fact {
         0 Workspace(id), 1 Imported(from, at), 2 Halted { source, reason }, 3 LinkPrefix { group, url },
-        4 Account { service, login }, 5 Watcher(watcher),
+        4 Account { service, login }, 5 Watcher(watcher), 6 Fleet(known), 7 SharedPause { scope, since },
+        8 OwnsWatcher(name),
     }
-    FactKey { 0 Workspace, 1 Imported(from), 2 Halted(source), 3 LinkPrefix(group), 4 Account(service), 5 Watcher(name) }
+    FactKey {
+        0 Workspace, 1 Imported(from), 2 Halted(source), 3 LinkPrefix(group), 4 Account(service), 5 Watcher(name),
+        6 Fleet, 7 SharedPause(scope), 8 OwnsWatcher(name),
+    }
     Predecessor { 0 TypeScriptDaemon, 1 ClaudeTasks }
     Undelivered { 0 TargetDeleted, 1 Discarded }
     Decision { 0 Approved, 1 Denied }
@@ -54,7 +58,7 @@ enums! {
 }
 
 structs! {
-    Task { id, source, watcher, peer, thread, current, ask, attempts, last_run, runner, stamp, previous }
+    Task { id, source, watcher, peer, thread, current, ask, attempts, last_run, runner, stamp, previous, fleet }
     Ask {
         order, digest, quiet_at, asked_at, priority, shares_run, runners, session, cancelled_at, title, command, authors
     }
@@ -67,6 +71,8 @@ structs! {
     Delivery { outcome, is_asked_again }
     Outcome { ending, at, text_in, session }
     Session { executor, id, model }
+    FleetState { ended, claimed, unstarted, needs_claim, is_closed_elsewhere, is_wanted_here, announced }
+    EndedAsk { stamp, asked_at }
 
     Run {
         id, task, thread, watcher, runner, executor, model, subscription, attempt, admitted_at, woke_thread, ended, title,
@@ -80,9 +86,10 @@ structs! {
 
     Baseline { watcher, fingerprint, since, primed }
     KnownWatcher { name, identity, former_names }
+    KnownFleet { epoch, seen, name, written }
     Cursor { watcher, id }
     Checkpoint { watcher, id, source, state, tasks }
-    BatchItem { batch, position, text }
+    BatchItem { batch, position, text, claim }
     Launch { at, run, count, peer }
     Wakes { thread, count, day_ends_at }
     Pause { scope, since, address, after_wakes, receipt }

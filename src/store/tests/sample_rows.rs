@@ -14,7 +14,7 @@ pub fn of_format_1() -> Vec<Row> {
     let mut rows = vec![
         Row::Baseline(Baseline { watcher: watcher(), fingerprint: Some(4), since: Wall(5), primed: true }),
         Row::Cursor(Cursor { watcher: watcher(), id: "seen".into() }),
-        Row::BatchItem(BatchItem { batch: "batch".into(), position: 6, text: "{}".into() }),
+        Row::BatchItem(BatchItem { batch: "batch".into(), position: 6, text: "{}".into(), claim: None }),
         Row::Launch(Launch { at: Steady(7), run: run(0), count: 1, peer: Some(party()) }),
         Row::Wakes(Wakes { thread: thread.clone(), count: 8, day_ends_at: Steady(9) }),
         Row::Cooldown(Cooldown {
@@ -141,6 +141,7 @@ pub fn of_format_1() -> Vec<Row> {
             runner: "claude".into(),
             stamp: Wall(23),
             previous: Some((Wall(24), outcome).into()),
+            fleet: None,
         }))
     }));
 

@@ -76,12 +76,15 @@ impl Machine {
         batched.iter().for_each(|other| self.live(&other.id).trouble.clone_from(&trouble));
     }
 
-    fn claim_answered(&mut self, task: &mut Task, outcome: &WriteResult) {
+    pub(in crate::core::machine) fn claim_answered(&mut self, task: &mut Task, outcome: &WriteResult) {
         let run = self.run_of(task);
         let event = match outcome {
             // The claim is the same each time, and begins by reading what is there.
             WriteResult::Unknown(_) => return,
             WriteResult::Applied | WriteResult::Finished if !self.is_recalled(task) => {
+                if self.awaits_start(task) {
+                    return;
+                }
                 // The claim has read the text, and found nothing new to accept.
                 task.ask.authors.iter_mut().for_each(|authors| authors.accepts_next = false);
                 Event::Claimed { is_ambient: run.as_ref().is_none_or(|run| run.executor.is_none()) }

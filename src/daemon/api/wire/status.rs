@@ -92,6 +92,29 @@ pub struct Work {
     pub pauses: Vec<LinkedPause>,
     pub paused_by_peers: Vec<String>,
     pub approvals: Vec<Approval>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<Fleet>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fleet {
+    /// This machine's.
+    pub name: String,
+    pub connected: bool,
+    pub reason: Option<String>,
+    pub restored_at: Option<Timestamp>,
+    pub machines: Vec<FleetMachine>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FleetMachine {
+    pub name: String,
+    pub online: bool,
+    pub last_heard: Timestamp,
+    pub runs: usize,
+    pub watchers: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,0 +1,161 @@
+//! The machines: what each says of itself, what they have spent between them, and which has a watcher to itself.
+
+use std::collections::BTreeSet;
+
+use super::Change;
+use crate::core::{
+    DAY, Fact, FleetKey, FleetValue, HOUR, Key, MINUTE, Machine, Member, Millis, Owner, Row, Steady, Subject,
+    TaskId, Wall, WatcherPolicy, day_of,
+};
+use crate::limits::RETENTION;
+
+/// The lease shows who is there. This is for "last heard", and each one is a revision that etcd keeps.
+const HEARTBEAT_EVERY: Millis = 5 * MINUTE;
+
+/// One machine, as this one knows it.
+pub struct FleetMachine<'a> {
+    pub name: &'a str,
+    pub is_online: bool,
+    pub heard_at: Wall,
+    pub runs: usize,
+    pub watchers: &'a [String],
+}
+
+impl Machine {
+    /// Those that have been heard within the time that claims are kept.
+    pub fn fleet_machines(&self) -> impl Iterator<Item = FleetMachine<'_>> {
+        let replica = &self.fleet.replica;
+        let machines = replica.members().map(|(name, member)| FleetMachine {
+            name,
+            is_online: replica.is_online(name),
+            heard_at: self.last_heard(name).unwrap_or(member.heard_at),
+            runs: replica.reservations().filter(|(_, held)| held.machine == name).count(),
+            watchers: &member.watchers,
+        });
+        machines.filter(|machine| machine.heard_at + RETENTION > self.now.wall)
+    }
+
+    pub(super) fn last_heard(&self, name: &str) -> Option<Wall> {
+        if self.fleet.replica.is_online(name) {
+            return Some(self.now.wall);
+        }
+        let seen_going = self.fleet.away.get(name).and_then(|(_, at)| *at);
+        self.fleet.replica.member(name).map(|member| member.heard_at).max(seen_going)
+    }
+
+    pub(super) fn note_coming_or_going(&mut self, name: &str) {
+        // After a sleep of our own, the news may be old.
+        let is_fresh = self.session().is_some() && self.now.steady <= self.fleet.heartbeat_at;
+        if self.fleet.replica.is_online(name) {
+            self.fleet.away.remove(name);
+        } else if let Some(fleet) = self.policy.fleet.as_ref().filter(|_| is_fresh) {
+            self.fleet.away.insert(name.to_owned(), (self.now.steady, Some(self.now.wall - fleet.lease_ms)));
+        }
+    }
+
+    /// Whether that machine is there, and could run the watcher's tasks.
+    pub(super) fn can_serve(&self, name: &str, watcher: &str) -> bool {
+        let replica = &self.fleet.replica;
+        replica.is_online(name)
+            && replica.member(name).is_some_and(|it| it.watchers.iter().any(|w| w == watcher))
+    }
+
+    pub(super) fn member(&self) -> Member {
+        let now = self.now.steady;
+        let is_able = |watcher: &&WatcherPolicy| {
+            let source = watcher.task_source.as_ref().unwrap_or(&watcher.source);
+            self.halt().is_none()
+                && !watcher.notify_only
+                && self.is_reachable(source)
+                && self.obstacle_of(&watcher.name).is_none()
+                && watcher.runners.iter().any(|runner| self.cooldown_of(runner, now).is_none())
+        };
+        Member {
+            heard_at: self.now.wall,
+            watchers: self.policy.watchers.iter().filter(is_able).map(|it| it.name.clone()).collect(),
+            cost: self.own_cost_today(now).map_or(0, |(cost, _)| cost),
+        }
+    }
+
+    pub(super) fn publish_member(&mut self) -> Option<Change> {
+        let (now, member) = (self.now.steady, self.member());
+        let is_current = |known: &Member| known.watchers == member.watchers && known.cost == member.cost;
+        if now < self.fleet.heartbeat_at && self.fleet.replica.member(self.me()).is_some_and(is_current) {
+            return None;
+        }
+        self.fleet.timers.remove(&(self.fleet.heartbeat_at, Subject::Member));
+        self.fleet.heartbeat_at = now + HEARTBEAT_EVERY;
+        self.fleet.timers.insert((self.fleet.heartbeat_at, Subject::Member));
+        let write = (FleetKey::Member(self.me().into()), Some(FleetValue::Member(member)));
+        Some(Change { reads: Vec::new(), writes: vec![write] })
+    }
+
+    /// What the other machines' runs have cost today, if anything, with the end of that day.
+    pub(in crate::core::machine) fn others_cost_today(&self, now: Steady) -> Option<(u64, Steady)> {
+        let wall = self.now.to_wall(now);
+        let others = self.fleet.replica.members().filter(|(name, _)| *name != self.me());
+        let todays = others.filter(|(_, member)| day_of(member.heard_at) == day_of(wall));
+        let cost = todays.map(|(_, member)| member.cost).fold(0, u64::saturating_add);
+        (cost > 0).then(|| (cost, now + DAY - wall.0.rem_euclid(DAY)))
+    }
+
+    /// The runs of all machines in the last hour.
+    pub(in crate::core::machine) fn fleet_launches(&self) -> u64 {
+        self.fleet.replica.charges as u64
+    }
+
+    /// When the shared hourly budget should have room again, if it has none. etcd has the last word on that.
+    pub(in crate::core::machine) fn fleet_hour_is_spent(&self, now: Steady) -> Option<Steady> {
+        if !self.is_in_fleet() || self.fleet_launches() < self.policy.runs_per_hour.into() {
+            return None;
+        }
+        let charges = self.fleet.replica.all_from(FleetKey::Charge(0));
+        let times = charges
+            .filter_map(|(_, value)| if let FleetValue::Charge(it) = value { Some(it.at) } else { None });
+        let room_at = times.min().map_or(now, |oldest| self.now.to_steady(oldest + HOUR));
+        Some(if room_at > now { room_at } else { now + MINUTE })
+    }
+
+    pub(in crate::core::machine) fn fleet_wakes_today(&self, thread: &TaskId, now: Steady) -> u32 {
+        let wakes = self.fleet.replica.wakes(thread);
+        wakes.filter(|wakes| wakes.day == day_of(self.now.to_wall(now))).map_or(0, |wakes| wakes.count)
+    }
+
+    /// The watchers that this machine wants to itself, or has.
+    pub(super) fn owned_watchers(&self) -> BTreeSet<String> {
+        let wanted = self.policy.watchers.iter().filter(|watcher| watcher.is_exclusive);
+        let owned = self.fleet.replica.all_from(FleetKey::Owner(String::new()));
+        let owned =
+            owned.filter_map(|(key, _)| if let FleetKey::Owner(name) = key { Some(name) } else { None });
+        wanted.map(|watcher| &watcher.name).chain(owned).cloned().collect()
+    }
+
+    /// The first machine to ask keeps the watcher, asleep too, until its config drops or disables it.
+    pub(super) fn settle_owner(&mut self, watcher: &str) -> Option<Change> {
+        let is_wanted = self.policy.watcher(watcher).is_some_and(|watcher| watcher.is_exclusive);
+        let (key, owner) = (FleetKey::Owner(watcher.into()), self.fleet.replica.owner(watcher));
+        let is_ours = owner == Some(self.me());
+        let change = match owner {
+            None if is_wanted => {
+                Some(Change::swapping(key, Some(FleetValue::Owner(Owner { machine: self.me().into() }))))
+            }
+            Some(_) if is_ours && !is_wanted => Some(Change::swapping(key, None)),
+            _ => None,
+        };
+        self.note_ownership(watcher, is_ours && is_wanted);
+        change
+    }
+
+    /// It is stored, so that the owner's mail is still read while etcd is away.
+    fn note_ownership(&mut self, watcher: &str, is_ours: bool) {
+        let fact = Fact::OwnsWatcher(watcher.into());
+        match (is_ours, self.rows.facts.contains_key(&fact.key())) {
+            (true, false) => self.put(Row::Fact(fact)),
+            (false, true) => self.delete(Key::Fact(fact.key())),
+            _ => return,
+        }
+        if let Some(source) = self.policy.watcher(watcher).map(|watcher| watcher.source.clone()) {
+            self.request_sweep(&source);
+        }
+    }
+}

@@ -102,6 +102,7 @@ fn the_smallest_config_gets_every_default() {
     };
     assert_eq!(config.watcher("claude-mentions"), Some(&watcher));
     let wanted = Config {
+        fleet: None,
         instance: Instance::default(),
         notify: Vec::new(),
         profile: "agent-dispatch".into(),

@@ -6,7 +6,9 @@
 mod board;
 mod commands;
 mod daemon;
+mod etcd;
 mod faults;
+mod fleet;
 mod hangs;
 mod ledger;
 mod mail;
@@ -20,7 +22,7 @@ mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
-use std::panic::catch_unwind;
+use std::panic::{RefUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use fastrand::Rng;
@@ -72,38 +74,9 @@ impl World {
     fn new(seed: u64, is_verbose: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let mut watcher = |name: &str, source: &str, runners: &[(&str, bool)]| WatcherPolicy {
-            name: name.into(),
-            source: source.into(),
-            identity: xxh3_64(name.as_bytes()),
-            has_baseline: matches!(source, NOTES | QUERY),
-            destination: if source == SCHEDULE { NOTES } else { source }.into(),
-            runners: runners
-                .iter()
-                .map(|&(name, spawns)| RunnerPolicy {
-                    name: name.into(),
-                    executor: spawns.then(|| executor_of(name)),
-                    model: None,
-                    subscription: true,
-                    folders: Vec::new(),
-                })
-                .collect(),
-            shows_status: matches!(source, NOTES | SCHEDULE),
-            counts_attempts: source == BOARD,
-            max_attempts: match source {
-                QUERY => 1,
-                BOARD | MAIL => u32::MAX,
-                _ => 3,
-            },
-            task_source: (source == SCHEDULE).then(|| NOTES.into()),
             wake_budget: random.u32(2..8),
-            notify_only: false,
-            allow_from: None,
             stream_reply: random.bool(),
-            batch_size: 3,
-            reads_switch: matches!(source, NOTES | QUERY),
-            is_exclusive: source == MAIL,
-            peers: mail::PEERS.into_iter().filter(|_| source == MAIL).map(String::from).collect(),
-            debounce_ms: mail::DEBOUNCE,
+            ..watcher_policy(name, source, runners)
         };
         let (claude, codex) = (("claude", true), ("codex", true));
         let (spare, channel) = (("spare", true), ("channel", false));
@@ -251,6 +224,44 @@ impl World {
     }
 }
 
+/// Each runner is a name, and whether it spawns a process.
+fn watcher_policy(name: &str, source: &str, runners: &[(&str, bool)]) -> WatcherPolicy {
+    WatcherPolicy {
+        name: name.into(),
+        source: source.into(),
+        identity: xxh3_64(name.as_bytes()),
+        has_baseline: matches!(source, NOTES | QUERY),
+        destination: if source == SCHEDULE { NOTES } else { source }.into(),
+        runners: runners
+            .iter()
+            .map(|&(name, spawns)| RunnerPolicy {
+                name: name.into(),
+                executor: spawns.then(|| executor_of(name)),
+                model: None,
+                subscription: true,
+                folders: Vec::new(),
+            })
+            .collect(),
+        shows_status: matches!(source, NOTES | SCHEDULE),
+        counts_attempts: source == BOARD,
+        max_attempts: match source {
+            QUERY => 1,
+            BOARD | MAIL => u32::MAX,
+            _ => 3,
+        },
+        task_source: (source == SCHEDULE).then(|| NOTES.into()),
+        wake_budget: 12,
+        notify_only: false,
+        allow_from: None,
+        stream_reply: false,
+        batch_size: 3,
+        reads_switch: matches!(source, NOTES | QUERY),
+        is_exclusive: source == MAIL,
+        peers: mail::PEERS.into_iter().filter(|_| source == MAIL).map(String::from).collect(),
+        debounce_ms: mail::DEBOUNCE,
+    }
+}
+
 fn executor_of(runner: &str) -> Executor {
     Executor::new(if runner == "codex" { "codex" } else { "claude" })
 }
@@ -265,21 +276,24 @@ fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap())
 }
 
-#[test]
-fn the_promises_hold_and_every_transition_is_reached() {
+/// Gives the rows of the table that the seeds have reached, unless only one is replayed.
+fn each_seed(
+    by_default: u64,
+    play: impl Fn(u64) -> BTreeSet<TableRow> + Sync + RefUnwindSafe,
+) -> Option<BTreeSet<TableRow>> {
     if let Some(seed) = variable("SEED") {
-        simulate(seed, true);
-        return;
+        play(seed);
+        return None;
     }
-    let seeds = variable("SEEDS").unwrap_or(400);
+    let seeds = variable("SEEDS").unwrap_or(by_default);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let (reached, failed) = (Mutex::new(BTreeSet::new()), Mutex::new(BTreeSet::new()));
     let share = |first: usize| {
         for seed in (first as u64..seeds).step_by(threads) {
-            match catch_unwind(|| simulate(seed, false).reached) {
+            match catch_unwind(|| play(seed)) {
                 Ok(transitions) => reached.lock().unwrap().extend(transitions),
                 Err(_) => {
-                    println!("replay with: SEED={seed} cargo test --lib simulation");
+                    println!("replay this test with SEED={seed}");
                     failed.lock().unwrap().insert(seed);
                 }
             }
@@ -288,11 +302,20 @@ fn the_promises_hold_and_every_transition_is_reached() {
     std::thread::scope(|scope| (0..threads).for_each(|first| _ = scope.spawn(move || share(first))));
     let (reached, failed) = (reached.into_inner().unwrap(), failed.into_inner().unwrap());
     assert!(failed.is_empty(), "{} of {seeds} seeds failed", failed.len());
+    Some(reached)
+}
+
+#[test]
+fn the_promises_hold_and_every_transition_is_reached() {
+    let Some(reached) = each_seed(400, |seed| simulate(seed, variable("SEED").is_some()).reached) else {
+        return;
+    };
     let listed = listing::rows();
     let unlisted: Vec<_> = reached.difference(&listed).collect();
     assert!(unlisted.is_empty(), "the docs' table lacks {unlisted:?}");
-    // `restore` works on the stored rows, with no machine.
-    let missed: Vec<_> = listed.difference(&reached).filter(|row| row.event != "MayHaveRun").collect();
+    // `restore` works on the stored rows, with no machine. The other needs a second machine, as in `fleet`.
+    let is_ours = |row: &&TableRow| !["MayHaveRun", "Superseded"].contains(&&row.event[..]);
+    let missed: Vec<_> = listed.difference(&reached).filter(is_ours).collect();
     assert!(missed.is_empty(), "no seed reaches {missed:?}");
 }
 

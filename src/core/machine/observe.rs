@@ -202,7 +202,7 @@ impl Machine {
         let event = match &observation.presence {
             Presence::Unread | Presence::Command(_) => return,
             // Undo must not make it look like a request that was only withdrawn.
-            _ if is_taken && shown.status.is_final() => {
+            _ if shown.status.is_final() && (is_taken || self.is_finished_elsewhere(&task)) => {
                 self.note_closed_elsewhere(&mut task, observation);
                 let failure = Ending::Failed("it was closed as failed".into());
                 Event::ClosedElsewhere(if shown.status == Status::Done { Ending::Done } else { failure })
@@ -333,6 +333,7 @@ impl Machine {
             // The owner's clearing leaves our last stamp or none. An older one is a late write of ours.
             Status::None => {
                 !withdrawn && shown.since.is_some_and(|since| since < task.stamp)
+                    || !withdrawn && self.is_old_ask_back(&task, observation)
                     || is_claim_undone
                         && observation.request().is_some_and(|request| request.digest == task.ask.digest)
             }

@@ -12,8 +12,11 @@ use crate::limits::STRANDED_CLAIM_ANNOUNCED_AFTER;
 
 impl Machine {
     pub(super) fn keys_of_task(&self, id: &TaskId) -> Vec<FleetKey> {
-        let Some(task) = self.rows.open_task(id).filter(|_| !self.fleet.turns.contains_key(id)) else {
+        if self.fleet.turns.contains_key(id) {
             return self.keys_of_turn(id);
+        }
+        let Some(task) = self.rows.open_task(id) else {
+            return Vec::from_iter(self.claim_to_wait_on(id).map(|_| FleetKey::Claim(id.clone())));
         };
         let is_before_its_run =
             task.state().is_queued() || matches!(task.state(), State::Batched | State::Claiming);
@@ -34,15 +37,22 @@ impl Machine {
         if self.fleet.turns.contains_key(id) {
             return self.take_turn(id);
         }
-        let task = self.rows.open_task(id)?.clone();
-        // A write may have been waiting for what has just become known.
-        self.live(id);
+        let Some(task) = self.rows.open_task(id).cloned() else {
+            // It no longer waits here, so no other machine is to leave it to this one.
+            let (mut change, claim) = (Change::default(), self.claim_to_wait_on(id)?.clone());
+            self.write_claim(&mut change, id, Claim { is_waiting: false, ..claim });
+            return Some(change);
+        };
         match task.phase().clone() {
             Phase::Waiting(queued) | Phase::Held(queued) => self.settle_queued(task, queued),
             Phase::Claiming(run) => self.settle_claiming(task, run),
             Phase::Delivering(_) | Phase::Marking(_) if task.fleet().needs_claim => self.claim_ending(task),
             _ => None,
         }
+    }
+
+    fn claim_to_wait_on(&self, id: &TaskId) -> Option<&Claim> {
+        self.fleet.replica.claim(id).filter(|claim| claim.is_waiting && claim.machine == self.me())
     }
 
     pub(super) fn holds_claim(&self, task: &Task, id: &TaskId) -> bool {
@@ -282,6 +292,7 @@ impl Machine {
         };
         if ids.iter().any(has_won) {
             task.fleet_mut().needs_claim = false;
+            self.live(&task.id);
             self.save(&task);
             return None;
         }

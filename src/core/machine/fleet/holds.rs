@@ -10,6 +10,8 @@ use crate::util::timestamp::Timestamp;
 
 /// How long a thread's own machine gets to show that it has seen a request. Its notes may not be syncing.
 const HOME_SEES_IT_WITHIN: Millis = 5 * MINUTE;
+/// And then to start it, which may take the end of a long run or of the hour's budget.
+const HOME_STARTS_IT_WITHIN: Millis = 65 * MINUTE;
 
 /// What a claim means for a task's current ask.
 pub(super) enum Standing<'a> {
@@ -186,7 +188,8 @@ pub fn thread_hold(machine: &Machine, task: &Task, now: Steady) -> Option<Hold> 
     let is_only_here = task.fleet().is_wanted_here || machine.rows.items_of(&task.id).next().is_some();
     let home = machine.home_of(task).filter(|_| task.state().is_queued() && !is_only_here)?;
     let has_seen_it = replica.claim(&task.id).is_some_and(|claim| claim.is_waiting && claim.machine == home);
-    let until = (!has_seen_it).then(|| task.current.since().max(task.ask.quiet_at) + HOME_SEES_IT_WITHIN);
+    let patience = if has_seen_it { HOME_STARTS_IT_WITHIN } else { HOME_SEES_IT_WITHIN };
+    let until = task.current.since().max(task.ask.quiet_at) + patience;
     let reason = format!("it is left to {home}, which has this thread's session; `retry` runs it here");
-    until.is_none_or(|until| until > now).then(|| Hold::new(Gate::Elsewhere, reason, until))
+    (until > now).then(|| Hold::new(Gate::Elsewhere, reason, Some(until)))
 }

@@ -144,7 +144,7 @@ impl Machine {
             FleetNews::Changed { revision, entries } => self.fleet.replica.apply_changes(revision, entries),
             FleetNews::Answered { subject, revision, entries } => {
                 self.fleet.in_flight.remove(&subject);
-                self.fleet.due.insert(subject);
+                self.wake([subject]);
                 self.fleet.replica.apply_answer(revision, entries)
             }
             FleetNews::Lost { reason } => {
@@ -181,7 +181,7 @@ impl Machine {
     fn key_changed(&mut self, key: FleetKey) {
         self.review.request();
         let followers = Vec::from_iter(self.fleet.replica.followers(&key).cloned());
-        self.fleet.due.extend(followers);
+        self.wake(followers);
         match key {
             FleetKey::Epoch | FleetKey::Owner(_) => self.look_at_fleet_again(),
             FleetKey::Online(name) => {
@@ -193,9 +193,21 @@ impl Machine {
             FleetKey::Run(run) => {
                 self.fleet.due.insert(Subject::Run(run));
                 let claiming = self.rows.claims.iter().map(|(_, id)| Subject::Task(id.clone()));
-                self.fleet.due.extend(claiming);
+                self.wake(Vec::from_iter(claiming));
             }
             _ => {}
+        }
+    }
+
+    /// There is news for these. A task's next write may have been waiting for it.
+    fn wake(&mut self, subjects: impl IntoIterator<Item = Subject>) {
+        for subject in subjects {
+            if let Subject::Task(id) = &subject
+                && self.rows.open_task(id).is_some()
+            {
+                self.live(id);
+            }
+            self.fleet.due.insert(subject);
         }
     }
 
@@ -211,7 +223,7 @@ impl Machine {
             .chain(self.shared_scopes().into_iter().map(Subject::Pause))
             .chain(self.owned_watchers().into_iter().map(Subject::Owner))
             .chain([Subject::Epoch]);
-        self.fleet.due.extend(Vec::from_iter(subjects));
+        self.wake(Vec::from_iter(subjects));
     }
 
     /// Notes the subjects that a row's change may concern.

@@ -2,7 +2,7 @@
 
 use super::holds::Standing;
 use crate::core::{
-    Action, EndedAsk, Ending, Event, FleetState, Hold, Job, Machine, Observation, Order, Served, State,
+    Action, EndedAsk, Ending, Event, FleetState, Hold, Job, Machine, Observation, Order, Outcome, Served, State,
     Status, Subject, Task, Wall,
 };
 
@@ -43,7 +43,7 @@ impl Machine {
         let has_run = from.has_process() || matches!(from, State::Handing | State::Handed | State::Parked);
         match event {
             Event::Superseded => (fleet.needs_claim, fleet.is_closed_elsewhere) = (false, true),
-            Event::Replied | Event::LeaderFinished(_) | Event::Inherited(_) => fleet.needs_claim = false,
+            Event::Commanded(..) | Event::Replied | Event::LeaderFinished(_) | Event::Inherited(_) => fleet.needs_claim = false,
             Event::Adopted { .. } => {
                 fleet.ended = (to == State::Closed).then_some(EndedAsk { stamp, asked_at })
             }
@@ -63,6 +63,8 @@ impl Machine {
         }
         // Our own stamp says only when we first saw it, and would make the next ask's statuses look old.
         task.stamp = since;
+        // If an ask has crossed that status, the machine that wrote it knows.
+        task.ask.asked_at = task.ask.asked_at.max(observation.asked_at);
         task.fleet_mut().is_closed_elsewhere = true;
         raise_ended(task, since, observation.asked_at);
     }
@@ -73,6 +75,17 @@ impl Machine {
         if let Some(since) = shown.since.filter(|_| self.is_in_fleet() && shown.status == Status::None) {
             raise_ended(task, since, observation.asked_at);
         }
+    }
+
+    /// Whether another machine has finished a queued task's ask. Any final status will then do to close it.
+    pub(in crate::core::machine) fn is_finished_elsewhere(&self, task: &Task) -> bool {
+        self.served_elsewhere(task).is_some_and(|served| served.ended_at.is_some())
+    }
+
+    /// Whether a late sync has brought back the block as Ask Agent left it, for an ask that is over.
+    pub(in crate::core::machine) fn is_old_ask_back(&self, task: &Task, observation: &Observation) -> bool {
+        let Observation { asked_at, shown, .. } = observation;
+        self.is_in_fleet() && shown.since.is_none() && asked_at.is_some() && *asked_at <= task.ask.asked_at
     }
 
     /// Stop is for the machine that has the task. It stays on the block, so it can wait until that is known.
@@ -117,7 +130,9 @@ impl Machine {
         if task.is_closed() {
             // Other machines may have answered it again since this one last looked.
             task.stamp = task.stamp.max(now);
-            return raise_ended(task, task.stamp, Some(now).max(task.ask.asked_at));
+            let outcome = task.previous.take().map_or(Outcome::without_text(Ending::Done, now), |it| it.1);
+            task.previous = Some((task.stamp, outcome).into());
+            return raise_ended(task, task.stamp, Some(now));
         }
         for id in self.claims_of(task) {
             if let Standing::Served(served) = self.standing(task, &id) {
@@ -168,8 +183,7 @@ impl Machine {
 }
 
 fn raise_ended(task: &mut Task, stamp: Wall, asked_at: Option<Wall>) {
-    let ended = &mut task.fleet_mut().ended;
-    if ended.is_none_or(|ended| ended.stamp <= stamp) {
-        *ended = Some(EndedAsk { stamp, asked_at });
-    }
+    let before = task.fleet().ended.unwrap_or(EndedAsk { stamp, asked_at });
+    let asked_at = asked_at.max(before.asked_at).max(task.ask.asked_at);
+    task.fleet_mut().ended = Some(EndedAsk { stamp: stamp.max(before.stamp), asked_at });
 }

@@ -125,8 +125,18 @@ pub struct Reservation {
     pub claims: Vec<TaskId>,
     pub charge: u32,
     pub woke_thread: bool,
-    /// Set before the run starts, so until then it provably has not.
-    pub is_started: bool,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    /// The run has provably not started.
+    Reserved,
+    /// Set before the run starts.
+    Started,
+    /// The run broke off, and its tasks wait for another attempt on the same machine.
+    Ended,
 }
 
 /// Who may write to a task, and which of its asks has had a run.

@@ -54,6 +54,13 @@ impl Task {
         self.fleet.get_or_insert_default()
     }
 
+    /// Every ask that was claimed up to this stamp, and asked for up to this time, is over.
+    pub fn note_ended(&mut self, stamp: Wall, asked_at: Option<Wall>) {
+        let before = self.fleet().ended.unwrap_or(EndedAsk { stamp, asked_at });
+        self.fleet_mut().ended =
+            Some(EndedAsk { stamp: stamp.max(before.stamp), asked_at: asked_at.max(before.asked_at) });
+    }
+
     pub fn hex_digest(&self) -> String {
         format!("{:016x}", self.ask.digest)
     }

@@ -86,7 +86,10 @@ impl World {
             );
             assert_eq!(self.order(n, Order::Retry(id.clone())), None);
             self.settle();
-            assert!(self.hold(n, &id).is_none_or(|hold| hold.gate == Gate::Paused), "`retry` has not moved {id}");
+            assert!(
+                self.hold(n, &id).is_none_or(|hold| hold.gate == Gate::Paused),
+                "`retry` has not moved {id}"
+            );
         }
     }
 

@@ -119,6 +119,10 @@ impl World {
         self.retry_what_only_the_owner_can();
         self.check_that_everything_is_finished();
         self.drill();
+        assert!(
+            self.ledger.activity < 200 * u64::from(self.ledger.blocks + 1),
+            "the machines outbid each other"
+        );
     }
 
     /// Lets time pass until two hours go by with no write and no run.
@@ -160,7 +164,7 @@ impl World {
             self.time = self.time.max(at);
             let second = self.time / SECOND;
             in_this_second = (second, if second == in_this_second.0 { in_this_second.1 + 1 } else { 0 });
-            assert!(in_this_second.1 < 20_000, "the machines spin");
+            assert!(in_this_second.1 < 5000, "the machines spin");
             action(self);
         }
         self.time = end;

@@ -78,6 +78,8 @@ impl World {
     }
 
     pub(super) fn transact(&mut self, n: usize, transaction: Transaction) {
+        self.ledger.activity +=
+            u64::from(transaction.subject != Subject::Member && !transaction.writes.is_empty());
         let session = transaction.session;
         let is_lost = !transaction.writes.is_empty() && self.chance(self.trouble / 2.0);
         if self.nodes[n].link.session != Some(session) {

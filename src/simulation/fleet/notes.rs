@@ -289,9 +289,7 @@ impl World {
                 } else {
                     items.into_iter().map(TaskId::from).collect()
                 };
-                self.nodes[n]
-                    .folders
-                    .insert(run, Folder { asks, is_started: false, report: None });
+                self.nodes[n].folders.insert(run, Folder { asks, is_started: false, report: None });
                 Properties::open(task, Status::Running, None, None, true)
             }
             Job::Show { status, activity, first } => {

@@ -1,12 +1,13 @@
 //! The transaction that a task needs next: to show why it waits, to reserve a run, to start it, or to end without one.
 
 use super::holds::Standing;
+use super::reservations::keys_of;
 use super::{Change, claim_hold, thread_hold};
 use crate::core::machine::pauses::scopes;
 use crate::core::{
     Charge, Claim, Ending, Event, FleetKey, FleetValue, Gate, Machine, NoticeKind, Phase, Queued,
-    Reservation, Run, RunId, Served, SharedThread, SharedWakes, State, Subject, Task, TaskId, WriteResult,
-    day_of,
+    Reservation, Run, RunId, Served, SharedThread, SharedWakes, Stage, State, Subject, Task, TaskId,
+    WriteResult, day_of,
 };
 use crate::limits::STRANDED_CLAIM_ANNOUNCED_AFTER;
 
@@ -24,7 +25,22 @@ impl Machine {
             return Vec::new();
         }
         let claims = self.claims_in_run(task).into_iter().map(|(id, _)| FleetKey::Claim(id));
-        claims.chain([FleetKey::Thread(task.thread.clone()), FleetKey::Wakes(task.thread.clone())]).collect()
+        let mut keys = Vec::from_iter(
+            claims.chain([FleetKey::Thread(task.thread.clone()), FleetKey::Wakes(task.thread.clone())]),
+        );
+        for key in self.run_to_revoke(task).into_iter().flat_map(|(_, held)| keys_of(held)) {
+            if !keys.contains(&key) {
+                keys.push(key);
+            }
+        }
+        keys
+    }
+
+    /// A task that is cancelled takes back the reservation of a run that has not started, whichever machine has that.
+    fn run_to_revoke(&self, task: &Task) -> Option<(RunId, &Reservation)> {
+        let ids = (task.state() == State::Delivering).then(|| self.claims_of(task))?;
+        let mut runs = ids.iter().filter_map(|id| self.fleet.replica.claim(id)?.reserved);
+        runs.find_map(|run| Some((run, self.fleet.replica.reservation(&run)?)))
     }
 
     /// The claims of the task and of the requests that share its run, each with its task.
@@ -64,6 +80,11 @@ impl Machine {
 
     /// Raises the task's stamp past every status that another machine may have written under these claims.
     fn outstamp(&mut self, task: &mut Task, ids: &[TaskId]) {
+        // An edit may yet make the ask look like the one that was served, so the finding is kept.
+        let served = ids.iter().filter_map(|id| self.fleet.replica.claim(id)?.served.as_ref());
+        for earlier in Vec::from_iter(served.filter(|served| task.is_asked_after(served))) {
+            task.note_ended(earlier.stamp, earlier.asked_at);
+        }
         let others = ids.iter().filter(|id| !self.holds_claim(task, id));
         let stamps = others.filter_map(|id| Some(self.fleet.replica.claim(id)?.stamp));
         let highest = stamps.chain(task.fleet().ended.map(|ended| ended.stamp)).max();
@@ -111,22 +132,21 @@ impl Machine {
             return self.announce_stranded(task);
         }
         let id = task.id.clone();
-        let has_session =
-            self.fleet.replica.thread(&task.thread).is_some_and(|it| it.home.as_deref() == Some(self.me()));
-        if !self.has_label_to_write(&task)
-            || self.holds_claim(&task, &id)
-            || !has_session && self.is_shown_by_another(&task)
-        {
+        let wants_to_show = self.is_reachable(&task.source) && self.has_label_to_write(&task);
+        if !wants_to_show || self.holds_claim(&task, &id) || self.shown_by_another(&task).is_some() {
             return None;
         }
         self.outstamp(&mut task, std::slice::from_ref(&id));
         Some(self.claim_to_wait(&task))
     }
 
-    pub(super) fn is_shown_by_another(&self, task: &Task) -> bool {
-        self.fleet.replica.claim(&task.id).is_some_and(|claim| {
-            claim.is_waiting && claim.machine != self.me() && self.can_serve(&claim.machine, &task.watcher)
-        })
+    /// The machine that says why the task waits, unless this one is more likely to run it. Equals must not take turns.
+    pub(super) fn shown_by_another(&self, task: &Task) -> Option<&str> {
+        let replica = &self.fleet.replica;
+        let other = replica.claim(&task.id).filter(|claim| claim.is_waiting)?.machine.as_str();
+        let home = replica.thread(&task.thread).and_then(|thread| thread.home.as_deref());
+        let rank = |name| (replica.is_online(name), self.can_serve(name, &task.watcher), home == Some(name));
+        Some(other).filter(|&other| other != self.me() && rank(other) >= rank(self.me()))
     }
 
     pub(super) fn claim_to_wait(&self, task: &Task) -> Change {
@@ -178,7 +198,7 @@ impl Machine {
     pub(super) fn may_start(&self, task: &Task, run: RunId) -> bool {
         let replica = &self.fleet.replica;
         let is_served = |id| replica.claim(id).and_then(|claim| claim.served.as_ref()?.run) == Some(run);
-        replica.reservation(&run).is_some_and(|held| held.is_started)
+        replica.reservation(&run).is_some_and(|held| held.stage == Stage::Started)
             && self.claims_of(task).iter().all(is_served)
     }
 
@@ -190,8 +210,8 @@ impl Machine {
         let is_shown = self.fleet.shown.contains(&run);
         let change = match self.fleet.replica.reservation(&run).cloned() {
             None => self.rows.run(run).and_then(|row| self.reserve_in_fleet(&mut task, &row)),
-            Some(held) if !held.is_started && is_shown => self.start_in_fleet(&task, run, held),
-            Some(held) if !held.is_started => return None,
+            Some(held) if held.stage == Stage::Reserved && is_shown => self.start_in_fleet(&task, run, held),
+            Some(held) if held.stage == Stage::Reserved => return None,
             Some(_) if self.may_start(&task, run) => {
                 is_shown.then(|| self.claim_answered(&mut task, &WriteResult::Applied));
                 return None;
@@ -255,7 +275,7 @@ impl Machine {
         scopes(&thread, &task.watcher).into_iter().for_each(|scope| change.rely_on(FleetKey::Pause(scope)));
         let (task, woke_thread) = (task.id.clone(), run.woke_thread);
         let reservation =
-            Reservation { machine, task, thread, claims, charge, woke_thread, is_started: false };
+            Reservation { machine, task, thread, claims, charge, woke_thread, stage: Stage::Reserved };
         change.swap(FleetKey::Run(run.id), Some(FleetValue::Run(reservation)));
         Some(change)
     }
@@ -275,7 +295,7 @@ impl Machine {
             let at_home = SharedThread { home: Some(me.clone()), ..thread.clone() };
             change.swap(FleetKey::Thread(held.thread.clone()), Some(FleetValue::Thread(at_home)));
         }
-        change.swap(FleetKey::Run(run), Some(FleetValue::Run(Reservation { is_started: true, ..held })));
+        change.swap(FleetKey::Run(run), Some(FleetValue::Run(Reservation { stage: Stage::Started, ..held })));
         change.writes.push((FleetKey::Member(me), Some(FleetValue::Member(self.member()))));
         Some(change)
     }
@@ -296,13 +316,15 @@ impl Machine {
             self.save(&task);
             return None;
         }
-        let claims = ids.iter().filter_map(|id| self.fleet.replica.claim(id));
-        let reserved = claims.filter_map(|claim| claim.reserved).find(|&run| self.is_reserved(run));
-        if let Some(run) = reserved.filter(|_| is_final) {
-            return self.revoke(run, &task.id);
+        if let Some((run, held)) = self.run_to_revoke(&task) {
+            return Some(self.give_back(run, held));
         }
         ids.retain(|id| match (self.standing(&task, id), self.fleet.replica.claim(id)) {
-            (_, Some(claim)) if is_correction => claim.machine == self.me(),
+            (_, Some(claim)) if is_correction => {
+                let is_asked_again =
+                    claim.reserved.is_some() || claim.is_waiting && claim.machine != self.me();
+                !is_asked_again && claim.served.as_ref().is_none_or(|served| served.machine == self.me())
+            }
             (standing, _) => matches!(standing, Standing::Free),
         });
         if ids.is_empty() {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::core::machine::pauses::scopes;
 use crate::core::{
-    FactKey, FleetKey, FleetValue, Gate, Hold, MINUTE, Machine, Millis, RunId, Served, Steady, Task, TaskId,
+    FactKey, FleetKey, FleetValue, Gate, Hold, MINUTE, Machine, Millis, RunId, Served, Stage, Steady, Task,
+    TaskId,
 };
 use crate::util::timestamp::Timestamp;
 
@@ -60,7 +61,10 @@ impl Machine {
         let replica = &self.fleet.replica;
         served.ended_at.is_none()
             && replica.is_online(&served.machine)
-            && served.run.is_some_and(|run| replica.reservation(&run).is_some())
+            && served
+                .run
+                .and_then(|run| replica.reservation(&run))
+                .is_some_and(|held| held.stage == Stage::Started)
     }
 
     fn elsewhere(&self, served: &Served) -> String {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Change;
 use crate::core::{
-    DAY, Fact, FleetKey, FleetValue, HOUR, Key, MINUTE, Machine, Member, Millis, Owner, Row, Steady, Subject,
-    TaskId, Wall, WatcherPolicy, day_of,
+    DAY, Fact, FleetKey, FleetValue, HOUR, Key, MINUTE, Machine, Member, Millis, Owner, Row, Stage, Steady,
+    Subject, TaskId, Wall, WatcherPolicy, day_of,
 };
 use crate::limits::RETENTION;
 
@@ -29,7 +29,10 @@ impl Machine {
             name,
             is_online: replica.is_online(name),
             heard_at: self.last_heard(name).unwrap_or(member.heard_at),
-            runs: replica.reservations().filter(|(_, held)| held.machine == name).count(),
+            runs: replica
+                .reservations()
+                .filter(|(_, held)| held.machine == name && held.stage != Stage::Ended)
+                .count(),
             watchers: &member.watchers,
         });
         machines.filter(|machine| machine.heard_at + RETENTION > self.now.wall)

@@ -188,7 +188,12 @@ impl Machine {
                 self.note_coming_or_going(&name);
                 self.look_at_fleet_again();
             }
-            FleetKey::Member(name) if name == self.me() => self.remember_revisions(),
+            FleetKey::Member(name) => {
+                self.wake(Vec::from_iter(self.fleet.turns.keys().cloned().map(Subject::Task)));
+                if name == self.me() {
+                    self.remember_revisions();
+                }
+            }
             FleetKey::Pause(scope) => _ = self.fleet.due.insert(Subject::Pause(scope)),
             FleetKey::Run(run) => {
                 self.fleet.due.insert(Subject::Run(run));
@@ -230,7 +235,11 @@ impl Machine {
     pub(super) fn fleet_row_changed(&mut self, key: &Key) {
         match key {
             Key::Task(id) => {
-                let of_task = self.fleet.replica.reservations().filter(|(_, held)| held.task == *id);
+                let of_task = self
+                    .fleet
+                    .replica
+                    .reservations()
+                    .filter(|(_, held)| held.task == *id || held.claims.contains(id));
                 let runs = Vec::from_iter(of_task.map(|(run, _)| Subject::Run(run)));
                 self.fleet.due.extend(runs.into_iter().chain([Subject::Task(id.clone())]));
             }

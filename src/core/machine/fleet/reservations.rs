@@ -2,16 +2,19 @@
 
 use super::Change;
 use crate::core::{
-    FleetKey, FleetValue, HOUR, Machine, Reservation, RunId, SharedThread, SharedWakes, State, Subject,
-    TaskId, Verdict, Wall,
+    Ending, FleetKey, FleetValue, HOUR, Machine, Outcome, Reservation, RunId, SharedThread, SharedWakes,
+    Stage, Task, TaskId, Verdict, Wall,
 };
 
-#[derive(Clone, Copy)]
+/// What becomes of one claim.
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Fate {
     /// No model has worked on the ask, so any machine may run it.
     GivenBack,
     /// It may have been paid for and is not over, so only this machine goes on with it.
     Kept,
+    /// This store knows nothing of the run, so only the owner can say.
+    Unknown,
     Finished {
         at: Wall,
         stamp: Wall,
@@ -26,65 +29,56 @@ impl Machine {
 
     /// Its machine is away, and has provably not started it.
     fn is_abandoned(&self, held: &Reservation) -> bool {
-        !held.is_started && !self.fleet.replica.is_online(&held.machine)
+        held.stage == Stage::Reserved && !self.fleet.replica.is_online(&held.machine)
     }
 
-    pub(super) fn settle_reservation(&mut self, run: RunId) -> Option<Change> {
+    pub(super) fn settle_reservation(&self, run: RunId) -> Option<Change> {
         let held = self.fleet.replica.reservation(&run)?;
         if held.machine != self.me() {
-            let mut change = self.is_abandoned(held).then(|| self.end(run, held, Fate::GivenBack, true))?;
+            let mut change = self.is_abandoned(held).then(|| self.give_back(run, held))?;
             change.rely_on(FleetKey::Online(held.machine.clone()));
             return Some(change);
         }
-        let (task, row) = (self.rows.task(&held.task), self.rows.run(run));
-        if task
-            .as_ref()
-            .is_some_and(|task| task.run() == Some(run) && task.state().holds_thread() && row.is_some())
-        {
+        let (leader, row) = (self.rows.task(&held.task), self.rows.run(run));
+        let has_thread = |task: &Task| task.run() == Some(run) && task.state().holds_thread();
+        if row.is_some() && leader.as_deref().is_some_and(has_thread) && held.stage != Stage::Ended {
             return None;
         }
-        let (Some(task), Some(row)) = (&task, row.filter(|_| held.is_started)) else {
-            // Without a row, the store may be an older one that never knew of the run.
-            let is_unstarted =
-                !held.is_started || task.is_some_and(|task| task.fleet().unstarted == Some(run));
-            return Some(self.end(
-                run,
-                held,
-                if is_unstarted { Fate::GivenBack } else { Fate::Kept },
-                is_unstarted,
-            ));
-        };
+        if held.stage == Stage::Reserved
+            || leader.as_ref().is_some_and(|task| task.fleet().unstarted == Some(run))
+        {
+            return Some(self.give_back(run, held));
+        }
+        let Some(row) = row else { return Some(self.end(run, held, |_| Fate::Unknown, false)) };
         let is_refunded = row.admitted_at + HOUR > self.now.steady
             && !self.rows.launches.contains_key(&(row.admitted_at, run));
         let is_free = row.ended.is_some_and(|(_, report)| !report.worked && report.verdict != Verdict::Lost);
-        let has_run_on =
-            !task.state().is_queued() && task.state() != State::Claiming && task.state() != State::Batched;
-        let earlier = task.previous.as_deref().filter(|_| task.fleet().claimed.is_none());
-        let ended = task.outcome().map(|outcome| (task.stamp, outcome)).filter(|_| has_run_on);
-        let fate = match ended.or(earlier.map(|(stamp, outcome)| (*stamp, outcome))) {
-            Some((stamp, outcome)) => Fate::Finished { at: outcome.at, stamp },
-            None if is_free => Fate::GivenBack,
-            None => Fate::Kept,
+        // An item's claim has no task of its own.
+        let fate = |id: &TaskId| {
+            self.rows.task(id).or(leader.clone()).map_or(Fate::Unknown, |task| fate_of(&task, is_free))
         };
-        Some(self.end(run, held, fate, is_refunded))
+        let is_unchanged = held.stage == Stage::Ended && held.claims.iter().all(|id| fate(id) == Fate::Kept);
+        (!is_unchanged).then(|| self.end(run, held, fate, is_refunded && held.stage != Stage::Ended))
     }
 
-    /// Takes a reservation back before its run has started, on behalf of a task that is being cancelled.
-    pub(super) fn revoke(&mut self, run: RunId, task: &TaskId) -> Option<Change> {
-        let held = self.fleet.replica.reservation(&run)?.clone();
-        let keys = [self.keys_of_task(task), keys_of(&held)].concat();
-        // Until the task is looked at again, it follows the reservation's other claims too.
-        if !keys.iter().all(|key| self.fleet.replica.knows(key)) {
-            self.fleet.replica.follow(&Subject::Run(run), &keys);
-            return Some(Change { reads: keys_of(&held), writes: Vec::new() });
-        }
-        Some(self.end(run, &held, Fate::GivenBack, true))
+    /// For a run that has not started.
+    pub(super) fn give_back(&self, run: RunId, held: &Reservation) -> Change {
+        self.end(run, held, |_| Fate::GivenBack, true)
     }
 
-    fn end(&self, run: RunId, held: &Reservation, fate: Fate, is_refunded: bool) -> Change {
-        let (replica, mut change) = (&self.fleet.replica, Change::swapping(FleetKey::Run(run), None));
+    fn end(
+        &self,
+        run: RunId,
+        held: &Reservation,
+        fate: impl Fn(&TaskId) -> Fate,
+        is_refunded: bool,
+    ) -> Change {
+        let replica = &self.fleet.replica;
+        let claims = Vec::from_iter(held.claims.iter().filter(|id| fate(id) == Fate::Kept).cloned());
+        let rest = (!claims.is_empty()).then(|| Reservation { claims, stage: Stage::Ended, ..held.clone() });
+        let mut change = Change::swapping(FleetKey::Run(run), rest.map(FleetValue::Run));
         for (id, before) in held.claims.iter().filter_map(|id| Some((id, replica.claim(id)?))) {
-            let mut claim = before.clone();
+            let (mut claim, fate) = (before.clone(), fate(id));
             claim.reserved.take_if(|reserved| *reserved == run);
             // A machine that has taken over has moved this run to `earlier`.
             for served in [&mut claim.served, &mut claim.earlier] {
@@ -98,6 +92,10 @@ impl Machine {
             if let Fate::Finished { stamp, .. } = fate
                 && claim.machine == held.machine
                 && !claim.is_waiting
+                && claim
+                    .served
+                    .as_ref()
+                    .is_some_and(|served| served.run == Some(run) && served.stamp == claim.stamp)
             {
                 claim.stamp = claim.stamp.max(stamp);
             }
@@ -120,7 +118,20 @@ impl Machine {
     }
 }
 
-fn keys_of(held: &Reservation) -> Vec<FleetKey> {
+/// `is_free` says that no model has worked in the run. The task may have been asked for again since.
+fn fate_of(task: &Task, is_free: bool) -> Fate {
+    let has_ended =
+        |outcome: &&Outcome| !(task.fleet().needs_claim || is_free && outcome.ending == Ending::Withdrawn);
+    let earlier = task.previous.as_deref().filter(|_| task.fleet().claimed.is_none() && !task.is_closed());
+    match (task.outcome().filter(has_ended), earlier) {
+        (Some(outcome), _) => Fate::Finished { at: outcome.at, stamp: task.stamp },
+        (None, Some((stamp, outcome))) => Fate::Finished { at: outcome.at, stamp: *stamp },
+        (None, None) if is_free => Fate::GivenBack,
+        (None, None) => Fate::Kept,
+    }
+}
+
+pub(super) fn keys_of(held: &Reservation) -> Vec<FleetKey> {
     let of_thread = [FleetKey::Thread(held.thread.clone()), FleetKey::Wakes(held.thread.clone())];
     held.claims.iter().cloned().map(FleetKey::Claim).chain(of_thread).collect()
 }

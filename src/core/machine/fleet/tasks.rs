@@ -2,8 +2,8 @@
 
 use super::holds::Standing;
 use crate::core::{
-    Action, EndedAsk, Ending, Event, FleetState, Hold, Job, Machine, Observation, Order, Outcome, Served, State,
-    Status, Subject, Task, Wall,
+    Action, EndedAsk, Ending, Event, FleetState, Hold, Job, Machine, Observation, Order, Outcome, Served,
+    State, Status, Subject, Task, Wall,
 };
 
 impl Machine {
@@ -19,17 +19,14 @@ impl Machine {
             return;
         }
         let (to, stamp, asked_at) = (task.state(), task.stamp, task.ask.asked_at);
-        let (is_command, is_withdrawn) =
-            (task.ask.command.is_some(), task.ending() == Some(&Ending::Withdrawn));
-        let fleet = task.fleet_mut();
-        let has_ended = match event {
-            Event::Marked => !is_withdrawn,
-            Event::Superseded => false,
-            _ => to == State::Closed && (from.holds_thread() || from == State::Parked),
-        };
-        if has_ended && let Some(stamp) = fleet.claimed.take() {
-            fleet.ended = Some(EndedAsk { stamp, asked_at });
+        let is_command = task.ask.command.is_some();
+        let has_ended = to == State::Closed || *event == Event::Marked;
+        if has_ended
+            && let Some(stamp) = task.fleet_mut().claimed.take().filter(|_| *event != Event::Superseded)
+        {
+            task.note_ended(stamp, asked_at);
         }
+        let fleet = task.fleet_mut();
         for action in actions {
             match action {
                 Action::Unreserve(run) => fleet.unstarted = Some(*run),
@@ -43,7 +40,9 @@ impl Machine {
         let has_run = from.has_process() || matches!(from, State::Handing | State::Handed | State::Parked);
         match event {
             Event::Superseded => (fleet.needs_claim, fleet.is_closed_elsewhere) = (false, true),
-            Event::Commanded(..) | Event::Replied | Event::LeaderFinished(_) | Event::Inherited(_) => fleet.needs_claim = false,
+            Event::Commanded(..) | Event::Replied | Event::LeaderFinished(_) | Event::Inherited(_) => {
+                fleet.needs_claim = false
+            }
             Event::Adopted { .. } => {
                 fleet.ended = (to == State::Closed).then_some(EndedAsk { stamp, asked_at })
             }
@@ -66,14 +65,14 @@ impl Machine {
         // If an ask has crossed that status, the machine that wrote it knows.
         task.ask.asked_at = task.ask.asked_at.max(observation.asked_at);
         task.fleet_mut().is_closed_elsewhere = true;
-        raise_ended(task, since, observation.asked_at);
+        task.note_ended(since, observation.asked_at.max(task.ask.asked_at));
     }
 
     /// A cleared status can leave its stamp behind, which tells this ask from the one before.
     pub(in crate::core::machine) fn note_cleared(&self, task: &mut Task, observation: &Observation) {
         let shown = &observation.shown;
         if let Some(since) = shown.since.filter(|_| self.is_in_fleet() && shown.status == Status::None) {
-            raise_ended(task, since, observation.asked_at);
+            task.note_ended(since, observation.asked_at.max(task.ask.asked_at));
         }
     }
 
@@ -132,15 +131,15 @@ impl Machine {
             task.stamp = task.stamp.max(now);
             let outcome = task.previous.take().map_or(Outcome::without_text(Ending::Done, now), |it| it.1);
             task.previous = Some((task.stamp, outcome).into());
-            return raise_ended(task, task.stamp, Some(now));
+            return task.note_ended(task.stamp, Some(now).max(task.ask.asked_at));
         }
         for id in self.claims_of(task) {
             if let Standing::Served(served) = self.standing(task, &id) {
-                raise_ended(task, served.stamp, served.asked_at);
+                task.note_ended(served.stamp, served.asked_at);
             }
         }
         if let Some(at) = self.restored_hold(task).and(self.fleet_restored_at()) {
-            raise_ended(task, at, Some(at));
+            task.note_ended(at, Some(at));
         }
     }
 
@@ -180,10 +179,4 @@ impl Machine {
         self.fleet.due.insert(Subject::Task(task.id.clone()));
         true
     }
-}
-
-fn raise_ended(task: &mut Task, stamp: Wall, asked_at: Option<Wall>) {
-    let before = task.fleet().ended.unwrap_or(EndedAsk { stamp, asked_at });
-    let asked_at = asked_at.max(before.asked_at).max(task.ask.asked_at);
-    task.fleet_mut().ended = Some(EndedAsk { stamp: stamp.max(before.stamp), asked_at });
 }

@@ -137,10 +137,7 @@ impl Machine {
             Standing::Served(served) if served.ended_at.is_some() => Some(Turn::Theirs),
             Standing::Served(served) if !replica.is_online(&served.machine) => Some(Turn::Stranded),
             Standing::Free if self.holds_claim(task, &task.id) => Some(Turn::Ours),
-            Standing::Free => replica
-                .claim(&task.id)
-                .filter(|_| self.is_shown_by_another(task))
-                .map(|it| wait_for(&it.machine)),
+            Standing::Free => self.shown_by_another(task).map(wait_for),
             _ => self.standing_hold(task, &task.id).map(Turn::Undecided),
         }
     }
@@ -156,7 +153,7 @@ impl Machine {
             return Some(change);
         }
         // A machine that could not run it leaves it to one that can.
-        self.member().watchers.contains(&task.watcher).then(|| self.claim_to_wait(&task))
+        self.can_serve(self.me(), &task.watcher).then(|| self.claim_to_wait(&task))
     }
 }
 

@@ -12,6 +12,7 @@ mod harness;
 
 mod backlog;
 mod bridge;
+mod fleet;
 mod floor;
 mod idle;
 mod measure;
@@ -29,7 +30,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-const TOPICS: [(&str, fn()); 11] = [
+const TOPICS: [(&str, fn()); 12] = [
     ("floor", floor::run),
     ("requests", requests::run),
     ("idle", idle::run),
@@ -40,6 +41,7 @@ const TOPICS: [(&str, fn()); 11] = [
     ("search", search::run),
     ("backlog", backlog::run),
     ("process", process::run),
+    ("fleet", fleet::run),
     ("soak", soak::run),
 ];
 

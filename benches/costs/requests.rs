@@ -4,26 +4,25 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use km_agent_dispatch::testing::Exchange;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::harness::World;
 use crate::harness::traffic::status_written;
+use crate::harness::{World, merged};
 use crate::measure::{Column, median, ms, row, table};
 
 const SAMPLES: usize = 15;
 const BURST: usize = 40;
-const SLOTS: usize = 4;
+pub const SLOTS: usize = 4;
 
 pub fn run() {
-    row("mention written to `done` sent, with push", [ms(one_request())]);
+    row("mention written to `done` sent, with push", [ms(one_request(&world_with_quick_agent(json!({}))))]);
     table(&[burst()]);
 }
 
-fn world_with_quick_agent() -> World {
+pub fn world_with_quick_agent(keys: Value) -> World {
     let world = World::with_older_workspace();
-    world.configure(
-        json!({ "claudeBin": crate::QUICK_AGENT, "pollIntervalMs": 5000, "maxConcurrent": SLOTS }),
-    );
+    let quick = json!({ "claudeBin": crate::QUICK_AGENT, "pollIntervalMs": 5000, "maxConcurrent": SLOTS });
+    world.configure(merged(quick, keys));
     world
 }
 
@@ -35,8 +34,7 @@ fn last_done(traffic: &[Exchange]) -> Instant {
     traffic.iter().rfind(|exchange| is_done(exchange)).unwrap().at
 }
 
-fn one_request() -> Duration {
-    let world = world_with_quick_agent();
+pub fn one_request(world: &World) -> Duration {
     let _daemon = world.start();
     median(SAMPLES, || {
         // Each request meets a daemon at rest.
@@ -48,7 +46,7 @@ fn one_request() -> Duration {
 }
 
 fn burst() -> Column {
-    let world = world_with_quick_agent();
+    let world = world_with_quick_agent(json!({}));
     world.start().kill();
     world.notes.add_requests(BURST);
     world.notes.graph.take_exchanges();

@@ -261,6 +261,36 @@ fn a_worktree_is_a_switch_or_an_object_whose_keys_are_checked() {
 }
 
 #[test]
+fn a_fleet_needs_only_its_endpoints_and_hides_its_password() {
+    let with = |keys| top(json!({"fleet": merged(json!({"endpoints": ["https://etcd.home:2379"]}), keys)}));
+    let fleet = read(with(json!({}))).unwrap().fleet.unwrap();
+    assert!(crate::util::host::name().unwrap().starts_with(&fleet.name) && !fleet.name.contains('.'));
+    assert_eq!((fleet.lease_ms, fleet.prefix.as_str()), (15_000, "/km-agent-dispatch/"));
+    let config = read(with(json!({"prefix": "team", "username": "km", "password": "hunter2"}))).unwrap();
+    assert!(!format!("{config:?}").contains("hunter2") && config.fleet.unwrap().prefix == "team/");
+
+    assert_eq!(read(with(json!({"endpoints": ["http://localhost:2379"]}))).unwrap().warnings, [""; 0]);
+    assert_warns(with(json!({"endpoints": ["http://etcd.home:2379"]})), "fleet.endpoints[0]: is plain HTTP");
+    for (keys, wanted) in [
+        (json!({"endpoints": []}), "fleet.endpoints: is empty"),
+        (json!({"endpoints": "https://etcd.home"}), "expected a list"),
+        (json!({"endpoints": ["etcd.home:2379"]}), "fleet.endpoints[0]: must be a URL"),
+        (json!({"endpoints": ["https://km:hunter2@etcd.home"]}), "must hold no login"),
+        (json!({"endpoints": ["https://etcd.home/v3"]}), "must end after the port"),
+        (json!({"leaseMS": 2000}), "fleet.leaseMS: unknown key; did you mean `leaseMs`?"),
+        (json!({"leaseMs": 15}), "from 1000 to 600000"),
+        (json!({"name": " "}), "fleet.name: must not be empty"),
+        (json!({"certFile": "a.pem"}), "needs `keyFile`"),
+        (json!({"username": "km"}), "needs `passwordFile`"),
+        (json!({"password": "hunter2"}), "needs a `username`"),
+        (json!({"username": "km", "password": ["hunter2"]}), "fleet.password: must be a string"),
+    ] {
+        assert!(!read(with(keys.clone())).unwrap_err().contains("hunter2"));
+        assert_refused(with(keys), wanted);
+    }
+}
+
+#[test]
 fn only_enabled_watchers_count_or_warn() {
     let many = |enabled| {
         let all = (0..70)
@@ -308,7 +338,9 @@ fn the_manual_has_every_key_with_its_range() {
     let schema = schema(&kinds);
     let watcher = &schema["$defs"]["Watcher"];
     let kinds = watcher["oneOf"].as_array().unwrap();
-    for object in [&schema, watcher, &schema["$defs"]["Runner"]].into_iter().chain(kinds) {
+    for object in
+        [&schema, watcher, &schema["$defs"]["Runner"], &schema["$defs"]["Fleet"]].into_iter().chain(kinds)
+    {
         for (name, rules) in object["properties"].as_object().unwrap() {
             let range = rules.get("minimum").map(|min| format!("| {min} to {} |", rules["maximum"]));
             let is_row = |row: &str| {

@@ -11,6 +11,7 @@ use crate::core::{
     Transition, Verdict, Write,
 };
 use crate::store::{Store, StoreError};
+use crate::util::timestamp::Timestamp;
 
 pub struct Ledger {
     machine: Machine,
@@ -48,9 +49,15 @@ impl Ledger {
             let cooldowns = machine.rows().cooldowns.values();
             cooldowns.map(|cooldown| (resting(cooldown), cooldown.cause.clone())).collect()
         };
-        let before = causes(&self.machine);
+        let (before, restored_at) = (causes(&self.machine), self.machine.fleet_restored_at());
         let step = self.machine.step(self.clock.now(), input);
         log_outages(&before, &causes(&self.machine));
+        if let Some(at) = self.machine.fleet_restored_at().filter(|&at| restored_at != Some(at)) {
+            warn!(
+                "etcd was found restored or emptied at {}, so requests from before then wait for `retry`",
+                Timestamp::from(at)
+            );
+        }
         step.transitions.iter().for_each(|transition| self.log(transition));
         step.renames.0.iter().for_each(|(old, new)| info!("the watcher {old} is now named {new}"));
         step.abandoned.iter().for_each(log_abandoned);

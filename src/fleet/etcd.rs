@@ -22,6 +22,7 @@ use crate::util::{https, input_file};
 /// Longer than an election, and short enough to try another member within the default lease.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
+const LOG_IN: &str = "auth/authenticate";
 /// Room for the charges of the highest `runsPerHour`.
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
@@ -240,15 +241,14 @@ impl Client {
             token: String,
         }
         let Some(login) = &self.login else { return Ok(()) };
-        *self.token.lock() = None;
-        let answer = async { parse::<Granted>(self.post("auth/authenticate", login).await?).await };
+        let answer = async { parse::<Granted>(self.post(LOG_IN, login).await?).await };
         *self.token.lock() = Some(timeout(PATIENCE, answer).await.map_err(|_| Error::Silent)??.token);
         Ok(())
     }
 
     async fn post(&self, path: &str, body: &Value) -> Result<Response, Error> {
         let mut request = self.http.post(format!("{}v3/{path}", self.endpoint)).body(body.to_string());
-        if let Some(token) = self.token.lock().clone() {
+        if let Some(token) = self.token.lock().clone().filter(|_| path != LOG_IN) {
             request = request.header(AUTHORIZATION, token);
         }
         // A member that is cut off from the others would otherwise keep a silent watch open.

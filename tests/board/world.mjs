@@ -30,8 +30,9 @@ export const glyphs = (issue) => ours(issue).map(({ body }) => [...body][0]).joi
 export const ours = (issue) => issue.comments.filter(({ author }) => author === VIEWER)
 export const runOf = ({ body }) => /<!-- km-agent-dispatch run (\w{26}) -->$/.exec(body)?.[1]
 
-export async function newWorld(t) {
-  const world = new World(await new GitHub().listen())
+// With `github`, it is a second machine beside the world that has that.
+export async function newWorld(t, github) {
+  const world = new World(github ?? (await new GitHub().listen()))
   t.after(() => world.end())
   return world
 }

@@ -19,6 +19,7 @@ mod demo;
 mod docs;
 mod doctor;
 mod explain;
+mod fleet;
 mod history;
 mod init;
 mod inspect;

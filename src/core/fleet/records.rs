@@ -69,6 +69,8 @@ pub struct Epoch {
     pub id: RunId,
     /// When a machine found that etcd had been restored or emptied. Claims from before then may be missing.
     pub restored_at: Option<Wall>,
+    /// That machine, which tells the owner.
+    pub found_by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -332,8 +332,8 @@ impl Machine {
             Status::Queued | Status::Running => shown.since.is_none_or(|since| since <= task.stamp),
             // The owner's clearing leaves our last stamp or none. An older one is a late write of ours.
             Status::None => {
-                !withdrawn && shown.since.is_some_and(|since| since < task.stamp)
-                    || !withdrawn && self.is_old_ask_back(&task, observation)
+                let is_late = shown.since.is_some_and(|since| since < task.stamp);
+                !withdrawn && (is_late || self.is_old_ask_back(&task, observation))
                     || is_claim_undone
                         && observation.request().is_some_and(|request| request.digest == task.ask.digest)
             }

@@ -92,7 +92,9 @@ macro_rules! stories {
         #[test]
         fn every_row_of_the_table_has_a_story() {
             $($name();)*
-            assert_eq!(Vec::from_iter(REACHED.take().symmetric_difference(&listing::rows())), Vec::<&listing::TableRow>::new());
+            // That event takes a second machine, so `simulation/fleet/stories.rs` tells of it.
+            let rows = listing::rows().into_iter().filter(|row| row.event != "Superseded").collect();
+            assert_eq!(Vec::from_iter(REACHED.take().symmetric_difference(&rows)), Vec::<&listing::TableRow>::new());
         }
     };
 }

@@ -79,11 +79,7 @@ impl World {
         while let Some((n, id)) = self.open_tasks().pop() {
             let hold = self.hold(n, &id);
             let is_known_limit = hold.as_ref().is_some_and(|hold| hold.reason.contains("has finished it"));
-            assert!(
-                is_known_limit && std::env::var_os("STRICT").is_none(),
-                "{id} is left on {}: {hold:?}",
-                NAMES[n]
-            );
+            assert!(is_known_limit, "{id} is left on {}: {hold:?}", NAMES[n]);
             assert_eq!(self.order(n, Order::Retry(id.clone())), None);
             self.settle();
             assert!(

@@ -65,12 +65,12 @@ impl World {
     /// The same, unless the daemon has died by then.
     pub(super) fn in_daemon(&mut self, n: usize, delay: Millis, action: impl FnOnce(&mut Self) + 'static) {
         let life = self.nodes[n].life;
-        let is_alive = move |world: &Self| world.nodes[n].life == life && world.nodes[n].machine.is_some();
-        self.on_node(
-            n,
-            delay,
-            Box::new(move |world| is_alive(world).then(|| action(world)).unwrap_or_default()),
-        );
+        let if_alive = move |world: &mut Self| {
+            if world.nodes[n].life == life && world.nodes[n].machine.is_some() {
+                action(world);
+            }
+        };
+        self.on_node(n, delay, Box::new(if_alive));
     }
 
     pub(super) fn start_daemon(&mut self, n: usize) {

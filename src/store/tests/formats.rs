@@ -60,7 +60,7 @@ fn older_stores() -> [(&'static str, Vec<Row>); 4] {
         ("store-1.golden", sample_rows::of_format_1()),
         ("store-2.golden", sample_rows::of_format_2()),
         ("store-2.1.golden", sample_rows::of_format_2_1()),
-        ("store-2.2.golden", sample_rows::latest()),
+        ("store-2.2.golden", sample_rows::of_format_2_2()),
     ]
 }
 
@@ -68,17 +68,24 @@ fn older_stores() -> [(&'static str, Vec<Row>); 4] {
 fn the_golden_store_opens_whole_and_is_what_we_write() {
     let scratch = tempfile::tempdir().unwrap();
     let (mut written, _) = open(&scratch.path().join("new")).unwrap();
-    written.commit(sample_rows::in_every_index().into_iter().map(Write::Put)).unwrap();
-    golden("store-3.golden", Some(&dump(&written.tree())));
+    written.commit(sample_rows::of_format_3_1().into_iter().map(Write::Put)).unwrap();
+    golden("store-3.1.golden", Some(&dump(&written.tree())));
 
-    let (scratch, dir) = store_from("store-3.golden");
+    let (scratch, dir) = store_from("store-3.1.golden");
     let (store, rows) = open(&dir).unwrap();
-    assert_eq!(by_key(rows), by_key(sample_rows::in_every_index()));
+    assert_eq!(by_key(rows), by_key(sample_rows::of_format_3_1()));
     assert!(set_aside(scratch.path()).is_empty());
     assert!(unpacked(&written) == unpacked(&store), "the format has changed: see migrations/README.md");
     let mut tables = Vec::from_iter(unpacked(&store).iter().map(|(key, _)| key[0]));
     tables.dedup();
     assert_eq!(tables, b"*BCRSTWdfprt");
+}
+
+#[test]
+fn an_earlier_store_of_this_format_opens_as_it_is() {
+    let (scratch, dir) = store_from("store-3.golden");
+    assert_eq!(by_key(open(&dir).unwrap().1), by_key(sample_rows::of_format_3()));
+    assert!(set_aside(scratch.path()).is_empty());
 }
 
 #[test]
@@ -198,10 +205,12 @@ fn a_newer_format_or_kind_of_row_is_not_taken_for_damage() {
 #[test]
 fn the_golden_backups_are_read_whole_and_any_change_is_found() {
     let files = BTreeMap::from([("answer.md".into(), b"yes".to_vec())]);
-    let archive =
-        Archive { rows: sample_rows::latest(), folders: BTreeMap::from([(RunId::new(Wall(1), 2), files)]) };
+    let archive = Archive {
+        rows: sample_rows::of_format_3_1(),
+        folders: BTreeMap::from([(RunId::new(Wall(1), 2), files)]),
+    };
     let bytes = archive.to_bytes().unwrap();
-    assert!(bytes == golden("backup-1-store-2.2.golden", Some(&bytes)));
+    assert!(bytes == golden("backup-1-store-3.1.golden", Some(&bytes)));
     assert_eq!(Archive::from_bytes(&bytes).as_ref(), Ok(&archive));
     for at in 0..bytes.len() {
         let mut flipped = bytes.clone();
@@ -215,6 +224,7 @@ fn the_golden_backups_are_read_whole_and_any_change_is_found() {
         ("backup-1.golden", sample_rows::of_format_1()),
         ("backup-1-store-2.golden", sample_rows::of_format_2()),
         ("backup-1-store-2.1.golden", sample_rows::of_format_2_1()),
+        ("backup-1-store-2.2.golden", sample_rows::of_format_2_2()),
     ] {
         let old = Archive::from_bytes(&golden(name, None)).unwrap();
         assert_eq!((by_key(old.rows), &old.folders), (by_key(rows), &archive.folders));

@@ -7,7 +7,7 @@ use crate::core::*;
 
 /// The sample rows, with the watcher's own runner in place of a shared one.
 fn rows() -> Vec<Row> {
-    let (mut rows, own) = (sample_rows::latest(), || own_runner_name("claude", "mentions"));
+    let (mut rows, own) = (sample_rows::of_format_2_2(), || own_runner_name("claude", "mentions"));
     for row in &mut rows {
         match row {
             Row::Task(task) => (task.runner, task.ask.runners) = (own(), vec![own()]),
@@ -23,8 +23,8 @@ fn rows() -> Vec<Row> {
 #[test]
 fn the_rows_in_memory_give_back_all_that_was_stored() {
     let by_key = |rows: Vec<Row>| BTreeMap::from_iter(rows.into_iter().map(|row| (row.key(), row)));
-    let rows = Rows::from_iter(sample_rows::latest());
-    assert_eq!(by_key(rows.all().collect()), by_key(sample_rows::latest()));
+    let rows = Rows::from_iter(sample_rows::of_format_2_2());
+    assert_eq!(by_key(rows.all().collect()), by_key(sample_rows::of_format_2_2()));
 }
 
 #[test]

@@ -240,7 +240,7 @@ pub fn of_format_2() -> Vec<Row> {
 }
 
 /// Every kind of row, every field, and every variant of every enum in one.
-pub fn latest() -> Vec<Row> {
+pub fn of_format_2_2() -> Vec<Row> {
     let mut rows = of_format_2_1();
     let Some(Row::Run(run)) = rows.iter().find(|row| matches!(row, Row::Run(_))).cloned() else { panic!() };
     rows.extend([Undelivered::TargetDeleted, Undelivered::Discarded].into_iter().zip(50..).map(
@@ -367,8 +367,47 @@ pub fn named_by_strings_in_format_1() -> Vec<(&'static str, &'static str, Row)> 
     ]
 }
 
+/// With all that a fleet adds.
+pub fn of_format_3_1() -> Vec<Row> {
+    let (mut rows, run) = (of_format_3(), RunId::new(Wall(60), 61));
+    let mut added = Vec::new();
+    for row in &mut rows {
+        match row {
+            Row::BatchItem(item) => item.claim = Some("row-00ff".into()),
+            Row::Task(task) if task.state() == State::Waiting => {
+                *task.fleet_mut() = FleetState {
+                    ended: Some(EndedAsk { stamp: Wall(62), asked_at: Some(Wall(63)) }),
+                    claimed: Some(Wall(64)),
+                    unstarted: Some(run),
+                    needs_claim: true,
+                    is_closed_elsewhere: false,
+                    is_wanted_here: true,
+                    announced: Some(Wall(65)),
+                }
+            }
+            Row::Outbox(item) if added.is_empty() => {
+                added.extend([NoticeKind::NoFleet, NoticeKind::Stranded, NoticeKind::FleetRestored].map(
+                    |kind| {
+                        Row::Outbox(OutboxItem {
+                            topic: Topic::Notice { kind, party: item.party.clone(), thread: None },
+                            ..item.clone()
+                        })
+                    },
+                ));
+            }
+            _ => {}
+        }
+    }
+    let facts = [
+        Fact::Fleet(KnownFleet { epoch: run, seen: 66, name: "laptop".into(), written: 67 }),
+        Fact::SharedPause { scope: Scope::All, since: Wall(68) },
+        Fact::OwnsWatcher("mail".into()),
+    ];
+    [rows, added, facts.map(Row::Fact).into()].concat()
+}
+
 /// With a closed task that has an entry in every index.
-pub fn in_every_index() -> Vec<Row> {
+pub fn of_format_3() -> Vec<Row> {
     let address =
         Address { thread: "me/bob/t".into(), source: "mailbox".into(), party: Party::watcher("mail") };
     let failed = Phase::Closed(Outcome::without_text(Ending::cancelled(), Wall(1)));
@@ -377,5 +416,5 @@ pub fn in_every_index() -> Vec<Row> {
         current: CurrentPhase::from_store(failed, Steady(2)),
         ..Task::new("me/bob/t/failed".into(), address, Now::default())
     };
-    [latest(), vec![Row::Task(task.into())]].concat()
+    [of_format_2_2(), vec![Row::Task(task.into())]].concat()
 }

@@ -67,7 +67,7 @@ fn assert_same(stored: &Rows, in_memory: &Rows) {
 
 #[test]
 fn the_store_reads_as_a_plain_map_does_before_and_after_each_commit_and_start() {
-    let samples = sample_rows::latest();
+    let samples = sample_rows::of_format_2_2();
     let mut samples_by_kind =
         Vec::from_iter(samples.iter().filter(|row| v3::cold_key(&row.key()).is_some()).cloned());
     samples_by_kind.extend(samples_by_kind.clone().into_iter().filter(|row| !matches!(row, Row::Task(_))));

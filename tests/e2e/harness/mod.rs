@@ -3,6 +3,7 @@
 mod agents;
 mod bulk;
 mod dashboard;
+mod etcd;
 pub mod later_app;
 mod notes;
 mod owner;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use agents::Script;
 pub use dashboard::Dashboard;
+pub use etcd::Etcd;
 pub use notes::Notes;
 pub use panel::Panel;
 pub use ports::vacant_port;

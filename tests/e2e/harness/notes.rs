@@ -30,6 +30,13 @@ impl Notes {
         self.add(&self.page, &format!("[[claude]] {text}"))
     }
 
+    /// A block of another copy of the notes, as it was first written.
+    pub fn receive(&self, id: &str, parent: &str, content: &str) {
+        let command =
+            json!({ "type": "create-block", "parentId": parent, "content": content, "data": { "id": id } });
+        self.graph.run(&command).unwrap();
+    }
+
     pub fn retype(&self, id: &str, content: &str) {
         self.graph.run(&json!({ "type": "update-block", "id": id, "content": content })).unwrap();
     }

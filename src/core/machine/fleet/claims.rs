@@ -122,6 +122,13 @@ impl Machine {
         if self.set_aside_items(&task) {
             return None;
         }
+        // No status will come to close it.
+        if self.is_finished_elsewhere(&task)
+            && self.policy.watcher(&task.watcher).is_some_and(|it| !it.shows_status)
+        {
+            self.fire(&mut task, Event::ClosedElsewhere(Ending::Done));
+            return None;
+        }
         // The claim says all that a `running` of the fleet's does. Only another daemon's is given time.
         let claim = self.fleet.replica.claim(&task.id);
         let is_explained = claim.is_some_and(|claim| Some(&claim.stamp) >= task.attempts.claims.first());

@@ -60,13 +60,19 @@ impl Machine {
             let begun = self.new_id();
             let id =
                 known.map_or(begun, |known| begun.max(RunId::new(known.created_at() + 1, begun.to_bits())));
-            let epoch = Epoch { id, restored_at: known.map(|_| self.now.wall) };
+            let epoch = Epoch {
+                id,
+                restored_at: known.map(|_| self.now.wall),
+                found_by: known.map(|_| self.me().into()),
+            };
             return Some(Change::swapping(FleetKey::Epoch, Some(FleetValue::Epoch(epoch))));
         };
         if known.is_some() {
             // A pause that is missing now has not been lifted.
             let shared = self.rows.facts.keys().filter(|key| matches!(key, FactKey::SharedPause(_)));
             Vec::from_iter(shared.cloned()).into_iter().for_each(|key| self.delete(Key::Fact(key)));
+        }
+        if epoch.found_by.as_deref() == Some(self.me()) && known.is_some() {
             self.notify(NoticeKind::FleetRestored, &Party::default(), None);
         }
         self.remember_epoch(epoch.id);

@@ -222,6 +222,11 @@ impl Machine {
             return;
         }
         self.review.request();
+        // Their sources say why they leave them alone.
+        let not_ours = self.watchers_not_ours().into_keys();
+        let sources =
+            Vec::from_iter(not_ours.filter_map(|name| Some(self.policy.watcher(&name)?.source.clone())));
+        sources.iter().for_each(|source| self.request_sweep(source));
         let tasks = self.rows.open_tasks().map(|task| &task.id).chain(self.fleet.turns.keys());
         let subjects = (tasks.cloned().map(Subject::Task))
             .chain(self.fleet.replica.reservations().map(|(run, _)| Subject::Run(run)))

@@ -3,7 +3,7 @@
 use super::holds::Standing;
 use crate::core::{
     Action, EndedAsk, Ending, Event, FleetState, Hold, Job, Machine, Observation, Order, Outcome, Served,
-    State, Status, Subject, Task, Wall,
+    State, Status, Subject, Task,
 };
 
 impl Machine {

@@ -20,8 +20,8 @@ pub enum Fact {
     Fleet(KnownFleet),
     /// The pause that this machine and etcd last both had.
     SharedPause { scope: Scope, since: Wall },
-    /// Of the fleet's machines, this one has the watcher to itself.
-    OwnsWatcher(String),
+    /// Which of the fleet's machines has a watcher to itself.
+    Owner(KnownOwner),
 }
 
 /// How far the fleet's history had got.
@@ -32,6 +32,17 @@ pub struct KnownFleet {
     /// This machine's name, and the revision of what it last said of itself under that.
     pub name: String,
     pub written: Revision,
+    /// When it came into that epoch.
+    pub since: Wall,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KnownOwner {
+    pub watcher: String,
+    pub machine: String,
+    /// That is this machine, whatever its name is by now.
+    pub is_us: bool,
+    pub epoch: RunId,
 }
 
 /// A watcher in the config that was last applied.
@@ -60,7 +71,7 @@ pub enum FactKey {
     Watcher(String),
     Fleet,
     SharedPause(Scope),
-    OwnsWatcher(String),
+    Owner(String),
 }
 
 impl Fact {
@@ -74,7 +85,7 @@ impl Fact {
             Self::Watcher(watcher) => FactKey::Watcher(watcher.name.clone()),
             Self::Fleet(_) => FactKey::Fleet,
             Self::SharedPause { scope, .. } => FactKey::SharedPause(scope.clone()),
-            Self::OwnsWatcher(name) => FactKey::OwnsWatcher(name.clone()),
+            Self::Owner(known) => FactKey::Owner(known.watcher.clone()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The fleet's keys as text, and its values as JSON. `migrations/README.md` describes them.
+//! The fleet's keys as text, and its values as JSON. `migrations/fleet.md` describes them.
 
 use serde::de::DeserializeOwned;
 

@@ -29,6 +29,7 @@ impl World {
         inputs.extend(self.daemon.is_damaged.then_some(Input::Damaged));
         inputs.extend(self.orphans().into_iter().map(Input::Adopt));
         self.feed_all(inputs);
+        self.connect_to_etcd();
         self.poll();
         self.start_clock();
     }
@@ -129,7 +130,7 @@ impl World {
             Effect::Write { task, job } => self.write_unless_hung(*task, job),
             Effect::Attend(run) => self.attend(run),
             Effect::Stop(run) => self.stop(run),
-            Effect::Transact(_) => unreachable!("this machine is in no fleet"),
+            Effect::Transact(transaction) => self.transact(transaction),
             Effect::Answer { .. } => unreachable!("no simulated run asks about a call"),
             Effect::Discard { run, outcome } => {
                 self.runs.folders.get_mut(&run).unwrap().delivered = Some(outcome)

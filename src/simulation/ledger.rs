@@ -370,7 +370,7 @@ impl World {
                 Row::BatchItem(item) => is_open(&item.batch),
                 // One for each watcher, runner or row of a query.
                 Row::Baseline(_) | Row::Cooldown(_) | Row::Cursor(_) | Row::Anchor(_) => true,
-                Row::Fact(Fact::Watcher(_)) => true,
+                Row::Fact(Fact::Watcher(_) | Fact::Fleet(_) | Fact::Owner(_)) => true,
                 _ => false,
             };
             assert!(is_needed, "{row:?} is kept for ever");

@@ -3,6 +3,7 @@
 //!
 //! `SEEDS=100000 cargo test --release --lib simulation` runs more seeds, and `SEED=n` replays one with a trace.
 
+mod alone;
 mod board;
 mod commands;
 mod daemon;
@@ -58,6 +59,7 @@ struct World {
     hang: hangs::Hang,
     clock: schedules::Clock,
     daemon: daemon::Daemon,
+    etcd: etcd::Etcd,
     tab: tab::Tab,
     board: board::Board,
     mail: mail::Mail,
@@ -113,6 +115,7 @@ impl World {
             hang: hangs::Hang::default(),
             clock: schedules::Clock::default(),
             daemon: daemon::Daemon::default(),
+            etcd: etcd::Etcd::default(),
             tab: tab::Tab::default(),
             board: board::Board::default(),
             mail: mail::Mail::default(),
@@ -317,6 +320,16 @@ fn the_promises_hold_and_every_transition_is_reached() {
     let is_ours = |row: &&TableRow| !["MayHaveRun", "Superseded"].contains(&&row.event[..]);
     let missed: Vec<_> = listed.difference(&reached).filter(is_ours).collect();
     assert!(missed.is_empty(), "no seed reaches {missed:?}");
+}
+
+#[test]
+fn the_promises_hold_in_a_fleet_of_one() {
+    each_seed(40, |seed| {
+        let mut world = World::new(seed, variable("SEED").is_some());
+        world.join_a_fleet();
+        world.play();
+        world.reached
+    });
 }
 
 #[test]

@@ -40,7 +40,7 @@ test('two machines of a fleet run each issue once, and a failed one once more', 
   }
 
   const issues = Array.from({ length: 10 }, () => laptop.github.add())
-  await laptop.eventually(() => issues.forEach((issue) => assert.match(glyphs(issue), /^(▶✘)*▶✔$/u)))
+  await laptop.eventually(() => issues.forEach((issue) => assert.match(glyphs(issue), /^(▶[✘🪫])*▶✔$/u)))
   await laptop.cycles()
   const failures = [laptop, desktop].filter((world) => world.runCount() > 0).length
   assert.equal(laptop.runCount() + desktop.runCount(), issues.length + failures)

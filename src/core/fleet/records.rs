@@ -153,6 +153,8 @@ pub struct Claim {
     pub is_waiting: bool,
     /// The run that is about to start.
     pub reserved: Option<RunId>,
+    /// The last run that was reserved and never started.
+    pub given_back: Option<RunId>,
     /// The latest ask that has had a run, or has been ended without one.
     pub served: Option<Served>,
     /// The one before, which stands again if the latest run does no work.

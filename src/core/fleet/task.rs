@@ -1,4 +1,13 @@
 //! What a task's row remembers for the fleet, and how one ask is told from the next on machines that sync late.
+//!
+//! An ask has no id, so a machine goes by what it has seen. Say that the laptop has served a block under the stamp 10, and
+//! written `done` with the stamp 12. The desktop now finds that block without a status:
+//!
+//! | The desktop has seen | It is |
+//! |---|---|
+//! | Nothing more | The same ask, whose status has not synced |
+//! | That `done`, or its stamp beside a cleared status | A new ask, since 12 is past 10 |
+//! | An `agent:asked-at` that the claim lacks | A new ask, if the text differs or it is from after the answer |
 
 use super::Served;
 use crate::core::{RunId, Task, Wall};

@@ -24,7 +24,8 @@ impl Machine {
     /// It gets no status. But one that we have written before must not go on giving a false reason.
     pub(super) fn refuse(&mut self, mut task: Task, queued: Queued, hold: Hold) {
         let is_labelled = self.shows(&task).is_some_and(|(status, _)| status.is_open());
-        self.label(&task, is_labelled.then_some(hold.reason));
+        // A write would make the owner its last editor, and hide the stranger from the fleet's other machines.
+        self.label(&task, (is_labelled && !self.is_in_fleet()).then_some(hold.reason));
         if !queued.is_announced {
             self.fire(&mut task, Event::Updated(Queued { is_announced: true, ..queued }));
             self.notify(NoticeKind::NotAllowed, &task.party(), None);

@@ -33,7 +33,7 @@ impl Machine {
             if let Some(source) = &policy.task_source {
                 self.open_item(source, &watcher, TaskId::from(id), text);
             } else {
-                let claim = self.claim_of_item(&watcher, &id);
+                let claim = self.claim_of_item(&policy, &id);
                 let (id, count, bytes) = batch
                     .take()
                     .filter(|(_, count, bytes)| {
@@ -55,7 +55,7 @@ impl Machine {
         let task = queued.find(|task| task.watcher == watcher)?;
         let (count, bytes) =
             self.rows.items_of(&task.id).fold((0, 0), |(n, bytes), (_, text)| (n + 1, bytes + text.len()));
-        let is_untried = task.attempts.count == 0 && task.previous.is_none();
+        let is_untried = task.attempts.count == 0 && task.previous.is_none() && !self.is_batch_held(task);
         (is_untried && count > 0).then(|| (task.id.clone(), count, bytes))
     }
 

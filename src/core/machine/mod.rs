@@ -43,7 +43,7 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use effect::{Effect, Job, Notice};
-pub use fleet::Turn;
+pub use fleet::{AbandonedRun, Turn};
 pub use input::{
     Arrivals, CheckpointUpdate, Import, Input, ItemTasks, NewTask, Obstacle, Order, Orphan, PeerMessage,
     Purpose, SendResult, Sweep, UnreadyItem, WriteResult,

@@ -114,7 +114,7 @@ impl Machine {
 
     /// A closed task shows something from before its final status. Writes that again, once the time has come.
     pub(super) fn correct_when_still(&mut self, task: Task, observation: &Observation) {
-        if task.fleet().is_closed_elsewhere {
+        if self.is_in_fleet() && task.fleet().is_closed_elsewhere {
             return self.undos.release(&task.id);
         }
         let (now, lacks_answer) = (self.now, self.lacks_answer(&task, observation));

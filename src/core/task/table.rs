@@ -133,10 +133,9 @@ pub fn transition(task: &Task, event: &Event, rules: &Rules) -> Result<(Phase, V
         (E::Reclaimed { by }, Parked(d)) => (Closed(ended(Ending::Done)), vec![PassAnswer(by, d.outcome)]),
         (E::Inherited(outcome), Batched { .. } | Closed(_)) => (Delivering(delivery(outcome)), vec![]),
         (E::Superseded, Delivering(d)) if d.outcome.text_in.is_none() => (Closed(withdrawn()), vec![]),
-        (E::Superseded, Marking(delivery)) => (Closed(delivery.outcome), vec![]),
-        (E::Marked, Marking(Delivery { is_asked_again: true, .. })) =>
+        (E::Marked | E::Superseded, Marking(Delivery { is_asked_again: true, .. })) =>
             (queued(), begin_ask(task, repeated(&task.ask, rules))),
-        (E::Marked, Marking(delivery)) => (Closed(delivery.outcome), vec![]),
+        (E::Marked | E::Superseded, Marking(delivery)) => (Closed(delivery.outcome), vec![]),
 
         // The store was lost, or restored from a backup.
         (E::Adopted { delivered: Some(outcome), .. }, Closed(_)) => (Closed(outcome), vec![]),

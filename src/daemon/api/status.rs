@@ -123,8 +123,7 @@ fn work(machine: &Machine, now: Now, links: &Links, has_switch_file: bool) -> Wo
 
 fn fleet(machine: &Machine) -> Option<Fleet> {
     let name = machine.policy().fleet.as_ref()?.name.clone();
-    let reason =
-        if machine.is_dormant() { Some("the daemon is not running") } else { machine.fleet_trouble() };
+    let reason = machine.fleet_trouble();
     let machines = machine.fleet_machines().map(|it| FleetMachine {
         name: it.name.into(),
         online: it.is_online,

@@ -88,6 +88,11 @@ fn steer(ledger: &mut Ledger, steering: Steering, requests: &Requests) -> Answer
         (objection, _) => objection.map_or(Ok(()), Err)?,
     }
     let message = match &order {
+        Order::Cancel(id) if ledger.machine().is_ending_unconfirmed(id) => {
+            format!(
+                "cancelled {id}, unless another machine has started it; that is checked once etcd is back"
+            )
+        }
         Order::Cancel(id) => format!("cancelled {id}"),
         Order::Retry(id) if with_it > 0 => {
             format!(

@@ -27,7 +27,7 @@ impl World {
             let left = self.nodes[n].link.cut_until.max(self.etcd_down_until) - self.time;
             return self.in_daemon(n, left.min(MINUTE), move |world| world.connect(n));
         }
-        let joined = self.etcd.join(NAMES[n]);
+        let joined = self.etcd.join(&self.nodes[n].name());
         self.send_changes();
         let link = &mut self.nodes[n].link;
         (link.session, link.silences) = (Some(self.etcd.revision), link.silences + 1);
@@ -39,11 +39,11 @@ impl World {
         if self.nodes[n].link.session.take().is_none() {
             return;
         }
-        let silences = self.nodes[n].link.silences;
+        let (silences, name) = (self.nodes[n].link.silences, self.nodes[n].name());
         let left = (self.etcd_down_until - self.time).max(0) + self.random.i64(LEASE * 2 / 3..LEASE);
         self.after(left, move |world| {
             if world.nodes[n].link.silences == silences {
-                world.etcd.write(vec![(FleetKey::Online(NAMES[n].into()), None)], world.time);
+                world.etcd.write(vec![(FleetKey::Online(name), None)], world.time);
                 world.send_changes();
             }
         });

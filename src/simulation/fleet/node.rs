@@ -34,6 +34,10 @@ impl Node {
     pub fn new(policy: Policy) -> Self {
         Self { policy, ..Self::default() }
     }
+
+    pub fn name(&self) -> String {
+        self.policy.fleet.as_ref().expect("it is in a fleet").name.clone()
+    }
 }
 
 impl World {

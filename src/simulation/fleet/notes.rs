@@ -174,11 +174,8 @@ impl World {
             notes.observations = ids.into_iter().map(|id| self.observation(n, id)).collect();
             let found = blocks.iter().filter(|(_, block)| block.kind == Kind::Row);
             let items = found.map(|(id, _)| (id.to_string(), id.to_string())).collect();
-            rows.arrivals.push(Arrivals {
-                watcher: "rows".into(),
-                baseline: plan.baselines["rows"].clone(),
-                items,
-            });
+            let watcher = self.nodes[n].policy.watchers[1].name.clone();
+            rows.arrivals.push(Arrivals { baseline: plan.baselines[&watcher].clone(), watcher, items });
         }
         self.feed(n, Input::Swept(notes));
         self.feed(n, Input::Swept(rows));

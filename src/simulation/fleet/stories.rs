@@ -235,12 +235,15 @@ fn an_ending_without_a_run_gives_way_to_a_run_elsewhere() {
     let mut world = started_with(|policy| policy.max_concurrent = 1);
     world.order(DESKTOP, Order::Pause(Scope::All));
     world.leave_it_to(DESKTOP);
-    let ids = [world.mention(DESKTOP, None), world.mention(DESKTOP, None)];
+    let ids = [(); 3].map(|()| world.mention(DESKTOP, None));
     world.pass(5 * MINUTE);
     world.partition(DESKTOP, world.time + 10 * MINUTE);
     world.nodes[DESKTOP].replica.stalled_until = world.time + 20 * MINUTE;
     world.order(DESKTOP, Order::Cancel(ids[0].clone()));
     world.change(DESKTOP, &ids[1], |block| block.is_unlinked = true);
+    world.change(DESKTOP, &ids[2], |block| block.is_unlinked = true);
+    world.pass(SECOND);
+    assert_eq!(world.order(DESKTOP, Order::Retry(ids[2].clone())), None);
     world.order(LAPTOP, Order::Resume(Scope::All));
     world.settle();
     for id in &ids {
@@ -284,4 +287,93 @@ fn a_restored_etcd_holds_older_requests_until_the_owner_asks() {
         world.pass(5 * MINUTE);
         assert_eq!((world.runs_of(&id), world.runs_of(&new).len()), (vec![LAPTOP, DESKTOP], 1));
     }
+}
+
+#[test]
+fn a_machine_that_loses_its_tab_gives_back_what_it_has_reserved() {
+    let mut world = started();
+    world.leave_it_to(LAPTOP);
+    let id = world.mention(DESKTOP, None);
+    world.pass_until(|world| world.charges() == 1);
+    world.nodes[LAPTOP].tab_closed_until = DAY;
+    world.crash(LAPTOP);
+    world.start_daemon(LAPTOP);
+    world.pass(10 * MINUTE);
+    assert!(matches!(world.runs_of(&id)[..], [DESKTOP | SERVER]));
+}
+
+#[test]
+fn retry_is_refused_while_the_claim_cannot_be_read() {
+    let mut world = started();
+    let id = world.running_on_laptop();
+    world.partition(DESKTOP, world.time + HOUR);
+    world.pass(10 * SECOND);
+    assert!(world.order(DESKTOP, Order::Retry(id)).unwrap().contains("cannot be checked now"));
+}
+
+#[test]
+fn rows_that_a_sleeper_has_missed_run_once_through_a_rename_or_a_loss_of_claims() {
+    for is_emptied in [false, true] {
+        let mut world = started();
+        world.sleep(LAPTOP, world.time + DAY);
+        let row = world.add_row(DESKTOP);
+        world.pass(HOUR);
+        if is_emptied {
+            world.stop_etcd(world.time + MINUTE);
+            world.etcd = Etcd::default();
+        } else {
+            world.crash(LAPTOP);
+            world.nodes[LAPTOP].policy.watchers[1].name = "renamed".into();
+        }
+        world.pass(DAY + 2 * HOUR);
+        let new = world.add_row(LAPTOP);
+        world.pass(HOUR);
+        assert_eq!([&row, &new].map(|id| world.runs_of(id).len()), [1, 1]);
+        assert_eq!(world.machine(LAPTOP).rows().open_tasks().count(), usize::from(is_emptied));
+    }
+}
+
+#[test]
+fn a_time_that_no_machine_can_run_still_gets_its_block() {
+    let mut world = started_with(|policy| policy.watchers[2].notify_only = true);
+    let id = world.time_comes();
+    world.pass(MINUTE);
+    assert_eq!((world.status(&id), world.notices(NoticeKind::NeedsYou)), (Status::Queued, 1));
+}
+
+#[test]
+fn a_watcher_stays_with_its_owner_through_a_loss_of_keys_and_a_new_name() {
+    let mut world = started_with(|policy| policy.watchers[1].is_exclusive = true);
+    let owners = |world: &World| {
+        Vec::from_iter((0..NAMES.len()).filter(|&n| world.machine(n).watchers_not_ours().is_empty()))
+    };
+    let [owner] = owners(&world)[..] else { panic!("it has no one owner") };
+    world.sleep(owner, world.time + HOUR);
+    world.stop_etcd(world.time + MINUTE);
+    world.etcd = Etcd::default();
+    world.pass(2 * HOUR);
+    assert_eq!(owners(&world), [owner]);
+
+    world.crash(owner);
+    world.nodes[owner].policy.fleet.as_mut().unwrap().name = "renamed".into();
+    world.pass(2 * HOUR);
+    let key = FleetKey::Owner("rows".into());
+    assert_eq!(world.etcd.get(&key), Some(&FleetValue::Owner(Owner { machine: "renamed".into() })));
+    assert_eq!((owners(&world), world.notices(NoticeKind::FleetRestored)), (vec![owner], 1));
+}
+
+#[test]
+fn a_value_that_cannot_be_read_is_not_taken_for_absent() {
+    let mut world = started();
+    world.order(LAPTOP, Order::Pause(Scope::All));
+    let id = world.mention(LAPTOP, None);
+    world.pass(MINUTE);
+    let mut spoil = |key: FleetKey| {
+        world.etcd.write(vec![(key, Some(FleetValue::Unreadable))], world.time);
+        world.pass(10 * MINUTE);
+        world.hold(DESKTOP, &id).unwrap().reason
+    };
+    assert_eq!(spoil(FleetKey::Pause(Scope::All)), "everything is paused");
+    assert!(spoil(FleetKey::Claim(id.clone())).starts_with("its claim in etcd cannot be read"));
+    assert!(spoil(FleetKey::Epoch).starts_with("the key state/epoch in etcd cannot be read"));
 }

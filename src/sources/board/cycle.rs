@@ -12,8 +12,8 @@ use super::survey::{SeenIssue, Standing, Survey, WatchedBoard};
 use super::{Boards, markers, switch};
 use crate::config::Watcher;
 use crate::core::{
-    Fact, Input, KILL_SWITCH, NoticeKind, Observation, Obstacle, Plan, Presence, RunId, TaskId, UnreadyItem,
-    duration, wall_clock,
+    AbandonedRun, Fact, Input, KILL_SWITCH, NoticeKind, Observation, Obstacle, Plan, Presence, RunId, TaskId,
+    UnreadyItem, duration, wall_clock,
 };
 use crate::run::spool::Entry;
 use crate::sources::{Findings, blocking};
@@ -185,11 +185,22 @@ impl Boards {
     /// A post that fails is made again in the next cycle, if that does not find it.
     async fn post_due_marker(&self, client: &Client, watched: WatchedBoard<'_>, seen: &mut SeenIssue) {
         let Standing::Todo(facts) = &mut seen.standing else { return };
-        let (glyph, run, text) = match facts.unended_run() {
-            Some(run) if self.is_void(run).await => {
+        let abandoned = match facts.unended_run() {
+            Some(run) => self.abandoned(&seen.id, run).await.map(|how| (how, run)),
+            None => None,
+        };
+        let watcher = watched.watcher.name.clone();
+        let (glyph, run, text) = match abandoned {
+            Some((AbandonedRun::NeverStarted, run)) => {
                 (Glyph::Limited, Some(run), "This run never started, so it used no attempt.".to_owned())
             }
-            _ if watched.rules().needs_giving_up(facts, wall_clock()) => {
+            // With the run's id, it would keep that run's late answer from being posted.
+            Some((AbandonedRun::TakenOver, _)) => {
+                (Glyph::Failed, None, "Another machine takes over from the run above.".to_owned())
+            }
+            None if watched.rules().needs_giving_up(facts, wall_clock())
+                && self.context.ask(move |machine| machine.speaks_for(&watcher)).await =>
+            {
                 let attempts = facts.attempts();
                 (
                     Glyph::GaveUp,
@@ -214,6 +225,14 @@ impl Boards {
                 warn!("{}: {}: cannot post {}: {error}", watched.watcher.name, seen.id, glyph.sign())
             }
         }
+    }
+
+    async fn abandoned(&self, id: &TaskId, run: RunId) -> Option<AbandonedRun> {
+        if self.is_void(run).await {
+            return Some(AbandonedRun::NeverStarted);
+        }
+        let id = id.clone();
+        self.context.ask(move |machine| machine.abandoned_run(&id, run)).await
     }
 
     /// Whether we announced the run and then let it go. One with no folder here may be another daemon's.

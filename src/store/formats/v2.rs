@@ -45,11 +45,11 @@ enums! {
     Fact {
         0 Workspace(id), 1 Imported(from, at), 2 Halted { source, reason }, 3 LinkPrefix { group, url },
         4 Account { service, login }, 5 Watcher(watcher), 6 Fleet(known), 7 SharedPause { scope, since },
-        8 OwnsWatcher(name),
+        8 Owner(known),
     }
     FactKey {
         0 Workspace, 1 Imported(from), 2 Halted(source), 3 LinkPrefix(group), 4 Account(service), 5 Watcher(name),
-        6 Fleet, 7 SharedPause(scope), 8 OwnsWatcher(name),
+        6 Fleet, 7 SharedPause(scope), 8 Owner(watcher),
     }
     Predecessor { 0 TypeScriptDaemon, 1 ClaudeTasks }
     Undelivered { 0 TargetDeleted, 1 Discarded }
@@ -86,7 +86,8 @@ structs! {
 
     Baseline { watcher, fingerprint, since, primed }
     KnownWatcher { name, identity, former_names }
-    KnownFleet { epoch, seen, name, written }
+    KnownFleet { epoch, seen, name, written, since }
+    KnownOwner { watcher, machine, is_us, epoch }
     Cursor { watcher, id }
     Checkpoint { watcher, id, source, state, tasks }
     BatchItem { batch, position, text, claim }

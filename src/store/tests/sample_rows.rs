@@ -399,9 +399,9 @@ pub fn of_format_3_1() -> Vec<Row> {
         }
     }
     let facts = [
-        Fact::Fleet(KnownFleet { epoch: run, seen: 66, name: "laptop".into(), written: 67 }),
+        Fact::Fleet(KnownFleet { epoch: run, seen: 66, name: "laptop".into(), written: 67, since: Wall(69) }),
         Fact::SharedPause { scope: Scope::All, since: Wall(68) },
-        Fact::OwnsWatcher("mail".into()),
+        Fact::Owner(KnownOwner { watcher: "mail".into(), machine: "laptop".into(), is_us: true, epoch: run }),
     ];
     [rows, added, facts.map(Row::Fact).into()].concat()
 }

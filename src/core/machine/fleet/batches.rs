@@ -1,16 +1,30 @@
 //! Each machine gathers new items into batches of its own, so it is the items that are claimed.
 
+use std::collections::BTreeSet;
+
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::holds::Standing;
-use crate::core::{BatchItem, Event, Machine, Row, Scan, Task, TaskId};
+use super::holds::ClaimState;
+use crate::core::{BatchItem, Event, Machine, Row, Scan, Task, TaskId, WatcherPolicy};
 use crate::limits::MAX_REQUESTS_IN_A_RUN;
 
 impl Machine {
-    /// A hash, since a query can select a note's text as its `id`.
-    pub(in crate::core::machine) fn claim_of_item(&self, watcher: &str, id: &str) -> Option<TaskId> {
-        self.is_in_fleet()
-            .then(|| format!("row-{:032x}", xxh3_128(format!("{watcher}\n{id}").as_bytes())).into())
+    /// A hash, since a query can select a note's text as its `id`. It outlasts a rename, unless only the name tells the
+    /// watcher from another.
+    pub(in crate::core::machine) fn claim_of_item(
+        &self,
+        watcher: &WatcherPolicy,
+        id: &str,
+    ) -> Option<TaskId> {
+        let mut all = self.policy.watchers.iter().chain(&self.policy.disabled);
+        let has_twin = all.any(|other| other.identity == watcher.identity && other.name != watcher.name);
+        let text = format!("{}\n{}\n{id}", watcher.identity, if has_twin { &watcher.name } else { "" });
+        self.is_in_fleet().then(|| format!("row-{:032x}", xxh3_128(text.as_bytes())).into())
+    }
+
+    /// New items must not have to wait with these.
+    pub(in crate::core::machine) fn is_batch_held(&self, batch: &Task) -> bool {
+        self.served_elsewhere(batch).is_some() || self.restored_hold(batch).is_some()
     }
 
     /// A claim is one transaction, and etcd takes 128 operations in one.
@@ -27,8 +41,9 @@ impl Machine {
 
     /// The names under which the task's ask is claimed.
     pub(super) fn claims_of(&self, task: &Task) -> Vec<TaskId> {
-        let of_items = Vec::from_iter(self.items(task).filter_map(|item| item.claim));
-        if of_items.is_empty() { vec![task.id.clone()] } else { of_items }
+        // After a new baseline, an item can join a batch that has it already.
+        let of_items = BTreeSet::from_iter(self.items(task).filter_map(|item| item.claim));
+        if of_items.is_empty() { vec![task.id.clone()] } else { Vec::from_iter(of_items) }
     }
 
     /// Drops a queued batch's items that another machine has finished. Those that one has begun move to a batch of their
@@ -36,9 +51,9 @@ impl Machine {
     pub(super) fn set_aside_items(&mut self, task: &Task) -> bool {
         let (mut free, mut begun, mut finished) = (Vec::new(), Vec::new(), Vec::new());
         for item in self.items(task) {
-            match item.claim.as_ref().map(|id| self.standing(task, id)) {
-                Some(Standing::Served(served)) if served.ended_at.is_some() => finished.push(item),
-                Some(Standing::Served(_)) => begun.push(item),
+            match item.claim.as_ref().map(|id| self.claim_state(task, id)) {
+                Some(ClaimState::Served(served)) if served.ended_at.is_some() => finished.push(item),
+                Some(ClaimState::Served(_)) => begun.push(item),
                 _ => free.push(item),
             }
         }

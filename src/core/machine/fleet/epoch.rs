@@ -7,7 +7,7 @@ use crate::core::{
 };
 
 impl Machine {
-    fn known_fleet(&self) -> Option<&KnownFleet> {
+    pub(super) fn known_fleet(&self) -> Option<&KnownFleet> {
         if let Fact::Fleet(known) = self.rows.facts.get(&FactKey::Fleet)? { Some(known) } else { None }
     }
 
@@ -42,14 +42,18 @@ impl Machine {
 
     fn remember_epoch(&mut self, epoch: RunId) {
         let (seen, written) = (self.fleet.replica.revision, self.own_revision());
-        let known = KnownFleet { epoch, seen, name: self.me().into(), written };
+        let since = self
+            .known_fleet()
+            .filter(|known| known.epoch == epoch)
+            .map_or(self.now.wall, |known| known.since);
+        let known = KnownFleet { epoch, seen, name: self.me().into(), written, since };
         if self.known_fleet() != Some(&known) {
             self.put(Row::Fact(Fact::Fleet(known)));
         }
     }
 
     pub(super) fn settle_epoch(&mut self) -> Option<Change> {
-        if self.has_epoch() {
+        if self.has_epoch() || self.fleet.replica.is_unreadable(&FleetKey::Epoch) {
             return None;
         }
         let known = self.known_fleet().map(|known| known.epoch);

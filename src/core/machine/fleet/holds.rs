@@ -1,11 +1,9 @@
 //! The fleet's gates. A transaction is made only for a task that passes them, and relies on the keys that they read.
 
-use std::collections::BTreeMap;
-
 use crate::core::machine::pauses::scopes;
 use crate::core::{
-    FactKey, FleetKey, FleetValue, Gate, Hold, MINUTE, Machine, Millis, RunId, Served, Stage, Steady, Task,
-    TaskId,
+    FleetKey, FleetValue, Gate, Hold, MINUTE, Machine, Millis, Reservation, RunId, Served, Stage, Steady,
+    Task, TaskId,
 };
 use crate::util::timestamp::Timestamp;
 
@@ -13,9 +11,10 @@ use crate::util::timestamp::Timestamp;
 const HOME_SEES_IT_WITHIN: Millis = 5 * MINUTE;
 /// And then to start it, which may take the end of a long run or of the hour's budget.
 const HOME_STARTS_IT_WITHIN: Millis = 65 * MINUTE;
+const MISSED_ITEMS_ARRIVE_WITHIN: Millis = 10 * MINUTE;
 
 /// What a claim means for a task's current ask.
-pub(super) enum Standing<'a> {
+pub(super) enum ClaimState<'a> {
     Unread,
     Unreadable,
     Free,
@@ -25,28 +24,27 @@ pub(super) enum Standing<'a> {
 }
 
 impl Machine {
-    pub(super) fn standing(&self, task: &Task, id: &TaskId) -> Standing<'_> {
+    pub(super) fn claim_state(&self, task: &Task, id: &TaskId) -> ClaimState<'_> {
         let (replica, key) = (&self.fleet.replica, FleetKey::Claim(id.clone()));
         let claim = match replica.value(&key) {
-            _ if !replica.knows(&key) => return Standing::Unread,
-            None => return Standing::Free,
+            _ if !replica.knows(&key) => return ClaimState::Unread,
+            None => return ClaimState::Free,
             Some(FleetValue::Claim(claim)) => claim,
-            Some(_) => return Standing::Unreadable,
+            Some(_) => return ClaimState::Unreadable,
         };
         let is_reserved = claim.reserved.is_some_and(|run| {
             // The claim can be read before the stream has brought its reservation.
             replica.reservation(&run).is_some() || replica.is_online(&claim.machine)
         });
         match &claim.served {
-            Some(served) if !self.may_follow(task, served) => Standing::Served(served),
-            _ if is_reserved && claim.machine != self.me() => Standing::Reserved(&claim.machine),
-            _ => Standing::Free,
+            Some(served) if !self.may_follow(task, served) => ClaimState::Served(served),
+            _ if is_reserved && claim.machine != self.me() => ClaimState::Reserved(&claim.machine),
+            _ => ClaimState::Free,
         }
     }
 
     fn may_follow(&self, task: &Task, served: &Served) -> bool {
-        let is_ours =
-            served.machine == self.me() && served.run.is_some_and(|run| self.has_admitted(task, run));
+        let is_ours = served.run.is_some_and(|run| self.has_admitted(task, run));
         // A source that counts the attempts shows every machine the same, and the claim reads it once more.
         let is_for_the_source = self.rules(task).source_counts_attempts;
         task.is_asked_after(served) || if served.ended_at.is_some() { is_for_the_source } else { is_ours }
@@ -56,22 +54,22 @@ impl Machine {
         self.rows.has_run(run) || task.fleet().unstarted == Some(run)
     }
 
+    pub(super) fn reservation_of(&self, served: &Served) -> Option<&Reservation> {
+        self.fleet.replica.reservation(&served.run?)
+    }
+
     /// Whether a run is under way for it, on a machine that is there.
     pub(super) fn is_running(&self, served: &Served) -> bool {
-        let replica = &self.fleet.replica;
         served.ended_at.is_none()
-            && replica.is_online(&served.machine)
-            && served
-                .run
-                .and_then(|run| replica.reservation(&run))
-                .is_some_and(|held| held.stage == Stage::Started)
+            && self.fleet.replica.is_online(&served.machine)
+            && self.reservation_of(served).is_some_and(|held| held.stage == Stage::Started)
     }
 
     fn elsewhere(&self, served: &Served) -> String {
         let name = &served.machine;
         match served.ended_at {
             Some(_) => format!("{name} has finished it, and its status has not synced to this machine yet"),
-            None if name == self.me() && !self.is_running(served) => {
+            None if self.fleet.replica.is_online(name) && self.reservation_of(served).is_none() => {
                 format!("{name} began it, and has no record of that run; `retry` runs it again")
             }
             None if self.fleet.replica.is_online(name) => format!("{name} has claimed it, and is online"),
@@ -82,7 +80,7 @@ impl Machine {
         }
     }
 
-    fn absence_of(&self, name: &str) -> String {
+    pub(super) fn absence_of(&self, name: &str) -> String {
         let heard = self.last_heard(name).map(|at| format!("was last heard at {}", Timestamp::from(at)));
         heard.unwrap_or_else(|| "is away".into())
     }
@@ -91,38 +89,16 @@ impl Machine {
         Some(Hold::new(Gate::NoFleet, self.fleet_trouble()?, None))
     }
 
-    /// Of the watchers that only one machine may have, those that this one must leave alone.
-    pub fn watchers_not_ours(&self) -> BTreeMap<String, Hold> {
-        self.policy
-            .watchers
-            .iter()
-            .filter_map(|it| Some((it.name.clone(), self.owner_hold(&it.name)?)))
-            .collect()
-    }
-
-    fn owner_hold(&self, watcher: &str) -> Option<Hold> {
-        self.policy.watcher(watcher).filter(|watcher| watcher.is_exclusive && self.is_in_fleet())?;
-        if self.rows.facts.contains_key(&FactKey::OwnsWatcher(watcher.into())) {
-            return None;
-        }
-        let Some(name) = self.fleet.replica.owner(watcher) else { return self.no_fleet().or_else(asking) };
-        let there =
-            if self.fleet.replica.is_online(name) { "is online".into() } else { self.absence_of(name) };
-        let reason =
-            format!("{watcher} belongs to {name}, which {there}; to move it, remove or disable it there");
-        Some(Hold::new(Gate::Elsewhere, reason, None))
-    }
-
-    pub(super) fn standing_hold(&self, task: &Task, id: &TaskId) -> Option<Hold> {
-        let (gate, reason) = match self.standing(task, id) {
-            Standing::Free => return None,
-            Standing::Unread => return asking(),
-            Standing::Unreadable => (
+    pub(super) fn hold_of_claim(&self, task: &Task, id: &TaskId) -> Option<Hold> {
+        let (gate, reason) = match self.claim_state(task, id) {
+            ClaimState::Free => return None,
+            ClaimState::Unread => return asking(),
+            ClaimState::Unreadable => (
                 Gate::NoFleet,
                 "its claim in etcd cannot be read; give every machine the same release".into(),
             ),
-            Standing::Reserved(name) => (Gate::Elsewhere, format!("{name} is about to start it")),
-            Standing::Served(served) => (Gate::Elsewhere, self.elsewhere(served)),
+            ClaimState::Reserved(name) => (Gate::Elsewhere, format!("{name} is about to start it")),
+            ClaimState::Served(served) => (Gate::Elsewhere, self.elsewhere(served)),
         };
         Some(Hold::new(gate, reason, None))
     }
@@ -130,10 +106,16 @@ impl Machine {
     /// An ask from before etcd lost its keys may have had a run of which nothing tells any more.
     pub(super) fn restored_hold(&self, task: &Task) -> Option<Hold> {
         let at = self.fleet_restored_at()?;
-        let asked =
-            task.fleet().ended.map(|ended| ended.stamp).max(task.ask.asked_at).max(Some(task.ask.order));
-        let is_alone = task.peer.is_some();
-        (asked < Some(at) && !is_alone).then(|| {
+        let asked = task.ask.asked_at.max(Some(task.ask.order));
+        // Nothing tells how old an item is, and a machine that was away gets the ones that it missed soon after its return.
+        let has_items = self.rows.items_of(&task.id).next().is_some();
+        let until = self
+            .known_fleet()
+            .filter(|_| has_items)
+            .map_or(at, |known| known.since + MISSED_ITEMS_ARRIVE_WITHIN);
+        // A message is this machine's alone, and a source that counts attempts shows every run itself.
+        let is_known = task.peer.is_some() || self.rules(task).source_counts_attempts;
+        (asked < Some(until) && !is_known && !task.fleet().is_wanted_here).then(|| {
             let reason = format!(
                 "etcd was found restored or emptied at {}, and may have lost its claim; if no machine has run it, `retry` does",
                 Timestamp::from(at)
@@ -149,7 +131,7 @@ impl Machine {
     }
 }
 
-fn asking() -> Option<Hold> {
+pub(super) fn asking() -> Option<Hold> {
     Some(Hold::new(Gate::Starting, "etcd is being asked whether another machine has it", None))
 }
 
@@ -165,7 +147,7 @@ pub fn claim_hold(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
         || scopes(&task.thread, &task.watcher).iter().any(is_resuming);
     (machine.no_fleet())
         .or_else(|| machine.owner_hold(&task.watcher))
-        .or_else(|| machine.claims_of(task).iter().find_map(|id| machine.standing_hold(task, id)))
+        .or_else(|| machine.claims_of(task).iter().find_map(|id| machine.hold_of_claim(task, id)))
         .or_else(|| asking().filter(|_| is_unsettled))
         .or_else(|| machine.restored_hold(task))
 }

@@ -1,11 +1,9 @@
-//! The machines: what each says of itself, what they have spent between them, and which has a watcher to itself.
-
-use std::collections::BTreeSet;
+//! The machines: what each says of itself, and what they have spent between them.
 
 use super::Change;
 use crate::core::{
-    DAY, Fact, FleetKey, FleetValue, HOUR, Key, MINUTE, Machine, Member, Millis, Owner, Row, Stage, Steady,
-    Subject, TaskId, Wall, WatcherPolicy, day_of,
+    DAY, FleetKey, FleetValue, HOUR, MINUTE, Machine, Member, Millis, Stage, Steady, Subject, TaskId, Wall,
+    WatcherPolicy, day_of,
 };
 use crate::limits::RETENTION;
 
@@ -104,7 +102,7 @@ impl Machine {
 
     /// The runs of all machines in the last hour.
     pub(in crate::core::machine) fn fleet_launches(&self) -> u64 {
-        self.fleet.replica.charges as u64
+        self.fleet.replica.charges.len() as u64
     }
 
     /// When the shared hourly budget should have room again, if it has none. etcd has the last word on that.
@@ -112,53 +110,13 @@ impl Machine {
         if !self.is_in_fleet() || self.fleet_launches() < self.policy.runs_per_hour.into() {
             return None;
         }
-        let charges = self.fleet.replica.all_from(FleetKey::Charge(0));
-        let times = charges
-            .filter_map(|(_, value)| if let FleetValue::Charge(it) = value { Some(it.at) } else { None });
-        let room_at = times.min().map_or(now, |oldest| self.now.to_steady(oldest + HOUR));
+        let room_at =
+            self.fleet.replica.charges.first().map_or(now, |(oldest, _)| self.now.to_steady(*oldest + HOUR));
         Some(if room_at > now { room_at } else { now + MINUTE })
     }
 
     pub(in crate::core::machine) fn fleet_wakes_today(&self, thread: &TaskId, now: Steady) -> u32 {
         let wakes = self.fleet.replica.wakes(thread);
         wakes.filter(|wakes| wakes.day == day_of(self.now.to_wall(now))).map_or(0, |wakes| wakes.count)
-    }
-
-    /// The watchers that this machine wants to itself, or has.
-    pub(super) fn owned_watchers(&self) -> BTreeSet<String> {
-        let wanted = self.policy.watchers.iter().filter(|watcher| watcher.is_exclusive);
-        let owned = self.fleet.replica.all_from(FleetKey::Owner(String::new()));
-        let owned =
-            owned.filter_map(|(key, _)| if let FleetKey::Owner(name) = key { Some(name) } else { None });
-        wanted.map(|watcher| &watcher.name).chain(owned).cloned().collect()
-    }
-
-    /// The first machine to ask keeps the watcher, asleep too, until its config drops or disables it.
-    pub(super) fn settle_owner(&mut self, watcher: &str) -> Option<Change> {
-        let is_wanted = self.policy.watcher(watcher).is_some_and(|watcher| watcher.is_exclusive);
-        let (key, owner) = (FleetKey::Owner(watcher.into()), self.fleet.replica.owner(watcher));
-        let is_ours = owner == Some(self.me());
-        let change = match owner {
-            None if is_wanted => {
-                Some(Change::swapping(key, Some(FleetValue::Owner(Owner { machine: self.me().into() }))))
-            }
-            Some(_) if is_ours && !is_wanted => Some(Change::swapping(key, None)),
-            _ => None,
-        };
-        self.note_ownership(watcher, is_ours && is_wanted);
-        change
-    }
-
-    /// It is stored, so that the owner's mail is still read while etcd is away.
-    fn note_ownership(&mut self, watcher: &str, is_ours: bool) {
-        let fact = Fact::OwnsWatcher(watcher.into());
-        match (is_ours, self.rows.facts.contains_key(&fact.key())) {
-            (true, false) => self.put(Row::Fact(fact)),
-            (false, true) => self.delete(Key::Fact(fact.key())),
-            _ => return,
-        }
-        if let Some(source) = self.policy.watcher(watcher).map(|watcher| watcher.source.clone()) {
-            self.request_sweep(&source);
-        }
     }
 }

@@ -4,33 +4,40 @@
 //! transaction that would close the gap. Nothing remembers what was sent: after a failure the replica is read anew, and
 //! the comparison begins again. So an unknown outcome is read back, and recovery is the ordinary path.
 //!
-//! A run takes three transactions. `claims` reserves the ask, the thread and the budget, and then marks the run as
+//! A run takes three transactions. `starts` reserves the ask, the thread and the budget, and then marks the run as
 //! started before it starts. `reservations` finishes the claim, or gives it back.
 
 mod batches;
 mod claims;
+mod endings;
 mod epoch;
 mod holds;
 mod members;
+mod owners;
 mod pauses;
 mod replica;
 mod reservations;
+mod starts;
 mod tasks;
 mod turns;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::holds::{claim_hold, thread_hold};
 use self::replica::Replica;
+pub use self::tasks::AbandonedRun;
 pub use self::turns::Turn;
 use super::{Effect, Machine};
 use crate::core::{
-    Awake, FleetKey, FleetNews, FleetValue, Key, NoticeKind, Party, Revision, RunId, Steady, Subject, TaskId,
-    Transaction, Wall,
+    Awake, Claim, FleetKey, FleetNews, FleetValue, Key, NoticeKind, Party, Revision, RunId, Steady, Subject,
+    TaskId, Transaction, Wall,
 };
 use crate::limits::OBSTACLE_ANNOUNCED_AFTER;
 
 const MAX_TRANSACTIONS_IN_FLIGHT: usize = 16;
+/// etcd takes 128 operations in a transaction.
+const MAX_KEYS_IN_A_READ: usize = 120;
 
 #[derive(Debug, Default)]
 pub(super) struct Fleet {
@@ -86,6 +93,14 @@ impl Change {
         self.writes.push((key, value));
     }
 
+    fn swap_claim(&mut self, id: &TaskId, claim: Claim) {
+        self.swap(FleetKey::Claim(id.clone()), Some(FleetValue::Claim(claim.into())));
+    }
+
+    fn of_claim(id: &TaskId, claim: Claim) -> Self {
+        Self::swapping(FleetKey::Claim(id.clone()), Some(FleetValue::Claim(claim.into())))
+    }
+
     fn swapping(key: FleetKey, value: Option<FleetValue>) -> Self {
         let mut change = Self::default();
         change.swap(key, value);
@@ -112,11 +127,15 @@ impl Machine {
     /// Why this machine can claim nothing now, if it cannot.
     pub fn fleet_trouble(&self) -> Option<&str> {
         match &self.fleet.link {
+            _ if self.is_dormant => Some("the daemon is not running"),
             Link::Down { reason, .. } => Some(reason),
             Link::Up { .. } if self.session().is_none() => {
                 Some("its lease in etcd has ended, and it is joining again")
             }
             Link::Up { .. } if self.has_epoch() => None,
+            Link::Up { .. } if self.fleet.replica.is_unreadable(&FleetKey::Epoch) => Some(
+                "the key state/epoch in etcd cannot be read; give every machine the same release, or use another prefix",
+            ),
             Link::Connecting | Link::Up { .. } => Some("it has not joined the fleet yet"),
         }
     }
@@ -152,9 +171,12 @@ impl Machine {
                 self.forget_replica();
                 let since =
                     if let Link::Down { since, .. } = self.fleet.link { since } else { Some(self.now.awake) };
+                let is_news = !matches!(self.fleet.link, Link::Down { .. });
                 self.fleet.link = Link::Down { reason, since };
                 self.announce_lasting_outage();
-                self.look_at_fleet_again();
+                if is_news {
+                    self.look_at_fleet_again();
+                }
                 return;
             }
         };
@@ -269,8 +291,10 @@ impl Machine {
             has_moved = true;
             self.follow_subject(subject);
         }
-        self.follow_subject(Subject::Member);
-        has_moved
+        // These depend on more than rows and keys, such as whether there is a tab.
+        let claiming = Vec::from_iter(self.rows.claims.iter().map(|(_, id)| Subject::Task(id.clone())));
+        claiming.into_iter().chain([Subject::Member]).for_each(|subject| self.follow_subject(subject));
+        has_moved || !self.fleet.due.is_empty() && self.fleet.in_flight.len() < MAX_TRANSACTIONS_IN_FLIGHT
     }
 
     fn follow_subject(&mut self, subject: Subject) {
@@ -288,10 +312,10 @@ impl Machine {
             _ => Vec::new(),
         };
         self.fleet.replica.follow(&subject, &keys);
+        let unknown = keys.into_iter().filter(|key| !self.fleet.replica.knows(key));
+        let unknown = Vec::from_iter(unknown.take(MAX_KEYS_IN_A_READ));
         let change = match &subject {
-            _ if !keys.iter().all(|key| self.fleet.replica.knows(key)) => {
-                Some(Change { reads: keys, writes: Vec::new() })
-            }
+            _ if !unknown.is_empty() => Some(Change { reads: unknown, writes: Vec::new() }),
             Subject::Epoch => self.settle_epoch(),
             Subject::Pause(scope) => self.share_pause(scope),
             Subject::Owner(watcher) => self.settle_owner(watcher),

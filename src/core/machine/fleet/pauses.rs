@@ -24,8 +24,11 @@ impl Machine {
         let agreed = |since| Fact::SharedPause { scope: scope.clone(), since };
         let was_agreed = |since| self.rows.facts.get(&fact_key) == Some(&agreed(since));
         match (self.rows.pauses.get(scope).cloned(), self.fleet.replica.pause(scope).cloned()) {
+            _ if self.fleet.replica.is_unreadable(&key) => None,
             (None, None) => {
-                self.rows.facts.contains_key(&fact_key).then(|| self.delete(Key::Fact(fact_key)));
+                if self.rows.facts.contains_key(&fact_key) {
+                    self.delete(Key::Fact(fact_key));
+                }
                 None
             }
             (Some(ours), None) if was_agreed(ours.since) => {

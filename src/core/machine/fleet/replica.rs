@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::core::{
     Charge, Claim, Epoch, FleetEntry, FleetKey, FleetValue, Member, Reservation, Revision, RunId, Scope,
-    SharedPause, SharedThread, SharedWakes, Subject, TaskId,
+    SharedPause, SharedThread, SharedWakes, Subject, TaskId, Wall,
 };
 
 #[derive(Debug, Default)]
@@ -17,7 +17,8 @@ pub struct Replica {
     /// The keys that are not replicated, by the subject that needs them, and the other way round.
     followed: BTreeMap<Subject, Vec<FleetKey>>,
     followers: BTreeMap<FleetKey, BTreeSet<Subject>>,
-    pub charges: usize,
+    /// The hour's, oldest first.
+    pub charges: BTreeSet<(Wall, u32)>,
 }
 
 #[derive(Debug)]
@@ -61,6 +62,11 @@ impl Replica {
             FleetValue::Owner(owner) => Some(&owner.machine),
             _ => None,
         }
+    }
+
+    /// Such a value is neither overwritten nor taken for absent.
+    pub fn is_unreadable(&self, key: &FleetKey) -> bool {
+        self.value(key) == Some(&FleetValue::Unreadable)
     }
 
     pub fn is_online(&self, machine: &str) -> bool {
@@ -154,9 +160,14 @@ impl Replica {
             return None;
         }
         let is_news = !self.knows(&key) || self.revision_of(&key) != revision;
-        if matches!(key, FleetKey::Charge(_)) {
-            self.charges =
-                self.charges + usize::from(value.is_some()) - usize::from(self.value(&key).is_some());
+        if let FleetKey::Charge(number) = key {
+            let time = |value: &FleetValue| {
+                if let FleetValue::Charge(charge) = value { charge.at } else { Wall::default() }
+            };
+            if let Some(before) = self.value(&key).map(time) {
+                self.charges.remove(&(before, number));
+            }
+            self.charges.extend(value.as_ref().map(|value| (time(value), number)));
         }
         if value.is_none() && key.is_replicated() {
             self.tombstones.push(key.clone());

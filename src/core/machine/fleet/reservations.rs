@@ -8,7 +8,7 @@ use crate::core::{
 
 /// What becomes of one claim.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum Settlement {
     /// No model has worked on the ask, so any machine may run it.
     GivenBack,
     /// It may have been paid for and is not over, so only this machine goes on with it.
@@ -23,8 +23,13 @@ enum Fate {
 
 impl Machine {
     pub(super) fn keys_of_reservation(&self, run: RunId) -> Vec<FleetKey> {
-        let is_ours_to_end = |held: &&Reservation| held.machine == self.me() || self.is_abandoned(held);
+        let is_ours_to_end = |held: &&Reservation| self.is_own(run, held) || self.is_abandoned(held);
         self.fleet.replica.reservation(&run).filter(is_ours_to_end).map(keys_of).unwrap_or_default()
+    }
+
+    /// This machine may have had another name then.
+    fn is_own(&self, run: RunId, held: &Reservation) -> bool {
+        held.machine == self.me() || self.rows.has_run(run)
     }
 
     /// Its machine is away, and has provably not started it.
@@ -34,7 +39,7 @@ impl Machine {
 
     pub(super) fn settle_reservation(&self, run: RunId) -> Option<Change> {
         let held = self.fleet.replica.reservation(&run)?;
-        if held.machine != self.me() {
+        if !self.is_own(run, held) {
             let mut change = self.is_abandoned(held).then(|| self.give_back(run, held))?;
             change.rely_on(FleetKey::Online(held.machine.clone()));
             return Some(change);
@@ -49,47 +54,52 @@ impl Machine {
         {
             return Some(self.give_back(run, held));
         }
-        let Some(row) = row else { return Some(self.end(run, held, |_| Fate::Unknown, false)) };
+        let Some(row) = row else { return Some(self.end(run, held, |_| Settlement::Unknown, false)) };
         let is_refunded = row.admitted_at + HOUR > self.now.steady
             && !self.rows.launches.contains_key(&(row.admitted_at, run));
         let is_free = row.ended.is_some_and(|(_, report)| !report.worked && report.verdict != Verdict::Lost);
         // An item's claim has no task of its own.
-        let fate = |id: &TaskId| {
-            self.rows.task(id).or(leader.clone()).map_or(Fate::Unknown, |task| fate_of(&task, is_free))
+        let settlement = |id: &TaskId| {
+            self.rows
+                .task(id)
+                .or(leader.clone())
+                .map_or(Settlement::Unknown, |task| settlement_of(&task, is_free))
         };
-        let is_unchanged = held.stage == Stage::Ended && held.claims.iter().all(|id| fate(id) == Fate::Kept);
-        (!is_unchanged).then(|| self.end(run, held, fate, is_refunded && held.stage != Stage::Ended))
+        let is_unchanged =
+            held.stage == Stage::Ended && held.claims.iter().all(|id| settlement(id) == Settlement::Kept);
+        (!is_unchanged).then(|| self.end(run, held, settlement, is_refunded && held.stage != Stage::Ended))
     }
 
     /// For a run that has not started.
     pub(super) fn give_back(&self, run: RunId, held: &Reservation) -> Change {
-        self.end(run, held, |_| Fate::GivenBack, true)
+        self.end(run, held, |_| Settlement::GivenBack, true)
     }
 
     fn end(
         &self,
         run: RunId,
         held: &Reservation,
-        fate: impl Fn(&TaskId) -> Fate,
+        settlement: impl Fn(&TaskId) -> Settlement,
         is_refunded: bool,
     ) -> Change {
         let replica = &self.fleet.replica;
-        let claims = Vec::from_iter(held.claims.iter().filter(|id| fate(id) == Fate::Kept).cloned());
+        let claims =
+            Vec::from_iter(held.claims.iter().filter(|id| settlement(id) == Settlement::Kept).cloned());
         let rest = (!claims.is_empty()).then(|| Reservation { claims, stage: Stage::Ended, ..held.clone() });
         let mut change = Change::swapping(FleetKey::Run(run), rest.map(FleetValue::Run));
         for (id, before) in held.claims.iter().filter_map(|id| Some((id, replica.claim(id)?))) {
-            let (mut claim, fate) = (before.clone(), fate(id));
-            claim.reserved.take_if(|reserved| *reserved == run);
+            let (mut claim, settlement) = (before.clone(), settlement(id));
+            claim.given_back = claim.reserved.take_if(|reserved| *reserved == run).or(claim.given_back);
             // A machine that has taken over has moved this run to `earlier`.
             for served in [&mut claim.served, &mut claim.earlier] {
-                match (fate, served.as_mut().filter(|served| served.run == Some(run))) {
-                    (Fate::GivenBack, Some(_)) => *served = None,
-                    (Fate::Finished { at, .. }, Some(served)) => served.ended_at = Some(at),
+                match (settlement, served.as_mut().filter(|served| served.run == Some(run))) {
+                    (Settlement::GivenBack, Some(_)) => *served = None,
+                    (Settlement::Finished { at, .. }, Some(served)) => served.ended_at = Some(at),
                     _ => {}
                 }
             }
             claim.served = claim.served.or_else(|| claim.earlier.take());
-            if let Fate::Finished { stamp, .. } = fate
+            if let Settlement::Finished { stamp, .. } = settlement
                 && claim.machine == held.machine
                 && !claim.is_waiting
                 && claim
@@ -100,7 +110,7 @@ impl Machine {
                 claim.stamp = claim.stamp.max(stamp);
             }
             if claim != *before {
-                self.write_claim(&mut change, id, claim);
+                change.swap_claim(id, claim);
             }
         }
         if let Some(thread) = replica.thread(&held.thread).filter(|thread| thread.run == Some(run)) {
@@ -119,15 +129,15 @@ impl Machine {
 }
 
 /// `is_free` says that no model has worked in the run. The task may have been asked for again since.
-fn fate_of(task: &Task, is_free: bool) -> Fate {
+fn settlement_of(task: &Task, is_free: bool) -> Settlement {
     let has_ended =
         |outcome: &&Outcome| !(task.fleet().needs_claim || is_free && outcome.ending == Ending::Withdrawn);
     let earlier = task.previous.as_deref().filter(|_| task.fleet().claimed.is_none() && !task.is_closed());
     match (task.outcome().filter(has_ended), earlier) {
-        (Some(outcome), _) => Fate::Finished { at: outcome.at, stamp: task.stamp },
-        (None, Some((stamp, outcome))) => Fate::Finished { at: outcome.at, stamp: *stamp },
-        (None, None) if is_free => Fate::GivenBack,
-        (None, None) => Fate::Kept,
+        (Some(outcome), _) => Settlement::Finished { at: outcome.at, stamp: task.stamp },
+        (None, Some((stamp, outcome))) => Settlement::Finished { at: outcome.at, stamp: *stamp },
+        (None, None) if is_free => Settlement::GivenBack,
+        (None, None) => Settlement::Kept,
     }
 }
 

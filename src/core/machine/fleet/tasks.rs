@@ -1,10 +1,16 @@
 //! Where the rest of the machine meets the fleet: what a task remembers of its transitions, and what it may do yet.
 
-use super::holds::Standing;
+use super::holds::ClaimState;
 use crate::core::{
-    Action, EndedAsk, Ending, Event, FleetState, Hold, Job, Machine, Observation, Order, Outcome, Served,
-    State, Status, Subject, Task,
+    Action, EndedAsk, Ending, Event, FleetState, Hold, Job, Machine, Observation, Order, Outcome, RunId,
+    Served, State, Status, Subject, Task, TaskId,
 };
+
+pub enum AbandonedRun {
+    NeverStarted,
+    /// By the owner's `retry`. It may still finish.
+    TakenOver,
+}
 
 impl Machine {
     /// After the table has applied the event.
@@ -16,7 +22,7 @@ impl Machine {
         actions: &[Action],
     ) {
         if !self.is_in_fleet() {
-            return;
+            return task.fleet = None;
         }
         let (to, stamp, asked_at) = (task.state(), task.stamp, task.ask.asked_at);
         let is_command = task.ask.command.is_some();
@@ -39,7 +45,9 @@ impl Machine {
         }
         let has_run = from.has_process() || matches!(from, State::Handing | State::Handed | State::Parked);
         match event {
-            Event::Superseded => (fleet.needs_claim, fleet.is_closed_elsewhere) = (false, true),
+            Event::Superseded => {
+                (fleet.needs_claim, fleet.is_closed_elsewhere) = (false, to == State::Closed)
+            }
             Event::Commanded(..) | Event::Replied | Event::LeaderFinished(_) | Event::Inherited(_) => {
                 fleet.needs_claim = false
             }
@@ -64,6 +72,10 @@ impl Machine {
         task.stamp = since;
         // If an ask has crossed that status, the machine that wrote it knows.
         task.ask.asked_at = task.ask.asked_at.max(observation.asked_at);
+        // This machine may have missed the last edit, and undo must not make that look like a new request.
+        let digest =
+            self.served_elsewhere(task).and_then(|served| u64::from_str_radix(&served.digest, 16).ok());
+        task.ask.digest = digest.unwrap_or(task.ask.digest);
         task.fleet_mut().is_closed_elsewhere = true;
         task.note_ended(since, observation.asked_at.max(task.ask.asked_at));
     }
@@ -89,15 +101,37 @@ impl Machine {
 
     /// Stop is for the machine that has the task. It stays on the block, so it can wait until that is known.
     pub(in crate::core::machine) fn is_left_to_another(&self, task: &Task) -> bool {
-        self.is_in_fleet() && matches!(self.standing(task, &task.id), Standing::Unread | Standing::Served(_))
+        self.is_in_fleet()
+            && matches!(self.claim_state(task, &task.id), ClaimState::Unread | ClaimState::Served(_))
     }
 
-    /// The claim that stands in the way of a queued task.
+    /// The claim that stands in the way of a queued task. Of a batch's, one that is running comes first.
     pub(super) fn served_elsewhere(&self, task: &Task) -> Option<&Served> {
         let claims = (self.is_in_fleet() && task.state().is_queued()).then(|| self.claims_of(task))?;
-        claims
-            .iter()
-            .find_map(|id| if let Standing::Served(it) = self.standing(task, id) { Some(it) } else { None })
+        let served = claims.iter().filter_map(|id| {
+            if let ClaimState::Served(it) = self.claim_state(task, id) { Some(it) } else { None }
+        });
+        served.min_by_key(|served| !self.is_running(served))
+    }
+
+    /// For a source that shows each run's start to all machines: what the fleet knows of a run that it shows no end of.
+    pub fn abandoned_run(&self, id: &TaskId, run: RunId) -> Option<AbandonedRun> {
+        let (task, claim) = (self.rows.open_task(id)?, self.fleet.replica.claim(id)?);
+        let is_overruled = |served: &Served| {
+            served.run == Some(run) && served.ended_at.is_none() && task.is_asked_after(served)
+        };
+        if claim.served.as_ref().is_some_and(is_overruled) {
+            return Some(AbandonedRun::TakenOver);
+        }
+        (claim.given_back == Some(run) && self.speaks_for(&task.watcher))
+            .then_some(AbandonedRun::NeverStarted)
+    }
+
+    /// Whether this machine is the one to write what any could, for a watcher whose source all of them read alike.
+    pub fn speaks_for(&self, watcher: &str) -> bool {
+        let first =
+            self.fleet.replica.members().map(|(name, _)| name).find(|name| self.can_serve(name, watcher));
+        !self.is_in_fleet() || first == Some(self.me())
     }
 
     /// Whether it only waits for a machine that is away, or for a status to sync.
@@ -107,7 +141,11 @@ impl Machine {
 
     pub(in crate::core::machine) fn fleet_objection(&self, order: &Order) -> Option<String> {
         let (Order::Cancel(id) | Order::Retry(id)) = order else { return None };
-        let served = self.served_elsewhere(self.rows.open_task(id)?)?;
+        let task = self.rows.open_task(id).filter(|task| self.is_in_fleet() && task.state().is_queued())?;
+        if let (Order::Retry(_), Some(trouble)) = (order, self.fleet_trouble()) {
+            return Some(format!("{id} may be another machine's, and that cannot be checked now: {trouble}"));
+        }
+        let served = self.served_elsewhere(task)?;
         let name = &served.machine;
         match order {
             _ if self.is_running(served) => {
@@ -134,12 +172,9 @@ impl Machine {
             return task.note_ended(task.stamp, Some(now).max(task.ask.asked_at));
         }
         for id in self.claims_of(task) {
-            if let Standing::Served(served) = self.standing(task, &id) {
+            if let ClaimState::Served(served) = self.claim_state(task, &id) {
                 task.note_ended(served.stamp, served.asked_at);
             }
-        }
-        if let Some(at) = self.restored_hold(task).and(self.fleet_restored_at()) {
-            task.note_ended(at, Some(at));
         }
     }
 
@@ -159,24 +194,13 @@ impl Machine {
         is_allowed
     }
 
+    pub fn is_ending_unconfirmed(&self, id: &TaskId) -> bool {
+        self.rows.open_task(id).is_some_and(|task| self.write_hold(task).is_some())
+    }
+
     /// Why a task that is past the queue cannot get the claim that it needs.
     pub(in crate::core::machine) fn write_hold(&self, task: &Task) -> Option<Hold> {
         self.no_fleet()
             .filter(|_| self.is_in_fleet() && (task.state() == State::Claiming || task.fleet().needs_claim))
-    }
-
-    /// The source shows the claim. Whether the run must still be marked as started.
-    pub(in crate::core::machine) fn awaits_start(&mut self, task: &Task) -> bool {
-        let Some(run) = task.phase().run().filter(|_| self.is_in_fleet()) else { return false };
-        if self.may_start(task, run) {
-            self.fleet.shown.remove(&run);
-            return false;
-        }
-        // After a break the source is asked again, since the request may have changed.
-        if self.is_reserved(run) {
-            self.fleet.shown.insert(run);
-        }
-        self.fleet.due.insert(Subject::Task(task.id.clone()));
-        true
     }
 }

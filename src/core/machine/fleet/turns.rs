@@ -1,7 +1,7 @@
 //! Claims on what has no task yet: a typed command before it is obeyed, and a block before its source creates it.
 
 use super::Change;
-use super::holds::Standing;
+use super::holds::ClaimState;
 use crate::core::{
     Ask, Command, FleetKey, Gate, Hold, MINUTE, Machine, Millis, Observation, Served, Steady, Subject, Task,
     TaskId, UnreadyItem, Verb,
@@ -53,7 +53,9 @@ impl Machine {
         task.stamp = before.as_ref().map_or(self.now.wall, |before| before.task.stamp);
         let item = UnreadyItem { watcher: task.watcher.clone(), id: id.clone(), hold: None };
         let turn = before.as_ref().map_or_else(|| self.turn(&id), |before| before.turn.clone());
-        before.map(|before| self.fleet.timers.remove(&(before.forget_at, Subject::Task(id.clone()))));
+        if let Some(before) = before {
+            self.fleet.timers.remove(&(before.forget_at, Subject::Task(id.clone())));
+        }
         self.fleet.timers.insert((forget_at, Subject::Task(id.clone())));
         self.fleet.turns.insert(id.clone(), Wanted { task, about, turn, item, forget_at });
         self.update_turn(&id);
@@ -130,15 +132,22 @@ impl Machine {
             if let Some(served) = served(&task.id).filter(is_same) {
                 return Some(if served.machine == self.me() { Turn::Ours } else { Turn::Theirs });
             }
-            let name = &served(about.as_ref()?)?.machine;
-            return (name != self.me() && self.can_serve(name, &task.watcher)).then(|| wait_for(name));
+            let served = served(about.as_ref()?).filter(|served| served.machine != self.me())?;
+            let is_there = self.is_running(served) || self.can_serve(&served.machine, &task.watcher);
+            return is_there.then(|| wait_for(&served.machine));
         }
-        match self.standing(task, &task.id) {
-            Standing::Served(served) if served.ended_at.is_some() => Some(Turn::Theirs),
-            Standing::Served(served) if !replica.is_online(&served.machine) => Some(Turn::Stranded),
-            Standing::Free if self.holds_claim(task, &task.id) => Some(Turn::Ours),
-            Standing::Free => self.shown_by_another(task).map(wait_for),
-            _ => self.standing_hold(task, &task.id).map(Turn::Undecided),
+        match self.claim_state(task, &task.id) {
+            ClaimState::Served(served) if served.ended_at.is_some() => Some(Turn::Theirs),
+            ClaimState::Served(served) if !replica.is_online(&served.machine) => Some(Turn::Stranded),
+            ClaimState::Free if self.holds_claim(task, &task.id) => Some(Turn::Ours),
+            ClaimState::Free => {
+                // A machine that could not run it leaves it to one that can, if there is one.
+                let able =
+                    replica.members().map(|(name, _)| name).find(|name| self.can_serve(name, &task.watcher));
+                let able = able.filter(|_| !self.can_serve(self.me(), &task.watcher));
+                self.shown_by_another(task).or(able).map(wait_for)
+            }
+            _ => self.hold_of_claim(task, &task.id).map(Turn::Undecided),
         }
     }
 
@@ -148,12 +157,9 @@ impl Machine {
         task.stamp = self.fleet.replica.claim(id).map_or(task.stamp, |claim| task.stamp.max(claim.stamp + 1));
         self.fleet.turns.get_mut(id)?.task.stamp = task.stamp;
         if task.ask.command.is_some() {
-            let mut change = Change::default();
-            self.write_claim(&mut change, id, self.served(&task, id, None));
-            return Some(change);
+            return Some(Change::of_claim(id, self.claim_as_served(&task, id, None)));
         }
-        // A machine that could not run it leaves it to one that can.
-        self.can_serve(self.me(), &task.watcher).then(|| self.claim_to_wait(&task))
+        Some(self.claim_to_wait(&task))
     }
 }
 

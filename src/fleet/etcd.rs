@@ -30,7 +30,7 @@ const MAX_ANSWER_BYTES: usize = 64 << 20;
 pub enum Error {
     #[error("cannot use {0}: {1}; check the files that `fleet` names")]
     File(String, String),
-    #[error("cannot be reached: {0}; check that it runs, and `fleet.endpoints`")]
+    #[error("cannot be reached: {0}; check that it runs, and the scheme, host and port in `fleet.endpoints`")]
     Unreachable(String),
     #[error("has no TLS connection with this machine: {0}; check `fleet.caFile`, `certFile` and `keyFile`")]
     Tls(String),
@@ -46,7 +46,7 @@ pub enum Error {
     NotEtcd(String),
     #[error("has compacted changes that this machine had not seen; its keys are read anew")]
     Compacted,
-    #[error("has let this machine's lease end; it is joining again")]
+    #[error("no longer has this machine as online; it is joining again")]
     LeaseEnded,
     #[error("has another machine named {name} online, on the host {host}; give each its own `fleet.name`")]
     NameTaken { name: String, host: String },

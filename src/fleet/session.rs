@@ -34,7 +34,8 @@ pub struct Session {
     keys: Arc<Keyspace>,
     lease: i64,
     lease_ms: Millis,
-    /// Of this machine's `Online` key.
+    online_key: FleetKey,
+    /// The revision of that key.
     joined_in: Revision,
     /// Of the replica's first copy.
     read_in: Revision,
@@ -128,7 +129,8 @@ pub fn own_online_key(entries: &[FleetEntry], name: &str, identity: &Online) -> 
 impl Session {
     pub async fn join(fleet: &Fleet, endpoint: &Url, identity: &Online) -> Result<(Self, FleetNews), Error> {
         let keys = Keyspace::open(fleet, endpoint).await?;
-        let key = keys.text(&FleetKey::Online(fleet.name.clone()));
+        let online_key = FleetKey::Online(fleet.name.clone());
+        let key = keys.text(&online_key);
         let value = layout::value_text(&FleetValue::Online(identity.clone()));
         let before = own_online_key(&keys.replicated().await?.1, &fleet.name, identity)?;
         let lease = keys.client.grant(duration(fleet.lease_ms)).await?;
@@ -136,7 +138,8 @@ impl Session {
         let outcome = keys.client.transact(vec![compare], vec![put], Vec::new()).await?;
         let joined_in = outcome.succeeded.then_some(outcome.header.revision).ok_or(Error::LeaseEnded)?;
         let (read_in, entries) = keys.replicated().await?;
-        let session = Self { keys: Arc::new(keys), lease, lease_ms: fleet.lease_ms, joined_in, read_in };
+        let session =
+            Self { keys: Arc::new(keys), lease, lease_ms: fleet.lease_ms, online_key, joined_in, read_in };
         Ok((session, FleetNews::Joined { session: joined_in, revision: read_in, entries }))
     }
 
@@ -196,7 +199,13 @@ impl Session {
                         let entry = self.keys.entry(event.kv)?;
                         Some(if is_deletion { FleetEntry { value: None, revision: 0, ..entry } } else { entry })
                     });
-                    tell(FleetNews::Changed { revision: *seen, entries: entries.collect() });
+                    let entries = Vec::from_iter(entries);
+                    // As when the keys are deleted by hand, which leaves the lease alive.
+                    let is_ousted = entries.iter().any(|entry| entry.key == self.online_key);
+                    tell(FleetNews::Changed { revision: *seen, entries });
+                    if is_ousted {
+                        return Err(Error::LeaseEnded);
+                    }
                 }
                 Some(done) = in_flight.join_next() => {
                     let done: Result<Result<_, Error>, tokio::task::JoinError> = done;

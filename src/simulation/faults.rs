@@ -66,7 +66,8 @@ impl World {
 
     pub(super) fn damage_store(&mut self) {
         // A documented limit: a lost store takes the watchers' earlier names with it.
-        if self.renamings > 0 {
+        // And in a fleet, an ask that the new store cannot tell from a served one waits for `retry`.
+        if self.renamings > 0 || self.policy.fleet.is_some() {
             return;
         }
         self.crash();

@@ -79,7 +79,7 @@ impl Machine {
             self.review.due_by(ready_at);
             return self.label(&task, None);
         }
-        if claim_hold(self, &task, now).is_some_and(|hold| hold.gate != Gate::FleetRestored) {
+        if claim_hold(self, &task, now).is_some() {
             return self.label(&task, None);
         }
         if let Some(hold) = not_allowed(self, &task, now) {

@@ -10,9 +10,12 @@ use crate::core::{DAY, HOUR, Key, Launch, Row, Run, RunId, Steady, Task, TaskId,
 impl Machine {
     /// Runs charged in the hour before `now`.
     pub fn launches_in_hour(&self, now: Steady) -> u64 {
+        self.own_launches_in_hour(now).max(self.fleet_launches())
+    }
+
+    pub(super) fn own_launches_in_hour(&self, now: Steady) -> u64 {
         let expired = self.rows.launches.iter().take_while(|((at, _), _)| *at + HOUR <= now);
-        let own = self.rows.launch_total - expired.map(|(_, &count)| u64::from(count)).sum::<u64>();
-        own.max(self.fleet_launches())
+        self.rows.launch_total - expired.map(|(_, &count)| u64::from(count)).sum::<u64>()
     }
 
     /// When the hourly budget will have room again, if it has none.

@@ -33,6 +33,7 @@ impl Machine {
 
         self.observe_all(&sweep.source, sweep.ticket, sweep.observations);
         self.sweep_finished(&sweep.source, sweep.ticket);
+        self.forget_finished_commands(&sweep.source, sweep.ticket);
         for arrivals in sweep.arrivals {
             self.arrive(arrivals);
         }
@@ -215,7 +216,7 @@ impl Machine {
                 }
             }
             Presence::Unrequested => Event::Withdrawn { has_status: shown.status.is_open() && !is_taken },
-            Presence::Requested(_) if task.is_stopped(observation) && !self.is_left_to_another(&task) => {
+            Presence::Requested(_) if task.is_stopped(observation) && self.takes_stop(&mut task) => {
                 Event::Stop
             }
             Presence::Requested(request) => return self.update_request(task, queued, request, observation),

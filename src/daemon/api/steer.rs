@@ -124,7 +124,12 @@ fn steer(ledger: &mut Ledger, steering: Steering, requests: &Requests) -> Answer
     } else {
         ""
     };
-    Ok(Handled::Done(message + later))
+    let is_shared =
+        matches!(order, Order::Pause(_) | Order::Resume(_)) && ledger.machine().policy().fleet.is_some();
+    let is_untold = is_shared && ledger.machine().fleet_trouble().is_some();
+    let others =
+        if is_untold { "; the other machines go on as before until this one reaches etcd" } else { "" };
+    Ok(Handled::Done(message + later + others))
 }
 
 fn scope(rows: &Rows, target: Target) -> Answer<Scope> {

@@ -6,7 +6,7 @@ use super::*;
 pub struct Node {
     pub policy: Policy,
     pub machine: Option<Machine>,
-    disk: BTreeMap<Key, Row>,
+    pub disk: BTreeMap<Key, Row>,
     /// Counts starts and crashes. What an earlier life was waiting for never reaches a later one.
     life: u64,
     tick_at: Option<Steady>,

@@ -202,7 +202,7 @@ impl World {
         let (watcher, source) = ("briefing".into(), SCHEDULE.into());
         let after =
             Some(Checkpoint { watcher, id: id.to_string(), source, state: String::new(), tasks: Vec::new() });
-        let opens = (turn != Turn::Theirs).then(|| NewTask { id, source: NOTES.into(), text: "time".into() });
+        let opens = Some(NewTask { id, source: NOTES.into(), text: "time".into() });
         self.feed(n, Input::Checkpoint(CheckpointUpdate { before: None, after, opens }.into()));
     }
 

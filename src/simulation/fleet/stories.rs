@@ -280,6 +280,7 @@ fn a_restored_etcd_holds_older_requests_until_the_owner_asks() {
         world.pass(2 * HOUR);
         world.is_held(DESKTOP, &id, Gate::FleetRestored, "restored or emptied");
         assert!(world.notices(NoticeKind::FleetRestored) == 1 && world.runs_of(&id) == [LAPTOP]);
+        assert_eq!(world.ledger.writers[&id], [LAPTOP].into());
         assert!(world.etcd.get(&FleetKey::Pause(Scope::Watcher("rows".into()))).is_some());
 
         let new = world.mention(DESKTOP, None);
@@ -376,4 +377,36 @@ fn a_value_that_cannot_be_read_is_not_taken_for_absent() {
     assert_eq!(spoil(FleetKey::Pause(Scope::All)), "everything is paused");
     assert!(spoil(FleetKey::Claim(id.clone())).starts_with("its claim in etcd cannot be read"));
     assert!(spoil(FleetKey::Epoch).starts_with("the key state/epoch in etcd cannot be read"));
+}
+
+#[test]
+fn stop_takes_over_from_a_machine_that_is_away_and_undo_waits_for_it() {
+    let mut world = started();
+    let id = world.running_on_laptop();
+    world.sleep(LAPTOP, world.time + HOUR);
+    world.pass(MINUTE);
+    let undo = world.type_command(DESKTOP, Verb::Undo, &id);
+    world.pass(MINUTE);
+    let waiting =
+        |world: &World| Vec::from_iter(world.machine(SERVER).unready_items().map(|(_, hold)| hold.reason));
+    assert_eq!(waiting(&world), ["it is left to laptop"]);
+    world.change(DESKTOP, &undo, |block| block.properties.set("status", "error"));
+    world.change(DESKTOP, &id, |block| block.properties.set("cancel", 1));
+    world.pass(10 * SECOND);
+    assert_eq!((world.status(&id), world.replies(&id), waiting(&world).len()), (Status::Error, 1, 0));
+}
+
+#[test]
+fn a_machine_that_has_lost_its_store_keeps_its_cost_and_leaves_its_threads_to_the_others() {
+    let mut world = started();
+    let root = world.running_on_laptop();
+    world.pass(5 * MINUTE);
+    world.crash(LAPTOP);
+    world.nodes[LAPTOP].disk.clear();
+    world.start_daemon(LAPTOP);
+    world.feed(LAPTOP, Input::Damaged);
+    let follow_up = world.mention(LAPTOP, Some(root));
+    world.pass(3 * MINUTE);
+    assert!(matches!(world.runs_of(&follow_up)[..], [DESKTOP | SERVER]));
+    assert_eq!(world.machine(SERVER).cost_today(world.now(SERVER).steady).unwrap().0, 2000);
 }

@@ -106,12 +106,18 @@ impl Schedules {
         let Some(firing) = timer.state.starting.clone() else { return Ok(None) };
         let id = TaskId::from(firing.block_id(client.workspace().unwrap_or_default()).to_string());
         let update = match self.turn(&timer, id.clone()).await {
-            Turn::Undecided(hold) => return Ok(Some(hold)),
+            Turn::Undecided(hold) => {
+                if hold.gate == Gate::Elsewhere {
+                    timer.skip_due_time(wall_clock());
+                    timer.update(wall_clock()).into_iter().for_each(|update| self.tell(update));
+                }
+                return Ok(Some(hold));
+            }
             Turn::Ours => self.create(client, timer, &firing).await?,
-            Turn::Stranded => timer.open(id, Tab::BLOCK_SOURCE, wall_clock()),
+            // With a task, it can be retried here, and it gets a notice if it is stranded.
             Turn::Theirs => {
-                timer.give_up(Outcome::Elsewhere);
-                timer.update(wall_clock())
+                timer.state.passed_over = timer.state.passed_over.or(Some((firing.due, Outcome::Elsewhere)));
+                timer.open(id, Tab::BLOCK_SOURCE, wall_clock())
             }
         };
         update.into_iter().for_each(|update| self.tell(update));
@@ -141,7 +147,7 @@ impl Schedules {
         };
         Ok(match blocks::create_for_time(client, &timer, firing, &parent_id).await {
             Err(error) if error.is_missing_block() && timer.reminder().is_some() => {
-                timer.give_up(Outcome::Cancelled);
+                timer.give_up();
                 timer.update(wall_clock())
             }
             created => timer.open(created?, Tab::BLOCK_SOURCE, wall_clock()),

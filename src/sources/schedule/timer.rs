@@ -216,9 +216,16 @@ impl Timer {
         Some(CheckpointUpdate { after: Some(self.checkpoint()), before: self.stored, opens })
     }
 
-    /// The time that is starting gets no task here.
-    pub fn give_up(&mut self, outcome: Outcome) {
-        self.state.passed_over = self.state.starting.take().map(|firing| (firing.due, outcome));
+    /// The block for the time that is starting has nowhere to go.
+    pub fn give_up(&mut self) {
+        self.state.passed_over = self.state.starting.take().map(|firing| (firing.due, Outcome::Cancelled));
+    }
+
+    /// The time that is starting is still with another machine.
+    pub fn skip_due_time(&mut self, now: Wall) {
+        if let Some(due) = self.due(now) {
+            (self.state.settled, self.state.passed_over) = (due, Some((due, Outcome::Skipped)));
+        }
     }
 
     pub fn note_seen(&mut self, is_deleted: bool, now: Wall) {

@@ -88,7 +88,7 @@ fn a_pause_holds_every_machine_even_if_it_was_made_with_no_daemon() {
     let etcd = Etcd::start(1);
     let [mut laptop, desktop] = laptop_and_desktop(&etcd, json!({}));
     laptop.daemon.kill();
-    laptop.order(&["pause", "--all"]);
+    assert!(laptop.order(&["pause", "--all"]).contains("the other machines go on as before"));
     laptop.daemon = laptop.start();
     desktop.status_when("the pause", |status| status["pauses"][0]["scope"] == "all");
     let request = add(&[&desktop], "[[claude]] later");

@@ -81,6 +81,16 @@ fn a_restored_etcd_is_named_and_what_it_has_lost_is_not_run_again() {
 
 #[test]
 #[ignore = "needs etcd"]
+fn keys_that_are_deleted_under_a_running_daemon_count_as_a_loss() {
+    let etcd = Etcd::start(1);
+    let laptop = join(World::new(), etcd.fleet("laptop", json!({})), json!({}));
+    etcd.ctl(0, &["del", "--prefix", "/km-agent-dispatch/"]);
+    laptop.status_when("it has noticed", |status| status["fleet"]["restoredAt"].is_string());
+    assert_eq!(laptop.runs_after_a_sweep(), 0);
+}
+
+#[test]
+#[ignore = "needs etcd"]
 fn a_compaction_is_named_and_loses_nothing() {
     let mut etcd = Etcd::start(1);
     let [mut laptop, desktop] = laptop_and_desktop(&etcd, json!({}));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::harness::{mentions, wait_for};
+use crate::harness::{Script, mentions, now_ms, wait_for};
 
 #[test]
 #[ignore = "needs etcd"]
@@ -42,15 +42,40 @@ fn each_row_is_in_one_batch_and_no_text_reaches_etcd() {
     assert!(stored.contains("claims/row-") && !stored.contains("secret") && !stored.contains("answer"));
 }
 
+fn every(seconds: u32) -> Value {
+    let cron = format!("*/{seconds} * * * * *");
+    let into = json!({ "page": "Project notes" });
+    let schedule =
+        json!({ "kind": "schedule", "name": "tick", "cron": cron, "prompt": "Tick.", "into": into });
+    json!({ "watchers": [schedule], "runsPerHour": 10_000 })
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn times_are_skipped_while_one_runs_elsewhere() {
+    let etcd = Etcd::start(1);
+    let machines = ["laptop", "desktop"].map(|name| {
+        let world = World::new();
+        world.agents.plan([Script::start().gate("never")]);
+        world.order(&["pause", "--all"]);
+        join(world, etcd.fleet(name, json!({})), every(4))
+    });
+    let both = [&machines[0], &machines[1]];
+    let listed = |machine: &Machine| machine.json(&["schedules"])[0].take();
+    wait_until("a time to be due on both", || {
+        both.iter().all(|machine| listed(machine)["waiting"].is_string())
+    });
+    wait_until("a moment between two times", || (200..1000).contains(&(now_ms() % 4000)));
+    machines[0].order(&["resume", "--all"]);
+    wait_until("a later time", || both.iter().all(|machine| listed(machine)["last"]["outcome"] == "skipped"));
+    assert_eq!(runs(&both), 1);
+}
+
 #[test]
 #[ignore = "needs etcd"]
 fn a_schedules_time_gets_one_block_and_one_run() {
     let etcd = Etcd::start(1);
-    let schedule = json!({
-        "kind": "schedule", "name": "tick", "cron": "*/2 * * * * *", "prompt": "Tick.", "into": { "page": "Project notes" },
-    });
-    let [laptop, desktop] =
-        laptop_and_desktop(&etcd, json!({ "watchers": [schedule], "runsPerHour": 10_000 }));
+    let [laptop, desktop] = laptop_and_desktop(&etcd, every(2));
     let both = [&laptop, &desktop];
     let left_to_another =
         |machine: &&Machine| machine.json(&["schedules"])[0]["last"]["outcome"] == "elsewhere";

@@ -5,6 +5,7 @@ use crate::core::{
     FleetKey, FleetValue, Gate, Hold, MINUTE, Machine, Millis, Reservation, RunId, Served, Stage, Steady,
     Task, TaskId,
 };
+use crate::limits::MAX_REQUESTS_IN_A_RUN;
 use crate::util::timestamp::Timestamp;
 
 /// How long a thread's own machine gets to show that it has seen a request. Its notes may not be syncing.
@@ -95,7 +96,9 @@ impl Machine {
             ClaimState::Unread => return asking(),
             ClaimState::Unreadable => (
                 Gate::NoFleet,
-                "its claim in etcd cannot be read; give every machine the same release".into(),
+                format!(
+                    "its claim in etcd cannot be read; give every machine the same release, or delete claims/{id}"
+                ),
             ),
             ClaimState::Reserved(name) => (Gate::Elsewhere, format!("{name} is about to start it")),
             ClaimState::Served(served) => (Gate::Elsewhere, self.elsewhere(served)),
@@ -143,7 +146,14 @@ pub fn claim_hold(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     let replica = &machine.fleet.replica;
     // Until the resumption is in etcd, the thread's wakes there would pause it again.
     let is_resuming = |scope| replica.pause(scope).is_some() && !machine.rows.pauses.contains_key(scope);
-    let is_unsettled = !replica.knows(&FleetKey::Thread(task.thread.clone()))
+    // Or a request that could share the run would get one of its own.
+    let mut sharing = machine
+        .rows
+        .open_in(&task.thread)
+        .take(MAX_REQUESTS_IN_A_RUN)
+        .filter(|it| it.ask.shares_run && it.state().is_queued());
+    let is_unsettled = task.ask.shares_run && sharing.any(|other| machine.has_unread_claim(other))
+        || !replica.knows(&FleetKey::Thread(task.thread.clone()))
         || scopes(&task.thread, &task.watcher).iter().any(is_resuming);
     (machine.no_fleet())
         .or_else(|| machine.owner_hold(&task.watcher))

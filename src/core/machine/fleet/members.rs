@@ -2,8 +2,8 @@
 
 use super::Change;
 use crate::core::{
-    DAY, FleetKey, FleetValue, HOUR, MINUTE, Machine, Member, Millis, Stage, Steady, Subject, TaskId, Wall,
-    WatcherPolicy, day_of,
+    CounterName, DAY, FleetKey, FleetValue, HOUR, MINUTE, Machine, Member, Millis, Stage, Steady, Subject,
+    TaskId, Wall, WatcherPolicy, day_of,
 };
 use crate::limits::RETENTION;
 
@@ -63,9 +63,12 @@ impl Machine {
 
     pub(super) fn member(&self) -> Member {
         let now = self.now.steady;
+        // After a lost store this machine rests for an hour, and the others need not.
+        let has_budget = self.own_launches_in_hour(now) < u64::from(u32::MAX);
         let is_able = |watcher: &&WatcherPolicy| {
             let source = watcher.task_source.as_ref().unwrap_or(&watcher.source);
-            self.halt().is_none()
+            has_budget
+                && self.halt().is_none()
                 && !watcher.notify_only
                 && self.is_reachable(source)
                 && self.obstacle_of(&watcher.name).is_none()
@@ -79,6 +82,7 @@ impl Machine {
     }
 
     pub(super) fn publish_member(&mut self) -> Option<Change> {
+        self.recover_cost();
         let (now, member) = (self.now.steady, self.member());
         let is_current = |known: &Member| known.watchers == member.watchers && known.cost == member.cost;
         if now < self.fleet.heartbeat_at && self.fleet.replica.member(self.me()).is_some_and(is_current) {
@@ -89,6 +93,15 @@ impl Machine {
         self.fleet.timers.insert((self.fleet.heartbeat_at, Subject::Member));
         let write = (FleetKey::Member(self.me().into()), Some(FleetValue::Member(member)));
         Some(Change { reads: Vec::new(), writes: vec![write] })
+    }
+
+    /// A lost or restored store has forgotten some of what this machine has spent today.
+    fn recover_cost(&mut self) {
+        let (now, own) = (self.now, self.own_cost_today(self.now.steady).map_or(0, |(cost, _)| cost));
+        let known = self.fleet.replica.member(self.me()).filter(|it| day_of(it.heard_at) == day_of(now.wall));
+        if let Some(cost) = known.map(|known| known.cost).filter(|&cost| cost > own) {
+            self.set_counter(CounterName::DailyCost, cost, self.end_of_day() - now.steady);
+        }
     }
 
     /// What the other machines' runs have cost today, if anything, with the end of that day.

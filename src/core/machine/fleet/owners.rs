@@ -39,8 +39,9 @@ impl Machine {
         };
         let there =
             if self.fleet.replica.is_online(name) { "is online".into() } else { self.absence_of(name) };
-        let reason =
-            format!("{watcher} belongs to {name}, which {there}; to move it, remove or disable it there");
+        let reason = format!(
+            "{watcher} belongs to {name}, which {there}; to move it, remove or disable it there, or else delete state/owners/{watcher} in etcd"
+        );
         Some(Hold::new(Gate::Elsewhere, reason, None))
     }
 

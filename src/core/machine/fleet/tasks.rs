@@ -65,19 +65,20 @@ impl Machine {
     /// Somebody else's final status shows on a queued task.
     pub(in crate::core::machine) fn note_closed_elsewhere(&self, task: &mut Task, observation: &Observation) {
         let since = observation.shown.since.unwrap_or_default();
+        let served = self.fleet.replica.claim(&task.id).and_then(|claim| claim.served.as_ref());
+        let is_anothers = self.has_unread_claim(task) || served.is_some_and(|it| it.machine != self.me());
+        // Our own stamp says only when we first saw it, and would make that machine's next statuses look old.
+        task.stamp = if is_anothers { since } else { task.stamp.max(since) };
         if !self.is_in_fleet() {
-            return task.stamp = task.stamp.max(since);
+            return;
         }
-        // Our own stamp says only when we first saw it, and would make the next ask's statuses look old.
-        task.stamp = since;
         // If an ask has crossed that status, the machine that wrote it knows.
         task.ask.asked_at = task.ask.asked_at.max(observation.asked_at);
         // This machine may have missed the last edit, and undo must not make that look like a new request.
-        let digest =
-            self.served_elsewhere(task).and_then(|served| u64::from_str_radix(&served.digest, 16).ok());
+        let digest = self.served_elsewhere(task).and_then(|it| u64::from_str_radix(&it.digest, 16).ok());
         task.ask.digest = digest.unwrap_or(task.ask.digest);
-        task.fleet_mut().is_closed_elsewhere = true;
-        task.note_ended(since, observation.asked_at.max(task.ask.asked_at));
+        task.fleet_mut().is_closed_elsewhere = is_anothers;
+        task.note_ended(since, task.ask.asked_at);
     }
 
     /// A cleared status can leave its stamp behind, which tells this ask from the one before.
@@ -99,10 +100,23 @@ impl Machine {
         self.is_in_fleet() && shown.since.is_none() && asked_at.is_some() && *asked_at <= task.ask.asked_at
     }
 
-    /// Stop is for the machine that has the task. It stays on the block, so it can wait until that is known.
-    pub(in crate::core::machine) fn is_left_to_another(&self, task: &Task) -> bool {
+    pub(super) fn has_unread_claim(&self, task: &Task) -> bool {
         self.is_in_fleet()
-            && matches!(self.claim_state(task, &task.id), ClaimState::Unread | ClaimState::Served(_))
+            && matches!(self.claim_state(task, &task.id), ClaimState::Unread)
+            && !task.is_batch_of_items()
+    }
+
+    /// Whether Stop on a queued task is this machine's to carry out. If the machine that has the task is away, it takes over.
+    /// Stop stays on the block, so it can wait until the claim is known.
+    pub(in crate::core::machine) fn takes_stop(&self, task: &mut Task) -> bool {
+        match self.claim_state(task, &task.id) {
+            _ if !self.is_in_fleet() => true,
+            ClaimState::Served(it) if it.ended_at.is_none() && !self.fleet.replica.is_online(&it.machine) => {
+                self.take_over(task);
+                true
+            }
+            state => !matches!(state, ClaimState::Unread | ClaimState::Served(_)),
+        }
     }
 
     /// The claim that stands in the way of a queued task. Of a batch's, one that is running comes first.

@@ -13,10 +13,8 @@ const FORGOTTEN_AFTER: Millis = 5 * MINUTE;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Turn {
     Ours,
-    /// Another machine has dealt with it.
+    /// Another machine has dealt with it, or has begun to and is away.
     Theirs,
-    /// Another machine has begun it and is away. As a task, it gets its notice and can be taken over.
-    Stranded,
     Undecided(Hold),
 }
 
@@ -29,6 +27,8 @@ pub(super) struct Wanted {
     turn: Turn,
     /// For `explain`.
     item: UnreadyItem,
+    /// The step in which it was last wanted.
+    wanted_in: u64,
     forget_at: Steady,
 }
 
@@ -57,7 +57,9 @@ impl Machine {
             self.fleet.timers.remove(&(before.forget_at, Subject::Task(id.clone())));
         }
         self.fleet.timers.insert((forget_at, Subject::Task(id.clone())));
-        self.fleet.turns.insert(id.clone(), Wanted { task, about, turn, item, forget_at });
+        self.fleet
+            .turns
+            .insert(id.clone(), Wanted { task, about, turn, item, wanted_in: self.tick, forget_at });
         self.update_turn(&id);
         self.fleet.due.insert(Subject::Task(id));
     }
@@ -85,6 +87,17 @@ impl Machine {
         let watcher = command.watcher.clone();
         self.want_turn(Task { ask, watcher, fleet: None, ..task.clone() }, command.nearest_task.clone());
         self.turn(&task.id) == Turn::Ours
+    }
+
+    /// A command that a whole sweep has not found has its status, or is gone.
+    pub(in crate::core::machine) fn forget_finished_commands(&mut self, source: &str, ticket: u64) {
+        if self.is_reachable(source) {
+            let is_finished = |_: &TaskId, it: &mut Wanted| {
+                it.task.ask.command.is_some() && it.task.source == source && it.wanted_in <= ticket
+            };
+            let finished = self.fleet.turns.extract_if(.., is_finished);
+            self.fleet.due.extend(finished.map(|(id, _)| Subject::Task(id)));
+        }
     }
 
     /// The commands that wait for their turn, or are left to another machine.
@@ -134,11 +147,14 @@ impl Machine {
             }
             let served = served(about.as_ref()?).filter(|served| served.machine != self.me())?;
             let is_there = self.is_running(served) || self.can_serve(&served.machine, &task.watcher);
-            return is_there.then(|| wait_for(&served.machine));
+            // No other machine has the run's journal.
+            let is_only_its = task.ask.command == Some(Verb::Undo) && served.run.is_some();
+            return (is_there || is_only_its).then(|| wait_for(&served.machine));
         }
         match self.claim_state(task, &task.id) {
-            ClaimState::Served(served) if served.ended_at.is_some() => Some(Turn::Theirs),
-            ClaimState::Served(served) if !replica.is_online(&served.machine) => Some(Turn::Stranded),
+            ClaimState::Served(it) if it.ended_at.is_some() || !replica.is_online(&it.machine) => {
+                Some(Turn::Theirs)
+            }
             ClaimState::Free if self.holds_claim(task, &task.id) => Some(Turn::Ours),
             ClaimState::Free => {
                 // A machine that could not run it leaves it to one that can, if there is one.

@@ -1,7 +1,7 @@
 //! A queued task: the claim under which it shows why it waits, and the notice when another machine has left it stranded.
 
 use super::{Change, claim_hold};
-use crate::core::{Claim, Ending, Event, Gate, Machine, NoticeKind, Queued, Served, Steady, Subject, Task};
+use crate::core::{Claim, Ending, Event, Machine, NoticeKind, Queued, Served, Steady, Subject, Task};
 use crate::limits::STRANDED_CLAIM_ANNOUNCED_AFTER;
 
 impl Machine {
@@ -22,7 +22,7 @@ impl Machine {
         if queued.claimed_elsewhere_until.is_some() && is_explained {
             self.fire(&mut task, Event::Updated(Queued { claimed_elsewhere_until: None, ..queued }));
         }
-        if claim_hold(self, &task, self.now.steady).is_some_and(|hold| hold.gate != Gate::FleetRestored) {
+        if claim_hold(self, &task, self.now.steady).is_some() {
             return self.announce_stranded(task);
         }
         let id = task.id.clone();

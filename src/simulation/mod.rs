@@ -1,7 +1,7 @@
 //! The real machine against a fake world, on virtual time. A seed decides everything: the config, what the user
 //! does, and what breaks. Faults go on for a while and then stop, and the world's own ledger judges the result.
 //!
-//! `SEEDS=100000 cargo test --release --lib simulation` runs more seeds, and `SEED=n` replays one with a trace.
+//! `SEEDS=100000 cargo test --release --lib every_transition_is_reached` runs more seeds, and `SEED=n` replays one with a trace.
 
 mod alone;
 mod board;

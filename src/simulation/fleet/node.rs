@@ -132,6 +132,16 @@ impl World {
                 Write::Delete(key) => self.nodes[n].disk.remove(&key),
             };
         }
+        // A typed `/retry` asks for all the requests that failed in one run. The newest comes first, and has its credit.
+        if transitions.iter().any(|transition| matches!(transition.event, Event::Commanded(..))) {
+            let retried = transitions.iter().filter(|transition| transition.event == Event::Retry);
+            let is_batched =
+                |id: &&TaskId| self.machine(n).rows().open_task(id).is_some_and(|task| task.ask.shares_run);
+            let earlier = Vec::from_iter(
+                retried.map(|transition| &transition.task).filter(is_batched).skip(1).cloned(),
+            );
+            earlier.iter().for_each(|id| self.record_ask(id));
+        }
         for transition in transitions {
             self.log((NAMES[n], &transition));
             let Ok((to, _)) = transition.result else { continue };

@@ -127,6 +127,23 @@ impl Machine {
         })
     }
 
+    /// Whether something besides its own claim must be read or written first.
+    fn awaits_etcd(&self, task: &Task) -> bool {
+        let replica = &self.fleet.replica;
+        // Until the resumption is in etcd, the thread's wakes there would pause it again.
+        let is_resuming = |scope| replica.pause(scope).is_some() && !self.rows.pauses.contains_key(scope);
+        // A request that could share the run must not get one of its own.
+        let may_share =
+            |other: &Task| other.ask.shares_run && other.state().is_queued() && self.has_unread_claim(other);
+        // Its row remembers only one run that never started.
+        let is_giving_back = task.fleet().unstarted.is_some_and(|run| self.is_reserved(run));
+        is_giving_back
+            || !replica.knows(&FleetKey::Thread(task.thread.clone()))
+            || scopes(&task.thread, &task.watcher).iter().any(is_resuming)
+            || task.ask.shares_run
+                && self.rows.open_in(&task.thread).take(MAX_REQUESTS_IN_A_RUN).any(may_share)
+    }
+
     /// The other machine that has the thread's session and worktree, while it could run the task.
     pub(super) fn home_of(&self, task: &Task) -> Option<&str> {
         let home = self.fleet.replica.thread(&task.thread)?.home.as_deref()?;
@@ -143,22 +160,10 @@ pub fn claim_hold(machine: &Machine, task: &Task, _: Steady) -> Option<Hold> {
     if !machine.is_in_fleet() || machine.is_dormant {
         return None;
     }
-    let replica = &machine.fleet.replica;
-    // Until the resumption is in etcd, the thread's wakes there would pause it again.
-    let is_resuming = |scope| replica.pause(scope).is_some() && !machine.rows.pauses.contains_key(scope);
-    // Or a request that could share the run would get one of its own.
-    let mut sharing = machine
-        .rows
-        .open_in(&task.thread)
-        .take(MAX_REQUESTS_IN_A_RUN)
-        .filter(|it| it.ask.shares_run && it.state().is_queued());
-    let is_unsettled = task.ask.shares_run && sharing.any(|other| machine.has_unread_claim(other))
-        || !replica.knows(&FleetKey::Thread(task.thread.clone()))
-        || scopes(&task.thread, &task.watcher).iter().any(is_resuming);
     (machine.no_fleet())
         .or_else(|| machine.owner_hold(&task.watcher))
         .or_else(|| machine.claims_of(task).iter().find_map(|id| machine.hold_of_claim(task, id)))
-        .or_else(|| asking().filter(|_| is_unsettled))
+        .or_else(|| asking().filter(|_| machine.awaits_etcd(task)))
         .or_else(|| machine.restored_hold(task))
 }
 

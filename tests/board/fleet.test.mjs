@@ -1,38 +1,14 @@
 import assert from 'node:assert/strict'
-import { spawn, spawnSync } from 'node:child_process'
-import { once } from 'node:events'
-import { createServer } from 'node:net'
-import { join } from 'node:path'
 import { test } from 'node:test'
 
+import { lacksEtcd as skip, startEtcd } from '../etcd.mjs'
 import { answers, crashes, glyphs, newWorld, waitsFor } from './world.mjs'
-
-const skip = spawnSync('etcd', ['--version']).error && 'etcd is not on PATH'
-
-async function freeUrl() {
-  const server = createServer().listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  const url = `http://127.0.0.1:${server.address().port}`
-  await once(server.close(), 'close')
-  return url
-}
 
 // Two machines, of which the first has joined, and a function that has the second join.
 async function fleet(t) {
-  const [url, peer] = [await freeUrl(), await freeUrl()]
-  let etcd
-  t.after(() => etcd.kill('SIGKILL'))
+  const { url } = await startEtcd(t)
   const laptop = await newWorld(t)
   const desktop = await newWorld(t, laptop.github)
-  const flags = {
-    'data-dir': join(laptop.home, 'etcd'),
-    'listen-client-urls': url,
-    'advertise-client-urls': url,
-    'listen-peer-urls': peer,
-    'initial-advertise-peer-urls': peer,
-    'initial-cluster': `default=${peer}`,
-  }
-  etcd = spawn('etcd', Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`), { stdio: 'ignore' })
   const start = async (world, name) => {
     world.configure({}, { fleet: { endpoints: [url], name, leaseMs: 3000 } })
     world.start()

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict'
 import { existsSync, readFileSync } from 'node:fs'
 import { test } from 'node:test'
 
+import { lacksEtcd, startEtcd } from '../etcd.mjs'
 import { pressButton } from './launch.mjs'
 import { MENTIONS, until, world } from './world.mjs'
 
@@ -152,4 +153,16 @@ test("worktrees are listed, and a run shows its tree's diff", async (t) => {
   await w.press(w.page, 'Close')
   await w.open('Worktrees')
   assert.match(await w.row('Worktrees', 'add a page').textContent(), /km\/\w+\/add-a-page.*Uncommitted/)
+})
+
+test('a fleet lists its machines, and says when etcd is away', { skip: lacksEtcd }, async (t) => {
+  const etcd = await startEtcd(t)
+  const w = await world(t, { fleet: { endpoints: [etcd.url], name: 'laptop' } })
+  const line = (key) => w.page.locator(`.health [data-key="${key}"]`)
+  await line('machine:laptop').getByText('online').waitFor()
+  await w.mention('a long one {{wait never}}')
+  await line('machine:laptop').getByText('1 running').waitFor()
+  etcd.kill()
+  await line('fleet').getByText('cannot be reached').waitFor()
+  assert.equal(await line('fleet').locator('.dot.good').count() + await line('machine:laptop').count(), 0)
 })

@@ -216,7 +216,9 @@ impl Machine {
                 }
             }
             Presence::Unrequested => Event::Withdrawn { has_status: shown.status.is_open() && !is_taken },
-            Presence::Requested(_) if task.is_stopped(observation) && self.takes_stop(&mut task) => {
+            Presence::Requested(_)
+                if task.is_stopped(observation) && self.takes_stop(&mut task, observation) =>
+            {
                 Event::Stop
             }
             Presence::Requested(request) => return self.update_request(task, queued, request, observation),

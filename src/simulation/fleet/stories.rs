@@ -410,3 +410,65 @@ fn a_machine_that_has_lost_its_store_keeps_its_cost_and_leaves_its_threads_to_th
     assert!(matches!(world.runs_of(&follow_up)[..], [DESKTOP | SERVER]));
     assert_eq!(world.machine(SERVER).cost_today(world.now(SERVER).steady).unwrap().0, 2000);
 }
+
+#[test]
+fn cancelling_one_request_of_a_batch_does_not_give_back_the_run_of_the_others() {
+    for (seed, delay) in (0..10).flat_map(|seed| (0..100).step_by(2).map(move |delay| (seed, delay))) {
+        let mut world = World::calm(seed);
+        world.start();
+        world.order(LAPTOP, Order::Pause(Scope::All));
+        let root = world.mention(LAPTOP, None);
+        let follow_up = world.mention(LAPTOP, Some(root.clone()));
+        world.pass(MINUTE);
+        world.leave_it_to(LAPTOP);
+        world.sweep_all();
+        world.order(LAPTOP, Order::Resume(Scope::All));
+        world.pass(delay);
+        world.order(LAPTOP, Order::Cancel(root));
+        world.pass(10 * SECOND);
+        assert_eq!(
+            (world.runs_of(&follow_up).len(), world.charges()),
+            (1, 1),
+            "seed {seed}, after {delay} ms"
+        );
+    }
+}
+
+#[test]
+fn a_cleared_status_that_syncs_after_a_later_answer_is_no_third_ask() {
+    let mut world = started();
+    let id = world.running_on_laptop();
+    world.pass(5 * MINUTE);
+    world.nodes[LAPTOP].replica.stalled_until = DAY;
+    world.change(LAPTOP, &id, |block| block.properties.set("status", ""));
+    world.record_ask(&id);
+    let cleared_at = world.nodes[LAPTOP].replica.blocks[&id].edited_at;
+    world.pass(5 * MINUTE);
+    world.sleep(LAPTOP, DAY);
+    world.pass(MINUTE);
+    world.ask_agent(DESKTOP, &id);
+    world.pass(5 * MINUTE);
+    assert_eq!(world.runs_of(&id).len(), 3);
+
+    let n = world.runs_of(&id)[2];
+    let block = world.nodes[n].replica.blocks.get_mut(&id).unwrap();
+    block.properties.set("status", "");
+    block.edited_at = cleared_at;
+    world.pass(10 * MINUTE);
+    world.is_held(n, &id, Gate::Elsewhere, "has finished it");
+}
+
+#[test]
+fn a_stop_that_syncs_late_does_not_take_over_a_later_ask() {
+    let mut world = started();
+    let id = world.running_on_laptop();
+    world.nodes[DESKTOP].replica.stalled_until = world.time + HOUR;
+    world.pass(5 * MINUTE);
+    world.ask_agent(LAPTOP, &id);
+    world.pass(5 * SECOND);
+    world.sleep(LAPTOP, world.time + DAY);
+    world.pass(MINUTE);
+    world.change(DESKTOP, &id, |block| block.properties.set("cancel", 1));
+    world.pass(MINUTE);
+    world.is_held(DESKTOP, &id, Gate::Elsewhere, "laptop has claimed it");
+}

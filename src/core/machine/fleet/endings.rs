@@ -2,7 +2,7 @@
 
 use super::Change;
 use super::holds::ClaimState;
-use crate::core::{Claim, Ending, Event, Machine, Reservation, RunId, Served, State, Task, TaskId};
+use crate::core::{Claim, Ending, Event, Machine, Reservation, RunId, Served, Stage, State, Task, TaskId};
 
 impl Machine {
     /// The task is cancelled or refused, which ends its ask for every machine.
@@ -37,7 +37,10 @@ impl Machine {
     pub(super) fn run_to_revoke(&self, task: &Task) -> Option<(RunId, &Reservation)> {
         let ids = (task.state() == State::Delivering).then(|| self.claims_of(task))?;
         let mut runs = ids.iter().filter_map(|id| self.fleet.replica.claim(id)?.reserved);
-        runs.find_map(|run| Some((run, self.fleet.replica.reservation(&run)?)))
+        // A task that has left its batch stays reserved, though the run starts for the others.
+        let unstarted =
+            |run| self.fleet.replica.reservation(&run).filter(|held| held.stage == Stage::Reserved);
+        runs.find_map(|run| Some((run, unstarted(run)?)))
     }
 
     /// The status of a withdrawn task is to be cleared, or a final status corrected.

@@ -2,8 +2,8 @@
 
 use crate::core::machine::pauses::scopes;
 use crate::core::{
-    FleetKey, FleetValue, Gate, Hold, MINUTE, Machine, Millis, Reservation, RunId, Served, Stage, Steady,
-    Task, TaskId,
+    Claim, FleetKey, FleetValue, Gate, Hold, MINUTE, Machine, Millis, Reservation, RunId, Served, Stage,
+    Steady, Task, TaskId,
 };
 use crate::limits::MAX_REQUESTS_IN_A_RUN;
 use crate::util::timestamp::Timestamp;
@@ -38,17 +38,23 @@ impl Machine {
             replica.reservation(&run).is_some() || replica.is_online(&claim.machine)
         });
         match &claim.served {
-            Some(served) if !self.may_follow(task, served) => ClaimState::Served(served),
+            Some(served) if !self.may_follow(task, claim, served) => ClaimState::Served(served),
             _ if is_reserved && claim.machine != self.me() => ClaimState::Reserved(&claim.machine),
             _ => ClaimState::Free,
         }
     }
 
-    fn may_follow(&self, task: &Task, served: &Served) -> bool {
+    fn may_follow(&self, task: &Task, claim: &Claim, served: &Served) -> bool {
         let is_ours = served.run.is_some_and(|run| self.has_admitted(task, run));
         // A source that counts the attempts shows every machine the same, and the claim reads it once more.
         let is_for_the_source = self.rules(task).source_counts_attempts;
-        task.is_asked_after(served) || if served.ended_at.is_some() { is_for_the_source } else { is_ours }
+        // The status was cleared before the ask before last was claimed, and that machine's notes have synced only now.
+        let has_served_it =
+            |earlier: &Served| earlier.machine != served.machine && task.ask.order <= earlier.stamp;
+        let is_owners_order = task.ask.is_explicit() || task.fleet().needs_claim;
+        let is_late_copy = !is_owners_order && claim.earlier.as_ref().is_some_and(has_served_it);
+        task.is_asked_after(served) && !is_late_copy
+            || if served.ended_at.is_some() { is_for_the_source } else { is_ours }
     }
 
     pub(super) fn has_admitted(&self, task: &Task, run: RunId) -> bool {

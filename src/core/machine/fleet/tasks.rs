@@ -108,10 +108,16 @@ impl Machine {
 
     /// Whether Stop on a queued task is this machine's to carry out. If the machine that has the task is away, it takes over.
     /// Stop stays on the block, so it can wait until the claim is known.
-    pub(in crate::core::machine) fn takes_stop(&self, task: &mut Task) -> bool {
+    pub(in crate::core::machine) fn takes_stop(&self, task: &mut Task, observation: &Observation) -> bool {
+        // A Stop that was pressed on an earlier claim's status is not meant for this one.
+        let is_stranded = |served: &Served| {
+            served.ended_at.is_none()
+                && !self.fleet.replica.is_online(&served.machine)
+                && observation.shown.since >= Some(served.stamp)
+        };
         match self.claim_state(task, &task.id) {
             _ if !self.is_in_fleet() => true,
-            ClaimState::Served(it) if it.ended_at.is_none() && !self.fleet.replica.is_online(&it.machine) => {
+            ClaimState::Served(served) if is_stranded(served) => {
                 self.take_over(task);
                 true
             }

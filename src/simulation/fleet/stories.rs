@@ -472,3 +472,21 @@ fn a_stop_that_syncs_late_does_not_take_over_a_later_ask() {
     world.pass(MINUTE);
     world.is_held(DESKTOP, &id, Gate::Elsewhere, "laptop has claimed it");
 }
+
+#[test]
+fn an_ask_that_was_taken_over_is_not_new_when_it_syncs() {
+    let mut world = started();
+    let id = world.running_on_laptop();
+    world.nodes[DESKTOP].replica.stalled_until = world.time + 30 * MINUTE;
+    world.pass(5 * MINUTE);
+    world.change(LAPTOP, &id, |block| block.text += 1);
+    world.ask_agent(LAPTOP, &id);
+    world.pass(5 * SECOND);
+    world.sleep(LAPTOP, world.time + DAY);
+    world.pass(MINUTE);
+    world.nodes[DESKTOP].tab_closed_until = world.time + HOUR;
+    assert_eq!(world.order(DESKTOP, Order::Cancel(id.clone())), None);
+    world.pass(3 * HOUR);
+    assert_eq!((world.runs_of(&id), world.status(&id)), (vec![LAPTOP; 2], Status::Error));
+    assert!(world.machine(DESKTOP).rows().task(&id).unwrap().ask.asked_at.is_some());
+}

@@ -85,6 +85,15 @@ impl Machine {
         self.save(task);
     }
 
+    /// The task's ask is about to become the one that is served. An explicit ask that the claim knows of has been served
+    /// before, and must not count as new when it syncs to this machine.
+    pub(super) fn note_claimed(&mut self, task: &mut Task) {
+        let served = self.fleet.replica.claim(&task.id).and_then(|claim| claim.served.as_ref());
+        task.ask.asked_at = task.ask.asked_at.max(served.and_then(|served| served.asked_at));
+        task.fleet_mut().claimed = Some(task.stamp);
+        self.save(task);
+    }
+
     /// The claim as it is, but this machine's and under the task's stamp.
     pub(super) fn claim_as_ours(&self, task: &Task, id: &TaskId) -> Claim {
         let before = self.fleet.replica.claim(id).cloned().unwrap_or_default();

@@ -26,8 +26,7 @@ impl Machine {
             return None;
         }
         self.raise_stamp(&mut task, &ids);
-        task.fleet_mut().claimed = Some(task.stamp);
-        self.save(&task);
+        self.note_claimed(&mut task);
         let mut change = Change::default();
         ids.iter().for_each(|id| change.swap_claim(id, self.claim_as_served(&task, id, None)));
         Some(change)

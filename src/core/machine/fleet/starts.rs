@@ -123,8 +123,7 @@ impl Machine {
         for (id, mut task) in self.claims_in_run(task) {
             self.fleet.replica.claim(&id).filter(|claim| claim.reserved == Some(run))?;
             change.swap_claim(&id, self.claim_as_served(&task, &id, Some(run)));
-            task.fleet_mut().claimed = Some(task.stamp);
-            self.save(&task);
+            self.note_claimed(&mut task);
         }
         let me = self.me().to_owned();
         if let Some(thread) = self.fleet.replica.thread(&held.thread).filter(|thread| thread.run == Some(run))
